@@ -1,0 +1,1 @@
+"""The ``naze`` command."""

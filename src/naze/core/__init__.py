@@ -1,0 +1,1 @@
+"""Models, tables and the plumbing that every method shares."""

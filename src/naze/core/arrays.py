@@ -1,0 +1,22 @@
+"""Array types, and the splitting of rows into batches."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+BATCH_CELLS = 1 << 22
+"""Cells in one batch of a table: 32 MB of float64, which keeps working memory flat."""
+
+
+def batches(n: int, size: int) -> list[slice]:
+    """The fewest near-equal slices of ``range(n)`` that hold at most ``size`` items each."""
+    count = -(-n // max(size, 1))
+    return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as the Python value it holds; anything else unchanged."""
+    return value.item() if isinstance(value, np.generic) else value

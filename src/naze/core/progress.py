@@ -1,0 +1,36 @@
+"""A progress bar with the time left, shown only once a job has proved slow."""
+
+import sys
+from time import monotonic
+from typing import Any, Self
+
+PATIENCE = 2.0
+"""Seconds before an unrequested bar appears."""
+
+
+class Progress:
+    """Counts work toward ``total``. ``show``: always, never, or (None) on a terminal or in a notebook."""
+
+    def __init__(self, total: float, label: str, show: bool | None) -> None:
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self._due = monotonic() + (0 if show else PATIENCE if show is None and watched else float("inf"))
+        self._total, self._label, self._done = total, label, 0.0
+        self._bar: Any = None
+
+    def advance(self, amount: float) -> None:
+        amount = min(amount, self._total - self._done)
+        self._done += amount
+        if self._bar is not None:
+            self._bar.update(amount)
+        elif monotonic() >= self._due:
+            from tqdm import tqdm
+
+            layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left"
+            self._bar = tqdm(desc=self._label, total=self._total, initial=self._done, bar_format=layout, leave=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()

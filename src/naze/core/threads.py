@@ -1,0 +1,45 @@
+"""A thread pool that lives for one call, so it is safe after ``fork`` and inside servers."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from naze.core.errors import check_count
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+@cache
+def _cores() -> int:
+    from joblib import cpu_count  # knows about affinity masks and container quotas
+
+    return int(cpu_count())
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that ``n_jobs`` asks for: every core for None or -1."""
+    if n_jobs is None or n_jobs == -1:
+        return _cores()
+    check_count("n_jobs", n_jobs)
+    return n_jobs
+
+
+def parallel(function: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
+    """``map`` over threads, in order, holding only a few results at a time.
+
+    The caller only waits, so it answers Ctrl-C at once; tasks not yet begun are then dropped.
+    """
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="naze")
+    pending: deque[Future[Result]] = deque()
+    try:
+        for task in tasks:
+            pending.append(pool.submit(function, task))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

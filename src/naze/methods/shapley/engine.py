@@ -1,0 +1,61 @@
+"""What is asked of a SHAP algorithm, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from naze.core.arrays import Array
+from naze.core.errors import UnsupportedModelError
+from naze.core.model import Model
+from naze.core.outputs import Outputs
+from naze.core.players import Players
+from naze.core.table import Table
+
+Advance = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Question:
+    """The quantity wanted, settled before any algorithm is chosen, and the means allowed."""
+
+    model: Model
+    players: Players
+    background: Table | None
+    absent: str
+    target: Any
+    pairs: bool
+    n_samples: int | None
+    random_state: int
+    prepared: bool  # asked by an `Explainer`, which checks once and is called again and again
+
+
+@dataclass
+class Answer:
+    """For one batch: values (n, p[, p], k), their errors unless exact, and the (n, k) outputs explained."""
+
+    values: Array
+    prediction: Array
+    std_error: Array | None = None
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+
+
+class Engine(Protocol):
+    method: str
+    outputs: Outputs
+    base: Array  # (k,)
+    cells_per_row: int  # the working memory that one row takes
+
+    def __call__(self, table: Table, advance: Advance) -> Answer: ...
+
+
+def check_totals(totals: Array, own: Array, tolerance: float) -> Array:
+    """Each row's gap between what was read from the model's insides and its own prediction, if all are small."""
+    gap: Array = np.abs(totals - own).max(1)
+    if not (gap <= tolerance).all():
+        raise UnsupportedModelError(
+            f"what naze read from it misses its own prediction by up to {gap.max():.3g}, so it does something "
+            "that naze does not know of"
+        )
+    return gap

@@ -1,0 +1,111 @@
+"""Exact SHAP for tree models, through the steps of a Pipeline that work column by column."""
+
+import numpy as np
+
+from naze.core.arrays import BATCH_CELLS, Array, batches
+from naze.core.errors import ArgumentError, UnsupportedModelError, listing
+from naze.core.pipeline import trace
+from naze.core.table import Table
+from naze.methods.shapley.engine import Advance, Answer, Question, check_totals
+from naze.solvers.control import controlled_mean
+from naze.trees.probe import probe_rows
+from naze.trees.readers import read_trees
+from naze.trees.shapley import TreeShapley
+
+N_SHARES = 16
+"""A sampled background is cut into this many equal shares, whose spread gives the standard error."""
+
+
+class TreeEngine:
+    method = "tree"
+
+    def __init__(self, question: Question) -> None:
+        self.question, model = question, question.model
+        self.trees = trees = read_trees(model.adapter)
+        self.tolerance = trees.tolerance()
+        self.outputs = model.outputs(len(trees.intercept), question.target)
+        self.needed = np.flatnonzero(self.outputs.weights.any(1))  # of the model's own outputs
+        players = self._players()
+
+        def solver(background: Array | None) -> TreeShapley:
+            return TreeShapley(trees, players, self.needed, background, question.pairs, model.threads, question.prepared)
+
+        sample = None
+        if question.background is None:
+            self.solvers = [solver(None)]
+            self.mean = self.solvers[0].means
+            self.share_means = self.mean[None]
+        else:
+            sample = model.transform(question.background.rows(slice(0, 256))) if question.prepared else None
+            encoded, own = self._read_background(question.background)
+            self.shares = self._shares(len(own))
+            self.solvers = [solver(encoded[share]) for share in self.shares]
+            self.mean, self.share_means = own.mean(0), np.array([own[share].mean(0) for share in self.shares])
+        self.weights = self.outputs.weights[self.needed]
+        self.base = self.mean @ self.weights + self.outputs.offset
+        used = len(self.solvers[0].players) ** (1 + question.pairs) * len(self.needed) * len(self.solvers)
+        self.cells_per_row = max(used, len(trees.columns), model.adapter.n_features or 1)
+        if question.prepared:
+            self._solve(probe_rows(trees, model.adapter.n_features or 0, sample), lambda _: None, check=True)
+
+    def _players(self) -> Array:
+        """The player that owns each column that the trees test."""
+        model, players = self.question.model, self.question.players
+        if not model.steps:
+            return np.asarray(players.of_column[self.trees.sources])
+        traced = trace(model.steps, [frozenset([j]) for j in players.of_column.tolist()], model.adapter.n_features)
+        owners = [traced[j] for j in self.trees.sources]
+        if mixed := next((owner for owner in owners if len(owner) > 1), None):
+            raise UnsupportedModelError(
+                f"a step of its Pipeline may mix {listing(players.names[j] for j in sorted(mixed))} into one column "
+                "(making them one of the groups would keep it exact)"
+            )
+        return np.array([min(owner) for owner in owners], np.int64)
+
+    def _read_background(self, background: Table) -> tuple[Array, Array]:
+        """The rows encoded, and the model's own outputs for them."""
+        model, trees = self.question.model, self.trees
+        encoded, own = np.empty((len(background), len(trees.columns))), np.empty((len(background), len(self.needed)))
+        for rows in batches(len(background), BATCH_CELLS // max(background.width, model.adapter.n_features or 1)):
+            table = model.transform(background.rows(rows))
+            encoded[rows], own[rows] = trees.encoding(table, trees.columns), model.estimate(table)[:, self.needed]
+        return encoded, own
+
+    def _shares(self, n: int) -> list[slice | Array]:
+        budget = self.question.n_samples
+        if budget is None or budget >= n:
+            return [slice(None)]
+        if budget < N_SHARES:
+            raise ArgumentError(f"n_samples must be at least {N_SHARES} to give a standard error; got {budget}.")
+        drawn = np.random.default_rng(self.question.random_state).choice(n, budget - budget % N_SHARES, replace=False)
+        return list(drawn.reshape(N_SHARES, -1))
+
+    def _solve(self, table: Table, advance: Advance, check: bool) -> tuple[Array, Array, dict[str, Array]]:
+        """Each share's values for rows that the estimator takes, the outputs, and the gaps if they were checked."""
+        x = self.trees.encoding(table, self.trees.columns)
+        values = np.array([solve(x, lambda done: advance(done / len(self.solvers))) for solve in self.solvers])
+        totals = self.share_means[:, None] + values.sum(tuple(range(2, values.ndim - 1)))
+        if not check:
+            return values, totals[0], {}
+        own = self.question.model.estimate(table)[:, self.needed]
+        return values, own, {"gap": check_totals(totals.mean(0), own, self.tolerance)}
+
+    def __call__(self, table: Table, advance: Advance) -> Answer:
+        question = self.question
+        values, own, notes = self._solve(question.model.transform(table), advance, check=not question.prepared)
+        values = np.tensordot(values, self.weights, 1) if self.weights.size > 1 else values * self.weights[0, 0]
+        prediction = own @ self.weights + self.outputs.offset
+        if len(values) == 1:
+            return Answer(self._for_all_players(values[0]), prediction, None, notes)
+        sampled, n = sum(map(np.size, self.shares)), len(question.background or ())
+        mean, error = controlled_mean(values, (self.share_means - self.mean) @ self.weights, sampled / n)
+        return Answer(self._for_all_players(mean), prediction, self._for_all_players(error), {**notes, "background_sampled": sampled})
+
+    def _for_all_players(self, values: Array) -> Array:
+        """Players that no tree tests get zero."""
+        used, p = self.solvers[0].players, len(self.question.players)
+        if len(used) == p:
+            return values
+        full = np.zeros((len(values), *[p] * (values.ndim - 2), values.shape[-1]))
+        full[(slice(None), *np.ix_(*[used] * (values.ndim - 2)))] = values
+        return full

@@ -1,0 +1,1 @@
+"""The result types, and the file format that holds them."""

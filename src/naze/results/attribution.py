@@ -1,0 +1,252 @@
+"""Credit for single predictions, shared among the features of each input."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from naze.core.arrays import Array
+from naze.core.errors import ArgumentError, listing, require
+from naze.results.base import Result, SelectionError, cell_text, number, positions, text_table
+from naze.results.importance import Importance
+
+_BY_ROW = ("values", "std_error", "base_values", "prediction", "data", "index")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Attribution(Result):
+    """Each feature's share in each prediction.
+
+    Index it as its ``values``, with names allowed: ``a[0]``, ``a[:, "age"]``, ``a["age"]``, ``a[..., "setosa"]``.
+
+    Attributes:
+        values: (n, p), or (n, p, k) for several outputs. Interactions are (n, p, p[, k]).
+        base_values: The output with every feature absent: (n,) or (n, k).
+        prediction: The output explained. For SHAP it is ``base_values`` plus the sum of ``values``.
+        data: The features' own values, (n, p). A group's value is a tuple.
+        output_names: The class or output behind each of the k columns.
+        scale: The unit of the values, such as ``"log-odds"`` or ``"probability"``.
+        method: The algorithm that ran.
+        target: The class or output chosen, one for all rows or one for each; None if all are kept.
+        absent: What it means for a feature to be absent.
+        std_error: Of each value: zero when exact.
+        diagnostics: Figures about the run. The arrays among them have one entry per row.
+        index: The row labels of a pandas frame.
+        axes: What each axis of ``values`` runs over.
+    """
+
+    values: Array
+    base_values: Array
+    prediction: Array
+    data: Array
+    feature_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+    scale: str
+    method: str
+    target: Any
+    absent: str | None
+    std_error: Array
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    index: Array | None = None
+    axes: tuple[str, ...] = ("row", "feature")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.values)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator["Attribution"]:
+        return (self[i] for i in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype=dtype, copy=copy)
+
+    def __getitem__(self, key: Any) -> "Attribution":
+        keys = self._keys(key)
+        result = self
+        if "output" in self.axes:
+            result = result._take_outputs(keys.pop())
+        if "row" in self.axes:
+            result = result._take_rows(keys.pop(0))
+        return result._take_features(keys) if not all(map(_is_everything, keys)) else result
+
+    def _keys(self, key: Any) -> list[Any]:
+        """One key for each axis. A bare name goes to the axis that has it."""
+        keys = list(key) if isinstance(key, tuple) else [key]
+        name = keys[0][0] if isinstance(keys[0], list) and keys[0] else keys[0]
+        if isinstance(name, str):
+            is_output = "output" in self.axes and name in self.output_names and name not in self.feature_names
+            keys = [..., *keys] if is_output else [slice(None)] * ("row" in self.axes) + keys
+        gap = next((i for i, each in enumerate(keys) if each is ...), len(keys))
+        given = len(keys) - (gap < len(keys))
+        if given > len(self.axes):
+            raise SelectionError(f"This attribution has the axes {listing(self.axes)}; got {given} indices.")
+        return [*keys[:gap], *[slice(None)] * (len(self.axes) - given), *keys[gap + 1 :]]
+
+    def _map_rows(self, function: Any, **changes: Any) -> "Attribution":
+        """Apply ``function`` to everything that has one entry per row."""
+        fields = {name: function(value) for name in _BY_ROW if (value := getattr(self, name)) is not None}
+        notes = {name: function(v) if isinstance(v, np.ndarray) else v for name, v in self.diagnostics.items()}
+        target = function(self.target) if isinstance(self.target, np.ndarray) else self.target
+        return replace(self, **fields, diagnostics=notes, target=target, **changes)
+
+    def _take_rows(self, key: Any) -> "Attribution":
+        if _is_everything(key):
+            return self
+        rows = positions(key, len(self), "row")
+        if np.ndim(rows):
+            return self._map_rows(lambda array: array[rows])
+        names = (str(self.target[rows]),) if isinstance(self.target, np.ndarray) else self.output_names
+        return self._map_rows(lambda array: array[rows, ...], axes=self.axes[1:], output_names=names)._with_scalars()
+
+    def _with_scalars(self) -> "Attribution":
+        return replace(self, base_values=self.base_values[()], prediction=self.prediction[()])
+
+    def _take_outputs(self, key: Any) -> "Attribution":
+        if _is_everything(key):
+            return self
+        k = positions(key, len(self.output_names), "output", self.output_names)
+        names = tuple(self.output_names[i] for i in np.atleast_1d(k))
+        fields = {name: getattr(self, name)[..., k] for name in ("values", "std_error", "base_values", "prediction")}
+        if np.ndim(k):
+            return replace(self, **fields, output_names=names)
+        return replace(self, **fields, output_names=names, target=names[0], axes=self.axes[:-1])
+
+    def _take_features(self, keys: list[Any]) -> "Attribution":
+        """For interactions, a list of features applies to both axes, and one feature gives its row of pairs."""
+        chosen = [positions(key, len(self.feature_names), "feature", self.feature_names) for key in keys]
+        lists = [j for j, key in zip(chosen, keys, strict=True) if np.ndim(j) and not _is_everything(key)]
+        if lists:
+            if not np.array_equal(lists[0], lists[-1]):
+                raise SelectionError("Interactions take the same list of features on both axes. Give one list.")
+            chosen = [lists[0] if np.ndim(j) else j for j in chosen]
+        first = self.axes.index("feature")
+        values, errors, axes = self.values, self.std_error, list(self.axes)
+        for axis, j in reversed(list(enumerate(chosen, first))):
+            values, errors = values.take(j, axis), errors.take(j, axis)
+            if not np.ndim(j):
+                del axes[axis]
+        kept = next((j for j in chosen if np.ndim(j)), chosen[0])
+        names = tuple(self.feature_names[j] for j in (kept if np.ndim(kept) else chosen))
+        names = names if np.ndim(kept) else (" × ".join(names),)
+        data = self.data[..., kept]
+        return replace(self, values=values, std_error=errors, data=data, feature_names=names, axes=tuple(axes))
+
+    def as_rows(self) -> "Attribution":
+        """With the row and feature axes put back, where indexing removed them."""
+        result = self
+        if "row" not in self.axes:
+            result = result._map_rows(lambda array: np.asarray(array)[None], axes=("row", *self.axes))
+        if "feature" not in self.axes:
+            fields = {name: getattr(result, name)[:, None] for name in ("values", "std_error", "data")}
+            result = replace(result, **fields, axes=("row", "feature", *result.axes[1:]))
+        return result
+
+    def main_values(self) -> "Attribution":
+        """Interactions summed to each feature's SHAP value. Any other attribution is returned as it is."""
+        if self.axes.count("feature") < 2:
+            return self
+        axis = self.axes.index("feature")
+        errors = np.sqrt((self.std_error**2).sum(axis))
+        return replace(self, values=self.values.sum(axis), std_error=errors, axes=self.axes[:axis] + self.axes[axis + 1 :])
+
+    def importance(self) -> Importance:
+        """Each feature's mean absolute value over the rows, with its standard error."""
+        sizes = np.abs(self.main_values().as_rows().values)
+        error = sizes.std(0, ddof=1) / np.sqrt(len(sizes)) if len(sizes) > 1 else np.full(sizes.shape[1:], np.nan)
+        return Importance(sizes.mean(0), error, self.feature_names, self.output_names, "mean |SHAP value|", self.scale)
+
+    def to_frame(self) -> Any:
+        """The values as a pandas frame with one column per feature, under the data's own index.
+
+        Several outputs, and the other feature of an interaction, become further levels of the index.
+        """
+        import pandas as pd
+
+        full = self.as_rows()
+        index = pd.RangeIndex(len(full)) if full.index is None else pd.Index(full.index, tupleize_cols=False)
+        if further := full.axes[2:]:
+            levels = [self.output_names if axis == "output" else self.feature_names for axis in further]
+            index = pd.MultiIndex.from_product([index, *levels], names=["row", *further])
+        values = np.moveaxis(full.values, 1, -1).reshape(-1, len(self.feature_names))
+        return pd.DataFrame(values, index, list(self.feature_names), copy=True)
+
+    def to_shap(self) -> Any:
+        """A ``shap.Explanation``, for that library's plots."""
+        return require("shap", "to_shap").Explanation(
+            values=np.array(self.values),
+            base_values=np.array(self.base_values)[()],
+            data=np.array(self.data),
+            feature_names=list(self.feature_names),
+            output_names=list(self.output_names) if "output" in self.axes else None,
+        )
+
+    def plot(self, *, ax: Any = None, **options: Any) -> Any:
+        """Draw the figure that suits the shape, and return its axes. ``options`` are that figure's own.
+
+        One row gives a waterfall; one feature, a scatter; several outputs, bars; otherwise a beeswarm.
+        """
+        from naze import plots
+
+        return plots.choose(self)(self, ax=ax, **options)
+
+    def __repr__(self) -> str:
+        sizes = " × ".join(f"{size:,} {axis}{'s' * (size != 1)}" for size, axis in zip(self.shape, self.axes, strict=True))
+        lines = [f"Attribution: {sizes or 'one value'}; {self.scale} of {listing(self.output_names, 4)}", self._how()]
+        full = self.main_values().as_rows()
+        if len(full) == 1 and "output" not in full.axes:
+            lines.append(f"  base {number(full.base_values[0])}, prediction {number(full.prediction[0])}")
+            order = np.argsort(-np.abs(full.values[0]), kind="stable")
+            labels = [f"{self.feature_names[j]} = {cell_text(full.data[0, j])}" for j in order[:10]]
+            lines.append(text_table([[text, number(full.values[0, j], True)] for text, j in zip(labels, order, strict=False)]))
+        elif len(full):
+            lines += ["  mean |value|:", self.importance().top_lines(5)]
+        return "\n".join(lines)
+
+    def _how(self) -> str:
+        notes = self.diagnostics
+        parts = [f"method {self.method!r}", f"absent {self.absent!r}"]
+        if "background_rows" in notes:
+            parts[-1] += f" over {notes['background_rows']:,} background rows"
+        if "background_sampled" in notes:
+            parts[-1] += f" ({notes['background_sampled']:,} sampled)"
+        largest = float(np.max(self.std_error, initial=0))
+        parts.append(f"standard error up to {number(largest)}" if largest else "exact")
+        return "  " + ", ".join(parts)
+
+
+def _is_everything(key: Any) -> bool:
+    return isinstance(key, slice) and key == slice(None)
+
+
+def concat(parts: Iterable[Attribution]) -> Attribution:
+    """Join attributions of the same quantity, row after row. Features are matched by name."""
+    given = list(parts)
+    if not given or not all(isinstance(part, Attribution) for part in given):
+        raise ArgumentError("concat takes a list of one or more attributions.")
+    first, *rest = (part.as_rows() for part in given)
+    if not rest:
+        return first
+    names = list(first.feature_names)
+    rest = [part[:, names] if sorted(part.feature_names) == sorted(names) else part for part in rest]
+    for name in ("feature_names", "output_names", "scale", "absent", "axes"):
+        if differing := [getattr(part, name) for part in rest if getattr(part, name) != getattr(first, name)]:
+            raise ArgumentError(
+                f"The parts differ in {name}: {getattr(first, name)!r} and {differing[0]!r}. "
+                "Explain them with the same model and options."
+            )
+    every = [first, *rest]
+
+    def joined(arrays: list[Any]) -> Any:
+        if all(isinstance(array, np.ndarray) for array in arrays):
+            mixed = len({array.dtype.kind in "biuf" for array in arrays}) > 1
+            return np.concatenate([array.astype(object) for array in arrays] if mixed else arrays)
+        return arrays[0] if all(np.array_equal(array, arrays[0]) for array in arrays) else None
+
+    fields = {name: joined([getattr(part, name) for part in every]) for name in (*_BY_ROW, "target")}
+    notes = {name: joined([part.diagnostics.get(name) for part in every]) for name in first.diagnostics}
+    method = " + ".join(dict.fromkeys(part.method for part in every))
+    return replace(first, **fields, method=method, diagnostics={k: v for k, v in notes.items() if v is not None})

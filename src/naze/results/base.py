@@ -1,0 +1,83 @@
+"""What every result can do."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from naze.core.arrays import Array
+from naze.core.errors import ArgumentError, suggestion
+from naze.core.files import PathLike
+
+
+class SelectionError(ArgumentError, IndexError, KeyError):
+    """A result has no such row, feature or output."""
+
+    __str__ = Exception.__str__  # KeyError's would put the sentence in quotes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    def save(self, path: PathLike) -> None:
+        """Write this result to a ``.npz`` file that `naze.load` opens. Nothing in it is pickled."""
+        from naze.results.storage import save
+
+        save(self, path)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+
+def positions(key: Any, size: int, axis: str, names: tuple[str, ...] = ()) -> Any:
+    """An index along one axis as a position or an array of them. Strings are names; numbers are positions."""
+
+    def position(item: Any) -> Any:
+        if not isinstance(item, str):
+            return item
+        if item not in names:
+            raise SelectionError(f"There is no {axis} {item!r}. {suggestion(item, names) if names else ''}".strip())
+        return names.index(item)
+
+    if not isinstance(key, slice):
+        listed = np.ndim(key) == 1 and np.asarray(key).dtype.kind in "UO"
+        key = np.array([position(item) for item in key], int) if listed else np.asarray(position(key))
+    try:
+        found: Array = np.arange(size)[key if np.size(key) else np.zeros(0, int)]
+    except (IndexError, TypeError) as error:
+        raise SelectionError(f"Cannot take that {axis} from {size}: {error}.") from error
+    return found
+
+
+def text_table(rows: list[list[str]]) -> str:
+    """Rows as aligned text: the first column to the left, the others to the right."""
+    from unicodedata import east_asian_width
+
+    def width(cell: str) -> int:
+        return sum(2 if east_asian_width(character) in "WF" else 1 for character in cell)
+
+    rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        gaps = [" " * (most - width(cell)) for most, cell in zip(widths, row, strict=True)]
+        lines.append("  ".join(["", row[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))]))
+    return "\n".join(lines)
+
+
+def number(value: float, signed: bool = False) -> str:
+    """About three significant digits, at any magnitude."""
+    sign = "+" if signed and value else ""
+    return f"{value:{sign},.0f}" if 999.5 <= abs(value) < 1e10 else f"{value + 0.0:{sign}.3g}"
+
+
+def cell_text(value: Any, most: int = 32) -> str:
+    """A cell of the user's table, as a label shows it."""
+    if isinstance(value, tuple):
+        text = ", ".join(map(cell_text, value))
+    elif isinstance(value, float | np.floating):
+        whole = float(value).is_integer() and abs(value) < 1e15
+        text = "missing" if value != value else f"{value:.0f}" if whole else f"{value:.6g}"
+    else:
+        text = str(value).removesuffix(" 00:00:00")
+    return text if len(text) <= most else text[: most - 1] + "…"

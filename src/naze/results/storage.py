@@ -1,0 +1,145 @@
+"""The saved format: a NumPy archive of plain arrays, and a JSON entry that says how they fit together.
+
+docs/format.md is its specification.
+"""
+
+import datetime
+import json
+from dataclasses import fields
+from decimal import Decimal
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from naze.core.arrays import Array, plain
+from naze.core.errors import FileError
+from naze.core.files import PathLike, atomic, reading
+from naze.results.attribution import Attribution
+from naze.results.base import Result
+from naze.results.importance import Importance
+
+VERSION = 1
+MAX_EXPANSION = 100
+"""naze writes without compression, so an archive that unpacks to this many times its size is not its own."""
+
+_RESULTS = {kind.__name__: kind for kind in (Attribution, Importance)}
+
+
+def save(result: Result, path: PathLike) -> None:
+    arrays: dict[str, Any] = {}
+    manifest = {"format": "naze", "version": VERSION, "result": _pack(result, arrays)}
+    with atomic(path) as draft, draft.open("wb") as file:
+        np.savez(file, naze=np.frombuffer(json.dumps(manifest).encode(), np.uint8), **arrays)
+
+
+def load(path: PathLike) -> Any:
+    """Open a result that ``save`` or the command line wrote. No code in the file is run."""
+    with reading(path, "saved naze result") as file:
+        with ZipFile(file) as archive:
+            unpacked = sum(entry.file_size for entry in archive.infolist())
+        if unpacked > MAX_EXPANSION * file.stat().st_size:
+            raise FileError(f"{path} unpacks to over {MAX_EXPANSION} times its size. Open the file as naze saved it.")
+        with np.load(file, allow_pickle=False) as arrays:
+            manifest = json.loads(arrays["naze"].tobytes())
+            if manifest["version"] > VERSION:
+                raise FileError(
+                    f"{path} has format version {manifest['version']}, and this naze reads up to {VERSION}. "
+                    "Upgrade naze to open it."
+                )
+            return _unpack(manifest["result"], arrays)
+
+
+def _pack(value: Any, arrays: dict[str, Any]) -> Any:
+    """JSON for ``value``: itself if it is simple, else ``[tag, ...]``. Plain arrays go into ``arrays``."""
+    if isinstance(value, Result):
+        return [type(value).__name__, {each.name: _pack(getattr(value, each.name), arrays) for each in fields(value)}]
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        columns = value.reshape(len(value), -1).T if value.ndim > 1 and value.size else [value.ravel()]
+        return ["objects", value.shape, [_pack_column(column, arrays) for column in columns]]
+    if isinstance(value, np.ndarray) and value.size > 1 and not any(value.strides):
+        return ["filled", value.shape, value.flat[0].item()]
+    if isinstance(value, np.ndarray | np.datetime64 | np.timedelta64):
+        arrays[key := str(len(arrays))] = value
+        return ["array" if isinstance(value, np.ndarray) else "scalar", key]
+    if isinstance(value, dict):
+        return ["dict", {key: _pack(item, arrays) for key, item in value.items()}]
+    if isinstance(value, tuple | list):
+        return ["tuple" if isinstance(value, tuple) else "list", [_pack(item, arrays) for item in value]]
+    if isinstance(value := plain(value), str | int | float | None):
+        return value
+    return _pack_cell(value, arrays)
+
+
+def _pack_column(column: Array, arrays: dict[str, Any]) -> Any:
+    import pandas as pd
+
+    kinds = set(map(type, column))
+    if len(kinds) == 1 and kinds <= {float, int, bool} and (typed := np.array(column.tolist())).dtype != object:
+        return [_pack(typed, arrays), None]
+    if kinds <= {str, float}:
+        codes, levels = pd.factorize(column, use_na_sentinel=False)
+        return [_pack(list(levels), arrays), _pack(codes.astype(np.min_scalar_type(len(levels))), arrays)]
+    return [_pack(list(column), arrays), None]
+
+
+def _pack_cell(value: Any, arrays: dict[str, Any]) -> Any:
+    import pandas as pd
+
+    if isinstance(value, datetime.datetime):
+        zone = getattr(value.tzinfo, "key", None) or getattr(value.tzinfo, "zone", None)
+        return ["timestamp", value.isoformat(), zone]
+    if isinstance(value, datetime.date | datetime.time):
+        return [type(value).__name__, value.isoformat()]
+    if isinstance(value, datetime.timedelta):
+        return ["timedelta", pd.Timedelta(value).isoformat()]
+    if isinstance(value, pd.Interval):
+        return ["interval", _pack((value.left, value.right, value.closed), arrays)]
+    if isinstance(value, pd.Period):
+        return ["period", str(value), value.freqstr]
+    if isinstance(value, bytes):
+        return ["bytes", value.hex()]
+    return ["decimal", str(value)] if isinstance(value, Decimal) else str(value)
+
+
+def _unpack(packed: Any, arrays: Any) -> Any:
+    match packed:
+        case ["array", key]:
+            return arrays[key]
+        case ["scalar", key]:
+            return arrays[key][()]
+        case ["filled", shape, value]:
+            return np.broadcast_to(value, shape)
+        case ["objects", shape, columns]:
+            return np.stack([_unpack_column(*column, arrays) for column in columns], -1).reshape(shape)
+        case ["dict", items]:
+            return {key: _unpack(item, arrays) for key, item in items.items()}
+        case ["tuple" | "list" as kind, items]:
+            return (tuple if kind == "tuple" else list)(_unpack(item, arrays) for item in items)
+        case [name, dict() as items]:
+            return _RESULTS[name](**_unpack(["dict", items], arrays))
+        case list():
+            return _unpack_cell(packed, arrays)
+    return packed
+
+
+def _unpack_column(packed: Any, codes: Any, arrays: Any) -> Array:
+    items = _unpack(packed, arrays)
+    column = items.astype(object) if isinstance(items, np.ndarray) else np.fromiter(items, object, len(items))
+    return column if codes is None else np.asarray(column[_unpack(codes, arrays)])
+
+
+def _unpack_cell(packed: list[Any], arrays: Any) -> Any:
+    import pandas as pd
+
+    readers: dict[str, Any] = {
+        "timestamp": lambda text, zone: pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text),
+        "date": datetime.date.fromisoformat,
+        "time": datetime.time.fromisoformat,
+        "timedelta": pd.Timedelta,
+        "interval": lambda ends: pd.Interval(*_unpack(ends, arrays)),
+        "period": pd.Period,
+        "bytes": bytes.fromhex,
+        "decimal": Decimal,
+    }
+    return readers[packed[0]](*packed[1:])

@@ -1,0 +1,1 @@
+"""Estimators that see a game or a sample, never a model."""

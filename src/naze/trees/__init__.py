@@ -1,0 +1,1 @@
+"""Tree models as flat arrays, and the kernels that walk them."""
