@@ -1,5 +1,7 @@
 """Every reader against brute-force Shapley values of the real model, on and beside its thresholds."""
 
+from copy import deepcopy
+
 import catboost as cb
 import lightgbm as lgb
 import numpy as np
@@ -152,7 +154,7 @@ def fit(model, y):
     ranking = {"XGBRanker": {"qid": groups}, "LGBMRanker": {"group": [30] * 10}, "CatBoostRanker": {"group_id": groups}}
     takes_nan = not type(model).__module__.startswith("sklearn") or get_tags(model).input_tags.allow_nan
     X = HOLED if takes_nan and getattr(model, "missing", np.nan) != 0 else COMPLETE
-    return model.fit(X, y, **ranking.get(name, {})), X
+    return deepcopy(model).fit(X, y, **ranking.get(name, {})), X
 
 
 def awkward_rows(model, X):
@@ -232,7 +234,7 @@ def test_native_categories(name, cities):
     X, y = categorical_frame(list(cities))
     if not name.startswith("catboost"):
         X.loc[::7, "city"] = np.nan
-    model.fit(X, y)
+    model = deepcopy(model).fit(X, y)
     result = assert_exact(model, X[:8], X[8:20], output, precision(model))
     assert result.feature_names == tuple(X)
     assert np.abs(result.values[:, 1:3]).max(0).min() > 0.01
@@ -244,7 +246,7 @@ def test_categories_are_matched_by_label_in_any_container(name):
 
     model, _ = CATEGORICAL[name]
     X, y = categorical_frame()
-    expected = naze.shap(model.fit(X, y), X[:5]).values
+    expected = naze.shap(model := deepcopy(model).fit(X, y), X[:5]).values
     reordered = X[:5].assign(city=X["city"][:5].cat.reorder_categories(list("fedcba")))
     untyped = X[:5].astype({"city": str, "pair": str, "code": int})
     for data in (reordered, untyped, pl.from_pandas(untyped), untyped.to_dict("records")):
@@ -256,7 +258,7 @@ def test_categories_are_matched_by_label_in_any_container(name):
 def test_an_unseen_category_is_treated_as_the_model_treats_it(name):
     model, _ = CATEGORICAL[name]
     X, y = categorical_frame()
-    model.fit(X, y)
+    model = deepcopy(model).fit(X, y)
     rows = X[:3].assign(city=pd.Categorical(["zz"] * 3))
     if name.startswith("xgboost"):
         with pytest.raises(naze.DataError, match=r"'city' has the unknown category 'zz'"):
@@ -292,7 +294,7 @@ def test_two_class_softmax_gives_the_log_odds():
 def test_sparse_entries_mean_what_the_library_means(name):
     model, y, output, _ = CASES[name]
     X = sparse.csr_matrix(np.where(np.isnan(HOLED), 0, HOLED))
-    model.fit(X, Y[y])
+    model = deepcopy(model).fit(X, Y[y])
     expected = oracles.marginal(lambda rows: output(model, sparse.csr_matrix(rows)), X[:9].toarray(), X[9:20].toarray())
     result = naze.shap(model, X[:9].tocsc(), background=X[9:20], method="tree")
     np.testing.assert_allclose(result.values, expected, atol=precision(model))
@@ -319,9 +321,10 @@ def test_cover_matches_each_library_s_own_values():
     np.testing.assert_allclose(pairs, booster.predict(matrix, pred_interactions=True)[:, :-1, :-1], atol=5e-6)
     model, X, ours, _ = values("lightgbm binary")
     np.testing.assert_allclose(ours, model.predict(X, pred_contrib=True)[:, :-1], atol=1e-10)
-    for name in ("catboost", "catboost lossguide"):
+    for name in ("catboost", "catboost classes"):  # its own values do not add up for Lossguide trees
         model, X, ours, _ = values(name)
-        np.testing.assert_allclose(ours, model.get_feature_importance(cb.Pool(X), type="ShapValues")[:, :-1], atol=1e-9)
+        theirs = model.get_feature_importance(cb.Pool(X), type="ShapValues")[..., :-1]
+        np.testing.assert_allclose(ours, np.moveaxis(theirs, -1, 1), atol=1e-9)
     for name in ("boosting", "tree classes", "extra trees", "histogram poisson"):
         model, X, ours, pairs = values(name)
         np.testing.assert_allclose(ours, shap.TreeExplainer(model).shap_values(X, check_additivity=False), atol=1e-9)

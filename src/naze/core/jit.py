@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,6 +29,12 @@ def step(function: Function) -> Function:
     """
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+
+
+@step
+def at(array: Any, index: Any) -> Any:
+    """``array[index]`` without the test for a negative index, which costs as much as a step of a hot loop."""
+    return array[np.uint64(index)]
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

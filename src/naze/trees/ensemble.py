@@ -64,6 +64,7 @@ class TreeEnsemble:
     encoding: Encoding
     sets: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     epsilon: float = float(np.finfo(np.float64).eps)  # of the library's own sums
+    symmetric: bool = False  # each tree makes one test per level
 
     def __post_init__(self) -> None:
         """Keep only the columns that some split tests, so that a wide input costs only what is used."""

@@ -8,7 +8,7 @@ gets half of v W(a - 1, k) within B, of v W(k - 1, a) within X, and of -v W(a, k
 So the background matters only as a histogram of masks per leaf, and each distinct X is worked out once.
 A row's key at a split is its mask so far, shifted up by one, with the side that it takes in the lowest bit:
 one key serves both children. Players are known by their slots on the path, and a row's sums stay by slot,
-in the lanes of a vector, until a slot passes to another player. Shapes are as in `path_kernel`.
+in the lanes of a vector, until a slot passes to another player.
 """
 
 from functools import cache
@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from naze.core.arrays import Array
-from naze.core.jit import kernel, step
+from naze.core.jit import at, kernel, step
 from naze.trees.program import LANES, LEAF, Program, lanes_going_left
 from naze.trees.simd import add_to, aligned, count_bits, lanes_equal, load, lowest_bit, splat, store, where
 
@@ -86,6 +86,11 @@ def _hashing(n_slots: int, size: int) -> tuple[int, int]:
     return (1, 0) if 2 << n_slots <= size else (0x9E3779B1, 32 - lowest_bit(size))
 
 
+@step
+def _entry(key: int, hashing: tuple[int, int], size: int) -> Any:
+    return np.uint64(key * hashing[0] >> hashing[1] & size - 1)
+
+
 @kernel
 def _fill_histograms(program: Program, x: Array, n_rows: int, weight: float, keys: Array, histograms: Any) -> None:
     """Two keys that collide in the table only make a mask appear twice, with its count divided."""
@@ -98,10 +103,10 @@ def _fill_histograms(program: Program, x: Array, n_rows: int, weight: float, key
         _descend(program, i, slots, x, n_rows, keys)
         found = 0
         if split.child[0] == LEAF or split.child[1] == LEAF:
-            factor, shift = _hashing(split.n_slots, len(place))
+            hashing, mine = _hashing(split.n_slots, len(place)), keys[split.level]
             for row in range(n_rows):
-                key = keys[split.level, row]
-                entry = np.uint64(key * factor >> shift & len(place) - 1)
+                key = at(mine, row)
+                entry = _entry(key, hashing, len(place))
                 j = place[entry]
                 if j < found and distinct[j] == key:
                     counts[j] += 1
@@ -144,17 +149,36 @@ def _add_leaf(histograms: Any, leaf: int, failed: int, w: Array, n_slots: int, m
 
 
 @step
+def _add_known(row: int, i: int, keys: Array, hashing: Any, tags: Array, memo: Array, used: int, sums: Array) -> int:
+    """Add split i's entries of the memo to the rows from ``row`` on. Returns the first row that has none yet."""
+    while row < len(sums):
+        key = np.int64(at(keys, row))
+        entry = _entry(key, hashing, len(memo))
+        if tags[entry] != i << 32 | key:
+            break
+        add_to(sums, (row, 0), load(memo, (entry, 0), SLOT_LANES))
+        low = SLOT_LANES
+        while low < used:
+            add_to(sums, (row, low), load(memo, (entry, low), SLOT_LANES))
+            low += SLOT_LANES
+        row += 1
+    return row
+
+
+@step
+def _move(source: Array, target: Array, factor: float) -> None:
+    for row in range(len(source)):
+        target[np.uint64(row)] += at(source, row) * factor
+        source[np.uint64(row)] = 0.0
+
+
+@step
 def _release(slot: int, owners: Array, sums: Array, phi: Array, output: int, stride: int) -> None:
     """Move a slot's sums, and its pairs with the slots below it, to its player."""
     player = owners[slot]
-    for row in range(len(sums)):
-        phi[output, player * (stride + 1), row] += sums[row, 0, slot]
-        sums[row, 0, slot] = 0.0
-    if stride:
-        for other in range(slot):
-            for row in range(len(sums)):
-                phi[output, player * stride + owners[other], row] += sums[row, slot, other] / 2
-                sums[row, slot, other] = 0.0
+    _move(sums[:, 0, slot], phi[output, player * (stride + 1)], 1.0)
+    for other in range(slot if stride else 0):
+        _move(sums[:, slot, other], phi[output, player * stride + owners[other]], 0.5)
 
 
 @kernel
@@ -186,23 +210,18 @@ def _walk(
             _descend(program, i, slots, x, n_rows, keys)
             if histograms[0][2 * i] == histograms[0][2 * i + 2]:
                 continue
-            level, n_slots = split.level, split.n_slots
-            factor, shift = _hashing(n_slots, len(memo))
-            used = n_slots * memo.shape[2] if stride else n_slots
-            for row in range(n_rows):
-                key = np.int64(keys[np.uint64(level), row])
-                entry = np.uint64(key * factor >> shift & len(memo) - 1)
-                if tags[entry] != i << 32 | key:
-                    tags[entry] = i << 32 | key
-                    for low in range(0, used, SLOT_LANES):
-                        store(flat_memo, (entry, low), splat(0.0, SLOT_LANES))
-                    for side in range(2):
-                        failed = _mask_at_child(key, side, split.slot)
-                        _add_leaf(histograms, 2 * i + side, failed, w, n_slots, memo, entry)
-                add_to(flat_sums, (row, 0), load(flat_memo, (entry, 0), SLOT_LANES))
-                low = SLOT_LANES
-                while low < used:
-                    add_to(flat_sums, (row, low), load(flat_memo, (entry, low), SLOT_LANES))
-                    low += SLOT_LANES
+            used = split.n_slots * memo.shape[2] if stride else split.n_slots
+            hashing, mine = _hashing(split.n_slots, len(memo)), keys[split.level]
+            row = _add_known(0, i, mine, hashing, tags, flat_memo, used, flat_sums)
+            while row < n_rows:
+                key = np.int64(mine[row])
+                entry = _entry(key, hashing, len(memo))
+                tags[entry] = i << 32 | key
+                for low in range(0, used, SLOT_LANES):
+                    store(flat_memo, (entry, low), splat(0.0, SLOT_LANES))
+                for side in range(2):
+                    failed = _mask_at_child(key, side, split.slot)
+                    _add_leaf(histograms, 2 * i + side, failed, w, split.n_slots, memo, entry)
+                row = _add_known(row, i, mine, hashing, tags, flat_memo, used, flat_sums)
         for slot in range(owned - 1, -1, -1):
             _release(slot, owners, sums, phi, tree.output, stride)

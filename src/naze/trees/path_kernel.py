@@ -10,9 +10,6 @@ costs no precision. One depth-first walk shares the work. Going down an edge mul
 u_new / u_old; coming back credits the edge's player with H (r_new - r_old), H being the sum of v prod u over
 the leaves below. On an edge a row is passing, has just failed, or failed before, so every division is done
 once per model, and a block of rows takes the walk together with no branch.
-
-Shapes: x is (columns, rows). phi is (outputs, players, rows), or (outputs, players * players, rows) with pairs:
-there the diagonal holds phi, and each pair is split between its two places.
 """
 
 from functools import cache
@@ -21,16 +18,29 @@ from typing import Any
 import numpy as np
 
 from naze.core.arrays import Array
-from naze.core.jit import kernel, step
-from naze.trees.program import ALL_LANES, LANES, LEAF, Program, lanes_going_left
+from naze.core.jit import at, kernel, step
+from naze.trees.program import ALL_LANES, LANES, LEAF, Program, goes_left, lanes_going_left
 from naze.trees.simd import add_to, aligned, load, splat, store, where
 
-# For each split and quadrature node. The edge that enters the split, by the row's state on that edge:
-RATIO_PASSING, RATIO_FAILING, RATIO_FAILED, CREDIT_PASSING, CREDIT_FAILING = range(5)
-# The split's own leaves together, by where the row goes:
-SUM_LEFT, SUM_RIGHT, SUM_FAILED, CREDIT_LEFT, CREDIT_RIGHT = range(5, 10)
-N_COEFFICIENTS = 10
-PRODUCT, BELOW, CREDIT, CHANGE = range(4)  # the planes of the walk's state, each (levels, nodes, lanes)
+PASSING, FAILING, FAILED = range(3)  # a row's state on an edge
+LEFT, RIGHT = range(2)  # or FAILED: its state at a split
+
+# For each split and quadrature node, by the row's state. The quadrature weight is folded into the credits.
+COEFFICIENTS = np.dtype(
+    [
+        ("ratio", "f8", 3),  # u_new / u_old on the edge into the split
+        ("credit", "f8", 3),  # r_new - r_old on that edge
+        ("leaves", "f8", 3),  # v u_new / u_old, summed over the split's own leaves
+        ("leaf_credit", "f8", 3),  # the same, each times its r_new - r_old
+    ]
+)
+# What a block's walk holds for each level and quadrature node. The last two serve pairs only.
+STATE = np.dtype([(name, "f8", LANES) for name in ("product", "below", "credit", "change")])
+# And for each level: the split's player and first coefficients; the rows that have passed that player's splits
+# above it, those of them that go left, and those that also pass the edge now taken.
+LEVEL = np.dtype([(name, "i8") for name in ("player", "first", "prior", "left", "passing")])
+FEW_ROWS = 3
+"""Up to this many rows are walked one by one, as a block would be nearly empty."""
 
 
 @cache
@@ -51,14 +61,17 @@ class PathWalk:
         for order in set(orders.tolist()):
             self.rules[order, :, :order] = _rule(order)
         self.offsets = np.cumsum(np.r_[0, (trees["stop"] - trees["start"]) * orders])
-        self.coefficients = np.empty((self.offsets[-1], N_COEFFICIENTS))
+        self.coefficients = np.zeros(self.offsets[-1], COEFFICIENTS)
         _fill_coefficients(program, self.rules, self.offsets, self.coefficients, self.depth)
         self.nbytes = self.coefficients.nbytes
 
     def add(self, x: Array, n_rows: int, phi: Array, stride: int, stop: Array) -> None:
-        """Add these trees' values to ``phi``. ``stride`` is the number of players with pairs, and else 0."""
-        state = aligned((4 if stride else 2, self.depth + 1, self.rules.shape[2], LANES))
-        _walk(self.program, self.rules, self.offsets, self.coefficients, x, n_rows, phi, stride, state, stop)
+        if n_rows <= FEW_ROWS and not stride:
+            _walk_rows(self.program, self.offsets, self.coefficients, x, n_rows, phi, self.depth)
+            return
+        state, levels = aligned(((self.depth + 1) * self.rules.shape[2],), STATE), np.zeros(self.depth + 1, LEVEL)
+        pairs = (stride, self.rules) if stride else None
+        _walk_blocks(self.program, self.offsets, self.coefficients, x, n_rows, phi, pairs, state, levels, stop)
 
 
 @step
@@ -71,7 +84,7 @@ def _edge(z: float, share: float, t: float, weight: float) -> tuple[float, float
 
 
 @kernel
-def _fill_coefficients(program: Program, rules: Array, offsets: Array, out: Array, depth: int) -> None:
+def _fill_coefficients(program: Program, rules: Array, offsets: Array, coefficients: Array, depth: int) -> None:
     # By level: the split on the path, its player's z before it, and that z after the edge taken.
     path, z_before, z_after = np.zeros(depth + 1, np.int64), np.ones(depth + 1), np.ones(depth + 1)
     for t in range(len(program.trees)):
@@ -83,110 +96,157 @@ def _fill_coefficients(program: Program, rules: Array, offsets: Array, out: Arra
             z_after[level - 1] = z_before[level - 1] * share
             path[level], z_before[level] = i, z_after[split.earlier]
             for q in range(order):
-                node, weight, at = rules[order, 0, q], rules[order, 1, q], offsets[t] + (i - tree.start) * order + q
-                on, off, credit_on, credit_off = _edge(z_before[level - 1], share, node, weight)
-                out[at, RATIO_PASSING], out[at, RATIO_FAILING], out[at, RATIO_FAILED] = on, off, share
-                out[at, CREDIT_PASSING], out[at, CREDIT_FAILING] = credit_on, credit_off
-                for k in range(SUM_LEFT, N_COEFFICIENTS):
-                    out[at, k] = 0.0
+                c = at(coefficients, offsets[t] + (i - tree.start) * order + q)
+                node, weight = rules[order, 0, q], rules[order, 1, q]
+                on, off, c.credit[PASSING], c.credit[FAILING] = _edge(z_before[level - 1], share, node, weight)
+                c.ratio[PASSING], c.ratio[FAILING], c.ratio[FAILED] = on, off, share
                 for side in range(2):
                     if split.child[side] == LEAF:
                         v = split.value[side]
                         on, off, credit_on, credit_off = _edge(z_before[level], split.share[side], node, weight)
-                        out[at, SUM_LEFT + side] += v * on
-                        out[at, SUM_RIGHT - side] += v * off
-                        out[at, SUM_FAILED] += v * split.share[side]
-                        out[at, CREDIT_LEFT + side] += v * on * credit_on
-                        out[at, CREDIT_RIGHT - side] += v * off * credit_off
-
-
-@step
-def _by_state(first: int, second: int, if_first: float, if_second: float, otherwise: float) -> Any:
-    """One of three numbers per lane. ``first`` lies within ``second``."""
-    return where(first, if_first, where(second, if_second, splat(otherwise, LANES)))
-
-
-@step
-def _credit_pairs(state: Array, players: Array, level: int, order: int, phi: Array, at: Any, stride: int) -> None:
-    """Pair the credit of the split at ``level`` with each edge above it that has another player."""
-    output, row = at
-    for above in range(1, level):
-        if players[above] != players[level]:
-            total = splat(0.0, LANES)
-            for q in range(order):
-                total = total + load(state, (CREDIT, 0, q, 0), LANES) * load(state, (CHANGE, above, q, 0), LANES)
-            add_to(phi, (output, players[level] * stride + players[above], row), total)
+                        c.leaves[side] += v * on
+                        c.leaves[1 - side] += v * off
+                        c.leaves[FAILED] += v * split.share[side]
+                        c.leaf_credit[side] += v * on * credit_on
+                        c.leaf_credit[1 - side] += v * off * credit_off
 
 
 @kernel
-def _walk(
+def _walk_rows(program: Program, offsets: Array, coefficients: Array, x: Array, n: int, phi: Array, depth: int) -> None:
+    """One row at a time: all the way down, then all the way back, with no branch on the tree's shape."""
+    size = 0
+    for t in range(len(program.trees)):
+        size = max(size, offsets[t + 1] - offsets[t])
+    product, below = np.ones(2 * size), np.zeros(2 * size)  # the first `order` entries stand above the root
+    path, passed = np.zeros(depth + 1, np.int64), np.ones(depth + 1, np.bool_)
+    parent, on_edge, at_split = np.zeros((3, size + 1), np.uint64)  # by split, counted from 1
+    for t in range(len(program.trees)):
+        tree = program.trees[t]
+        order, before = (tree.n_slots + 1) // 2, tree.start - 1
+        first = offsets[t] - order
+        for row in range(n):
+            for q in range(order):
+                product[q] = 1.0
+            for i in range(1, tree.stop - before):
+                split = at(program.splits, before + i)
+                up = at(path, split.level - 1)
+                came = at(at_split, up)
+                edge = np.uint64(FAILED if came == FAILED else came != split.side)
+                passed[np.uint64(split.level - 1)] = edge == PASSING
+                side = RIGHT - goes_left(split, program.sets, x[np.uint64(split.column), row])
+                path[np.uint64(split.level)], parent[i], on_edge[i] = i, up, edge
+                at_split[i] = side if at(passed, split.earlier) else FAILED
+                for q in range(order):
+                    k = np.uint64(i * order + q)
+                    product[k] = at(product, up * order + q) * at(coefficients, first + i * order + q).ratio[edge]
+                    below[k] = 0.0
+            for i in range(tree.stop - before - 1, 0, -1):
+                up, own, above = np.int64(at(parent, i)), 0.0, 0.0
+                for q in range(order):
+                    c, here = at(coefficients, first + i * order + q), at(product, i * order + q)
+                    total = at(below, i * order + q) + here * c.leaves[at(at_split, i)]
+                    own += here * c.leaf_credit[at(at_split, i)]
+                    above += total * c.credit[at(on_edge, i)]
+                    below[np.uint64(up * order + q)] += total
+                phi[tree.output, np.uint64(at(program.splits, before + i).player), row] += own
+                if up:
+                    phi[tree.output, np.uint64(at(program.splits, before + up).player), row] += above
+
+
+@step
+def _by_state(first: int, second: int, numbers: Array) -> Any:
+    """One of three numbers per lane: for the lanes ``first``, for the rest of ``second``, and for all others."""
+    return where(first, numbers[0], where(second, numbers[1], splat(numbers[2], LANES)))
+
+
+@step
+def _add_credit(total: Any, level: int, levels: Array, state: Array, order: int, phi: Array, cell: Any, pairs: Any) -> None:
+    """Credit the player at ``level``, and its pair with each edge above that has another player."""
+    (output, row), player = cell, at(levels, level).player
+    if pairs is None:
+        add_to(phi, (output, player, row), total)
+    else:
+        add_to(phi, (output, player * (pairs[0] + 1), row), total)
+        for above in range(1, level):
+            if at(levels, above).player != player:
+                total = splat(0.0, LANES)
+                for q in range(order):
+                    change = load(at(state, above * order + q).change, (0,), LANES)
+                    total = total + load(at(state, q).credit, (0,), LANES) * change
+                add_to(phi, (output, player * pairs[0] + at(levels, above).player, row), total)
+
+
+@step
+def _go_down(split: Any, levels: Array, coefficients: Array, state: Array, order: int, pairs: Any) -> Any:
+    """Take the edge into a split, and the split's own leaves. Returns the leaves' credit."""
+    above, here = at(levels, split.level - 1), at(levels, split.level)
+    passing, prior, left, alive, first = above.passing, above.prior, here.left, here.prior, here.first
+    has_leaf, total, row = min(split.child[0], split.child[1]) == LEAF, splat(0.0, LANES), split.level * order
+    for q in range(order):
+        c, mine, parent = at(coefficients, first + q), at(state, row + q), at(state, row - order + q)
+        product, below = load(parent.product, (0,), LANES) * _by_state(passing, prior, c.ratio), splat(0.0, LANES)
+        if has_leaf:
+            below, credit = product * _by_state(left, alive, c.leaves), product * _by_state(left, alive, c.leaf_credit)
+            total = total + credit
+            if pairs is not None:
+                store(at(state, q).credit, (0,), credit)
+        store(mine.product, (0,), product)
+        store(mine.below, (0,), below)
+        if pairs is not None:
+            store(parent.change, (0,), _by_state(passing, prior, c.credit) * (0.5 / pairs[1][order, 1, q]))
+    return total
+
+
+@step
+def _go_up(level: int, levels: Array, coefficients: Array, state: Array, order: int, pairs: Any) -> Any:
+    """Come back up the edge that leaves ``level``. Returns that edge's credit."""
+    passing, prior, first = at(levels, level).passing, at(levels, level).prior, at(levels, level + 1).first
+    total = splat(0.0, LANES)
+    for q in range(order):
+        below = load(at(state, (level + 1) * order + q).below, (0,), LANES)
+        credit = below * _by_state(passing, prior, at(coefficients, first + q).credit)
+        add_to(at(state, level * order + q).below, (0,), below)
+        total = total + credit
+        if pairs is not None:
+            store(at(state, q).credit, (0,), credit)
+    return total
+
+
+@kernel
+def _walk_blocks(
     program: Program,
-    rules: Array,
     offsets: Array,
-    c: Array,
+    coefficients: Array,
     x: Array,
     n_rows: int,
     phi: Array,
-    stride: int,
+    pairs: Any,
     state: Array,
+    levels: Array,
     stop: Array,
 ) -> None:
-    # By level: the split's player and coefficients; the rows that have passed that player's splits above it
-    # (prior), those of them that go left, and those that also pass the edge now taken.
-    players, first, prior, left, passing = np.zeros((5, state.shape[1]), np.int64)
-    passing[0] = ALL_LANES
+    levels[0].passing = ALL_LANES
     for t in range(len(program.trees)):
         tree = program.trees[t]
-        order = (tree.n_slots + 1) // 2
+        order, start, end, output = (tree.n_slots + 1) // 2, tree.start, tree.stop, tree.output
+        for q in range(order):
+            store(state[q].product, (0,), splat(1.0, LANES))
         for row in range(0, n_rows, LANES):
             if stop[0]:
                 return
-            for q in range(order):
-                store(state, (PRODUCT, 0, q, 0), splat(1.0, LANES))
-            for i in range(tree.start, tree.stop):
-                split = program.splits[i]
-                level, at = split.level, offsets[t] + (i - tree.start) * order
-                up = level - 1
-                if up:
-                    passing[up] = prior[up] ^ left[up] if split.side else left[up]
-                players[level], first[level], prior[level] = split.player, at, passing[split.earlier]
-                left[level] = prior[level] & lanes_going_left(split, program.sets, x, row)
-
-                # Go down the edge into this split, and take its leaves.
-                on, was, lefts, alive = passing[up], prior[up], left[level], prior[level]
-                has_leaf = split.child[0] == LEAF or split.child[1] == LEAF
-                total = splat(0.0, LANES)
-                for q in range(order):
-                    k = at + q
-                    ratio = _by_state(on, was, c[k, RATIO_PASSING], c[k, RATIO_FAILING], c[k, RATIO_FAILED])
-                    product, below = load(state, (PRODUCT, up, q, 0), LANES) * ratio, splat(0.0, LANES)
-                    store(state, (PRODUCT, level, q, 0), product)
-                    if has_leaf:
-                        below = product * _by_state(lefts, alive, c[k, SUM_LEFT], c[k, SUM_RIGHT], c[k, SUM_FAILED])
-                        credit = product * _by_state(lefts, alive, c[k, CREDIT_LEFT], c[k, CREDIT_RIGHT], 0.0)
-                        total = total + credit
-                        if stride:
-                            store(state, (CREDIT, 0, q, 0), credit)
-                    store(state, (BELOW, level, q, 0), below)
-                    if stride:
-                        change = _by_state(on, was, c[k, CREDIT_PASSING], c[k, CREDIT_FAILING], 0.0)
-                        store(state, (CHANGE, up, q, 0), change * (0.5 / rules[order, 1, q]))
-                if has_leaf:
-                    add_to(phi, (tree.output, split.player * (stride + 1), row), total)
-                    if stride:
-                        _credit_pairs(state, players, level, order, phi, (tree.output, row), stride)
-
-                # Come back up every edge that the next split does not hang below.
-                following = program.splits[i + 1].level if i + 1 < tree.stop else 2
-                for up in range(level - 1, following - 2, -1):
-                    on, was, total = passing[up], prior[up], splat(0.0, LANES)
-                    for q in range(order):
-                        k, below = first[up + 1] + q, load(state, (BELOW, up + 1, q, 0), LANES)
-                        add_to(state, (BELOW, up, q, 0), below)
-                        credit = below * _by_state(on, was, c[k, CREDIT_PASSING], c[k, CREDIT_FAILING], 0.0)
-                        total = total + credit
-                        if stride:
-                            store(state, (CREDIT, 0, q, 0), credit)
-                    add_to(phi, (tree.output, players[up] * (stride + 1), row), total)
-                    if stride:
-                        _credit_pairs(state, players, up, order, phi, (tree.output, row), stride)
+            for i in range(start, end):
+                split = at(program.splits, i)
+                level = split.level
+                above, here = at(levels, level - 1), at(levels, level)
+                if level > 1:
+                    above.passing = above.prior ^ above.left if split.side else above.left
+                here.player, here.first = split.player, at(offsets, t) + (i - start) * order
+                here.prior = at(levels, split.earlier).passing
+                here.left = here.prior & lanes_going_left(split, program.sets, x, row)
+                credit = _go_down(split, levels, coefficients, state, order, pairs)
+                if min(split.child[0], split.child[1]) == LEAF:
+                    _add_credit(credit, level, levels, state, order, phi, (output, row), pairs)
+                following = at(program.splits, i + 1).level if i + 1 < end else 2
+                for up in range(level - 1, following - 2, -1):  # each edge that the next split does not hang below
+                    credit = _go_up(up, levels, coefficients, state, order, pairs)
+                    _add_credit(credit, up, levels, state, order, phi, (output, row), pairs)

@@ -1,6 +1,6 @@
 """Trees laid out for the SHAP kernels: one output each, splits only, in depth-first order."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -39,6 +39,20 @@ class Program(NamedTuple):
     trees: Array
     splits: Array
     sets: Array
+
+
+class Walk(Protocol):
+    """A program, with whatever a kernel has prepared for it."""
+
+    program: Program
+    nbytes: int
+
+    def add(self, x: Array, n_rows: int, phi: Array, stride: int, stop: Array) -> None:
+        """Add the values of the first ``n_rows`` of x, (columns, rows), to ``phi``, (outputs, players, rows).
+
+        For pairs, ``stride`` is the number of players and ``phi`` has their square: its diagonal takes the
+        values, and each pair is split between its two places. Otherwise ``stride`` is 0. Ends early once ``stop[0]``.
+        """
 
 
 @step

@@ -12,10 +12,10 @@ from naze.trees.ensemble import TreeEnsemble
 from naze.trees.mask_kernel import MAX_SLOTS, MaskWalk, histogram_size
 from naze.trees.pair_kernel import PairWalk
 from naze.trees.path_kernel import PathWalk
-from naze.trees.program import LANES, SPLIT, TREE, Program, lay_out
+from naze.trees.program import LANES, SPLIT, TREE, Program, Walk, lay_out
 from naze.trees.simd import aligned
+from naze.trees.symmetric_kernel import SymmetricWalk
 
-Walk = PathWalk | MaskWalk | PairWalk
 
 PART_NODES = 1 << 13  # small enough to share among threads, large enough to outweigh a call
 PART_MASKS = 1 << 21
@@ -51,6 +51,7 @@ class TreeShapley:
         self.players, owners = np.unique(players, return_inverse=True)
         self.n_outputs, self.pairs, self.threads = len(outputs), pairs, threads
         self.reuse, self._room = reuse, KEPT_BYTES
+        self._symmetric = ensemble.symmetric
         self.means = ensemble.intercept[outputs]  # the expected outputs under the cover
         self._parts: list[_Part] = []
         tiles: dict[tuple[int, int], Array] = {}
@@ -108,7 +109,7 @@ class TreeShapley:
     def _walk(self, part: _Part, again: bool) -> Walk:
         if part.kept is not None:
             return part.kept
-        walk = part.build()
+        walk = SymmetricWalk(part.build(), self.pairs, self.reuse) if self._symmetric else part.build()
         if (self.reuse or again) and walk.nbytes < self._room:
             part.kept, self._room = walk, self._room - walk.nbytes
         return walk

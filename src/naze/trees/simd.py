@@ -6,6 +6,7 @@ They support ``+ - * & | ^ <<`` with each other and with scalars. A set of lanes
 
 import operator
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -171,7 +172,7 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.multiply.reduce(shape)) * np.dtype(dtype).itemsize
+    size = prod(shape) * np.dtype(dtype).itemsize
     buffer = np.zeros(size + 64, np.uint8)
-    start = -buffer.__array_interface__["data"][0] % 64
+    start = -buffer.ctypes.data % 64
     return buffer[start : start + size].view(dtype).reshape(shape)

@@ -113,7 +113,8 @@ def read(adapter: CatBoostAdapter) -> TreeEnsemble:
     scale, bias = dump["scale_and_bias"]
     intercept = np.broadcast_to(bias, nodes.value.shape[1])
     encoding = CatBoostEncoding(adapter, hashes_labels=True, stumps=stumps, origins=np.array(splits.origins))
-    return TreeEnsemble(nodes._replace(value=nodes.value * scale), starts, np.zeros(len(trees)), intercept, encoding)
+    nodes, output = nodes._replace(value=nodes.value * scale), np.zeros(len(starts) - 1)
+    return TreeEnsemble(nodes, starts, output, intercept, encoding, symmetric="oblivious_trees" in dump)
 
 
 def _nodes(left: Array, tests: Array, cover: Array, value: Array) -> Nodes:

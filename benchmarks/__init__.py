@@ -1,0 +1,1 @@
+"""Timings of naze beside its peers. Run ``python -m benchmarks --help``."""

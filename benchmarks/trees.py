@@ -1,0 +1,135 @@
+"""Tree SHAP, from the fitted model to the finished result."""
+
+import catboost
+import lightgbm
+import numpy as np
+import shap
+import xgboost
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier, RandomForestRegressor
+
+import naze
+from benchmarks.data import generated, pipeline_for
+from benchmarks.harness import Row, difference, latencies, race, seconds, timed
+
+
+def booster(X, y):
+    return xgboost.XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.1).fit(X, y)
+
+
+def leafwise(X, y):
+    return lightgbm.LGBMRegressor(n_estimators=300, num_leaves=63, verbose=-1).fit(X, y)
+
+
+def forest(X, y, depth, trees=50):
+    return RandomForestRegressor(trees, max_depth=depth, n_jobs=-1, random_state=0).fit(X, y)
+
+
+def ours(model, X, **options):
+    return lambda: naze.shap(model, X, **options).values
+
+
+def by_shap(model, X, background=None):
+    masker = None if background is None else shap.maskers.Independent(background, max_samples=len(background))
+    return lambda: shap.TreeExplainer(model, masker).shap_values(X, check_additivity=False)
+
+
+def by_xgboost(model, X, **kind):
+    return lambda: model.get_booster().predict(xgboost.DMatrix(X), **kind)
+
+
+def by_woodelf(model, X, background):
+    from woodelf import WoodelfExplainer
+
+    return lambda: WoodelfExplainer(model, background).shap_values(X, verbose=False)
+
+
+def cover(data):
+    X, y = data.adult()
+    model, rows = booster(X, y), X[:10_000]
+    peers = {"xgboost": lambda: by_xgboost(model, rows, pred_contribs=True)()[:, :-1]}
+    yield from race("XGBoost 300 × depth 6, 10,000 rows", ours(model, rows), peers, 12, 25)
+
+    model = catboost.CatBoostClassifier(iterations=500, depth=6, verbose=0, allow_writing_files=False).fit(X, y)
+    rows = X[:20_000]
+    peers = {"catboost": lambda: model.get_feature_importance(catboost.Pool(rows), type="ShapValues")[:, :-1]}
+    yield from race("CatBoost 500 × depth 6, 20,000 rows", ours(model, rows), peers, 2, 5)
+
+    X, y = data.housing()
+    model, rows = leafwise(X, y), X[:5_000]
+    peers = {"shap": by_shap(model, rows)}
+    yield from race("LightGBM 300 × 63 leaves, 5,000 rows", ours(model, rows), peers, 25, 50)
+
+    for depth, trees in ((12, 50), (None, 10)):
+        model, rows = forest(X, y, depth, trees), X[:500]
+        job = f"Forest {trees} × depth {depth or 'unlimited'}, 500 rows"
+        yield from race(job, ours(model, rows), {"shap": by_shap(model, rows)}, 40, 100)
+
+
+def background(data):
+    X, y = data.adult()
+    model, rows, reference = booster(X, y), X[:2_000], X[-100:]
+    peers = {"shap": by_shap(model, rows, reference), "woodelf": by_woodelf(model, rows, reference)}
+    yield from race("XGBoost, 2,000 rows, 100 background", ours(model, rows, background=reference), peers, 100, 250)
+
+    rows, reference = X[:20_000], X[-20_000:]
+    peers = {"woodelf": by_woodelf(model, rows, reference)}
+    yield from race("XGBoost, 20,000 rows, 20,000 background", ours(model, rows, background=reference), peers, 5, 20)
+
+    X, y = data.housing()
+    model, rows, reference = leafwise(X, y), X[:2_000], X[-100:]
+    peers = {"shap": by_shap(model, rows, reference)}
+    yield from race("LightGBM, 2,000 rows, 100 background", ours(model, rows, background=reference), peers, 100, 250)
+
+    model, rows, reference = forest(X, y, 12), X.sample(500, random_state=0), X.sample(100, random_state=1)
+    peers = {"shap": by_shap(model, rows, reference)}
+    yield from race("Forest, depth 12, 500 rows, 100 background", ours(model, rows, background=reference), peers, 25, 100)
+
+    X, y = data.telco()
+    model = pipeline_for(X, GradientBoostingClassifier(random_state=0)).fit(X, y)
+    ours(model, X, background=X)()
+    yield Row("Pipeline on raw strings, 7,043 rows, 7,043 background", seconds(timed(ours(model, X, background=X))[0]))
+
+
+def interactions(data):
+    X, y = data.adult()
+    model, rows = booster(X, y), X[:2_000]
+    peers = {"xgboost": lambda: by_xgboost(model, rows, pred_interactions=True)()[:, :-1, :-1]}
+    yield from race("Interactions, XGBoost, 2,000 rows", lambda: naze.shap_interactions(model, rows).values, peers, 5, 15)
+
+
+def one_row(data):
+    X, y = data.adult()
+    model, rows = booster(X, y), [X[i : i + 1] for i in range(1000)]
+    for reference, targets in ((None, (5, 20)), (X[-100:], ())):
+        explain, peer = naze.Explainer(model, background=reference), shap.TreeExplainer(model, reference)
+        theirs = np.median(latencies(peer.shap_values, rows[:200]))
+        gap = difference(explain(rows[0]).values, peer.shap_values(rows[0]))
+        for kind, items in (("frame", rows), ("dict", X[:1000].to_dict("records"))):
+            middle, slow = np.quantile(latencies(explain, items), [0.5, 0.99])
+            job = f"One row as a {kind}, prepared" + ("" if reference is None else ", 100 background")
+            mine = f"{seconds(middle)} (99th percentile {seconds(slow)})"
+            yield Row(job, mine, f"shap, {seconds(theirs)}", theirs / middle, *targets, agreement=gap)
+
+
+def other_shapes(data):
+    X, y = data.spam()
+    model = booster(X, y)
+    for n in (1, 10, 100):
+        rows = X[:n]
+        peers = {"xgboost": lambda rows=rows: by_xgboost(model, rows, pred_contribs=True)()[:, :-1]}
+        yield from race(f"XGBoost, 57 columns, plain call on {n} row{'s' * (n > 1)}", ours(model, rows), peers)
+
+    model = xgboost.XGBClassifier(n_estimators=5000, max_depth=1).fit(X, y)
+    peers = {"xgboost": lambda: by_xgboost(model, X, pred_contribs=True)()[:, :-1]}
+    yield from race("5,000 stumps, 4,601 rows", ours(model, X), peers)
+
+    X, y = generated(3000, 2000)
+    model = lightgbm.LGBMRegressor(verbose=-1, max_bin=31).fit(X, y)
+    yield from race("LightGBM, 2,000 columns, 3,000 rows", ours(model, X), {"shap": by_shap(model, X)})
+
+    X, y = data.letters()
+    model = RandomForestClassifier(20, n_jobs=-1, random_state=0).fit(X, y)
+    yield from race("Forest, 26 classes, 200 rows", ours(model, X[:200]), {"shap": by_shap(model, X[:200])})
+
+
+SUITES = [cover, background, interactions, one_row, other_shapes]
