@@ -58,7 +58,9 @@ class Data:
         """A raw frame, mostly of strings."""
         if not self.folder:
             X, y = generated(7_043, 19, 5, classes=2)
-            words = {name: pd.cut(X[name], [-9, -0.5, 0.5, 9], labels=["a", "b", "c"]).astype(str) for name in X.columns[4:]}
+            words = {
+                name: pd.cut(X[name], [-9, -0.5, 0.5, 9], labels=["a", "b", "c"]).astype(str) for name in X.columns[4:]
+            }
             return X.assign(**words), y
         X = pd.read_csv(self.folder / "telco_churn.csv", na_values=" ").drop(columns="customerID")
         return X.drop(columns="Churn"), (X["Churn"] == "Yes").to_numpy(int)

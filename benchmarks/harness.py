@@ -46,7 +46,9 @@ class Row:
     agreement: str = ""
 
     def cells(self):
-        ratio = "" if self.ratio is None else f"**{self.ratio:.3g}×**" if self.ratio < 1000 else f"**{self.ratio:,.0f}×**"
+        ratio = (
+            "" if self.ratio is None else f"**{self.ratio:.3g}×**" if self.ratio < 1000 else f"**{self.ratio:,.0f}×**"
+        )
         targets = " / ".join(f"{target:g}×" for target in (self.floor, self.goal) if target)
         missed = " (below)" if self.floor and self.ratio < self.floor else ""
         return [self.job, self.naze, self.peer, ratio, targets + missed, self.agreement]

@@ -82,7 +82,9 @@ def background(data):
 
     model, rows, reference = forest(X, y, 12), X.sample(500, random_state=0), X.sample(100, random_state=1)
     peers = {"shap": by_shap(model, rows, reference)}
-    yield from race("Forest, depth 12, 500 rows, 100 background", ours(model, rows, background=reference), peers, 25, 100)
+    yield from race(
+        "Forest, depth 12, 500 rows, 100 background", ours(model, rows, background=reference), peers, 25, 100
+    )
 
     X, y = data.telco()
     model = pipeline_for(X, GradientBoostingClassifier(random_state=0)).fit(X, y)
@@ -94,7 +96,9 @@ def interactions(data):
     X, y = data.adult()
     model, rows = booster(X, y), X[:2_000]
     peers = {"xgboost": lambda: by_xgboost(model, rows, pred_interactions=True)()[:, :-1, :-1]}
-    yield from race("Interactions, XGBoost, 2,000 rows", lambda: naze.shap_interactions(model, rows).values, peers, 5, 15)
+    yield from race(
+        "Interactions, XGBoost, 2,000 rows", lambda: naze.shap_interactions(model, rows).values, peers, 5, 15
+    )
 
 
 def one_row(data):

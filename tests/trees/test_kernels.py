@@ -50,7 +50,9 @@ def grow(shape):
         weighted_n_node_samples=cover,
         value=value[:, None, None],
     )
-    nodes = Nodes(left, right, column, threshold, missing_left, np.full(len(left), NUMERIC), cover, value[:, None], value)
+    nodes = Nodes(
+        left, right, column, threshold, missing_left, np.full(len(left), NUMERIC), cover, value[:, None], value
+    )
     return tree, TreeEnsemble(nodes, [0, len(left)], [0], [0.0], None)
 
 
@@ -152,7 +154,9 @@ naze.shap(model, X[:2], background=X[:2])
 threading.Timer(1.5, print, ["busy"], {"flush": True}).start()
 naze.shap(model, X, background=X)
 """
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as job:
         try:
             assert job.stdout.readline() == "busy\n"
             job.send_signal(signal.SIGINT)

@@ -95,7 +95,12 @@ CASES = {
         "log",
     ),
     "bagging": (en.BaggingRegressor(**S, bootstrap_features=True), "number", predict, "prediction"),
-    "bagging classes": (en.BaggingClassifier(**S, max_samples=4, max_features=3), "classes", probabilities, "probability"),
+    "bagging classes": (
+        en.BaggingClassifier(**S, max_samples=4, max_features=3),
+        "classes",
+        probabilities,
+        "probability",
+    ),
     "adaboost": (en.AdaBoostClassifier(STUMP, **S), "binary", decision, "score"),
     "adaboost classes": (en.AdaBoostClassifier(STUMP, **S), "classes", decision, "score"),
     "isolation": (en.IsolationForest(**S), "number", path_length, "path length"),
@@ -277,7 +282,10 @@ def test_early_stopping_follows_the_object_passed():
     assert_exact(booster, X[:4], X[4:9], lambda m, rows: m.inplace_predict(rows), 5e-6)
 
     data = lgb.Dataset(X[:200], y[:200])
-    stop = {"valid_sets": [data.create_valid(*watch["eval_set"][0])], "callbacks": [lgb.early_stopping(5, verbose=False)]}
+    stop = {
+        "valid_sets": [data.create_valid(*watch["eval_set"][0])],
+        "callbacks": [lgb.early_stopping(5, verbose=False)],
+    }
     booster = lgb.train({"verbose": -1}, data, 40, keep_training_booster=True, **stop)
     assert booster.best_iteration < booster.current_iteration()
     assert_exact(booster, X[:4], X[4:9], predict, 1e-10)

@@ -43,6 +43,11 @@ class Adapter:
         """The columns that the estimator itself treats as categories, with their labels where it keeps them."""
         return {}
 
+    @property
+    def has_unplaced_categories(self) -> bool:
+        """Whether the estimator has category columns that it cannot point to."""
+        return False
+
     def labels(self, table: Table) -> dict[int, list[Any] | None]:
         """The labels behind the codes of each category column of ``table``; empty if it holds codes already."""
         return self.categories

@@ -255,11 +255,15 @@ class LightGBMAdapter(BoosterAdapter):
         columns |= {int(j) for j in declared[1].split(",")} if declared else set()
         return dict(zip(sorted(columns), stored, strict=True)) if len(columns) == len(stored) else {}
 
+    @property
+    def has_unplaced_categories(self) -> bool:
+        return len(self.categories) != len(self.booster.pandas_categorical or ())
+
     def labels(self, table: Table) -> dict[int, list[Any] | None]:
         stored = self.booster.pandas_categorical or []
         if not stored or not table.labelled:
             return {}
-        if len(self.categories) == len(stored):
+        if not self.has_unplaced_categories:
             return self.categories
         dtypes = table.to_pandas().dtypes
         columns = [j for j, dtype in enumerate(dtypes) if dtype.kind not in "biuf"]
@@ -309,6 +313,13 @@ class CatBoostAdapter(BoosterAdapter):
     @cached_property
     def categories(self) -> dict[int, list[Any] | None]:
         return dict.fromkeys(self.estimator.get_cat_feature_indices())
+
+    def recognised(self, column: int, labels: list[str]) -> int:
+        """How many of ``labels`` take another way through the trees than a label never seen."""
+        rows = np.zeros((len(labels) + 1, self.n_features or 0), object)
+        rows[:, column] = ["\N{OBJECT REPLACEMENT CHARACTER}", *labels]
+        leaves = self.estimator.calc_leaf_indexes(rows)
+        return int((leaves[1:] != leaves[0]).any(1).sum())
 
     def _predict(self, table: Table, kind: str) -> Any:
         from catboost import CatBoost

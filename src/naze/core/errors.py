@@ -88,6 +88,4 @@ def blaming(model: Any) -> Iterator[None]:
         name = getattr(model, "__name__", type(model).__name__)
         cause = " ".join(str(error).split("Stack trace")[0].split())[:500].rstrip(".")
         remedy = "Check that the model itself accepts this input"
-        if "unknown categories" in cause:
-            remedy = "Correct those values, or fit the encoder with handle_unknown set"
         raise ModelError(f"{name} failed with {type(error).__name__}: {cause}. {remedy}.") from error

@@ -12,6 +12,18 @@ from naze.core.errors import FileError, NazeError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
+def _unwritable(path: PathLike, error: OSError) -> FileError:
+    cause = os.strerror(error.errno) if error.errno else str(error)
+    return FileError(f"Cannot write {path}: {cause}. Check the folder, its permissions and free space.")
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path beside ``path``, and move it into place if the block succeeds."""
@@ -23,8 +35,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise FileError(f"Cannot write {path}: {cause}. Check the folder, its permissions and free space.") from error
+        raise _unwritable(path, error) from error
     finally:
         if draft.exists():
             draft.unlink()

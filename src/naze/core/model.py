@@ -11,6 +11,7 @@ from naze.core.boosters import CatBoostAdapter, LightGBMAdapter, XGBoostAdapter
 from naze.core.errors import ArgumentError, DataError, ModelError, blaming, check_choice, listing, suggestion
 from naze.core.outputs import Outputs, choose_outputs
 from naze.core.pipeline import lineage, stock_name, unwrap
+from naze.core.schema import Need, column_needs
 from naze.core.table import RecordTable, SparseTable, Table, as_table, wrap
 from naze.core.threads import thread_count
 
@@ -55,9 +56,9 @@ class Model:
                 f"The model takes {width} columns, but the {role} has {table.width}. With no names to match them by, "
                 "pass exactly the training columns, in their order."
             )
-        if self.feature_names and (self.steps or isinstance(self.adapter, EstimatorAdapter)):
-            if not isinstance(table, SparseTable):  # scikit-learn wants the names that it was fitted with
-                return RecordTable(table.cells, self.feature_names)
+        wants_names = self.feature_names and (self.steps or isinstance(self.adapter, EstimatorAdapter))
+        if wants_names and not isinstance(table, SparseTable):  # scikit-learn picks columns by them
+            return RecordTable(table.cells, self.feature_names)
         return table
 
     def _by_name(self, table: Table, expected: Sequence[str], role: str) -> Table:
@@ -76,11 +77,29 @@ class Model:
         """What the estimator receives."""
         if not self.steps:
             return table
-        data = table.native
-        for step in self.steps:
-            with blaming(step):
-                data = step.transform(data)
+        # scikit-learn's transformers cannot hand an Arrow table on.
+        data = table.to_pandas() if lineage(table.native, "pyarrow") else table.native
+        try:
+            for step in self.steps:
+                with blaming(step):
+                    data = step.transform(data)
+        except ModelError as error:
+            self._name_unknown_category(table, error)
+            raise
         return wrap(data)
+
+    def needs(self, width: int) -> dict[int, Need]:
+        return column_needs(self.steps, self.adapter, width)
+
+    def _name_unknown_category(self, table: Table, error: ModelError) -> None:
+        """An encoder's own message numbers the column within its branch, which tells the user little."""
+        for j, need in self.needs(table.width).items():
+            known = set(need.labels or ())
+            if need.strict and (unseen := {value for value in table.cells[:, j] if value == value} - known):
+                raise DataError(
+                    f"Column {table.names[j]!r} has the unknown category {listing(unseen)}; the model knows "
+                    f"{listing(need.labels or ())}. Correct the value, or fit the encoder with handle_unknown set."
+                ) from error.__cause__
 
     def estimate(self, transformed: Table) -> Array:
         """The estimator's own outputs, (n, k), for rows that have been through `transform`."""

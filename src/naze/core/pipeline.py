@@ -1,6 +1,7 @@
 """scikit-learn's wrappers and transformers: what is inside them, and which inputs feed which outputs."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,7 +40,7 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
     name = stock_name(model)
     if name == "Pipeline":
         steps, estimator = unwrap(model.steps[-1][1])
-        return [*_active(model.steps[:-1]), *steps], estimator
+        return [*active(model.steps[:-1]), *steps], estimator
     if name == "FrozenEstimator":
         return unwrap(model.estimator)
     if hasattr(model, "best_estimator_") and (name in _SEARCHES or "BaseSearchCV" in lineage(model, "sklearn")):
@@ -49,7 +50,7 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
     return [], model
 
 
-def _active(steps: list[tuple[str, Any]]) -> list[Any]:
+def active(steps: list[tuple[str, Any]]) -> list[Any]:
     """Samplers act only while fitting."""
     return [step for _, step in steps if step not in (None, "passthrough") and not hasattr(step, "fit_resample")]
 
@@ -84,7 +85,7 @@ def branches(transformer: Any) -> Iterator[tuple[Any, list[int], slice]]:
 def _trace_step(step: Any, sources: Sources, width: int | None) -> Sources | None:
     name = stock_name(step)
     if name == "Pipeline":
-        return trace(_active(step.steps), sources, width)
+        return trace(active(step.steps), sources, width)
     if name == "FrozenEstimator":
         return trace([step.estimator], sources, width)
     if name == "ColumnTransformer":
@@ -107,9 +108,11 @@ def column_origins(step: Any, n: int) -> list[int] | None:
     """The one input column behind each output of a step that works column by column; None for any other."""
     name, columns = stock_name(step), np.arange(n)
     origins: Any
-    if step == "passthrough" or name in _ONE_TO_ONE:
-        origins = columns
-    elif name == "FunctionTransformer" and (step.func is None or isinstance(step.func, np.ufunc)):
+    if (
+        step == "passthrough"
+        or name in _ONE_TO_ONE
+        or (name == "FunctionTransformer" and (step.func is None or isinstance(step.func, np.ufunc)))
+    ):
         origins = columns
     elif name and "SelectorMixin" in lineage(step, "sklearn"):
         origins = step.get_support(indices=True)
@@ -132,8 +135,6 @@ def column_origins(step: Any, n: int) -> list[int] | None:
 
 def _names_by_position(step: Any, n: int) -> list[str]:
     """A step's output names had its inputs been called x0, x1, and so on."""
-    from copy import copy
-
     anonymous = copy(step)
     vars(anonymous).pop("feature_names_in_", None)
     return list(anonymous.get_feature_names_out([f"x{j}" for j in range(n)]))

@@ -25,7 +25,9 @@ def column_position(names: Sequence[str], column: Any) -> int:
 class Players:
     """A partition of the columns. A group stands where its first column stood."""
 
-    def __init__(self, columns: Sequence[str], groups: Groups | None = None, spelling: Callable[[str], str] = str) -> None:
+    def __init__(
+        self, columns: Sequence[str], groups: Groups | None = None, spelling: Callable[[str], str] = str
+    ) -> None:
         if not isinstance(groups, Mapping | None):
             raise ArgumentError(f"groups must map names to columns, as in {{'place': ['lat', 'lon']}}; got {groups!r}.")
         group_of: dict[int, str] = {}

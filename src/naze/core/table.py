@@ -72,7 +72,7 @@ class Table:
         try:
             return block.astype(np.float64, copy=False)
         except (TypeError, ValueError) as error:
-            (row, j), value = next(cell for cell in np.ndenumerate(block) if not _is_number(cell[1]))
+            (_, j), value = next(cell for cell in np.ndenumerate(block) if not _is_number(cell[1]))
             raise DataError(
                 f"The model needs numbers in column {self.names[columns[j]]!r}, but found {value!r} in it. "
                 "Convert the column as it was for training, or pass the whole Pipeline that encodes it."
@@ -148,7 +148,7 @@ class RecordTable(Table):
         self.cells, self.names, self.named, self.width = cells, tuple(names or ()), True, cells.shape[1]
 
     @cached_property
-    def native(self) -> Any:  # type: ignore[override]
+    def native(self) -> Any:
         return self.to_pandas()
 
     def __len__(self) -> int:
@@ -210,7 +210,7 @@ def _from_mapping(data: Any, role: str) -> Table:
 def _as_matrix(data: Any, role: str) -> Array:
     expected = f"The {role} must be a table: an array, a pandas, polars or Arrow frame, a sparse matrix, or one row"
     try:
-        array = np.asarray(data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else data)
+        array = np.asarray(np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else data)
     except (TypeError, ValueError) as error:
         raise DataError(f"{expected}. Its rows differ in length or cannot be read: {error}") from error
     if array.ndim not in (1, 2):

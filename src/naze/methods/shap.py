@@ -60,7 +60,9 @@ class Explainer:
         if background is not None:
             background = self._model.align(background, "background", known.names if known and known.named else None)
             if known is not None and known.width != background.width:
-                raise DataError(f"The data has {known.width} columns, the background {background.width}. They must match.")
+                raise DataError(
+                    f"The data has {known.width} columns, the background {background.width}. They must match."
+                )
         self._names = next((table.names for table in (known, background) if table and table.named), None)
         players = Players(self._columns(known or background), groups, self._model.adapter.spelling)
         self._players = {players.columns: players}
@@ -75,7 +77,9 @@ class Explainer:
             return tuple(names)
         width = table.width if table is not None else self._model.n_features
         if width is None:
-            raise ArgumentError(f"{self._model.name} needs reference rows. Pass background=, such as the training data.")
+            raise ArgumentError(
+                f"{self._model.name} needs reference rows. Pass background=, such as the training data."
+            )
         return tuple(f"x{j}" for j in range(width))
 
     def _align(self, data: Table) -> Table:
@@ -97,7 +101,9 @@ class Explainer:
         table, question, engine = self._align(given), self._question, self._engine
         outputs, n, p = engine.outputs, len(table), len(question.players)
         if table.width != len(question.players.columns):
-            raise DataError(f"Expected {len(question.players.columns)} columns, as in the background; got {table.width}.")
+            raise DataError(
+                f"Expected {len(question.players.columns)} columns, as in the background; got {table.width}."
+            )
         if outputs.pick is not None and len(outputs.pick) != n:
             raise ArgumentError(f"target has {len(outputs.pick)} entries for {n} rows. Give one, or one for each row.")
         shape = (n, *[p] * (1 + question.pairs), len(outputs))

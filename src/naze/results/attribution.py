@@ -151,7 +151,9 @@ class Attribution(Result):
             return self
         axis = self.axes.index("feature")
         errors = np.sqrt((self.std_error**2).sum(axis))
-        return replace(self, values=self.values.sum(axis), std_error=errors, axes=self.axes[:axis] + self.axes[axis + 1 :])
+        return replace(
+            self, values=self.values.sum(axis), std_error=errors, axes=self.axes[:axis] + self.axes[axis + 1 :]
+        )
 
     def importance(self) -> Importance:
         """Each feature's mean absolute value over the rows, with its standard error."""
@@ -194,14 +196,19 @@ class Attribution(Result):
         return plots.choose(self)(self, ax=ax, **options)
 
     def __repr__(self) -> str:
-        sizes = " × ".join(f"{size:,} {axis}{'s' * (size != 1)}" for size, axis in zip(self.shape, self.axes, strict=True))
-        lines = [f"Attribution: {sizes or 'one value'}; {self.scale} of {listing(self.output_names, 4)}", self._how()]
+        sizes = " × ".join(
+            f"{size:,} {axis}{'s' * (size != 1)}" for size, axis in zip(self.shape, self.axes, strict=True)
+        )
+        of = "" if self.output_names == ("output",) else f" of {listing(self.output_names, 4)}"
+        lines = [f"Attribution: {sizes or 'one value'}; {self.scale}{of}", self._how()]
         full = self.main_values().as_rows()
         if len(full) == 1 and "output" not in full.axes:
             lines.append(f"  base {number(full.base_values[0])}, prediction {number(full.prediction[0])}")
             order = np.argsort(-np.abs(full.values[0]), kind="stable")
             labels = [f"{self.feature_names[j]} = {cell_text(full.data[0, j])}" for j in order[:10]]
-            lines.append(text_table([[text, number(full.values[0, j], True)] for text, j in zip(labels, order, strict=False)]))
+            lines.append(
+                text_table([[text, number(full.values[0, j], True)] for text, j in zip(labels, order, strict=False)])
+            )
         elif len(full):
             lines += ["  mean |value|:", self.importance().top_lines(5)]
         return "\n".join(lines)

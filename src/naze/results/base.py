@@ -61,7 +61,9 @@ def text_table(rows: list[list[str]]) -> str:
     lines = []
     for row in rows:
         gaps = [" " * (most - width(cell)) for most, cell in zip(widths, row, strict=True)]
-        lines.append("  ".join(["", row[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))]))
+        lines.append(
+            "  ".join(["", row[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))])
+        )
     return "\n".join(lines)
 
 
@@ -76,7 +78,7 @@ def cell_text(value: Any, most: int = 32) -> str:
     if isinstance(value, tuple):
         text = ", ".join(map(cell_text, value))
     elif isinstance(value, float | np.floating):
-        whole = float(value).is_integer() and abs(value) < 1e15
+        whole = float(value).is_integer() and abs(float(value)) < 1e15
         text = "missing" if value != value else f"{value:.0f}" if whole else f"{value:.6g}"
     else:
         text = str(value).removesuffix(" 00:00:00")

@@ -111,7 +111,7 @@ def _unpack(packed: Any, arrays: Any) -> Any:
         case ["filled", shape, value]:
             return np.broadcast_to(value, shape)
         case ["objects", shape, columns]:
-            return np.stack([_unpack_column(*column, arrays) for column in columns], -1).reshape(shape)
+            return np.stack([_unpack_column(items, codes, arrays) for items, codes in columns], -1).reshape(shape)
         case ["dict", items]:
             return {key: _unpack(item, arrays) for key, item in items.items()}
         case ["tuple" | "list" as kind, items]:

@@ -31,7 +31,7 @@ class Nodes(NamedTuple):
     def typed(self) -> "Nodes":
         """With the one set of dtypes that the kernels are compiled for."""
         dtypes = (np.int32, np.int32, np.int32, float, np.bool_, np.int64, float, float, float)
-        return Nodes(*(np.require(array, dtype, "CW") for array, dtype in zip(self, dtypes, strict=True)))
+        return Nodes(*(np.require(array, dtype, ["C", "W"]) for array, dtype in zip(self, dtypes, strict=True)))
 
 
 class CategorySets:

@@ -76,7 +76,7 @@ def _descend(program: Program, i: int, slots: Array, x: Array, n_rows: int, keys
 
 
 @step
-def _mask_at_child(key: int, side: int, slot: int) -> int:
+def _mask_at_child(key: Any, side: int, slot: int) -> Any:
     return key >> 1 | ((key ^ side) & 1) << slot
 
 
@@ -87,7 +87,7 @@ def _hashing(n_slots: int, size: int) -> tuple[int, int]:
 
 
 @step
-def _entry(key: int, hashing: tuple[int, int], size: int) -> Any:
+def _entry(key: Any, hashing: tuple[int, int], size: int) -> Any:
     return np.uint64(key * hashing[0] >> hashing[1] & size - 1)
 
 

@@ -39,10 +39,8 @@ def _credit(v: float, taken: Array, n: int, origin: Array, w: Array, phi: Array,
         gains = origin[taken[i]] == FROM_ROW
         phi[taken[i] * (stride + 1)] += v * w[a, k] if gains else -v * w[k, a]
         for j in range(i if stride else 0):
-            if origin[taken[j]] != origin[taken[i]]:
-                pair = -w[a, k - 1]
-            else:
-                pair = w[a - 1, k] if gains else w[k - 1, a]
+            within = w[a - 1, k] if gains else w[k - 1, a]
+            pair = within if origin[taken[j]] == origin[taken[i]] else -w[a, k - 1]
             phi[taken[i] * stride + taken[j]] += v * pair / 2
 
 

@@ -160,7 +160,9 @@ def _by_state(first: int, second: int, numbers: Array) -> Any:
 
 
 @step
-def _add_credit(total: Any, level: int, levels: Array, state: Array, order: int, phi: Array, cell: Any, pairs: Any) -> None:
+def _add_credit(
+    total: Any, level: int, levels: Array, state: Array, order: int, phi: Array, cell: Any, pairs: Any
+) -> None:
     """Credit the player at ``level``, and its pair with each edge above that has another player."""
     (output, row), player = cell, at(levels, level).player
     if pairs is None:

@@ -24,7 +24,11 @@ def probe_rows(ensemble: TreeEnsemble, width: int, sample: Table | None) -> Tabl
     limit = np.finfo(np.float32).max / 2
     threshold = np.nan_to_num(nodes.threshold[picked]).clip(-limit, limit)
     narrow = threshold.astype(np.float32)
-    options = [threshold, narrow, *(np.nextafter(t, toward) for t in (threshold, narrow) for toward in (-np.inf, np.inf))]
+    options = [
+        threshold,
+        narrow,
+        *(np.nextafter(t, toward) for t in (threshold, narrow) for toward in (-np.inf, np.inf)),
+    ]
     options += [np.zeros_like(threshold), np.full_like(threshold, np.nan if ensemble.encoding.takes_nan else 0)]
     values = np.choose(rng.integers(len(options), size=picked.shape), options)
     coded = (nodes.category[picked] != NUMERIC) & ~np.isnan(values)
@@ -33,7 +37,9 @@ def probe_rows(ensemble: TreeEnsemble, width: int, sample: Table | None) -> Tabl
     known = adapter.categories if sample is None else adapter.labels(sample)
     names = adapter.feature_names
     if ensemble.encoding.hashes_labels:
-        choices = {j: ["a", "b", "0", "1"] if sample is None else sample.cells[:, j].tolist() for j in adapter.categories}
+        choices = {
+            j: ["a", "b", "0", "1"] if sample is None else sample.cells[:, j].tolist() for j in adapter.categories
+        }
     elif isinstance(adapter, BoosterAdapter) and (not known or None in adapter.categories.values()):
         return Table(cells)  # labels that the model does not hold can only be given as codes
     else:

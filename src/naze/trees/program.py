@@ -122,7 +122,9 @@ def _place_on_path(splits: Array, i: int, path: Array) -> None:
 
 
 @kernel
-def lay_out(nodes: Nodes, roots: Array, columns: Array, players: Array, trees: Array, splits: Array, work: Array) -> int:
+def lay_out(
+    nodes: Nodes, roots: Array, columns: Array, players: Array, trees: Array, splits: Array, work: Array
+) -> int:
     """Fill ``trees`` and ``splits`` from the trees at ``roots``, each with one column of the leaf values.
 
     A subtree whose leaves agree becomes a leaf, which changes no Shapley value. That makes one class of a

@@ -16,7 +16,6 @@ from naze.trees.program import LANES, SPLIT, TREE, Program, Walk, lay_out
 from naze.trees.simd import aligned
 from naze.trees.symmetric_kernel import SymmetricWalk
 
-
 PART_NODES = 1 << 13  # small enough to share among threads, large enough to outweigh a call
 PART_MASKS = 1 << 21
 CHUNK_ROWS, CHUNK_CELLS = 1 << 12, 1 << 20

@@ -46,7 +46,9 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vect
     kind, index_kinds = signature.args[:2]
     index = cgutils.unpack_tuple(builder, args[1])
     index = [context.cast(builder, i, of, types.intp) for i, of in zip(index, index_kinds, strict=True)]
-    pointer = cgutils.get_item_pointer(context, builder, kind, context.make_array(kind)(context, builder, args[0]), index)
+    pointer = cgutils.get_item_pointer(
+        context, builder, kind, context.make_array(kind)(context, builder, args[0]), index
+    )
     return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
 
 
@@ -175,4 +177,4 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     size = prod(shape) * np.dtype(dtype).itemsize
     buffer = np.zeros(size + 64, np.uint8)
     start = -buffer.ctypes.data % 64
-    return buffer[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, buffer, start)

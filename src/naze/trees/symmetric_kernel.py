@@ -55,7 +55,15 @@ class SymmetricWalk:
 
 @kernel
 def _look_up(
-    program: Program, tests: Array, table: Array, n_slots: int, x: Array, n_rows: int, phi: Array, stride: int, leaf: Array
+    program: Program,
+    tests: Array,
+    table: Array,
+    n_slots: int,
+    x: Array,
+    n_rows: int,
+    phi: Array,
+    stride: int,
+    leaf: Array,
 ) -> None:
     players = np.zeros(n_slots, np.int64)
     for t in range(len(program.trees)):

@@ -28,7 +28,9 @@ class TreeEngine:
         players = self._players()
 
         def solver(background: Array | None) -> TreeShapley:
-            return TreeShapley(trees, players, self.needed, background, question.pairs, model.threads, question.prepared)
+            return TreeShapley(
+                trees, players, self.needed, background, question.pairs, model.threads, question.prepared
+            )
 
         sample = None
         if question.background is None:
@@ -39,7 +41,7 @@ class TreeEngine:
             sample = model.transform(question.background.rows(slice(0, 256))) if question.prepared else None
             encoded, own = self._read_background(question.background)
             self.shares = self._shares(len(own))
-            self.solvers = [solver(encoded[share]) for share in self.shares]
+            self.solvers = [solver(encoded if len(share) == len(own) else encoded[share]) for share in self.shares]
             self.mean, self.share_means = own.mean(0), np.array([own[share].mean(0) for share in self.shares])
         self.weights = self.outputs.weights[self.needed]
         self.base = self.mean @ self.weights + self.outputs.offset
@@ -71,10 +73,10 @@ class TreeEngine:
             encoded[rows], own[rows] = trees.encoding(table, trees.columns), model.estimate(table)[:, self.needed]
         return encoded, own
 
-    def _shares(self, n: int) -> list[slice | Array]:
+    def _shares(self, n: int) -> list[Array]:
         budget = self.question.n_samples
         if budget is None or budget >= n:
-            return [slice(None)]
+            return [np.arange(n)]
         if budget < N_SHARES:
             raise ArgumentError(f"n_samples must be at least {N_SHARES} to give a standard error; got {budget}.")
         drawn = np.random.default_rng(self.question.random_state).choice(n, budget - budget % N_SHARES, replace=False)
@@ -97,9 +99,14 @@ class TreeEngine:
         prediction = own @ self.weights + self.outputs.offset
         if len(values) == 1:
             return Answer(self._for_all_players(values[0]), prediction, None, notes)
-        sampled, n = sum(map(np.size, self.shares)), len(question.background or ())
+        sampled, n = sum(map(len, self.shares)), len(question.background or ())
         mean, error = controlled_mean(values, (self.share_means - self.mean) @ self.weights, sampled / n)
-        return Answer(self._for_all_players(mean), prediction, self._for_all_players(error), {**notes, "background_sampled": sampled})
+        return Answer(
+            self._for_all_players(mean),
+            prediction,
+            self._for_all_players(error),
+            {**notes, "background_sampled": sampled},
+        )
 
     def _for_all_players(self, values: Array) -> Array:
         """Players that no tree tests get zero."""
@@ -107,5 +114,5 @@ class TreeEngine:
         if len(used) == p:
             return values
         full = np.zeros((len(values), *[p] * (values.ndim - 2), values.shape[-1]))
-        full[(slice(None), *np.ix_(*[used] * (values.ndim - 2)))] = values
+        full[np.ix_(np.arange(len(values)), *[used] * (values.ndim - 2))] = values
         return full

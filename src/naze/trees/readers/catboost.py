@@ -89,7 +89,7 @@ class _Splits:
         }
         if len(columns) > 1:
             raise UnsupportedModelError(
-                f"one of its splits tests a combination of columns ({listing(self.names[j] for j in sorted(columns))}); "
+                f"a split tests a combination of columns ({listing(self.names[j] for j in sorted(columns))}); "
                 "train with max_ctr_complexity=1 to avoid those"
             )
         return int(columns.pop())

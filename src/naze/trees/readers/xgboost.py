@@ -69,5 +69,5 @@ def _intercept(adapter: XGBoostAdapter, learner: Any) -> Array:
     if adapter.loss in ("binary:logistic", "reg:logistic"):
         return -np.log(1 / score - 1)  # in float32 and in this form, to round as XGBoost does
     if adapter.loss == "reg:expectileerror":  # each later output is stored as the one before plus a softplus
-        return np.r_[score[0], np.log(np.expm1(np.maximum(np.diff(score) - 1e-6, 1e-6)))]
+        return np.append(score[0], np.log(np.expm1(np.maximum(np.diff(score) - 1e-6, 1e-6))))
     return np.log(score) if adapter.raw_unit == "log" else score

@@ -1,0 +1,95 @@
+"""Start-up time, working memory, growth, and the answer to Ctrl-C. Each is measured in a fresh process."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.harness import Row, seconds, timed
+from benchmarks.trees import booster, forest, ours
+
+PEAK = """
+def memory(key):
+    return int(next(line for line in open("/proc/self/status") if line.startswith(key)).split()[1]) * 1024
+def working_memory(call):
+    open("/proc/self/clear_refs", "w").write("5")
+    before, result = memory("VmRSS"), call()
+    held = sum(getattr(result, name).nbytes for name in ("values", "data", "base_values", "prediction"))
+    print((memory("VmHWM") - before - held) / 1e6)
+"""
+
+
+def child(objects, code, **environment):
+    """Start ``code`` with ``model`` and ``X`` loaded."""
+    script = f"import pickle, sys, time, numpy as np, naze\nmodel, X = pickle.load(sys.stdin.buffer)\n{PEAK}\n{code}"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen([sys.executable, "-uc", script], env=os.environ | environment, **pipes)
+    with process.stdin:
+        pickle.dump(objects, process.stdin)
+    return process
+
+
+def printed(objects, code, **environment):
+    with child(objects, code, **environment) as process:
+        return float(process.stdout.read())
+
+
+def start_up(data):
+    for name, command in (
+        ("`import naze` (limit 0.3 s)", [sys.executable, "-c", "import naze"]),
+        ("`naze --help` (limit 0.5 s)", [Path(sys.executable).with_name("naze"), "--help"]),
+    ):
+        yield Row(name, seconds(timed(lambda command=command: subprocess.check_output(command))[0]))
+    X, y = data.adult()
+    objects = booster(X, y), X[:100]
+    for kind, options in (("by cover", ""), ("with a background", "background=X")):
+        code = f"start = time.perf_counter(); naze.shap(model, X, {options}); print(time.perf_counter() - start)"
+        with tempfile.TemporaryDirectory() as cache:
+            for state, limit in (("cold", 20), ("warm", 1.5)):
+                taken = printed(objects, code, NUMBA_CACHE_DIR=cache)
+                yield Row(f"First call {kind}, cache {state} (limit {limit} s)", seconds(taken))
+
+
+def memory(data):
+    X, y = data.housing()
+    boosted, deep = booster(X, y > y.mean()), forest(X, y, None, 100)
+    many = X.sample(2_000_000, replace=True, random_state=0)
+    for job, objects, call in (
+        ("2 million rows", (boosted, many), "naze.shap(model, X)"),
+        ("2 million background rows", (boosted, many), "naze.shap(model, X[:100], background=X)"),
+        ("100 unpruned trees, 5,000 rows", (deep, X[:5000]), "naze.shap(model, X)"),
+    ):
+        used = printed(objects, f"naze.shap(model, X[:9], background=X[:9]); working_memory(lambda: {call})")
+        yield Row(f"Working memory, {job} (limit 500 MB)", f"{used:.0f} MB")
+
+
+def growth(data):
+    X, y = data.housing()
+    few, many = forest(X, y, 8, 30), forest(X, y, 8, 300)
+    small = timed(ours(few, X[:2000], background=X[:2000]))[0]
+    for name, model, rows, reference in (
+        ("rows", few, 20_000, 2000),
+        ("background", few, 2000, 20_000),
+        ("trees", many, 2000, 2000),
+    ):
+        large = timed(ours(model, X[:rows], background=X[:reference]))[0]
+        yield Row(f"Ten times the {name}", f"{large / small:.1f} times the time")
+
+
+def interrupt(data):
+    X, y = data.housing()
+    code = "naze.shap(model, X[:9], background=X[:9]); print(); naze.shap(model, X, background=X)"
+    with child((forest(X, y, None, 10), X), code) as process:
+        process.stdout.readline()
+        time.sleep(3)
+        start = time.perf_counter()
+        process.send_signal(signal.SIGINT)
+        process.wait()
+        yield Row("From Ctrl-C to the end of the process (limit 1 s)", seconds(time.perf_counter() - start))
+
+
+SUITES = [start_up, memory, growth, interrupt]

@@ -1,0 +1,3 @@
+from naze.cli.main import main
+
+main()

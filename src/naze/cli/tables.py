@@ -1,0 +1,150 @@
+"""A table file as the frames that a model takes: columns matched by name, cells typed as in training."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
+
+from naze.cli import cells
+from naze.cli.sheets import Sheet, fold, open_sheet
+from naze.core.arrays import Array
+from naze.core.boosters import CatBoostAdapter
+from naze.core.errors import DataError, listing, suggestion
+from naze.core.files import reading
+from naze.core.model import Model
+from naze.core.schema import Need
+
+
+@dataclass
+class Rows:
+    features: Any  # a frame of the model's columns
+    carried: Any  # a frame of the other columns asked for, as the file has them
+
+
+class TableFile:
+    """Iterates over a file in batches. ``carry`` names columns to keep beside the model's, such as an identifier."""
+
+    def __init__(self, path: Path, model: Model, carry: Sequence[str] = (), decimal: str | None = None) -> None:
+        self.path, self.model, self.carry, self.mark = path, model, carry, decimal
+        self._converters: dict[int, Callable[[Any], Array]] = {}
+        self._labels: dict[str, cells.Labels] = {}
+
+    def whole(self) -> Rows:
+        parts = list(self)
+        return Rows(pd.concat([part.features for part in parts]), pd.concat([part.carried for part in parts]))
+
+    def __iter__(self) -> Iterator[Rows]:
+        with reading(self.path, "table file") as path:
+            sheet = open_sheet(path, self.model.feature_names or ())
+            carried = {name: self._position(sheet.header, name) for name in self.carry}
+            features = self._features(sheet.header, set(carried.values()))
+            seen, kept = 0, 0
+            for batch in sheet.batches:
+                numbers = sheet.first_row + seen + np.arange(len(batch))
+                seen += len(batch)
+                if sheet.separator or sheet.first_row > 1:
+                    filled = _filled(batch)
+                    batch, numbers = (batch, numbers) if filled.all() else (batch.filter(filled), numbers[filled])
+                if not len(batch):
+                    continue
+                if not kept:
+                    self._prepare(sheet, batch, features)
+                index = pd.RangeIndex(kept, kept := kept + len(batch))
+                typed = {name: self._typed(batch, name, j, numbers) for name, j in features.items()}
+                extra = {name: batch.column(j).to_pandas().set_axis(index) for name, j in carried.items()}
+                yield Rows(pd.DataFrame(typed, index), pd.DataFrame(extra, index))
+        if not kept:
+            raise DataError(f"{self.path} has no rows of data. It needs a header and at least one row.")
+        for name, labels in self._labels.items():
+            if labels.unseen:
+                print(f"naze: the model never saw {listing(labels.unseen, 4)} in column {name!r}.", file=sys.stderr)
+
+    def _position(self, header: list[str], name: str) -> int:
+        found = [j for j, cell in enumerate(header) if cell == name]
+        found = found or [j for j, cell in enumerate(header) if fold(cell) == fold(name)]
+        if len(found) > 1:
+            raise DataError(f"{self.path} has duplicate columns called {name!r}. Rename or drop the copies.")
+        if not found:
+            raise DataError(f"{self.path} has no column {name!r}. {suggestion(name, header)}")
+        return found[0]
+
+    def _features(self, header: list[str], carried: set[int]) -> dict[str, int]:
+        """The position of each of the model's columns, in the model's order."""
+        if names := self.model.feature_names:
+            present = set(map(fold, header))
+            if missing := [name for name in names if fold(name) not in present]:
+                raise DataError(
+                    f"{self.path} lacks columns that the model needs: {listing(missing)}. It has {listing(header)}."
+                )
+            positions = {name: self._position(header, name) for name in names}
+            # Where the model only respelled a name, the user's spelling is the one to show.
+            return {
+                header[j] if self.model.adapter.spelling(header[j]) == name else name: j
+                for name, j in positions.items()
+            }
+        rest = [j for j, name in enumerate(header) if j not in carried and name.strip()]
+        if self.model.n_features not in (None, len(rest)):
+            raise DataError(
+                f"The model stores no column names and takes {self.model.n_features} columns, but {self.path} has "
+                f"{len(rest)}. Leave only the training columns in it, in their order."
+            )
+        return {header[j]: self._position(header, header[j]) for j in rest}
+
+    def _prepare(self, sheet: Sheet, batch: Any, features: dict[str, int]) -> None:
+        """Settle how each column is read from the first batch, so that all batches are read alike."""
+        needs = self.model.needs(len(features))
+        texts = {i: batch.column(j) for i, j in enumerate(features.values()) if _is_text(batch.column(j))}
+        numeric = [column for i, column in texts.items() if i in needs and needs[i].kind in ("number", "anything")]
+        mark = self.mark or cells.decimal_mark(numeric, sheet.separator)
+        for i, (name, j) in enumerate(features.items()):
+            if i not in texts:
+                continue
+            need = needs.get(i, Need("text"))
+            convert: Callable[[str], Any]
+            if need.kind == "number" or (
+                need.kind == "anything" and cells.looks_numeric(texts[i], mark, sheet.separator)
+            ):
+                self._converters[j] = partial(cells.numbers, mark=mark, separator=sheet.separator)
+                continue
+            if need.labels is not None:
+                convert = self._labels[name] = cells.Labels(need.labels, mark, need.strict)
+            elif (
+                need.kind == "category"
+                and isinstance(adapter := self.model.adapter, CatBoostAdapter)
+                and not self.model.steps
+            ):
+                convert = cells.hashed_spelling(texts[i], partial(adapter.recognised, i))
+            else:
+                convert = str if need.kind == "text" else lambda text: text if text.strip() else np.nan
+            self._converters[j] = partial(cells.by_distinct, convert=convert, dtype=object)
+
+    def _typed(self, batch: Any, name: str, j: int, row_numbers: Array) -> Any:
+        column = batch.column(j)
+        if j not in self._converters:
+            return column.to_pandas().array
+        try:
+            return pd.Series(self._converters[j](column)).infer_objects().array
+        except cells.BadCell as bad:
+            row = row_numbers[compute.index(compute.fill_null(column, ""), bad.text).as_py()]
+            raise DataError(f"Row {row} of {self.path} has {bad.text!r} in column {name!r}, {bad.problem}.") from None
+
+
+def _is_text(column: Any) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def _filled(batch: Any) -> Array:
+    """Which rows hold anything."""
+    filled = np.zeros(len(batch), bool)
+    for column in batch.columns:
+        filled |= compute.binary_length(compute.utf8_trim_whitespace(compute.fill_null(column, ""))).to_numpy() > 0
+        if filled.all():
+            break
+    return filled

@@ -1,0 +1,103 @@
+"""Models from files. A file is known by its first bytes, since its name may be anything."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from naze.core.errors import FileError, listing, require
+from naze.core.files import PathLike, reading
+
+# What fitted models hold beyond the types that skops trusts by itself. None of these runs what it is given.
+_TRUSTED = {
+    "collections.OrderedDict",
+    "functools.partial",
+    "numpy.dtype",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
+    "sklearn.utils.validation.check_array",
+    "xgboost.core.Booster",
+    "lightgbm.basic.Booster",
+}
+_TRUSTED_PREFIXES = (
+    *(
+        "sklearn.metrics._" + module
+        for module in ("classification.", "dist_metrics.", "ranking.", "regression.", "scorer._")
+    ),
+    "sklearn.feature_selection._univariate_selection.",
+    "sklearn.model_selection._split.",
+    "sklearn.neural_network._stochastic_optimizers.",
+    "xgboost.sklearn.XGB",
+    "lightgbm.sklearn.LGBM",
+    "catboost.core.CatBoost",
+)
+
+
+def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
+    """Open a native XGBoost, LightGBM or CatBoost file, or a skops file.
+
+    Pickle and joblib files, and skops files that hold types unknown to naze, can run any code as they
+    open, so they need ``trust_pickle=True``.
+    """
+    with reading(source, "model file") as path:
+        with path.open("rb") as file:
+            head = file.read(64).removeprefix(b"\xef\xbb\xbf")
+        if head.startswith(b"PK"):
+            return _skops(path, trust_pickle)
+        if head.startswith(b"CBM1"):
+            return require("catboost", "A CatBoost model").CatBoost().load_model(str(path))
+        if head.startswith((b"tree\n", b"tree\r")):
+            return _lightgbm(path)
+        if head.lstrip().startswith(b"{"):
+            return _json_model(path)
+        if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl"):
+            raise FileError(f"{source} is a table, not a model. Give the model first, then the data.")
+        if not trust_pickle:
+            raise FileError(
+                f"{source} is no XGBoost, LightGBM, CatBoost or skops file. If it is a pickle or joblib file, opening "
+                "it runs its code: if you trust its source, add --trust-pickle (trust_pickle=True in Python)."
+            )
+        import joblib
+
+        return joblib.load(path)
+
+
+def _skops(path: Path, trusting: bool) -> Any:
+    from skops import io
+
+    types = io.get_untrusted_types(file=path)
+    unknown = [name for name in types if name not in _TRUSTED and not name.startswith(_TRUSTED_PREFIXES)]
+    if unknown and not trusting:
+        raise FileError(
+            f"{path} names code that would run when the model is used: {listing(unknown)}. "
+            "If you trust its source, add --trust-pickle (trust_pickle=True in Python)."
+        )
+    return io.load(path, trusted=types)
+
+
+def _lightgbm(path: Path) -> Any:
+    text = path.read_text("utf-8-sig")
+    if "\nend of trees" not in text:  # LightGBM ends the whole process on a file cut short
+        raise ValueError("it ends before its last tree")
+    return require("lightgbm", "A LightGBM model").Booster(model_str=text)
+
+
+def _json_model(path: Path) -> Any:
+    content = path.read_bytes()
+    if b'"features_info"' in content and b'"scale_and_bias"' in content:
+        return require("catboost", "A CatBoost model").CatBoost().load_model(str(path), format="json")
+    xgboost = require("xgboost", "An XGBoost model")
+    booster = xgboost.Booster(model_file=bytearray(content))
+    kind = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
+    if kind is None:
+        return booster
+    # A wrapper saved it, and a wrapper stops at the best round where a bare booster does not.
+    wrapper = xgboost.XGBClassifier if kind == "classifier" else xgboost.XGBRegressor
+    model = wrapper(enable_categorical=True) if kind != "ranker" else xgboost.XGBRanker(enable_categorical=True)
+    model.load_model(bytearray(content))
+    return model

@@ -1,0 +1,85 @@
+"""One feature's values, ready to be placed on an axis or shown as colour."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import to_rgba_array
+
+from naze.core.arrays import Array
+from naze.core.language import tr
+from naze.plots import style
+from naze.plots.style import GREY, LEVELS, LOW_TO_HIGH, name, text
+
+
+class Column:
+    """Numbers and dates keep their order; anything else is a category. ``numbers`` is NaN where a value is missing."""
+
+    def __init__(self, cells: Array) -> None:
+        self.cells = pd.Series(cells).infer_objects()
+        kind = pd.api.types.infer_dtype(self.cells, skipna=True)
+        self.is_date = kind in ("datetime64", "datetime", "date")
+        self.is_ordered = self.is_date or kind in ("floating", "integer", "mixed-integer-float", "decimal")
+        if self.is_date:
+            dates = pd.to_datetime(self.cells, utc=True)
+            self.numbers = ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float)
+        elif self.is_ordered:
+            numbers = self.cells.to_numpy(float)
+            self.numbers = np.where(np.isinf(numbers), np.nan, numbers)
+        self.is_ordered = self.is_ordered and not np.isnan(self.numbers).all()
+
+    def levels(self, most: int, by: Array | None = None) -> tuple[Array, list[str]]:
+        """Each row's code and each code's label: the commonest values in order of mean ``by``, then all others."""
+        codes, values = pd.factorize(self.cells, use_na_sentinel=False)
+        counts = np.bincount(codes)
+        kept = np.argsort(-counts, kind="stable")[: most if len(counts) <= most else most - 1]
+        if by is not None:
+            kept = kept[np.argsort(np.bincount(codes, by)[kept] / counts[kept], kind="stable")]
+        place = np.full(len(counts), len(kept))
+        place[kept] = np.arange(len(kept))
+        others = [tr("{n:,} more", n=len(counts) - len(kept))] * (len(kept) < len(counts))
+        return place[codes], [name(values[k], 22) for k in kept] + others
+
+    def colours(self, most: int, by: Array | None = None) -> tuple[Array, list[tuple[Any, str]]]:
+        """A colour for each row, and the key: pairs of a colour and what it stands for."""
+        if not self.is_ordered:
+            codes, labels = self.levels(most, by)
+            palette = list(LEVELS[: len(labels)])
+            if self.cells.nunique(dropna=False) > most:
+                palette[-1] = GREY
+            return to_rgba_array(palette)[codes], list(zip(palette, labels, strict=True))
+        rank = pd.Series(self.numbers).rank().to_numpy()  # by rank, so that one outlier does not take all the range
+        low, high = np.nanargmin(rank), np.nanargmax(rank)
+        shade = (rank - rank[low]) / (rank[high] - rank[low] or 1)
+        key: list[tuple[Any, str]] = [
+            (LOW_TO_HIGH(shade[i]), name(self.cells[i], 22)) for i in dict.fromkeys((low, high))
+        ]
+        missing = np.isnan(rank)
+        colours = np.where(missing[:, None], to_rgba_array(GREY), LOW_TO_HIGH(np.nan_to_num(shade)))
+        return colours, key + [(GREY, tr("missing"))] * bool(missing.any())
+
+    def place(self, ax: Any, label: str, by: Array | None = None) -> Array:
+        """Label the x axis with this feature, and return each row's position. Missing values stand apart."""
+        if not self.is_ordered:
+            codes, labels = self.levels(16, by)
+            slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, labels)) > 50 else {}
+            ax.set_xticks(range(len(labels)), labels, **text(**slant))
+            ax.set_xlabel(label, **text())
+            return codes.astype(float)
+        low, high = np.nanmin(self.numbers), np.nanmax(self.numbers)
+        span = high - low or abs(high) or 1
+        style.label_axis(ax.xaxis, label)
+        if self.is_date:
+            from matplotlib import dates
+
+            ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(maxticks=7))  # type: ignore[no-untyped-call]
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        if not np.isnan(self.numbers).any():
+            return np.asarray(self.numbers)
+        ticks = ax.xaxis.get_major_locator()
+        ax.set_xlim(low - 0.04 * span, high + 0.04 * span)
+        ax.set_xticks([tick for tick in ticks() if low - 0.04 * span <= tick <= high + 0.04 * span])
+        ax.set_xticks([high + 0.16 * span], [tr("missing")], minor=True, **text())
+        ax.axvline(high + 0.08 * span, color=GREY, linewidth=0.6, linestyle=":")
+        ax.set_xlim(right=high + 0.24 * span)
+        return np.asarray(np.nan_to_num(self.numbers, nan=high + 0.16 * span))

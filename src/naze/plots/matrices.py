@@ -1,0 +1,47 @@
+"""Figures that show a matrix as colour."""
+
+from typing import Any
+
+import numpy as np
+
+from naze.core.language import tr
+from naze.plots import style
+from naze.plots.style import SIGNED, name, text
+from naze.results.attribution import Attribution
+
+MAX_STRIPES = 1000
+
+
+def heatmap(a: Attribution, *, target: Any = None, max_features: int = 12, ax: Any = None) -> Any:
+    """Features by rows, in order of prediction. For interactions, features by features."""
+    a = style.one_output(a, target)
+    shown, _ = style.top(np.abs(a.main_values().values).mean(0), max_features)
+    labels = [name(a.feature_names[j]) for j in shown]
+    if a.axes.count("feature") == 2:
+        return _pairs(a[:, shown], labels, ax)
+    ax = style.row_axes(ax, labels, tr("Rows, from the lowest prediction to the highest"))
+    ordered = a.values[:, shown][np.argsort(a.prediction, kind="stable")]
+    edges = np.linspace(0, len(a), min(len(a), MAX_STRIPES) + 1).astype(int)
+    stripes = np.add.reduceat(ordered, edges[:-1]) / np.diff(edges)[:, None]
+    limit, extent = np.abs(stripes).max() or 1, (0, len(a), len(shown) - 0.5, -0.5)
+    image = ax.imshow(stripes.T, SIGNED, aspect="auto", interpolation="nearest", vmin=-limit, vmax=limit, extent=extent)
+    style.colour_bar(ax, image, style.effect_label(a))
+    if len(a) > MAX_STRIPES:
+        style.footnote(ax, tr("Each stripe is the mean of about {n:,} rows", n=round(len(a) / MAX_STRIPES)))
+    return ax
+
+
+def _pairs(a: Attribution, labels: list[str], ax: Any) -> Any:
+    """Both halves of each pair together. The main effects would outshine them, so the diagonal stays blank."""
+    signed = len(a) == 1
+    pairs = 2 * (a.values[0] if signed else np.abs(a.values).mean(0))
+    np.fill_diagonal(pairs, 0)
+    limit = np.abs(pairs).max() or 1
+    np.fill_diagonal(pairs, np.nan)
+    ax = style.axes(ax, 7.5, 6)
+    image = ax.imshow(pairs, SIGNED if signed else "Blues", vmin=-limit * signed, vmax=limit, aspect="auto")
+    ax.set_yticks(range(len(labels)), labels, **text())
+    ax.set_xticks(range(len(labels)), labels, **text(rotation=40, ha="right", rotation_mode="anchor"))
+    unit = style.quantity(a.scale, a.output_names)
+    style.colour_bar(ax, image, f"{tr('Interaction') if signed else tr('Mean |interaction|')} ({unit})")
+    return ax

@@ -1,0 +1,139 @@
+"""What all figures share: colours, fonts, axes, and the naming of units."""
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from naze.core.errors import ArgumentError, check_count, listing
+from naze.core.language import tr
+from naze.results.attribution import Attribution
+from naze.results.base import cell_text
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+UP, DOWN, GREY, INK = "#D55E00", "#0072B2", "#999999", "#444444"
+LEVELS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [DOWN, "#9C7FB0", UP])
+SIGNED = LinearSegmentedColormap.from_list("signed", [DOWN, "#F7F7F7", UP])
+
+
+@cache
+def _japanese_font() -> str:
+    """The packaged font is found without importing its package, which would change the global settings."""
+    package = find_spec("matplotlib_fontja")
+    assert package is not None and package.origin is not None
+    path = Path(package.origin).parent / "fonts" / "ipaexg.ttf"
+    font_manager.fontManager.addfont(path)
+    return font_manager.FontProperties(fname=path).get_name()
+
+
+def text(**more: Any) -> dict[str, Any]:
+    """Properties for any text: the user's font, then the Japanese one, and ``$`` left as it is."""
+    return {
+        "fontfamily": [*mpl.rcParams["font.family"], _japanese_font()],
+        "parse_math": False,
+        "usetex": False,
+        **more,
+    }
+
+
+def axes(ax: Any, width: float = 7.5, height: float = 4.2) -> Any:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def row_axes(ax: Any, labels: list[str], unit: str, width: float = 7.5, pitch: float = 0.36) -> Any:
+    """Axes with one labelled row for each feature, the first at the top."""
+    ax = axes(ax, width, 1.3 + pitch * len(labels))
+    ax.set_yticks(range(len(labels)), labels, **text())
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    label_axis(ax.xaxis, unit)
+    return ax
+
+
+def label_axis(axis: Any, label: str) -> None:
+    """A numeric axis whose ticks are whole numbers as they are, with no offset to add in one's head."""
+    axis.set_label_text(label, **text())
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(
+        FuncFormatter(lambda value, _: precise(value, np.ptp(axis.get_view_interval()), trim=True))
+    )
+
+
+def precise(value: float, span: float, trim: bool = False) -> str:
+    """``value`` with the digits that tell it from its neighbours across ``span``."""
+    decimals = 2 - int(np.floor(np.log10(span or abs(value) or 1)))
+    value = round(value, decimals if abs(value) >= 1e9 else max(decimals, 0)) + 0.0
+    if value and not 1e-4 <= abs(value) < 1e9:
+        digits = max(int(np.floor(np.log10(abs(value)))) + decimals, 0)
+        return np.format_float_scientific(value, min(digits, 15), trim="-", exp_digits=1)
+    fixed = f"{value:,.{max(decimals, 0)}f}"
+    return fixed.rstrip("0").rstrip(".") if trim and "." in fixed else fixed
+
+
+def legend(ax: Any, title: str | None = None, **options: Any) -> None:
+    box = ax.legend(title=title, frameon=False, fontsize="small", **options)
+    for label in (*box.get_texts(), box.get_title()):
+        label.set(**text())
+
+
+def colour_bar(ax: Any, image: Any, label: str) -> Any:
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes([1.02, 0, 0.03, 1]))
+    label_axis(bar.ax.yaxis, label)
+    bar.outline.set_visible(False)
+    return bar
+
+
+def name(value: Any, most: int = 32) -> str:
+    return tr("missing") if value != value else cell_text(value, most)
+
+
+def quantity(scale: str, outputs: tuple[str, ...]) -> str:
+    """Such as ``log-odds of “Yes”``."""
+    if outputs == ("output",) or len(outputs) > 1:
+        return tr(scale)
+    if outputs == ("target",):
+        return tr("{unit} of each row's target", unit=tr(scale))
+    if outputs[0].lstrip("-").isdigit():
+        return tr("{unit} of class {name}", unit=tr(scale), name=outputs[0])
+    return tr("{unit} of “{name}”", unit=tr(scale), name=name(outputs[0]))
+
+
+def effect_label(a: Attribution) -> str:
+    return tr("Contribution to the {quantity}", quantity=quantity(a.scale, a.output_names))
+
+
+def one_output(a: Attribution, target: Any) -> Attribution:
+    """(n, p[, p]) for the output named; by default one row's predicted class, or else the output that varies most."""
+    if not isinstance(a, Attribution) or not len(a := a.as_rows()):
+        raise ArgumentError("This figure takes an Attribution with at least one row, such as naze.shap returns.")
+    if target is not None and str(target) not in a.output_names:
+        raise ArgumentError(f"target must be one of {listing(a.output_names)}; got {target!r}.")
+    if "output" not in a.axes:
+        return a
+    sizes = a.prediction[0] if len(a) == 1 else np.abs(a.values).reshape(-1, len(a.output_names)).sum(0)
+    return a[..., str(target) if target is not None else int(np.argmax(sizes))]
+
+
+def top(sizes: Any, most: int) -> tuple[Any, Any]:
+    """The positions of the largest ``most`` sizes, largest first, and those of the rest."""
+    check_count("max_features", most)
+    order = np.argsort(-np.abs(sizes), kind="stable")
+    return order[:most], order[most:]
+
+
+def footnote(ax: Any, note: str) -> None:
+    place = {"xycoords": ("axes fraction", ax.xaxis.label), "xytext": (0, -4), "textcoords": "offset points"}
+    ax.annotate(note, (0.5, 0), **place, ha="center", va="top", **text(fontsize="small", color=INK))
