@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.data import Data
 from benchmarks.harness import HEADER
 
-FAMILIES = ["trees", "resources"]
+FAMILIES = ["trees", "black_box", "resources"]
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 
@@ -30,7 +30,7 @@ def main():
         table = [line(HEADER), line(["---"] * len(HEADER))]
         print("", name, *table, sep="\n")
         for run in [getattr(module, suite)] if suite else module.SUITES:
-            for row in run(Data(options.data)):
+            for row in run(Data(options.data, options.write)):
                 table.append(line(row.cells()))
                 print(table[-1], flush=True)
         if options.write and not suite:

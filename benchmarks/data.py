@@ -23,8 +23,8 @@ def coded(frame):
 class Data:
     """Each method gives ``(X, y)``: the real set if a folder was given, else a generated one of its size."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, write=False):
+        self.folder, self.write = folder, write
 
     def adult(self):
         if not self.folder:

@@ -16,10 +16,11 @@ from naze.core.errors import (
 
 if TYPE_CHECKING:
     from naze import plots as plots
+    from naze.methods.games import shapley_values as shapley_values
     from naze.methods.loading import load_model as load_model
-    from naze.methods.shap import Explainer as Explainer
     from naze.methods.shap import shap as shap
     from naze.methods.shap import shap_interactions as shap_interactions
+    from naze.methods.shapley.explainer import Explainer as Explainer
     from naze.results.attribution import Attribution as Attribution
     from naze.results.attribution import concat as concat
     from naze.results.importance import Importance as Importance
@@ -29,7 +30,9 @@ __version__ = "0.1.0"
 
 _MODULES = {
     "methods.loading": ["load_model"],
-    "methods.shap": ["Explainer", "shap", "shap_interactions"],
+    "methods.shap": ["shap", "shap_interactions"],
+    "methods.games": ["shapley_values"],
+    "methods.shapley.explainer": ["Explainer"],
     "results.attribution": ["Attribution", "concat"],
     "results.importance": ["Importance"],
     "results.storage": ["load"],

@@ -13,6 +13,7 @@ from pyarrow import compute
 from naze.cli.sheets import fold
 from naze.core.arrays import Array
 from naze.core.errors import listing
+from naze.core.schema import Need
 
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "\\n"}
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -47,8 +48,8 @@ def decimal_mark(columns: list[Any], separator: str | None) -> str | None:
 
 def to_number(text: str, mark: str | None, separator: str | None = None) -> float:
     tidy = _tidy(text)
-    if tidy in MISSING or tidy in _TRUTHS or tidy.lstrip("+-") in ("inf", "infinity"):
-        return np.nan if tidy in MISSING else _TRUTHS[tidy] if tidy in _TRUTHS else float(tidy)
+    if tidy in MISSING or tidy in _TRUTHS:
+        return _TRUTHS.get(tidy, np.nan)
     if mark is None and _EITHER.fullmatch(tidy) and ("," in tidy or separator == ";"):
         raise BadCell(
             text, "which may have a decimal mark or a thousands mark. Say which with --decimal . or --decimal ,"
@@ -69,7 +70,8 @@ def by_distinct(column: Any, convert: Callable[[str], Any], dtype: Any) -> Array
 def numbers(column: Any, mark: str | None, separator: str | None) -> Array:
     if mark == "." or (mark is None and separator != ";"):
         try:
-            return np.asarray(compute.cast(column, pa.float64()).to_numpy())
+            if not np.isinf(values := np.asarray(compute.cast(column, pa.float64()).to_numpy())).any():
+                return values
         except pa.ArrowInvalid:
             pass  # some cell is blank, padded or wrong: look at each
     return by_distinct(column, lambda text: to_number(text, mark, separator), float)
@@ -78,8 +80,8 @@ def numbers(column: Any, mark: str | None, separator: str | None) -> Array:
 class Labels:
     """Finds the label that the model was trained on. "NA" and "007" stay labels if they were labels."""
 
-    def __init__(self, labels: list[Any], mark: str | None, strict: bool) -> None:
-        self.mark, self.strict = mark, strict
+    def __init__(self, need: Need, mark: str | None) -> None:
+        self.mark, self.need, labels = mark, need, need.labels or []
         present = [label for label in labels if label is not None and label == label]
         self.missing = None if any(label is None for label in labels) else np.nan
         self.exact = {str(label): label for label in present}
@@ -98,10 +100,12 @@ class Labels:
         if close:
             return close[0]
         if _tidy(text) in MISSING:
+            if self.need.refuses_missing:
+                raise BadCell(text, f"where the model needs one of {listing(self.exact)}. Fill it, or remove the row")
             return self.missing
         value: Any = to_number(text, self.mark) if self.numeric else text
         if value not in self.numeric:
-            if self.strict:
+            if self.need.strict:
                 raise BadCell(text, f"an unknown category, which the model refuses. It knows {listing(self.exact)}")
             self.unseen[text] = None
         return self.numeric.get(value, value)

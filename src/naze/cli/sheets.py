@@ -29,6 +29,11 @@ def fold(name: Any) -> str:
     return " ".join(text.replace("\ufeff", "").replace("\u200b", "").split()).strip('"')
 
 
+def fold_name(name: Any) -> str:
+    """Column names are also written as one word or as several."""
+    return fold(name).replace(" ", "")
+
+
 @dataclass
 class Sheet:
     header: list[str]
@@ -83,8 +88,8 @@ def _as_text(frame: Any) -> Any:
 def _find_header(rows: list[list[str]], names: Collection[str]) -> tuple[int, int]:
     """A score for these rows as a table, and the header's row; -1 if the first row is data already."""
     if names:
-        wanted = set(map(fold, names))
-        found = [len(wanted.intersection(map(fold, row))) for row in rows]
+        wanted = set(map(fold_name, names))
+        found = [len(wanted.intersection(map(fold_name, row))) for row in rows]
         if max(found, default=0):
             return 1_000_000 * max(found) + len(rows[found.index(max(found))]), found.index(max(found))
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from naze.cli import cells
-from naze.cli.sheets import Sheet, fold, open_sheet
+from naze.cli.sheets import Sheet, fold_name, open_sheet
 from naze.core.arrays import Array
 from naze.core.boosters import CatBoostAdapter
 from naze.core.errors import DataError, listing, suggestion
@@ -59,7 +59,7 @@ class TableFile:
                 index = pd.RangeIndex(kept, kept := kept + len(batch))
                 typed = {name: self._typed(batch, name, j, numbers) for name, j in features.items()}
                 extra = {name: batch.column(j).to_pandas().set_axis(index) for name, j in carried.items()}
-                yield Rows(pd.DataFrame(typed, index), pd.DataFrame(extra, index))
+                yield Rows(pd.DataFrame(typed).set_axis(index), pd.DataFrame(extra, index))
         if not kept:
             raise DataError(f"{self.path} has no rows of data. It needs a header and at least one row.")
         for name, labels in self._labels.items():
@@ -68,7 +68,7 @@ class TableFile:
 
     def _position(self, header: list[str], name: str) -> int:
         found = [j for j, cell in enumerate(header) if cell == name]
-        found = found or [j for j, cell in enumerate(header) if fold(cell) == fold(name)]
+        found = found or [j for j, cell in enumerate(header) if fold_name(cell) == fold_name(name)]
         if len(found) > 1:
             raise DataError(f"{self.path} has duplicate columns called {name!r}. Rename or drop the copies.")
         if not found:
@@ -78,8 +78,8 @@ class TableFile:
     def _features(self, header: list[str], carried: set[int]) -> dict[str, int]:
         """The position of each of the model's columns, in the model's order."""
         if names := self.model.feature_names:
-            present = set(map(fold, header))
-            if missing := [name for name in names if fold(name) not in present]:
+            present = set(map(fold_name, header))
+            if missing := [name for name in names if fold_name(name) not in present]:
                 raise DataError(
                     f"{self.path} lacks columns that the model needs: {listing(missing)}. It has {listing(header)}."
                 )
@@ -114,7 +114,7 @@ class TableFile:
                 self._converters[j] = partial(cells.numbers, mark=mark, separator=sheet.separator)
                 continue
             if need.labels is not None:
-                convert = self._labels[name] = cells.Labels(need.labels, mark, need.strict)
+                convert = self._labels[name] = cells.Labels(need, mark)
             elif (
                 need.kind == "category"
                 and isinstance(adapter := self.model.adapter, CatBoostAdapter)
@@ -128,9 +128,10 @@ class TableFile:
     def _typed(self, batch: Any, name: str, j: int, row_numbers: Array) -> Any:
         column = batch.column(j)
         if j not in self._converters:
-            return column.to_pandas().array
+            return column.to_pandas()
         try:
-            return pd.Series(self._converters[j](column)).infer_objects().array
+            values = pd.Series(self._converters[j](column))
+            return values if values.isna().all() else values.infer_objects()
         except cells.BadCell as bad:
             row = row_numbers[compute.index(compute.fill_null(column, ""), bad.text).as_py()]
             raise DataError(f"Row {row} of {self.path} has {bad.text!r} in column {name!r}, {bad.problem}.") from None

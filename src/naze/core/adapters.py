@@ -8,7 +8,7 @@ import numpy as np
 
 from naze.core.arrays import Array, plain
 from naze.core.errors import ModelError
-from naze.core.pipeline import lineage
+from naze.core.pipeline import lineage, stock_name
 from naze.core.table import Table
 
 
@@ -46,6 +46,11 @@ class Adapter:
     @property
     def has_unplaced_categories(self) -> bool:
         """Whether the estimator has category columns that it cannot point to."""
+        return False
+
+    @property
+    def wants_threads(self) -> bool:
+        """Whether the estimator predicts on one core, and can safely be called from several threads."""
         return False
 
     def labels(self, table: Table) -> dict[int, list[Any] | None]:
@@ -116,6 +121,11 @@ class EstimatorAdapter(Adapter):
         encoder = self.estimator._preprocessor.transformers_[0][1]
         labels = [[plain(label) for label in known if label == label] for known in encoder.categories_]
         return dict(zip(np.flatnonzero(marked).tolist(), labels, strict=True))
+
+    @property
+    def wants_threads(self) -> bool:
+        single = self.kinds & {"BaseLibSVM", "BaseGradientBoosting", "BaseForest"}
+        return bool(single and stock_name(self.estimator)) and getattr(self.estimator, "n_jobs", None) in (None, 1)
 
     def output_names(self, k: int) -> list[str]:
         classes = getattr(self.estimator, "classes_", None)

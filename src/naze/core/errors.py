@@ -29,6 +29,10 @@ class UnsupportedModelError(ModelError):
     """The method asked for cannot explain this model."""
 
 
+class MismatchError(UnsupportedModelError):
+    """What was read from a model's insides does not give the model's own prediction."""
+
+
 class FileError(NazeError):
     """A file cannot be read or written."""
 

@@ -8,22 +8,39 @@ import numpy as np
 from naze.core.adapters import Adapter, EstimatorAdapter, names_seen
 from naze.core.arrays import BATCH_CELLS, Array, batches
 from naze.core.boosters import CatBoostAdapter, LightGBMAdapter, XGBoostAdapter
-from naze.core.errors import ArgumentError, DataError, ModelError, blaming, check_choice, listing, suggestion
-from naze.core.outputs import Outputs, choose_outputs
+from naze.core.errors import (
+    ArgumentError,
+    DataError,
+    ModelError,
+    blaming,
+    check_choice,
+    check_count,
+    listing,
+    suggestion,
+)
+from naze.core.modules import TorchAdapter
+from naze.core.outputs import Outputs, checked_outputs, choose_outputs
 from naze.core.pipeline import lineage, stock_name, unwrap
 from naze.core.schema import Need, column_needs
 from naze.core.table import RecordTable, SparseTable, Table, as_table, wrap
-from naze.core.threads import thread_count
+from naze.core.threads import parallel, thread_count
 
 SCALES = ("raw", "probability", "prediction")
+BATCH_ROWS = 1 << 14
+"""Rows in one call. The model's own working memory, such as a hidden layer, grows with them."""
 
 
 class Model:
     """A fitted model: the transformers in ``steps``, then the estimator behind ``adapter``."""
 
-    def __init__(self, model: Any, scale: str = "raw", n_jobs: int | None = None) -> None:
+    def __init__(
+        self, model: Any, scale: str = "raw", n_jobs: int | None = None, batch_size: int | None = None
+    ) -> None:
         check_choice("scale", scale, SCALES)
+        check_count("batch_size", batch_size)
+        self.batch_size = batch_size
         self.threads = thread_count(n_jobs)
+        model, scale = _behind_method(model, scale)
         self.steps, self.estimator = unwrap(model)
         self.name = getattr(self.estimator, "__name__", type(self.estimator).__name__)
         self.adapter = _adapt(self.estimator, self.threads)
@@ -35,7 +52,7 @@ class Model:
     def _unit(self, scale: str) -> str:
         raw = self.adapter.raw_unit
         classifies = self.adapter.classes is not None or raw in ("log-odds", "logit", "probability")
-        if scale == "probability" and not classifies:
+        if scale == "probability" and not classifies and not isinstance(self.adapter, TorchAdapter):
             raise ArgumentError(
                 f"scale='probability' needs a classifier, and {self.name} is not known to be one. Use scale='raw' "
                 "or 'prediction'; a function's outputs are explained as they are."
@@ -95,7 +112,13 @@ class Model:
         """An encoder's own message numbers the column within its branch, which tells the user little."""
         for j, need in self.needs(table.width).items():
             known = set(need.labels or ())
-            if need.strict and (unseen := {value for value in table.cells[:, j] if value == value} - known):
+            values = table.cells[:, j] if need.strict else ()
+            if need.refuses_missing and any(value != value for value in values):
+                raise DataError(
+                    f"Column {table.names[j]!r} has missing values, which its encoder refuses as it saw none in "
+                    "training. Fill them, or put an imputer before the encoder."
+                ) from error.__cause__
+            if unseen := {value for value in values if value == value} - known:
                 raise DataError(
                     f"Column {table.names[j]!r} has the unknown category {listing(unseen)}; the model knows "
                     f"{listing(need.labels or ())}. Correct the value, or fit the encoder with handle_unknown set."
@@ -103,12 +126,23 @@ class Model:
 
     def estimate(self, transformed: Table) -> Array:
         """The estimator's own outputs, (n, k), for rows that have been through `transform`."""
+        if self.threads > 1 and len(transformed) > 1000 and self.adapter.wants_threads:
+            parts = [transformed.rows(part) for part in batches(len(transformed), len(transformed) // self.threads + 1)]
+            return np.concatenate(list(parallel(self._estimate, parts, self.threads)))
+        return self._estimate(transformed)
+
+    def _estimate(self, transformed: Table) -> Array:
         with blaming(self.estimator):
             given = (self.adapter.raw if self.is_raw else self.adapter.response)(transformed)
         return checked_outputs(given, len(transformed), self.name)
 
+    def batch_rows(self, table: Table) -> int:
+        """How many rows like those of ``table`` go into one call."""
+        width = max(table.width, self.adapter.n_features or 1) // (8 if isinstance(table, SparseTable) else 1)
+        return self.batch_size or min(BATCH_ROWS, max(BATCH_CELLS // max(width, 1), 1))
+
     def __call__(self, table: Table) -> Array:
-        parts = batches(len(table), BATCH_CELLS // max(table.width, self.adapter.n_features or 1))
+        parts = batches(len(table), self.batch_rows(table))
         return np.concatenate([self.estimate(self.transform(table.rows(part))) for part in parts])
 
     def outputs(self, k: int, target: Any) -> Outputs:
@@ -118,32 +152,27 @@ class Model:
         return choose_outputs(self.adapter.output_names(k), self.adapter.classes, self.unit, target)
 
 
-def checked_outputs(given: Any, n: int, name: str) -> Array:
-    """What a model returned for ``n`` inputs, as (n, k) finite numbers."""
-    try:
-        outputs = np.asarray(given)
-        if outputs.dtype.kind in "US" or (outputs.dtype == object and isinstance(outputs.flat[0], str)):
-            raise TypeError("labels")
-        outputs = outputs.astype(np.float64)
-    except (TypeError, ValueError, IndexError) as error:
+def _behind_method(model: Any, scale: str) -> tuple[Any, str]:
+    """``pipe.predict_proba`` stands for the Pipeline on that scale, which keeps its column names and classes."""
+    owner, name = getattr(model, "__self__", None), getattr(model, "__name__", "")
+    if owner is None or not hasattr(owner, "get_params"):
+        return model, scale
+    classifies = hasattr(owner, "predict_proba") or getattr(owner, "classes_", None) is not None
+    if name == "predict" and classifies and (stock_name(owner) or "Classifier" in type(owner).__name__):
         raise ModelError(
-            f"{name} returned labels or objects ({str(given)[:60]}), not numbers. Pass the fitted classifier "
-            "itself, or a function that returns scores or probabilities."
-        ) from error
-    if n == 1 and outputs.ndim < 2:
-        outputs = outputs.reshape(1, -1)
-    if outputs.ndim not in (1, 2) or len(outputs) != n or not outputs.size:
-        raise ModelError(f"{name} returned shape {outputs.shape} for {n} rows. It must return ({n},) or ({n}, k).")
-    if not np.isfinite(outputs).all():
-        raise ModelError(
-            f"{name} returned NaN or infinity for {(~np.isfinite(outputs.reshape(n, -1))).any(1).sum()} of {n} inputs. "
-            "It must give a finite number for every input, those mixed from several rows included."
+            f"{type(owner).__name__}.predict returns labels only, which are no quantity. Pass the classifier itself."
         )
-    return outputs.reshape(n, -1)
+    if name == "predict_proba":
+        return owner, "probability" if scale == "raw" else scale
+    if name == "predict" and stock_name(owner) and scale == "raw" and not hasattr(owner, "decision_function"):
+        return owner, "prediction"
+    return model, scale
 
 
 def _adapt(estimator: Any, threads: int) -> Adapter:
     _check_fitted(estimator)
+    if "Module" in lineage(estimator, "torch"):
+        return TorchAdapter(estimator, threads)
     with blaming(estimator):
         if lineage(estimator, "xgboost"):
             return XGBoostAdapter(estimator, threads)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import pandas as pd
+
 from naze.core.adapters import Adapter
 from naze.core.arrays import plain
 from naze.core.boosters import BoosterAdapter
@@ -16,6 +18,7 @@ class Need:
     kind: Literal["number", "category", "text", "anything"]
     labels: list[Any] | None = None
     strict: bool = False
+    refuses_missing: bool = False
 
 
 Columns = list[int | None]
@@ -25,7 +28,7 @@ Columns = list[int | None]
 def column_needs(steps: list[Any], adapter: Adapter, width: int) -> dict[int, Need]:
     """By input column. A column that the model drops has no entry."""
     needs: dict[int, Need] = {}
-    columns = _visit(steps, list(range(width)), needs)
+    columns = _visit(steps, list(range(width)), needs, set())
     numeric = isinstance(adapter, BoosterAdapter) or (
         stock_name(adapter.estimator) and not {"estimator", "estimators", "regressor"} & set(vars(adapter.estimator))
     )
@@ -44,24 +47,28 @@ def _record(columns: Columns, need: Need, needs: dict[int, Need]) -> None:
             needs.setdefault(column, need)
 
 
-def _visit(steps: list[Any], columns: Columns, needs: dict[int, Need]) -> Columns:
+def _visit(steps: list[Any], columns: Columns, needs: dict[int, Need], imputed: set[int | None]) -> Columns:
     """Note the need of the first step that reads each column; returns the columns that pass through untouched."""
     for step in steps:
         name = stock_name(step)
         if not columns:
             break
         if name == "Pipeline":
-            columns = _visit(active(step.steps), columns, needs)
+            columns = _visit(active(step.steps), columns, needs, imputed)
         elif name == "ColumnTransformer":
             given, columns = columns, []
             for part, inputs, outputs in branches(step):
-                columns += _visit([part], [given[j] for j in inputs], needs) or [None] * (outputs.stop - outputs.start)
+                columns += _visit([part], [given[j] for j in inputs], needs, imputed) or [None] * (
+                    outputs.stop - outputs.start
+                )
         elif _passes_labels(step):
+            imputed.update(columns if name == "SimpleImputer" else ())
             columns = [columns[j] for j in column_origins(step, len(columns)) or ()]
         elif name and hasattr(step, "categories_"):
             for column, labels in zip(columns, step.categories_, strict=True):
                 strict = getattr(step, "handle_unknown", None) == "error"
-                _record([column], Need("category", [plain(label) for label in labels], strict), needs)
+                complete = strict and not pd.isna(labels).any() and column not in imputed
+                _record([column], Need("category", [plain(label) for label in labels], strict, complete), needs)
             return []
         else:
             opaque = not name or name in ("FunctionTransformer", "FeatureUnion", "FrozenEstimator")

@@ -54,10 +54,13 @@ class Table:
     def rows(self, which: slice | Array) -> Table:
         if isinstance(which, slice) and which == slice(0, len(self)):
             return self
-        part = type(self)(self._take_rows(which), self.names if self.named else None)
+        part = self._like(self._take_rows(which))
         if "cells" in vars(self):
             part.cells = self.cells[which]
         return part
+
+    def row(self, i: int) -> Array:
+        return np.asarray(self.cells[i])
 
     def columns(self, which: Sequence[int]) -> Table:
         return type(self)(self._take_columns(list(which)), [self.names[j] for j in which])
@@ -81,11 +84,41 @@ class Table:
     def to_pandas(self) -> Any:
         return pd.DataFrame(self.cells, columns=list(self.names)).infer_objects()
 
+    def gather(self, index: Array) -> Table:
+        """New rows in the same container and dtypes: cell (i, j) comes from row ``index[i, j]``."""
+        return self._like(self._gather(index))
+
+    def mix(self, masks: Array, own: Array, other: Array) -> Table:
+        """New rows: row i has the columns ``masks[i]`` of row ``own[i]``, and the rest of row ``other[i]``."""
+        return self.gather(choose_rows(masks, own, other))
+
+    def _like(self, native: Any) -> Table:
+        return type(self)(native, self.names if self.named else None)
+
+    def _gather(self, index: Array) -> Any:
+        return _gathered(self.native, index)
+
     def _take_rows(self, which: slice | Array) -> Any:
         return self.native[which]
 
     def _take_columns(self, which: list[int]) -> Any:
         return self.native[:, which]
+
+
+class TensorTable(Table):
+    """A 2-D PyTorch tensor."""
+
+    @cached_property
+    def cells(self) -> Array:
+        tensor = self.native.detach().cpu()
+        return np.asarray((tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy())
+
+    @property
+    def labelled(self) -> bool:
+        return False
+
+    def _gather(self, index: Array) -> Any:
+        return self.native.new_tensor(_gathered(self.cells, index))
 
 
 class SparseTable(Table):
@@ -95,11 +128,27 @@ class SparseTable(Table):
     def cells(self) -> Array:
         return np.asarray(self.native.toarray())
 
+    def row(self, i: int) -> Array:
+        return np.asarray(self.native[[i]].toarray()[0])
+
     def block(self, columns: Array, absent: float = 0.0) -> Array:
         stored = self.native[:, columns].tocoo()
         block = np.full(stored.shape, absent)
         block[stored.row, stored.col] = stored.data
         return block
+
+    def mix(self, masks: Array, own: Array, other: Array) -> Table:
+        parts = []
+        for rows, present in ((own, True), (other, False)):
+            stored = self.native[rows].tocoo()
+            kept = masks[stored.row, stored.col] == present
+            parts.append((stored.data[kept], stored.row[kept], stored.col[kept]))
+        data, row, column = map(np.concatenate, zip(*parts, strict=True))
+        return self._like(type(self.native)((data, (row, column)), masks.shape))
+
+    def _gather(self, index: Array) -> Any:
+        cells = self.native[index.ravel(), np.tile(np.arange(self.width), len(index))]
+        return type(self.native)(np.asarray(cells).reshape(index.shape))
 
 
 class PandasTable(Table):
@@ -117,6 +166,19 @@ class PandasTable(Table):
     def to_pandas(self) -> Any:
         return self.native
 
+    @cached_property
+    def _arrays(self) -> list[Any]:
+        return [c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for _, c in self.native.items()]
+
+    def _gather(self, index: Array) -> Any:
+        dtypes = set(self.native.dtypes)
+        if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
+            return pd.DataFrame(_gathered(self.cells, index), columns=self.native.columns, copy=False)
+        taken = (array.take(rows) for array, rows in zip(self._arrays, index.T, strict=True))
+        frame = pd.DataFrame({j: pd.Series(c, dtype=c.dtype, copy=False) for j, c in enumerate(taken)}, copy=False)
+        frame.columns = self.native.columns
+        return frame
+
     def _take_rows(self, which: slice | Array) -> Any:
         return self.native.iloc[which]
 
@@ -133,6 +195,11 @@ class FrameTable(Table):
 
     def to_pandas(self) -> Any:
         return nw.from_native(self.native).to_pandas()
+
+    def _gather(self, index: Array) -> Any:
+        frame = nw.from_native(self.native)
+        columns = {name: frame[name][np.ascontiguousarray(index[:, j])] for j, name in enumerate(frame.columns)}
+        return nw.from_dict(columns, backend=frame.implementation).to_native()
 
     def _take_rows(self, which: slice | Array) -> Any:
         return nw.from_native(self.native)[which, :].to_native()
@@ -154,11 +221,27 @@ class RecordTable(Table):
     def __len__(self) -> int:
         return len(self.cells)
 
+    def gather(self, index: Array) -> Table:
+        return PandasTable(self.native, self.names).gather(index)
+
     def _take_rows(self, which: slice | Array) -> Any:
         return self.cells[which]
 
     def _take_columns(self, which: list[int]) -> Any:
         return self.cells[:, which]
+
+
+def choose_rows(masks: Array, own: Array, other: Array) -> Array:
+    """The index for `Table.gather` that takes the cells in ``masks`` from ``own``, and the rest from ``other``."""
+    index: Array = masks * (own - other).astype(np.int32)[:, None]
+    index += other.astype(np.int32)[:, None]
+    return index
+
+
+def _gathered(cells: Array, index: Array) -> Array:
+    if cells.flags.f_contiguous:
+        return cells.T.take(index + len(cells) * np.arange(cells.shape[1]))
+    return cells.take(index * np.int64(cells.shape[1]) + np.arange(cells.shape[1]))
 
 
 def as_table(data: Any, role: str = "data") -> Table:
@@ -185,6 +268,8 @@ def wrap(data: Any, role: str = "data") -> Table:
         return SparseTable(matrix if matrix.has_canonical_format else matrix.tocoo().tocsr())
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return wrap(pd.DataFrame(data))
+    if hasattr(data, "requires_grad") and data.ndim in (1, 2):
+        return TensorTable(data.detach().reshape(-1, data.shape[-1]))
     if not isinstance(data, np.ndarray | list | tuple):
         frame = nw.from_native(data, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from threading import current_thread
 from typing import TypeVar
 
 from naze.core.errors import check_count
@@ -25,6 +26,11 @@ def thread_count(n_jobs: int | None) -> int:
         return _cores()
     check_count("n_jobs", n_jobs)
     return n_jobs
+
+
+def in_worker() -> bool:
+    """Whether `parallel` runs this code, so that the other cores are busy already."""
+    return current_thread().name.startswith("naze_")
 
 
 def parallel(function: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:

@@ -6,31 +6,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgba_array
 
+from naze.core import column
 from naze.core.arrays import Array
 from naze.core.language import tr
 from naze.plots import style
 from naze.plots.style import GREY, LEVELS, LOW_TO_HIGH, name, text
 
 
-class Column:
-    """Numbers and dates keep their order; anything else is a category. ``numbers`` is NaN where a value is missing."""
-
+class Column(column.Column):
     def __init__(self, cells: Array) -> None:
-        self.cells = pd.Series(cells).infer_objects()
-        kind = pd.api.types.infer_dtype(self.cells, skipna=True)
-        self.is_date = kind in ("datetime64", "datetime", "date")
-        self.is_ordered = self.is_date or kind in ("floating", "integer", "mixed-integer-float", "decimal")
-        if self.is_date:
-            dates = pd.to_datetime(self.cells, utc=True)
-            self.numbers = ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float)
-        elif self.is_ordered:
-            numbers = self.cells.to_numpy(float)
-            self.numbers = np.where(np.isinf(numbers), np.nan, numbers)
+        super().__init__(cells)
+        self.numbers = np.where(np.isinf(self.numbers), np.nan, self.numbers)
         self.is_ordered = self.is_ordered and not np.isnan(self.numbers).all()
 
     def levels(self, most: int, by: Array | None = None) -> tuple[Array, list[str]]:
         """Each row's code and each code's label: the commonest values in order of mean ``by``, then all others."""
-        codes, values = pd.factorize(self.cells, use_na_sentinel=False)
+        codes, values = self.factors
         counts = np.bincount(codes)
         kept = np.argsort(-counts, kind="stable")[: most if len(counts) <= most else most - 1]
         if by is not None:

@@ -215,14 +215,23 @@ class Attribution(Result):
 
     def _how(self) -> str:
         notes = self.diagnostics
-        parts = [f"method {self.method!r}", f"absent {self.absent!r}"]
+        parts = [f"method {self.method!r}" + " (Owen values)" * ("owen" in notes)]
+        if self.absent is not None:
+            parts.append(f"absent {self.absent!r}" + (f" ({notes['dependence']})" if "dependence" in notes else ""))
         if "background_rows" in notes:
             parts[-1] += f" over {notes['background_rows']:,} background rows"
-        if "background_sampled" in notes:
-            parts[-1] += f" ({notes['background_sampled']:,} sampled)"
+            if np.any(notes.get("background_sampled", np.inf) < notes["background_rows"]):
+                parts[-1] += f" ({np.mean(notes['background_sampled']):,.0f} sampled)"
         largest = float(np.max(self.std_error, initial=0))
         parts.append(f"standard error up to {number(largest)}" if largest else "exact")
-        return "  " + ", ".join(parts)
+        lines = [", ".join(parts)]
+        if np.size(notes.get("model_rows", ())):
+            lines.append(f"{np.mean(notes['model_rows']):,.0f} model rows per input")
+            if "converged" in notes:
+                late, n = np.size(notes["converged"]) - np.sum(notes["converged"]), np.size(notes["converged"])
+                limit = f"{late:,} of {n:,} not converged within the limit of {notes.get('row_limit', 0):,} rows"
+                lines[-1] += f"; {limit if late else 'converged'}"
+        return "\n".join(f"  {line}" for line in (*lines, notes.get("note")) if line)
 
 
 def _is_everything(key: Any) -> bool:

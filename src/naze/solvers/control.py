@@ -1,27 +1,61 @@
 """The mean of Shapley values over a sample of the background, corrected by what is known of all of it."""
 
 import numpy as np
+from scipy.special import stdtrit
 
 from naze.core.arrays import Array
 
 
-def controlled_mean(values: Array, surplus: Array, sampled_share: float = 0.0) -> tuple[Array, Array]:
-    """The mean over axis 0 of ``values`` (draws, ..., k), and its standard error.
+def widening(degrees: int) -> float:
+    """The factor on a standard error from few draws that keeps 1.96 of it a 95% interval."""
+    return float(stdtrit(max(degrees, 1), 0.975) / 1.96)
 
-    ``surplus`` (draws, k) is each draw's mean prediction over its background rows, less the mean over all of
-    them. It is zero on average, so it serves as a control variate. As each draw's values sum to f(x) less that
-    draw's mean, the slopes sum to -1, and the corrected values sum to f(x) less the true mean, exactly.
-    """
-    n = len(values)
-    surplus = surplus.reshape(n, *[1] * (values.ndim - 2), -1)
-    mean, offset = values.mean(0), surplus.mean(0)
-    spread = surplus - offset
-    power = (spread**2).sum(0)
-    varies = power > 1e-20 * (surplus**2).sum(0)
-    power = np.where(varies, power, np.inf)
-    slope = (spread * (values - mean)).sum(0) / power
-    variance = ((values - mean - slope * spread) ** 2).sum(0) / (n - 2)
-    # Where every draw had the same surplus there is no slope to learn, so the players share the correction.
-    unexplained = np.where(varies, 0, offset) / np.prod(values.shape[2:-1])
-    error = np.sqrt(variance * (1 - sampled_share) * (1 / n + offset**2 / power) + unexplained**2)
-    return mean - slope * offset + unexplained, error
+
+def unseen(variance: Array, n: int, players: tuple[int, ...]) -> Array:
+    """Effects that are rare and large may not have shown in n draws, so each player owes some of typical size."""
+    return np.asarray(variance.mean(players, keepdims=True) * 3 / max(n, 1))
+
+
+class ControlledMean:
+    """A running regression of each value on its control variates, read off where they are zero, their true mean."""
+
+    def __init__(self) -> None:
+        self.n = 0
+
+    def add(self, values: Array, *controls: Array) -> None:
+        """``values`` is (draws, ..., k), and each control broadcasts to it."""
+        columns = np.stack(np.broadcast_arrays(values, *controls), -1)
+        if not self.n:
+            self.shift = columns[0].copy()  # sums of squares about a typical draw lose no digits
+            self.sums, self.products = np.zeros(self.shift.shape), np.zeros((*self.shift.shape, len(controls) + 1))
+        columns = np.moveaxis(columns - self.shift, 0, -1)
+        self.n += len(values)
+        self.sums += columns.sum(-1)
+        self.products += columns @ columns.swapaxes(-1, -2)
+
+    def result(self, total: Array, sampled: float = 0.0, noise: Array | float = 0.0) -> tuple[Array, Array]:
+        """The mean, which sums to ``total`` over the players, and its standard error.
+
+        ``sampled`` is the share of the population that was drawn. ``noise`` is the part of a draw's variance that
+        drawing everything would not remove.
+        """
+        n, mean = self.n, self.sums / self.n
+        scatter = self.products - n * mean[..., None] * mean[..., None, :]
+        mean, offset = (mean + self.shift)[..., 0], (mean + self.shift)[..., 1:]
+        # A control that hardly varied in the sample would extrapolate wildly, so the ridge takes it out.
+        ridge = 1e-9 * scatter.diagonal(0, -2, -1)[..., 1:] + 4 * offset**2 + 1e-300
+        inverse = np.linalg.inv(scatter[..., 1:, 1:] + ridge[..., None] * np.eye(offset.shape[-1]))
+        slopes = (inverse @ scatter[..., 1:, :1])[..., 0]
+        degrees = n - 1 - offset.shape[-1]
+        spread = np.maximum(scatter[..., 0, 0] - (slopes * scatter[..., 0, 1:]).sum(-1), 0) / degrees
+        players = tuple(range(total.ndim - 1, mean.ndim - 1))
+        varies = spread > 0
+        spread += varies * unseen(spread, n, players)
+        leverage = (offset[..., None, :] @ inverse @ offset[..., None])[..., 0, 0]
+        variance = spread * (1 - sampled) * (1 / n + leverage) * widening(degrees) ** 2 + varies * noise * sampled / n
+        values = mean - (slopes * offset).sum(-1)
+        # What is left of the gap to the known total goes where the estimate is least sure.
+        claim = variance + 1e-12 * (values**2 + self.products[..., 0, 0] / n)
+        claim = np.where(claim.sum(players, keepdims=True) > 0, claim, 1)
+        correction = np.expand_dims(total - values.sum(players), players) * claim / claim.sum(players, keepdims=True)
+        return values + correction, np.sqrt(np.maximum(variance, correction**2))

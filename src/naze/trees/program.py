@@ -6,13 +6,15 @@ import numpy as np
 
 from naze.core.arrays import Array
 from naze.core.jit import kernel, step
-from naze.trees.ensemble import NUMERIC, Nodes
+from naze.core.threads import parallel
+from naze.trees.ensemble import NUMERIC, Nodes, TreeEnsemble
 from naze.trees.simd import lanes_at_most, lanes_at_most_or_nan, load
 
 LANES = 32
 """Rows that take each step together."""
 ALL_LANES = (1 << LANES) - 1
 LEAF = -1
+PART_NODES = 1 << 13  # enough to outweigh a call
 
 SPLIT = np.dtype(
     [
@@ -167,3 +169,29 @@ def lay_out(
             n += 1
         tree.stop = n
     return n
+
+
+def programs(
+    ensemble: TreeEnsemble, players: Array, outputs: Array, threads: int, whole: bool = False
+) -> list[Program]:
+    """Each tree once for each wanted output that it feeds, in programs of similar size.
+
+    They are small enough to share among threads, or, if ``whole``, as large as the cache allows.
+    """
+    place = np.full(len(ensemble.intercept), -1)
+    place[outputs] = np.arange(len(outputs))
+    feeds = place[ensemble.output[:, None] + np.arange(ensemble.nodes.value.shape[1])]
+    tree, column = np.ascontiguousarray(np.nonzero(feeds >= 0))
+    sizes = np.diff(ensemble.starts)[tree]
+    limit = max(min(PART_NODES * np.bincount(tree, minlength=1).max(), sizes.sum() // (2 * threads)), 1)
+    limit = 8 * PART_NODES if whole else limit
+    cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // limit)) + 1
+
+    def program(units: Array) -> Program:
+        trees, splits = np.zeros(len(units), TREE), np.empty(sizes[units].sum() // 2, SPLIT)
+        trees["output"] = feeds[tree[units], column[units]]
+        work = np.empty((2, sizes[units].max()))
+        n = lay_out(ensemble.nodes, ensemble.starts[tree[units]], column[units], players, trees, splits, work)
+        return Program(trees, splits if n == len(splits) else splits[:n].copy(), ensemble.sets)
+
+    return list(parallel(program, np.split(np.arange(len(tree)), cuts), threads)) if len(tree) else []

@@ -12,11 +12,10 @@ from naze.trees.ensemble import TreeEnsemble
 from naze.trees.mask_kernel import MAX_SLOTS, MaskWalk, histogram_size
 from naze.trees.pair_kernel import PairWalk
 from naze.trees.path_kernel import PathWalk
-from naze.trees.program import LANES, SPLIT, TREE, Program, Walk, lay_out
+from naze.trees.program import LANES, Walk, programs
 from naze.trees.simd import aligned
 from naze.trees.symmetric_kernel import SymmetricWalk
 
-PART_NODES = 1 << 13  # small enough to share among threads, large enough to outweigh a call
 PART_MASKS = 1 << 21
 CHUNK_ROWS, CHUNK_CELLS = 1 << 12, 1 << 20
 KEPT_BYTES = 150 << 20
@@ -34,7 +33,8 @@ class TreeShapley:
     """Exact Shapley values of some outputs of an ensemble, among the players that own its encoded columns.
 
     With a ``background`` (encoded rows), absent players take its values; without one, the trees' cover decides.
-    With ``reuse``, what is prepared for a call is kept for the next, up to a fixed amount of memory.
+    With ``reuse``, what is prepared for a call is kept for the next, up to a fixed amount of memory,
+    which ``siblings`` such solvers share.
     """
 
     def __init__(
@@ -46,15 +46,16 @@ class TreeShapley:
         pairs: bool,
         threads: int,
         reuse: bool,
+        siblings: int = 1,
     ) -> None:
         self.players, owners = np.unique(players, return_inverse=True)
         self.n_outputs, self.pairs, self.threads = len(outputs), pairs, threads
-        self.reuse, self._room = reuse, KEPT_BYTES
+        self.reuse, self._room = reuse, KEPT_BYTES // siblings
         self._symmetric = ensemble.symmetric
         self.means = ensemble.intercept[outputs]  # the expected outputs under the cover
         self._parts: list[_Part] = []
         tiles: dict[tuple[int, int], Array] = {}
-        for program in _programs(ensemble, owners.astype(np.int32), outputs, threads):
+        for program in programs(ensemble, owners.astype(np.int32), outputs, threads):
             self.means = self.means + np.bincount(program.trees["output"], program.trees["mean"], len(outputs))
             program = program._replace(trees=program.trees[program.trees["depth"] > 0])
             if not len(program.trees):
@@ -128,23 +129,3 @@ def _by_column(rows: Array) -> Array:
     x = aligned((rows.shape[1], (-(-len(rows) // LANES) | 1) * LANES))
     x[:, : len(rows)] = rows.T
     return x
-
-
-def _programs(ensemble: TreeEnsemble, players: Array, outputs: Array, threads: int) -> list[Program]:
-    """Each tree once for each wanted output that it feeds, in programs of similar size."""
-    place = np.full(len(ensemble.intercept), -1)
-    place[outputs] = np.arange(len(outputs))
-    feeds = place[ensemble.output[:, None] + np.arange(ensemble.nodes.value.shape[1])]
-    tree, column = np.ascontiguousarray(np.nonzero(feeds >= 0))
-    sizes = np.diff(ensemble.starts)[tree]
-    limit = max(min(PART_NODES * np.bincount(tree, minlength=1).max(), sizes.sum() // (2 * threads)), 1)
-    cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // limit)) + 1
-
-    def program(units: Array) -> Program:
-        trees, splits = np.zeros(len(units), TREE), np.empty(sizes[units].sum() // 2, SPLIT)
-        trees["output"] = feeds[tree[units], column[units]]
-        work = np.empty((2, sizes[units].max()))
-        n = lay_out(ensemble.nodes, ensemble.starts[tree[units]], column[units], players, trees, splits, work)
-        return Program(trees, splits if n == len(splits) else splits[:n].copy(), ensemble.sets)
-
-    return list(parallel(program, np.split(np.arange(len(tree)), cuts), threads)) if len(tree) else []

@@ -137,6 +137,7 @@ def _comparison(compare: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
 
 lanes_at_most = _comparison(lambda builder, a, b: builder.fcmp_ordered("<=", a, b))
 lanes_at_most_or_nan = _comparison(lambda builder, a, b: builder.fcmp_unordered("<=", a, b))
+lanes_up_to = _comparison(lambda builder, a, b: builder.icmp_signed("<=", a, b))  # of integers
 lanes_equal = _comparison(lambda builder, a, b: builder.icmp_unsigned("==", a, b))
 
 

@@ -4,10 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-import numpy as np
-
 from naze.core.arrays import Array
-from naze.core.errors import UnsupportedModelError
 from naze.core.model import Model
 from naze.core.outputs import Outputs
 from naze.core.players import Players
@@ -24,6 +21,8 @@ class Question:
     players: Players
     background: Table | None
     absent: str
+    dependence: str | None  # the model of the data, where absent features are conditional
+    unions: Array | None  # each player's group, for Owen values
     target: Any
     pairs: bool
     n_samples: int | None
@@ -47,15 +46,5 @@ class Engine(Protocol):
     base: Array  # (k,)
     cells_per_row: int  # the working memory that one row takes
 
-    def __call__(self, table: Table, advance: Advance) -> Answer: ...
-
-
-def check_totals(totals: Array, own: Array, tolerance: float) -> Array:
-    """Each row's gap between what was read from the model's insides and its own prediction, if all are small."""
-    gap: Array = np.abs(totals - own).max(1)
-    if not (gap <= tolerance).all():
-        raise UnsupportedModelError(
-            f"what naze read from it misses its own prediction by up to {gap.max():.3g}, so it does something "
-            "that naze does not know of"
-        )
-    return gap
+    def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
+        """``pick`` is each row's own output, where the others need not be computed."""

@@ -3,11 +3,11 @@
 import numpy as np
 
 from naze.core.arrays import BATCH_CELLS, Array, batches
-from naze.core.errors import ArgumentError, UnsupportedModelError, listing
-from naze.core.pipeline import trace
+from naze.core.errors import ArgumentError
+from naze.core.outputs import check_totals
 from naze.core.table import Table
-from naze.methods.shapley.engine import Advance, Answer, Question, check_totals
-from naze.solvers.control import controlled_mean
+from naze.methods.shapley.engine import Advance, Answer, Question
+from naze.solvers.control import ControlledMean
 from naze.trees.probe import probe_rows
 from naze.trees.readers import read_trees
 from naze.trees.shapley import TreeShapley
@@ -25,11 +25,11 @@ class TreeEngine:
         self.tolerance = trees.tolerance()
         self.outputs = model.outputs(len(trees.intercept), question.target)
         self.needed = np.flatnonzero(self.outputs.weights.any(1))  # of the model's own outputs
-        players = self._players()
+        players = question.players.behind(model.steps, model.adapter.n_features, trees.sources)
 
-        def solver(background: Array | None) -> TreeShapley:
+        def solver(background: Array | None, siblings: int = 1) -> TreeShapley:
             return TreeShapley(
-                trees, players, self.needed, background, question.pairs, model.threads, question.prepared
+                trees, players, self.needed, background, question.pairs, model.threads, question.prepared, siblings
             )
 
         sample = None
@@ -41,7 +41,9 @@ class TreeEngine:
             sample = model.transform(question.background.rows(slice(0, 256))) if question.prepared else None
             encoded, own = self._read_background(question.background)
             self.shares = self._shares(len(own))
-            self.solvers = [solver(encoded if len(share) == len(own) else encoded[share]) for share in self.shares]
+            self.solvers = [
+                solver(encoded if len(share) == len(own) else encoded[share], len(self.shares)) for share in self.shares
+            ]
             self.mean, self.share_means = own.mean(0), np.array([own[share].mean(0) for share in self.shares])
         self.weights = self.outputs.weights[self.needed]
         self.base = self.mean @ self.weights + self.outputs.offset
@@ -49,20 +51,6 @@ class TreeEngine:
         self.cells_per_row = max(used, len(trees.columns), model.adapter.n_features or 1)
         if question.prepared:
             self._solve(probe_rows(trees, model.adapter.n_features or 0, sample), lambda _: None, check=True)
-
-    def _players(self) -> Array:
-        """The player that owns each column that the trees test."""
-        model, players = self.question.model, self.question.players
-        if not model.steps:
-            return np.asarray(players.of_column[self.trees.sources])
-        traced = trace(model.steps, [frozenset([j]) for j in players.of_column.tolist()], model.adapter.n_features)
-        owners = [traced[j] for j in self.trees.sources]
-        if mixed := next((owner for owner in owners if len(owner) > 1), None):
-            raise UnsupportedModelError(
-                f"a step of its Pipeline may mix {listing(players.names[j] for j in sorted(mixed))} into one column "
-                "(making them one of the groups would keep it exact)"
-            )
-        return np.array([min(owner) for owner in owners], np.int64)
 
     def _read_background(self, background: Table) -> tuple[Array, Array]:
         """The rows encoded, and the model's own outputs for them."""
@@ -92,7 +80,7 @@ class TreeEngine:
         own = self.question.model.estimate(table)[:, self.needed]
         return values, own, {"gap": check_totals(totals.mean(0), own, self.tolerance)}
 
-    def __call__(self, table: Table, advance: Advance) -> Answer:
+    def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
         question = self.question
         values, own, notes = self._solve(question.model.transform(table), advance, check=not question.prepared)
         values = np.tensordot(values, self.weights, 1) if self.weights.size > 1 else values * self.weights[0, 0]
@@ -100,7 +88,11 @@ class TreeEngine:
         if len(values) == 1:
             return Answer(self._for_all_players(values[0]), prediction, None, notes)
         sampled, n = sum(map(len, self.shares)), len(question.background or ())
-        mean, error = controlled_mean(values, (self.share_means - self.mean) @ self.weights, sampled / n)
+        surplus = (self.share_means - self.mean) @ self.weights
+        estimator = ControlledMean()
+        estimator.add(values, surplus.reshape(len(values), *[1] * (values.ndim - 2), -1))
+        totals = values[0].sum(tuple(range(1, values.ndim - 2))) + surplus[0]
+        mean, error = estimator.result(totals, sampled / n)
         return Answer(
             self._for_all_players(mean),
             prediction,

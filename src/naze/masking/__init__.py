@@ -1,0 +1,1 @@
+"""Inputs with some features absent, and the model's outputs for them."""

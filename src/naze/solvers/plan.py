@@ -1,0 +1,47 @@
+"""Which solver spends a budget best."""
+
+import numpy as np
+
+from naze.core.errors import ArgumentError
+from naze.solvers import averaging, draws, exact, regression
+from naze.solvers.games import Games, Play
+
+ALWAYS_EXACT = 2048
+"""Payoffs so few that nothing is sampled."""
+FEW_GAMES = 200
+"""Up to this many games, all are played from the start."""
+
+
+def least_budget(n_players: int, pairs: bool) -> int:
+    """What is enough for an estimate with standard errors, whatever the games."""
+    return int(2 * averaging.LEAST_DRAWS * draws.cost(np.array(n_players), pairs)) + 4
+
+
+def estimate(games: Games, budget: int, adaptive: bool, rng: np.random.Generator, seed: int) -> Play:
+    """Values within ``budget`` payoffs. If ``adaptive``, it stops as soon as they have converged."""
+    by_regression = not games.pairs and games.unions is None
+
+    def whole() -> float:
+        """The least that playing every game costs."""
+        if len(games) > budget:
+            return np.inf
+        return regression.cost(games.sizes) if by_regression else averaging.least_pass_cost(games)
+
+    exact_limit = min(ALWAYS_EXACT, budget) if adaptive else budget
+    if len(games) <= exact_limit and exact.cost(games.sizes, games.unions) <= exact_limit:
+        return (yield from exact.enumerate_games(games))
+    spent = 0
+    if (adaptive and len(games) > FEW_GAMES) or whole() > budget:
+        sampled = yield from averaging.sample_games(games, budget, adaptive, rng)
+        if not sampled.references:
+            least = int(min(whole(), least_budget(games.n_players, games.pairs)))
+            raise ArgumentError(f"n_samples={budget:,} is too few for {games.n_players:,} features. Allow {least:,}.")
+        spent = sampled.rows
+        if not adaptive or sampled.shortfall(games) <= 1 or 1.5 * spent > budget or whole() > budget - spent:
+            return sampled
+    if by_regression:
+        result = yield from regression.regress(games, budget - spent, adaptive, rng, seed)
+    else:
+        result = yield from averaging.pass_through_games(games, budget - spent, adaptive, rng)
+    result.rows += spent
+    return result

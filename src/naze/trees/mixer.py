@@ -1,0 +1,101 @@
+"""A tree model on mixed rows, with neither its Pipeline nor its library in the loop."""
+
+from copy import copy
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from naze.core.arrays import BATCH_CELLS, Array, batches
+from naze.core.errors import UnsupportedModelError
+from naze.core.model import Model
+from naze.core.outputs import check_totals
+from naze.core.players import Players
+from naze.core.table import Table, choose_rows
+from naze.core.threads import in_worker, parallel
+from naze.trees.predict_kernel import BITS, Ranks, gather_blocks, predict
+from naze.trees.program import LANES, programs
+from naze.trees.readers import read_trees
+from naze.trees.simd import aligned
+
+CHECKED_ROWS = 1024
+TASK_WORK = 1 << 23  # rows times trees
+MAX_POOL_CELLS = 1 << 25
+
+
+class TreeMixer:
+    """A `Mixer` over encoded rows. Rows that join the pool are first compared with the model's own outputs."""
+
+    def __init__(self, model: Model, players: Players, pool: Table) -> None:
+        self.model, self.trees = model, read_trees(model.adapter)
+        self.link = "identity" if model.is_raw else model.adapter.raw_unit
+        if self.link not in ("identity", "log-odds", "logit", "log"):
+            raise UnsupportedModelError("naze does not know the link from its score to its prediction")
+        self.owners = players.behind(model.steps, model.adapter.n_features, self.trees.sources)
+        self.threads, self.tolerance = model.threads, self.trees.tolerance()
+        outputs = np.arange(len(self.trees.intercept))
+        self.programs = programs(self.trees, self.owners.astype(np.int32), outputs, model.threads, whole=True)
+        self.intercept, self.ranks = self.trees.intercept.copy(), Ranks(self.programs, len(self.owners))
+        for program in self.programs:
+            constant = program.trees[program.trees["depth"] == 0]
+            np.add.at(self.intercept, constant["output"], constant["mean"])
+        self.forests = [forest for program in self.programs for forest in self.ranks.forests(program)]
+        self.n_players, self.encoded = len(players), np.empty((0, len(self.owners)))
+        self.pool = self.ranks(self.encoded)
+        self._append(pool)
+
+    def with_rows(self, table: Table, lead: bool = True) -> Self:
+        mixer = copy(self)
+        mixer._append(table)
+        return mixer
+
+    def _append(self, table: Table) -> None:
+        model, trees, start = self.model, self.trees, len(self.pool)
+        if (start + len(table)) * len(self.owners) > MAX_POOL_CELLS:
+            raise UnsupportedModelError("its encoded rows would not fit in the working memory")
+        parts = (model.transform(table.rows(part)) for part in batches(len(table), 4 * model.batch_rows(table)))
+        self.encoded = np.concatenate([trees.encoding(part, trees.columns) for part in parts])  # the newest rows only
+        self.pool = np.concatenate([self.pool, self.ranks(self.encoded)])
+        rows = np.arange(0, len(table), len(table) // CHECKED_ROWS + 1)
+        own = model(table.rows(rows))
+        self.width = own.shape[1]
+        rounding = 0 if model.is_raw else 1e-6 * np.abs(own).max()
+        mine = self.gather(self.whole_rows(start + rows))
+        check_totals(mine, own, self.tolerance * (np.abs(own).max() if self.link == "log" else 1) + rounding)
+
+    def whole_rows(self, rows: Array) -> Array:
+        """The index that gives rows of the pool as they are."""
+        return np.repeat(rows.astype(np.int32)[:, None], self.n_players, 1)
+
+    def mix(self, masks: Array, own: Array, other: Array) -> Array:
+        return self.gather(choose_rows(masks, own, other))
+
+    def gather(self, index: Array) -> Array:
+        return self.linked(self.scores(index))
+
+    def scores(self, index: Array) -> Array:
+        """The raw outputs, (rows, k)."""
+        index = np.ascontiguousarray(index, np.int32)
+
+        def run(rows: slice) -> Array:
+            n, blocks = rows.stop - rows.start, -(-(rows.stop - rows.start) // LANES)
+            x = aligned((blocks, len(self.owners), LANES), self.pool.dtype)
+            missing, out = np.empty(x.shape[:2], np.int64), aligned((len(self.intercept), blocks * LANES))
+            gather_blocks(self.pool, self.owners, index[rows], x, missing)
+            for output, forest in self.forests:
+                predict(forest, x, missing, BITS, out[output])
+            return np.asarray(out[:, :n].T + self.intercept)
+
+        size = min(TASK_WORK // (len(self.trees.output) + 1), BATCH_CELLS // (len(self.intercept) + len(self.owners)))
+        size = max(min(size, len(index) // (1 if in_worker() else self.threads) + 1) // LANES + 1, 32) * LANES
+        tasks = [slice(start, min(start + size, len(index))) for start in range(0, len(index), size)]
+        alone = min(len(tasks), self.threads) == 1 or in_worker()
+        return np.concatenate(list(map(run, tasks) if alone else parallel(run, tasks, self.threads)))
+
+    def linked(self, scores: Array) -> Array:
+        """Raw outputs on the model's scale."""
+        if self.link == "log-odds" and scores.shape[1] < self.width:
+            return np.hstack([1 - (positive := expit(scores)), positive])
+        if self.link == "logit":
+            return np.asarray(softmax(scores, axis=1))
+        return np.asarray({"identity": np.asarray, "log-odds": expit, "log": np.exp}[self.link](scores))

@@ -1,0 +1,131 @@
+from itertools import permutations
+
+import numpy as np
+import oracles
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import naze
+
+
+def values_of(payoffs):
+    p = len(payoffs).bit_length() - 1
+    return naze.shapley_values(lambda present: payoffs[present @ (1 << np.arange(p))], p)
+
+
+def test_the_worked_case():
+    assert values_of(np.array([10, 14, 11, 17])) == pytest.approx([5, 2])
+
+
+def test_too_many_players_are_refused_with_the_cost():
+    with pytest.raises(naze.ArgumentError, match=r"1.1e\+12 payoffs"):
+        naze.shapley_values(lambda present: 1 / 0, 40)
+    with pytest.raises(naze.ArgumentError, match="40 features against 3 background rows"):
+        naze.shap(lambda X: 1 / 0, np.ones((1, 40)), background=np.zeros((3, 40)), method="exact")
+
+
+games = st.builds(lambda p, seed: np.random.default_rng(seed).normal(size=2**p), st.integers(2, 7), st.integers(0, 999))
+
+
+@given(games)
+def test_local_accuracy_and_the_definition(v):
+    np.testing.assert_allclose(values_of(v), oracles.shapley(v), atol=1e-12)
+    assert values_of(v).sum() == pytest.approx(v[-1] - v[0])
+
+
+@given(games)
+def test_symmetry_and_linearity(v):
+    s = np.arange(len(v))
+    swapped = v[s & ~3 | (s & 1) << 1 | (s & 2) >> 1]
+    both = values_of(v + swapped)
+    assert both[0] == pytest.approx(both[1])
+    np.testing.assert_allclose(values_of(3 * v - swapped), 3 * values_of(v) - values_of(swapped), atol=1e-12)
+
+
+@given(games)
+def test_consistency(v):
+    holds_first = np.arange(len(v)) & 1
+    assert values_of(v + holds_first * np.abs(v[::-1]))[0] >= values_of(v)[0]
+
+
+def high_order(X):
+    """Terms of order three to five, on which paired samples are not exact."""
+    return X[:, 0] * X[:, 1] * X[:, 2] + np.tanh(X[:, 2:7].sum(1)) * 2 + (X[:, 5:10] > -0.7).all(1) + X[:, 1] * X[:, 8]
+
+
+@given(st.integers(0, 999), st.sampled_from([1, 5, 300]), st.sampled_from([700, 3000, None]))
+def test_sampled_values_add_up_and_give_nothing_to_what_equals_the_background(seed, n, n_samples):
+    rng = np.random.default_rng(seed)
+    x, background = rng.normal(size=(1, 12)), rng.normal(size=(n, 12))
+    background[:, 2] = x[0, 2]
+    x[:, 11] = background[:, 11] = np.nan
+    a = naze.shap(high_order, x, background=background, method="kernel", n_samples=n_samples, random_state=seed)
+    assert a.values.sum() == pytest.approx(high_order(x)[0] - high_order(background).mean())
+    assert not a.values[0, [2, 11]].any()
+    assert a.diagnostics["model_rows"][0] <= (n_samples or 200_000)
+
+
+@pytest.fixture(scope="module")
+def case():
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(25, 10)), rng.normal(size=(400, 10))
+
+
+@pytest.mark.parametrize(
+    ("n", "n_samples"), [(1, 200), (10, 1000), (10, None), (100, 2500), (100, 8000), (400, 2000), (400, None)]
+)
+def test_intervals_cover_the_exact_values(case, n, n_samples):
+    X, background = case[0], case[1][:n]
+    exact = naze.shap(high_order, X, background=background, method="exact")
+    np.testing.assert_allclose(exact.values[:2], oracles.marginal(high_order, X[:2], background), atol=1e-12)
+    a = naze.shap(high_order, X, background=background, method="kernel", n_samples=n_samples)
+    assert 0.90 <= np.mean(np.abs(a.values - exact.values) <= 1.96 * a.std_error) <= 0.99
+    if n_samples is None:
+        assert (a.std_error.max(1) <= 0.01 * np.abs(a.values).max(1)).all() and "; converged" in repr(a)
+
+
+def test_the_error_falls_to_nothing_and_has_no_bias(case):
+    X, background = case[0][:1], case[1][:4]
+    exact = oracles.marginal(high_order, X, background)
+
+    def error(n, seed=0):
+        return (
+            naze.shap(high_order, X, background=background, method="kernel", n_samples=n, random_state=seed).values
+            - exact
+        )
+
+    errors = [np.abs(error(n)).max() for n in (200, 2000, 4090)]
+    assert errors[0] > 3 * errors[1] and errors[2] < 1e-12
+    repeats = np.concatenate([error(200, seed) for seed in range(200)])
+    assert (np.abs(repeats.mean(0)) < 3.5 * repeats.std(0) / np.sqrt(200)).all()
+
+
+@pytest.mark.parametrize(("n", "n_samples"), [(3, None), (3, 2900), (400, 20_000)])
+def test_interactions(case, n, n_samples):
+    X, background = case[0][:4], case[1][:n]
+    expected = oracles.marginal(high_order, X, background, solve=oracles.interactions)
+    a = naze.shap_interactions(high_order, X, background=background, n_samples=n_samples)
+    np.testing.assert_allclose(a.values.sum((1, 2)), expected.sum((1, 2)), atol=1e-10)
+    np.testing.assert_allclose(a.values, a.values.swapaxes(1, 2), atol=1e-12)
+    assert a.method == ("kernel" if n_samples else "exact")
+    assert np.mean(np.abs(a.values - expected) <= 1.96 * a.std_error + 1e-12) >= (0.85 if n_samples else 1)
+
+
+@pytest.mark.parametrize("n_samples", [None, 450])
+def test_owen_values_are_the_mean_over_orders_that_keep_groups_together(case, n_samples):
+    def f(X):
+        return np.tanh(X.sum(1)) + X[:, 0] * X[:, 3] * X[:, 5]
+
+    x, b, union = case[0][:1, :6], case[1][:10, :6], np.array([0, 0, 0, 1, 2, 2])
+    v, totals, count = next(oracles.marginal_payoffs(f, x, b)), np.zeros(6), 0
+    for order in permutations(range(6)):
+        if np.count_nonzero(np.diff(union[list(order)])) == 2:
+            totals[list(order)] += np.diff(v[np.r_[0, np.cumsum(1 << np.array(order))]])
+            count += 1
+    groups = {"a": [0, 1, 2], "c": [4, 5]}
+    a = naze.shap(f, x, background=b, groups=groups, owen=True, n_samples=n_samples)
+    assert (np.abs(a.values[0] - totals / count) <= 3 * a.std_error[0] + 1e-12).all()
+    assert a.std_error.any() == bool(n_samples) and "Owen" in repr(a)
+    whole = naze.shap(f, x, background=b, groups=groups)
+    np.testing.assert_allclose(whole.values[0], np.bincount(union, totals / count))
