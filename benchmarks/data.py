@@ -65,6 +65,15 @@ class Data:
         X = pd.read_csv(self.folder / "telco_churn.csv", na_values=" ").drop(columns="customerID")
         return X.drop(columns="Churn"), (X["Churn"] == "Yes").to_numpy(int)
 
+    def photos(self):
+        """Real ones either way: scikit-image ships some."""
+        from PIL import Image
+        from skimage import data
+
+        if not self.folder:
+            return [Image.fromarray(photo()) for photo in (data.chelsea, data.coffee, data.rocket, data.astronaut)]
+        return [Image.open(path).convert("RGB") for path in sorted((self.folder / "images").iterdir())]
+
 
 def pipeline_for(X, estimator):
     from sklearn.compose import make_column_transformer

@@ -17,13 +17,26 @@ from naze.core.errors import (
 if TYPE_CHECKING:
     from naze import plots as plots
     from naze.methods.games import shapley_values as shapley_values
+    from naze.methods.gradients import grad_x_input as grad_x_input
+    from naze.methods.gradients import guided_backprop as guided_backprop
+    from naze.methods.gradients import integrated_gradients as integrated_gradients
+    from naze.methods.gradients import saliency as saliency
+    from naze.methods.gradients import smoothgrad as smoothgrad
     from naze.methods.loading import load_model as load_model
+    from naze.methods.maps import attention as attention
+    from naze.methods.maps import cam as cam
+    from naze.methods.maps import grad_cam as grad_cam
+    from naze.methods.maps import guided_grad_cam as guided_grad_cam
+    from naze.methods.maps import score_cam as score_cam
     from naze.methods.shap import shap as shap
     from naze.methods.shap import shap_interactions as shap_interactions
     from naze.methods.shapley.explainer import Explainer as Explainer
+    from naze.nets.network import Network as Network
     from naze.results.attribution import Attribution as Attribution
     from naze.results.attribution import concat as concat
     from naze.results.importance import Importance as Importance
+    from naze.results.items import ImageAttribution as ImageAttribution
+    from naze.results.items import TextAttribution as TextAttribution
     from naze.results.storage import load as load
 
 __version__ = "0.1.0"
@@ -36,6 +49,10 @@ _MODULES = {
     "results.attribution": ["Attribution", "concat"],
     "results.importance": ["Importance"],
     "results.storage": ["load"],
+    "methods.gradients": ["grad_x_input", "guided_backprop", "integrated_gradients", "saliency", "smoothgrad"],
+    "methods.maps": ["attention", "cam", "grad_cam", "guided_grad_cam", "score_cam"],
+    "nets.network": ["Network"],
+    "results.items": ["ImageAttribution", "TextAttribution"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 _SUBPACKAGES = ["plots"]

@@ -73,6 +73,14 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
         raise ArgumentError(f"{name} must be a whole number of at least {least}; got {value!r}.")
 
 
+def refuse(subject: str, **options: Any) -> None:
+    """Refuse whichever of these options were given, since they mean nothing for ``subject``."""
+    if given := [f"{name}=" for name, value in options.items() if value is not None and value is not False]:
+        raise ArgumentError(
+            f"{' and '.join(given)} cannot apply to {subject}. Leave {'them' if given[1:] else 'it'} out."
+        )
+
+
 def require(module: str, purpose: str, package: str | None = None) -> Any:
     """Import an optional module, or say how to install it."""
     try:

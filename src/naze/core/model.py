@@ -40,6 +40,7 @@ class Model:
         check_count("batch_size", batch_size)
         self.batch_size = batch_size
         self.threads = thread_count(n_jobs)
+        model = model.module if "Network" in lineage(model, "naze") else model
         model, scale = _behind_method(model, scale)
         self.steps, self.estimator = unwrap(model)
         self.name = getattr(self.estimator, "__name__", type(self.estimator).__name__)

@@ -28,6 +28,9 @@ class Progress:
             layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left"
             self._bar = tqdm(desc=self._label, total=self._total, initial=self._done, bar_format=layout, leave=False)
 
+    def reach(self, done: float) -> None:
+        self.advance(max(done - self._done, 0))
+
     def __enter__(self) -> Self:
         return self
 

@@ -1,12 +1,15 @@
 """Models from files. A file is known by its first bytes, since its name may be anything."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 from naze.core.errors import FileError, listing, require
 from naze.core.files import PathLike, reading
 
+_SUFFIXES = (".json", ".ubj", ".txt", ".cbm", ".skops", ".pkl", ".pickle", ".joblib", ".pt", ".pth", ".bin")
 # What fitted models hold beyond the types that skops trusts by itself. None of these runs what it is given.
 _TRUSTED = {
     "collections.OrderedDict",
@@ -39,16 +42,28 @@ _TRUSTED_PREFIXES = (
 
 
 def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
-    """Open a native XGBoost, LightGBM or CatBoost file, or a skops file.
+    """Open a model: a native XGBoost, LightGBM or CatBoost file, a skops file, or a network.
 
-    Pickle and joblib files, and skops files that hold types unknown to naze, can run any code as they
-    open, so they need ``trust_pickle=True``.
+    A folder, or a hub name such as ``"timm/resnet18.a1_in1k"``, gives a `Network` with its preprocessing and labels.
+    No code from it is run. Pickle and joblib files, whole PyTorch modules, and skops files that hold types unknown
+    to naze can run any code as they open, so they need ``trust_pickle=True``.
     """
+    path = Path(source)
+    on_hub = (
+        isinstance(source, str)
+        and re.fullmatch(r"[\w-][\w.-]*/[\w.-]+", source)
+        and path.suffix.lower() not in _SUFFIXES
+    )
+    if path.is_dir() or (on_hub and not path.exists() and not path.parent.is_dir()):
+        from naze.nets.network import from_hub_or_folder
+
+        return from_hub_or_folder(str(source))
     with reading(source, "model file") as path:
         with path.open("rb") as file:
             head = file.read(64).removeprefix(b"\xef\xbb\xbf")
         if head.startswith(b"PK"):
-            return _skops(path, trust_pickle)
+            with ZipFile(path) as archive:
+                return (_skops if "schema.json" in archive.namelist() else _torch)(path, trust_pickle)
         if head.startswith(b"CBM1"):
             return require("catboost", "A CatBoost model").CatBoost().load_model(str(path))
         if head.startswith((b"tree\n", b"tree\r")):
@@ -78,6 +93,18 @@ def _skops(path: Path, trusting: bool) -> Any:
             "If you trust its source, add --trust-pickle (trust_pickle=True in Python)."
         )
     return io.load(path, trusted=types)
+
+
+def _torch(path: Path, trusting: bool) -> Any:
+    if not trusting:
+        raise FileError(
+            f"{path} looks like a PyTorch file, and opening a whole module runs its code: if you trust its source, "
+            "add --trust-pickle (trust_pickle=True in Python)."
+        )
+    found = require("torch", "A network", "'naze[torch]'").load(path, map_location="cpu", weights_only=False)
+    if not callable(found):
+        raise FileError(f"{path} holds weights but no network. Build the module in Python, and load them into it.")
+    return found
 
 
 def _lightgbm(path: Path) -> Any:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from naze.core.errors import refuse
 from naze.core.players import Groups
 from naze.core.table import as_table
 from naze.methods.shapley.explainer import Explainer
@@ -20,6 +21,8 @@ def shap(
     target: Any = None,
     groups: Groups | None = None,
     owen: bool = False,
+    preprocess: Any = None,
+    tokenizer: Any = None,
     n_samples: int | None = None,
     batch_size: int | None = None,
     random_state: int = 0,
@@ -57,6 +60,22 @@ def shap(
     Returns:
         Values of shape (n, p), or (n, p, k) for several outputs, that sum to the prediction less the base value.
     """
+    if method == "deep":
+        from naze.methods.networks import Job
+        from naze.methods.shapley.deep import deep_shap
+
+        refuse(
+            "Deep SHAP",
+            absent=absent if absent != "marginal" else None,
+            dependence=dependence,
+            groups=groups,
+            owen=owen,
+            n_samples=n_samples,
+        )
+        return deep_shap(
+            Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress, scale), background
+        )
+    refuse("a table", preprocess=preprocess, tokenizer=tokenizer)
     table = as_table(data)
     return Explainer(
         model,

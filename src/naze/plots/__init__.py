@@ -3,17 +3,26 @@
 from collections.abc import Callable
 from typing import Any
 
-from naze.plots.bars import bar, waterfall
+from naze.plots.bars import bar, waterfall, weights
 from naze.plots.dots import beeswarm, scatter
+from naze.plots.images import grid, overlay
 from naze.plots.matrices import heatmap
-from naze.results.attribution import Attribution
+from naze.plots.words import highlight
+from naze.results.attribution import SHAP_METHODS, Attribution
+from naze.results.items import TextAttribution
 
-__all__ = ["bar", "beeswarm", "heatmap", "scatter", "waterfall"]
+__all__ = ["bar", "beeswarm", "grid", "heatmap", "highlight", "overlay", "scatter", "waterfall", "weights"]
 
 
 def choose(a: Attribution) -> Callable[..., Any]:
     """The figure behind `Attribution.plot`."""
     full = a.as_rows()
+    if isinstance(full, TextAttribution):
+        return highlight if len(full) == 1 else bar
+    if "item" in full.axes:
+        return overlay if len(full) == 1 else grid
+    if full.method not in SHAP_METHODS and len(full) == 1:
+        return weights
     if full.axes.count("feature") == 2:
         return heatmap
     if len(full) == 1:

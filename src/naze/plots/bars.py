@@ -13,6 +13,7 @@ from naze.plots.style import DOWN, GREY, INK, LEVELS, UP, name, text
 from naze.results.attribution import Attribution
 from naze.results.base import number
 from naze.results.importance import Importance
+from naze.results.items import TextAttribution
 
 
 def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax: Any = None) -> Any:
@@ -52,6 +53,30 @@ def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax:
         align = (value - min(base, ends.min())) / span if span else 0.5
         ax.text(value, edge, caption, ha=("left", "center", "right")[round(2 * align)], va="center", **text())
     ax.set_ylim(len(y) + 0.7, -1.6)
+    return ax
+
+
+def weights(a: Attribution, *, target: Any = None, max_features: int = 10, ax: Any = None) -> Any:
+    """One input's largest values as bars from zero, for methods whose values do not add up to the prediction."""
+    full = a.as_rows() if isinstance(a, TextAttribution) else style.one_output(a, target)
+    if len(full) != 1:
+        raise ArgumentError(f"This figure shows one input; got {len(full):,}. Pick one, as in a[0].")
+    row = full[0]
+    shown, _ = style.top(row.values, max_features)
+    shown = shown[row.values[shown] != 0] if row.values.any() else shown
+    labels = [name(row.feature_names[j] if "item" in row.axes else row.describe(j), 48) for j in shown]
+    ax = style.row_axes(ax, labels, f"{style.method_name(row)} ({style.quantity(row.scale, row.output_names)})")
+    signed_bars(ax, row.values[shown], row.std_error[shown])
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    said = style.warnings_of(row)
+    if "r2" in row.diagnostics:
+        fit = {
+            "model": number(float(row.prediction)),
+            "local": number(row.diagnostics["local_prediction"]),
+            "r2": row.diagnostics["r2"],
+        }
+        said.insert(0, tr("Model {model}, surrogate {local}, R² {r2:.2f}", **fit))
+    ax.set_title("\n".join(said), loc="left", **text(fontsize="medium"))
     return ax
 
 

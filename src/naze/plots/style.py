@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from naze.core.errors import ArgumentError, check_count, listing
 from naze.core.language import tr
-from naze.results.attribution import Attribution
+from naze.results.attribution import SHAP_METHODS, Attribution
 from naze.results.base import cell_text
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -117,8 +117,8 @@ def effect_label(a: Attribution) -> str:
 
 def one_output(a: Attribution, target: Any) -> Attribution:
     """(n, p[, p]) for the output named; by default one row's predicted class, or else the output that varies most."""
-    if not isinstance(a, Attribution) or not len(a := a.as_rows()):
-        raise ArgumentError("This figure takes an Attribution with at least one row, such as naze.shap returns.")
+    if not isinstance(a, Attribution) or "item" in a.axes or not len(a := a.as_rows()):
+        raise ArgumentError("This figure takes a table's Attribution with at least one row, such as naze.shap returns.")
     if target is not None and str(target) not in a.output_names:
         raise ArgumentError(f"target must be one of {listing(a.output_names)}; got {target!r}.")
     if "output" not in a.axes:
@@ -137,3 +137,61 @@ def top(sizes: Any, most: int) -> tuple[Any, Any]:
 def footnote(ax: Any, note: str) -> None:
     place = {"xycoords": ("axes fraction", ax.xaxis.label), "xytext": (0, -4), "textcoords": "offset points"}
     ax.annotate(note, (0.5, 0), **place, ha="center", va="top", **text(fontsize="small", color=INK))
+
+
+METHOD_NAMES = {
+    **dict.fromkeys(SHAP_METHODS, "SHAP"),
+    "deep": "Deep SHAP",
+    "lime": "LIME",
+    "occlusion": "Occlusion",
+    "saliency": "Saliency",
+    "grad_x_input": "Gradient × input",
+    "smoothgrad": "SmoothGrad",
+    "guided_backprop": "Guided Backprop",
+    "integrated_gradients": "Integrated Gradients",
+    "cam": "CAM",
+    "grad_cam": "Grad-CAM",
+    "grad_cam++": "Grad-CAM++",
+    "layer_cam": "LayerCAM",
+    "hires_cam": "HiResCAM",
+    "guided_grad_cam": "Guided Grad-CAM",
+    "score_cam": "Score-CAM",
+}
+
+
+def method_name(a: Attribution) -> str:
+    return METHOD_NAMES.get(a.method, a.method.capitalize())
+
+
+def unit_of(a: Attribution) -> str:
+    return tr("weight") if a.method.startswith("attention") else tr(a.scale)
+
+
+def warnings_of(a: Attribution) -> list[str]:
+    """What a figure of one input must say about how far its values hold."""
+    notes, said = a.diagnostics, []
+    if np.any(notes.get("poor_fit", False)):
+        said.append(tr("Poor fit (R² {r2:.2f}): read with care", r2=float(np.min(notes["r2"]))))
+    if "steps" in notes and not np.all(notes["converged"]):
+        said.append(tr("Not converged: gap {gap:.1%}", gap=float(np.max(notes["gap"]))))
+    if not np.any(a.values):
+        said.append(tr("All values are zero"))
+    return said
+
+
+def panels(ax: Any, n: int, width: float, height: float, most_columns: int = 4) -> Any:
+    """A flat array of n axes: those given, or a new grid."""
+    if ax is not None:
+        if np.size(ax) < n:
+            raise ArgumentError(f"This figure has {n} panels, so ax must be an array of that many axes.")
+        return np.ravel(ax)[:n]
+    from matplotlib import pyplot
+
+    rows = -(-n // most_columns)
+    columns = -(-n // rows)
+    found = pyplot.subplots(
+        rows, columns, figsize=(width * columns, height * rows), layout="constrained", squeeze=False
+    )[1]
+    for spare in found.ravel()[n:]:
+        spare.remove()
+    return found.ravel()[:n]

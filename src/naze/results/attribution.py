@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import Array
+from naze.core.arrays import Array, stacked
 from naze.core.errors import ArgumentError, listing, require
 from naze.results.base import Result, SelectionError, cell_text, number, positions, text_table
 from naze.results.importance import Importance
 
+SHAP_METHODS = ("tree", "linear", "exact", "kernel", "deep")
 _BY_ROW = ("values", "std_error", "base_values", "prediction", "data", "index")
 
 
@@ -133,7 +134,10 @@ class Attribution(Result):
         names = tuple(self.feature_names[j] for j in (kept if np.ndim(kept) else chosen))
         names = names if np.ndim(kept) else (" × ".join(names),)
         data = self.data[..., kept]
-        return replace(self, values=values, std_error=errors, data=data, feature_names=names, axes=tuple(axes))
+        notes = {name: v[..., kept] if name in ("conditions", "slopes") else v for name, v in self.diagnostics.items()}
+        return replace(
+            self, values=values, std_error=errors, data=data, diagnostics=notes, feature_names=names, axes=tuple(axes)
+        )
 
     def as_rows(self) -> "Attribution":
         """With the row and feature axes put back, where indexing removed them."""
@@ -155,11 +159,18 @@ class Attribution(Result):
             self, values=self.values.sum(axis), std_error=errors, axes=self.axes[:axis] + self.axes[axis + 1 :]
         )
 
+    def describe(self, j: int) -> str:
+        """In one row, feature j with its value; for LIME, with the condition that its weight belongs to."""
+        if "conditions" in self.diagnostics:
+            return str(self.diagnostics["conditions"][j])
+        return f"{self.feature_names[j]} = {cell_text(self.data[j])}"
+
     def importance(self) -> Importance:
         """Each feature's mean absolute value over the rows, with its standard error."""
         sizes = np.abs(self.main_values().as_rows().values)
         error = sizes.std(0, ddof=1) / np.sqrt(len(sizes)) if len(sizes) > 1 else np.full(sizes.shape[1:], np.nan)
-        return Importance(sizes.mean(0), error, self.feature_names, self.output_names, "mean |SHAP value|", self.scale)
+        label = "mean |SHAP value|" if self.method in SHAP_METHODS else "mean |value|"
+        return Importance(sizes.mean(0), error, self.feature_names, self.output_names, label, self.scale)
 
     def to_frame(self) -> Any:
         """The values as a pandas frame with one column per feature, under the data's own index.
@@ -205,7 +216,7 @@ class Attribution(Result):
         if len(full) == 1 and "output" not in full.axes:
             lines.append(f"  base {number(full.base_values[0])}, prediction {number(full.prediction[0])}")
             order = np.argsort(-np.abs(full.values[0]), kind="stable")
-            labels = [f"{self.feature_names[j]} = {cell_text(full.data[0, j])}" for j in order[:10]]
+            labels = [full[0].describe(j) for j in order[:10]]
             lines.append(
                 text_table([[text, number(full.values[0, j], True)] for text, j in zip(labels, order, strict=False)])
             )
@@ -218,12 +229,19 @@ class Attribution(Result):
         parts = [f"method {self.method!r}" + " (Owen values)" * ("owen" in notes)]
         if self.absent is not None:
             parts.append(f"absent {self.absent!r}" + (f" ({notes['dependence']})" if "dependence" in notes else ""))
-        if "background_rows" in notes:
+        if notes.get("background_rows", 0) > 1:
             parts[-1] += f" over {notes['background_rows']:,} background rows"
             if np.any(notes.get("background_sampled", np.inf) < notes["background_rows"]):
                 parts[-1] += f" ({np.mean(notes['background_sampled']):,.0f} sampled)"
-        largest = float(np.max(self.std_error, initial=0))
-        parts.append(f"standard error up to {number(largest)}" if largest else "exact")
+        if "layer" in notes:
+            parts.append(f"layer {notes['layer']!r}")
+        errors = self.std_error if self.std_error.dtype == object else [self.std_error]
+        largest = float(
+            np.max([each.flat[:1] if not any(each.strides) else [each.max()] for each in errors if each.size] or 0)
+        )
+        parts.append(
+            "approximate" if np.isnan(largest) else f"standard error up to {number(largest)}" if largest else "exact"
+        )
         lines = [", ".join(parts)]
         if np.size(notes.get("model_rows", ())):
             lines.append(f"{np.mean(notes['model_rows']):,.0f} model rows per input")
@@ -231,6 +249,12 @@ class Attribution(Result):
                 late, n = np.size(notes["converged"]) - np.sum(notes["converged"]), np.size(notes["converged"])
                 limit = f"{late:,} of {n:,} not converged within the limit of {notes.get('row_limit', 0):,} rows"
                 lines[-1] += f"; {limit if late else 'converged'}"
+        if np.size(notes.get("steps", ())):
+            gap, error = np.max(notes["gap"]), np.max(notes["error"])
+            lines.append(
+                f"up to {np.max(notes['steps']):,} steps, completeness gap {gap:.1%}, estimated error {error:.1%}"
+            )
+            lines[-1] += "" if np.all(notes["converged"]) else "; not converged"
         return "\n".join(f"  {line}" for line in (*lines, notes.get("note")) if line)
 
 
@@ -258,6 +282,8 @@ def concat(parts: Iterable[Attribution]) -> Attribution:
 
     def joined(arrays: list[Any]) -> Any:
         if all(isinstance(array, np.ndarray) for array in arrays):
+            if len({array.shape[1:] for array in arrays}) > 1:  # photos or texts of several sizes
+                return stacked([item for array in arrays for item in array])
             mixed = len({array.dtype.kind in "biuf" for array in arrays}) > 1
             return np.concatenate([array.astype(object) for array in arrays] if mixed else arrays)
         return arrays[0] if all(np.array_equal(array, arrays[0]) for array in arrays) else None

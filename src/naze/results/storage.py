@@ -18,12 +18,13 @@ from naze.core.files import PathLike, atomic, reading
 from naze.results.attribution import Attribution
 from naze.results.base import Result
 from naze.results.importance import Importance
+from naze.results.items import ImageAttribution, TextAttribution
 
 VERSION = 1
 MAX_EXPANSION = 100
 """naze writes without compression, so an archive that unpacks to this many times its size is not its own."""
 
-_RESULTS = {kind.__name__: kind for kind in (Attribution, Importance)}
+_RESULTS = {kind.__name__: kind for kind in (Attribution, ImageAttribution, TextAttribution, Importance)}
 
 
 def save(result: Result, path: PathLike) -> None:
@@ -59,7 +60,7 @@ def _pack(value: Any, arrays: dict[str, Any]) -> Any:
         return ["objects", value.shape, [_pack_column(column, arrays) for column in columns]]
     if isinstance(value, np.ndarray) and value.size > 1 and not any(value.strides):
         return ["filled", value.shape, value.flat[0].item()]
-    if isinstance(value, np.ndarray | np.datetime64 | np.timedelta64):
+    if isinstance(value, np.ndarray | np.generic) and not isinstance(value, str):
         arrays[key := str(len(arrays))] = value
         return ["array" if isinstance(value, np.ndarray) else "scalar", key]
     if isinstance(value, dict):

@@ -1,0 +1,1 @@
+"""The inside of PyTorch networks. Only `network` can be imported without PyTorch."""

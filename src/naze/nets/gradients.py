@@ -1,0 +1,176 @@
+"""Attributions made of gradients with respect to the input."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from naze.core.errors import MismatchError, UnsupportedModelError, listing
+from naze.core.seeds import generator_for
+from naze.nets.deeplift import DeepLift
+from naze.nets.found import Found
+from naze.nets.operations import Guided
+from naze.nets.probe import Probe
+from naze.nets.subjects import to_numpy
+
+__all__ = ["Found", "deep", "guided", "integrated", "plain", "smooth"]
+
+FIRST_STEPS, MOST_STEPS = 16, 1024
+MOST_GAP, MOST_ERROR = 0.01, 0.03
+
+
+def plain(probe: Probe, rules: Any = None) -> Tensor:
+    return torch.cat(
+        [probe.gradient(probe.x[part], probe.rows[part], rules, own=True) for part in probe.parts(len(probe.x))]
+    )
+
+
+def guided(probe: Probe) -> Tensor:
+    gradient = plain(probe, rules := Guided())
+    if not rules.fired:
+        raise UnsupportedModelError(
+            "Guided Backprop saw no ReLU, GELU or SiLU in this network (TorchScript hides them), so its result "
+            "would be the plain gradient. Use naze.saliency."
+        )
+    return gradient
+
+
+def _each(factors: Tensor, like: Tensor) -> Tensor:
+    return factors.reshape(-1, *[1] * (like.ndim - 1)).to(like)
+
+
+def _sums(values: Tensor) -> Tensor:
+    return values.flatten(1).sum(1)
+
+
+def _zeros(like: Tensor) -> Tensor:
+    return torch.zeros_like(like, dtype=torch.promote_types(like.dtype, torch.float32))
+
+
+def smooth(probe: Probe, n: int, noise: float, signed: bool, seed: int, advance: Callable[[float], None]) -> Found:
+    """The noise's standard deviation is a share of each input's range."""
+    probe.predict()
+    x, total, squares = probe.x, _zeros(probe.x), _zeros(probe.x)
+    spread = noise * (x.flatten(1).amax(1) - x.flatten(1).amin(1))
+    generators = [generator_for(seed, to_numpy(each)) for each in x]
+    with probe.hurrying(n * len(x)):
+        for part in probe.parts(n * len(x)):
+            rows = torch.arange(part.start, part.stop, device=x.device) // n
+            drawn = np.stack([generators[i].standard_normal(x.shape[1:], np.float32) for i in rows.tolist()])
+            gradient = probe.gradient(x[rows] + torch.as_tensor(drawn).to(x) * _each(spread[rows], x), rows).to(total)
+            total.index_add_(0, rows, gradient if signed else gradient.abs())
+            squares.index_add_(0, rows, gradient**2)
+            advance(len(rows) / n)
+    return Found(total / n, errors=((squares - total**2 / n).clamp(min=0) / (n - 1) / n).sqrt())
+
+
+def integrated(probe: Probe, baseline: Any, n_steps: int | None, advance: Callable[[float], None]) -> Found:
+    """The mean over the baselines. Each input and baseline is refined on its own."""
+    probe.predict()
+    baselines = probe.subjects.baselines(baseline)
+    count, values = baselines.shape[1], _zeros(probe.x)
+    base, steps, error = np.zeros((3, len(probe.x)))
+    with probe.hurrying((n_steps or 4 * FIRST_STEPS) * len(probe.x) * count):
+        for start in baselines.transpose(0, 1):
+            path = _Path(probe, start.expand_as(probe.x))
+            path.refine(n_steps, lambda done: advance(done / count))
+            values += path.values / count
+            base, steps, error = base + path.base / count, steps + path.steps, np.maximum(error, path.error)
+    gap = _gap(values, probe.prediction - base)
+    notes = {
+        "steps": steps.astype(int),
+        "gap": gap,
+        "error": error,
+        "converged": (gap <= MOST_GAP) & (error <= MOST_ERROR),
+    }
+    return Found(values, base, np.nan, notes)
+
+
+def _gap(values: Tensor, change: Any) -> Any:
+    """As a share of the change in the output; or, where that is next to nothing, of the values' size."""
+    size = np.maximum(np.abs(change), 1e-4 * to_numpy(_sums(values.abs())))
+    return np.abs(to_numpy(_sums(values)) - change) / np.maximum(size, 1e-30)
+
+
+class _Path:
+    """The trapezoid rule in t, with a = t^2: a network's gradient changes fastest near the baseline.
+
+    Doubling the steps reuses every node, and the change from the half rule estimates the error.
+    """
+
+    def __init__(self, probe: Probe, start: Tensor) -> None:
+        self.probe, self.start, self.way = probe, start, probe.x - start
+        self.base = to_numpy(probe.outputs(start, probe.rows))
+        self.values, self.steps, self.error = _zeros(start), np.zeros(len(start)), np.zeros(len(start))
+
+    def _sum(self, rows: Tensor, t: Tensor, advance: Callable[[float], None]) -> Tensor:
+        """For each of ``rows``, the sum over ``t`` of 2 t times the gradient; the end of the path counts half."""
+        total, weights = _zeros(self.way[rows]), torch.where(t == 1, t, 2 * t)
+        for part in self.probe.parts(len(rows) * len(t)):
+            job = torch.arange(part.start, part.stop)
+            which, node = (job // len(t)).to(rows.device), job % len(t)
+            points = self.start[rows[which]] + _each(t[node] ** 2, self.way) * self.way[rows[which]]
+            total.index_add_(0, which, self.probe.gradient(points, rows[which]).to(total) * _each(weights[node], total))
+            advance(len(job))
+        return total * self.way[rows]
+
+    def refine(self, n_steps: int | None, advance: Callable[[float], None]) -> None:
+        n, rows = n_steps or FIRST_STEPS, self.probe.rows
+
+        def count(passes: float) -> None:
+            advance(passes / (n_steps or MOST_STEPS))
+
+        t = torch.arange(1, n + 1, dtype=torch.float64) / n
+        coarse, rest = t[1 - n % 2 :: 2], t[n % 2 :: 2]
+        total = self._sum(rows, coarse, count)
+        before = total / float(2 * coarse.sum() - 1)
+        while True:
+            total = total + self._sum(rows, rest, count)
+            values, listed = total / n, rows.tolist()
+            error = to_numpy((values - before).flatten(1).norm(dim=1) / values.flatten(1).norm(dim=1).clamp(min=1e-30))
+            self.values[rows], self.steps[listed], self.error[listed] = values, n, error
+            going = (error > MOST_ERROR) | (_gap(values, (self.probe.prediction - self.base)[listed]) > MOST_GAP)
+            if n_steps or n >= MOST_STEPS:
+                return
+            count(float((~going).sum() * (MOST_STEPS - n)))
+            if not going.any():
+                return
+            kept = torch.as_tensor(going, device=rows.device)
+            rows, total, before, n = rows[kept], total[kept], values[kept], 2 * n
+            rest = torch.arange(1, n, 2, dtype=torch.float64) / n
+
+
+def deep(probe: Probe, background: Any, advance: Callable[[float], None]) -> Found:
+    """DeepLIFT against each reference, averaged; every pair's sum is checked."""
+    probe.predict()
+    references = probe.subjects.baselines(background)
+    n, count = len(probe.x), references.shape[1]
+    references = references.expand(n, *references.shape[1:])
+    values, base = _zeros(probe.x), np.zeros(n)
+    for part in probe.parts(n * count, weight=4):
+        job = torch.arange(part.start, part.stop, device=probe.x.device)
+        rows, rules = job // count, DeepLift()
+        x, start = probe.x[rows], references[rows, job % count]
+        before = to_numpy(probe.output(start.requires_grad_(), rows, rules))
+        rules.recording = False
+        shares = (probe.gradient(x, rows, rules) * (x - start.detach())).to(values)
+        after = probe.prediction[rows.tolist()]
+        gap = np.abs(to_numpy(_sums(shares)) - (after - before))
+        rounding = torch.finfo(x.dtype).eps * (
+            10 * to_numpy(_sums(shares.abs())) + 100 * (np.abs(after) + np.abs(before))
+        )
+        if not (gap <= 1e-3 * np.abs(after - before) + rounding).all():
+            cause = (
+                f"it has no rule for {listing(rules.unruled)}"
+                if rules.unruled
+                else "some step hides from its rules, as TorchScript does"
+            )
+            raise MismatchError(
+                f"Deep SHAP misses this network's output by {gap.max():.3g}: {cause}. Use naze.integrated_gradients."
+            )
+        values.index_add_(0, rows, shares / count)
+        np.add.at(base, rows.tolist(), before / count)
+        advance(len(job) / count)
+    return Found(values, base, np.nan, {"background_rows": count, "gap": _gap(values, probe.prediction - base)})

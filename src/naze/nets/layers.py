@@ -1,0 +1,174 @@
+"""Finding the layer whose feature maps explain a class, catching them, and laying them out on the input."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from naze.core.errors import ArgumentError, UnsupportedModelError, suggestion
+from naze.nets.probe import Probe
+from naze.nets.subjects import Tokens
+from naze.nets.survey import is_map
+
+MOST_EXTRA_TOKENS = 9
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a tensor holds maps: over which grid, with the channels first or last, after how many other tokens."""
+
+    grid: tuple[int, ...]
+    channels_last: bool = False
+    extra: int = 0
+
+    def maps(self, tensor: Tensor) -> Tensor:
+        """(n, channels, *grid)."""
+        if self.channels_last:
+            tensor = tensor.flatten(1, -2)[:, self.extra :].transpose(1, 2)
+        return tensor.reshape(*tensor.shape[:2], *self.grid)
+
+
+def token_layout(n_tokens: int, grid: tuple[int, ...]) -> Layout | None:
+    """Square patches of the input, after a class token or a few registers."""
+    for extra in range(MOST_EXTRA_TOKENS + 1):
+        for patch in range(1, min(grid) + 1):
+            for cells in (tuple(size // patch for size in grid), tuple(-(-size // patch) for size in grid)):
+                if prod(cells) + extra == n_tokens and prod(cells) > 1:
+                    return Layout(cells, True, extra)
+    return None
+
+
+def layout_of(shape: tuple[int, ...], probe: Probe) -> Layout | None:
+    grid = probe.subjects.grid
+    if isinstance(probe.subjects, Tokens) and shape[:-1] == grid:
+        return Layout(grid, True)
+    if len(shape) == len(grid) + 1:
+        options = [Layout(shape[1:]), Layout(shape[:-1], True)][: 1 + (len(grid) > 1)]
+        for option in options:  # the one with the input's proportions
+            ratios = [own / size for own, size in zip(option.grid, grid, strict=True)]
+            slack = max(1.5 / size for size in grid)
+            if prod(option.grid) > 1 and max(ratios) <= 1.1 and max(ratios) - min(ratios) <= slack:
+                return option
+        return options[0] if min(shape[1:]) > 1 and shape[-1] <= grid[-1] else None
+    return token_layout(shape[0], grid) if len(shape) == 2 == len(grid) else None
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A module's output; or, with ``count``, the result of that many-th operation that gives ``shape``."""
+
+    name: str
+    layout: Layout
+    shape: tuple[int, ...]
+    count: int = 0
+
+
+class _Catch(TorchFunctionMode):
+    def __init__(self, layer: Layer, caught: list[Tensor]) -> None:
+        super().__init__()
+        self.layer, self.caught, self.seen = layer, caught, 0
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if is_map(result) and result.shape[1:] == self.layer.shape:
+            self.seen += 1
+            if self.seen == self.layer.count:
+                return _held(result, self.caught)
+        return result
+
+
+def _held(tensor: Tensor, caught: list[Tensor]) -> Tensor:
+    """The graph starts here. The network goes on with a copy, which it may change in place."""
+    caught[:] = [tensor if tensor.requires_grad else tensor.detach().requires_grad_()]
+    return caught[0].clone()
+
+
+@contextmanager
+def catching(module: Any, layer: Layer) -> Iterator[tuple[list[Tensor], Any]]:
+    """A list that will hold the layer's output, and the rules to run the pass under."""
+    caught: list[Tensor] = []
+    if layer.count:
+        yield caught, _Catch(layer, caught)
+        return
+
+    def hook(part: Any, args: Any, output: Any) -> Any:
+        if isinstance(output, dict):
+            output[next(iter(output))] = _held(next(iter(output.values())), caught)
+            return output
+        return (
+            _held(output, caught)
+            if isinstance(output, Tensor)
+            else type(output)([_held(output[0], caught), *output[1:]])
+        )
+
+    with module.get_submodule(layer.name).register_forward_hook(hook):
+        yield caught, None
+
+
+def find_layer(probe: Probe, asked: Any) -> Layer:
+    survey = probe.survey
+    if asked is not None:
+        return _named(probe, asked)
+    if survey.layer is None and probe.subjects.grid:
+        survey.layer = _token_layer(probe) or _last_maps(probe)
+    if survey.layer is None:
+        raise UnsupportedModelError(
+            "naze finds no feature maps in this network: it has no convolution or tokens over the input, or is "
+            "TorchScript. Name a layer with layer=, or use naze.integrated_gradients."
+        )
+    return survey.layer  # type: ignore[no-any-return]
+
+
+def _named(probe: Probe, asked: Any) -> Layer:
+    shapes = dict(probe.survey.layers)
+    name = next((name for name, part in probe.module.named_modules() if part is asked), asked)
+    if name not in shapes:
+        raise ArgumentError(f"The network runs no layer {asked!r}. {suggestion(name, reversed(shapes))}")
+    if (layout := layout_of(shapes[name], probe)) is None:
+        raise ArgumentError(
+            f"The layer {name!r} gives shape {shapes[name]}, which is no map of the input. Name an earlier one."
+        )
+    return Layer(name, layout, shapes[name])
+
+
+def _last_maps(probe: Probe) -> Layer | None:
+    """The tensor that is pooled, which may come from a function and not from a module."""
+    survey, rank = probe.survey, len(probe.subjects.grid) + 1
+    for shape in (whole[1:] for whole in reversed(survey.operations) if whole[0] == 1):
+        if len(shape) == rank and (layout := layout_of(shape, probe)):
+            name = next((name for name, own in reversed(survey.layers) if own == shape), "the last feature maps")
+            return Layer(name, layout, shape, sum(whole[1:] == shape for whole in survey.operations))
+    return None
+
+
+def _token_layer(probe: Probe) -> Layer | None:
+    """In a transformer, the last block's tokens that still reach the output.
+
+    After the last attention only the class token does, so a map from there would be blank.
+    """
+    layers = [
+        Layer(name, layout, shape) for name, shape in probe.survey.layers[-80:] if (layout := layout_of(shape, probe))
+    ]
+    tokens = [layer for layer in layers if len(layer.shape) == 2 and layer.layout.channels_last]
+    norms = [layer for layer in tokens if "Norm" in type(probe.module.get_submodule(layer.name)).__name__]
+    if not norms or layers[-1] not in tokens:
+        return None
+    with ExitStack() as stack:
+        caught = [stack.enter_context(catching(probe.module, layer))[0] for layer in norms[-6:]]
+        scores = probe.scores(probe.x[:1], probe.rows[:1])
+    gradients = probe.back(scores.flatten()[0], [each[0] for each in caught])
+    for layer, gradient in zip(norms[-6:][::-1], gradients[::-1], strict=True):
+        if layer.layout.maps(gradient).any(1).sum() > 1:
+            return layer
+    return None
+
+
+def enlarged(maps: Tensor, grid: tuple[int, ...]) -> Tensor:
+    """(n, channels, ...) on the input's own grid."""
+    mode = ("linear", "bilinear", "trilinear")[len(grid) - 1]
+    return maps if maps.shape[2:] == grid else torch.nn.functional.interpolate(maps, grid, mode=mode)

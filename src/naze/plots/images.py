@@ -1,0 +1,141 @@
+"""Figures of images and signals with their attributions laid over them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba
+from matplotlib.patches import Rectangle
+from scipy.ndimage import gaussian_filter
+
+from naze.core.arrays import Array
+from naze.core.errors import ArgumentError
+from naze.core.language import tr
+from naze.plots import style
+from naze.plots.style import DOWN, INK, UP, name, text
+from naze.results.items import ImageAttribution
+
+MAX_SIDE = 700
+"""Pixels drawn along an image's longer side."""
+MAX_PANELS = 16
+HOT = LinearSegmentedColormap.from_list("hot", [to_rgba(UP, 0), to_rgba(UP, 0.6), to_rgba("#FFE066", 0.85)])
+BOTH = LinearSegmentedColormap.from_list(
+    "both", [to_rgba(DOWN, 0.9), to_rgba(DOWN, 0.55), to_rgba("white", 0), to_rgba(UP, 0.55), to_rgba(UP, 0.9)]
+)
+
+
+def single(a: Any, kind: type = ImageAttribution) -> Any:
+    if not isinstance(a, kind) or len(full := a.as_rows()) != 1:  # type: ignore[attr-defined]
+        raise ArgumentError(f"This figure takes the {kind.__name__} of one input. Pick one, as in a[0].")
+    return full[0]
+
+
+def picture(a: ImageAttribution) -> Array:
+    """The input as RGB from 0 to 1. A tensor's range is stretched, since its normalisation is unknown."""
+    if "box" in a.diagnostics and a.data.dtype == np.uint8:
+        pixels = shrunk(a.data) / 255
+    else:
+        pixels = shrunk(a.data if "box" in a.diagnostics or a.data.ndim == 2 else np.moveaxis(a.data, 0, -1))
+        pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
+    pixels = np.atleast_3d(pixels)
+    return np.asarray(pixels[..., :3] if pixels.shape[2] in (3, 4) else pixels.mean(2, keepdims=True).repeat(3, 2))
+
+
+def shrunk(pixels: Array) -> Array:
+    step = -(-max(pixels.shape[:2]) // MAX_SIDE)
+    return pixels[::step, ::step]
+
+
+def show(ax: Any, a: ImageAttribution, pixels: Array, **options: Any) -> Any:
+    height, width = a.data.shape[:2] if "box" in a.diagnostics else a.data.shape[-2:]
+    ax.set_axis_off()
+    return ax.imshow(pixels, extent=(0, width, height, 0), **options)
+
+
+def _heat(a: ImageAttribution) -> Array:
+    """Values by pixel are speckled, so they are drawn a little smoothed."""
+    heat = a.heat()
+    if heat.ndim != 2:
+        return heat
+    return np.asarray(
+        gaussian_filter(shrunk(heat), max(shrunk(heat).shape) / 250) if a.values.ndim == 3 else shrunk(heat)
+    )
+
+
+def _limits(heats: list[Array], speckled: bool) -> Normalize:
+    top = (
+        max(float(np.quantile(np.abs(heat), 0.995 if speckled else 1)) or float(np.abs(heat).max()) for heat in heats)
+        or 1
+    )
+    return Normalize(-top if any(heat.min() < 0 for heat in heats) else 0, top)
+
+
+def caption(a: Any) -> str:
+    """The class and its probability, and below them anything that the reader must know."""
+    label, _, chance = (
+        a.label().rpartition(" (") if not np.isnan(a.diagnostics.get("probability", np.nan)) else (a.label(), "", "")
+    )
+    label = tr("class {name}", name=label) if label.isdigit() else name(label.split(", ")[0], 26)
+    return "\n".join([label + (f" ({chance}" if chance else ""), *style.warnings_of(a)])
+
+
+def overlay(a: ImageAttribution, *, ax: Any = None) -> Any:
+    """One input under its values, with the class, its probability and a colour bar. A signal is drawn as a line."""
+    a = single(a)
+    heat = _heat(a)
+    ax = style.axes(ax, 6.5, 4.6 if heat.ndim == 2 else 3)
+    image = _draw(ax, a, heat, _limits([heat], a.values.ndim == 3))
+    ax.set_title(caption(a), **text())
+    style.colour_bar(ax, image, f"{style.method_name(a)} ({style.unit_of(a)})")
+    return ax
+
+
+def _draw(ax: Any, a: ImageAttribution, heat: Array, limits: Normalize) -> Any:
+    signed = bool(limits.vmin)
+    colours: dict[str, Any] = {"cmap": BOTH if signed else HOT, "norm": limits}
+    if heat.ndim > 2:
+        raise ArgumentError(
+            f"naze draws signals and images, and this input has shape {a.data.shape}. Draw a slice of it."
+        )
+    if heat.ndim == 1:
+        ax.plot(np.atleast_2d(a.data).T, color=INK, linewidth=0.9)
+        return ax.imshow(heat[None], extent=(-0.5, len(heat) - 0.5, *ax.get_ylim()), aspect="auto", **colours)
+    grey = picture(a).mean(2)
+    show(ax, a, 0.45 + 0.55 * grey if signed else 0.75 * grey, cmap="gray", vmin=0, vmax=1)
+    if "box" in a.diagnostics:
+        top, bottom, left, right = a.diagnostics["box"]
+        if (bottom - top) * (right - left) < 0.99 * a.data.shape[0] * a.data.shape[1]:  # the model saw only this
+            ax.add_patch(
+                Rectangle(
+                    (left, top), right - left, bottom - top, fill=False, color=INK if signed else "white", linestyle=":"
+                )
+            )
+    return show(ax, a, heat, **colours)
+
+
+def grid(
+    results: ImageAttribution | Sequence[ImageAttribution] | Mapping[str, ImageAttribution], *, ax: Any = None
+) -> Any:
+    """Inputs, classes or methods side by side. Panels of one method share their colour scale.
+
+    ``ax`` is an array of axes, one for each panel; so is the result.
+    """
+    given = [results] if isinstance(results, ImageAttribution) else results
+    named = given.items() if isinstance(given, Mapping) else [(None, a) for a in given]
+    panels = [(title, one) for title, a in named for one in a.as_rows()]
+    total, panels = len(panels), panels[:MAX_PANELS]
+    axes = style.panels(ax, len(panels), 3.3, 2.7)
+    heats = [_heat(one) for _, one in panels]
+    methods = [(one.method, one.diagnostics.get("layer")) for _, one in panels]
+    for i, ((title, one), heat) in enumerate(zip(panels, heats, strict=True)):
+        limits = _limits(
+            [each for each, method in zip(heats, methods, strict=True) if method == methods[i]], one.values.ndim == 3
+        )
+        image = _draw(axes[i], one, heat, limits)
+        axes[i].set_title(f"{title or style.method_name(one)}\n{caption(one)}", **text(fontsize="small"))
+        style.colour_bar(axes[i], image, "").ax.tick_params(labelsize="x-small")
+    if total > len(panels):
+        axes[0].figure.supxlabel(
+            tr("The first {n:,} of {total:,}", n=len(panels), total=total), **text(fontsize="small")
+        )
+    return axes

@@ -1,0 +1,179 @@
+"""Attributions of inputs that bring their own features: images and other tensors, and texts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from naze.core.arrays import Array, stacked
+from naze.core.errors import ArgumentError
+from naze.results.attribution import Attribution
+from naze.results.base import SelectionError, number, positions, text_table
+from naze.results.importance import Importance
+
+UP, DOWN = (213, 94, 0), (0, 114, 178)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ItemAttribution(Attribution):
+    """``values`` is one array if the inputs agree in size, and otherwise holds one array for each."""
+
+    axes: tuple[str, ...] = ("row", "item")
+
+    def __getitem__(self, key: Any) -> Any:
+        if "row" not in self.axes or isinstance(key, tuple | str):
+            raise SelectionError("This attribution is indexed by input alone. Index its values for anything finer.")
+        rows = positions(key, len(self), "input")
+        if np.ndim(rows):
+            return self._map_rows(
+                lambda array: stacked(list(array[rows])) if array.dtype == object and len(rows) else array[rows]
+            )
+        names = (str(self.target[rows]),) if isinstance(self.target, np.ndarray) else self.output_names
+        return self._map_rows(lambda array: array[int(rows)], axes=("item",), output_names=names)
+
+    def as_rows(self) -> Any:
+        if "row" in self.axes:
+            return self
+        fields: dict[str, Any] = {
+            name: stacked([getattr(self, name)])
+            for name in ("values", "std_error", "base_values", "prediction", "data")
+        }
+        notes = {
+            name: stacked([v]) if isinstance(v, np.ndarray | np.generic) else v for name, v in self.diagnostics.items()
+        }
+        return replace(self, **fields, diagnostics=notes, axes=("row", "item"))
+
+    def label(self) -> str:
+        """One input's class, with its probability where the model gives one."""
+        chance = self.diagnostics.get("probability", np.nan)
+        return self.output_names[0] + (
+            "" if np.isnan(chance) else f" ({chance:.1%})" if chance >= 1e-3 else f" ({chance:.1e})"
+        )
+
+    def _lines(self) -> list[str]:
+        return []
+
+    def _noun(self) -> str:
+        return "input"
+
+    def __repr__(self) -> str:
+        full = self.as_rows()
+        lines = [f"Attribution: {len(full):,} {full._noun()}{'s' * (len(full) != 1)}; {self.scale}", self._how()]
+        for one in full[:5]:
+            base = "" if np.isnan(one.base_values) else f"base {number(one.base_values)}, "
+            lines += [f"  {one.label()}: {base}prediction {number(one.prediction)}", *one._lines()]
+        return "\n".join(lines + [f"  and {len(full) - 5:,} more"] * (len(full) > 5))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ImageAttribution(ItemAttribution):
+    """Of photos, in their own pixels, or of tensors of any shape. ``data`` holds the inputs.
+
+    For a photo, ``diagnostics["box"]`` is the top, bottom, left and right of the part that the model saw.
+    """
+
+    def _noun(self) -> str:
+        return "photo" if "box" in self.diagnostics else "input"
+
+    def _lines(self) -> list[str]:
+        return [] if self.values.any() else ["    all values are zero: this method finds nothing that speaks for it"]
+
+    def heat(self) -> Array:
+        """One input's values, summed over any channels."""
+        if "row" in self.axes:
+            raise ArgumentError("heat is of one input. Pick one, as in a[0].")
+        if "box" in self.diagnostics:
+            return self.values.sum(2) if self.values.ndim == 3 else self.values
+        return self.values.sum(0) if self.values.ndim == self.data.ndim > 1 else self.values
+
+    def importance(self) -> Importance:
+        raise ArgumentError("Pixels are not the same feature from one image to the next. See naze.checks.shortcuts.")
+
+    def to_frame(self) -> Any:
+        """One row per input: its class, the output explained, and the sum and the peak of its values."""
+        import pandas as pd
+
+        def summary(one: ImageAttribution) -> dict[str, Any]:
+            heat = one.heat()
+            peak = tuple(map(int, np.unravel_index(heat.argmax(), heat.shape)))
+            figures = {"prediction": one.prediction, "base_value": one.base_values, "sum": float(heat.sum(dtype=float))}
+            return {"target": one.output_names[0], **figures, "max": float(heat.max()), "peak": peak}
+
+        return pd.DataFrame(map(summary, self.as_rows()))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TextAttribution(ItemAttribution):
+    """Of texts, by word. ``data`` holds the texts, ``a[i].feature_names`` are the words of text i, and
+    ``diagnostics["spans"]`` says where each starts and ends.
+    """
+
+    def __getitem__(self, key: Any) -> Any:
+        part = super().__getitem__(key)
+        if "row" in part.axes:
+            return part
+        return replace(part, feature_names=tuple(part.data[start:end] for start, end in part.diagnostics["spans"]))
+
+    def as_rows(self) -> Any:
+        return self if "row" in self.axes else replace(super().as_rows(), feature_names=())
+
+    def _noun(self) -> str:
+        return "text"
+
+    def _lines(self) -> list[str]:
+        order = np.argsort(-np.abs(self.values), kind="stable")[:5]
+        return [text_table([[f"  {self.feature_names[j]}", number(self.values[j], True)] for j in order])]
+
+    def to_frame(self) -> Any:
+        """One row per word."""
+        import pandas as pd
+
+        def words(i: int, one: TextAttribution) -> Any:
+            start, end = one.diagnostics["spans"].T
+            columns = {"text": i, "target": one.output_names[0], "word": one.feature_names, "start": start, "end": end}
+            return pd.DataFrame({**columns, "value": one.values, "std_error": one.std_error})
+
+        return pd.concat([words(i, one) for i, one in enumerate(self.as_rows())], ignore_index=True)
+
+    def importance(self) -> Importance:
+        """Each distinct word's absolute value in a text, averaged over all texts."""
+        frame, n = self.to_frame(), len(self.as_rows())
+        sizes = frame.groupby([frame["word"].str.casefold(), "text"])["value"].sum().abs()
+        mean = sizes.groupby(level=0).sum() / n
+        error = np.sqrt(((sizes**2).groupby(level=0).sum() / n - mean**2).clip(lower=0) / (n - 1 or np.nan))
+        return Importance(
+            mean.to_numpy(), error.to_numpy(), tuple(mean.index), self.output_names, "mean |value|", self.scale
+        )
+
+    def to_html(self) -> str:
+        """The texts with their words highlighted: orange speaks for the class, blue against it."""
+        blocks = []
+        for one in self.as_rows():
+            parts, position, top = [], 0, np.abs(one.values).max() or 1
+            for (start, end), value in zip(one.diagnostics["spans"], one.values, strict=True):
+                colour = f"rgba{(*(UP if value > 0 else DOWN), round(0.65 * float(abs(value) / top), 2))}"
+                word = escape(one.data[start:end])
+                word = f'<span style="background:{colour}" title="{number(value, True)}">{word}</span>'
+                parts += [escape(one.data[position:start]), word]
+                position = end
+            words = "".join(parts) + escape(one.data[position:])
+            blocks.append(
+                f'<p style="white-space:pre-wrap;line-height:1.8"><b>{escape(one.label())}</b><br>{words}</p>'
+            )
+        return "\n".join(blocks)
+
+    def _repr_html_(self) -> str:
+        full = self.as_rows()
+        return f"{full[:20].to_html()}<pre>{escape(self._how())}</pre>"
+
+
+def from_items(kind: type[ItemAttribution], items: Sequence[dict[str, Any]], **shared: Any) -> Any:
+    """One attribution from each input's own fields. Entries that are no field become diagnostics."""
+    columns: dict[str, Any] = {name: stacked([item[name] for item in items]) for name in items[0]}
+    fields = {
+        name: columns.pop(name) for name in ("values", "std_error", "base_values", "prediction", "data", "target")
+    }
+    notes = {**columns, **shared.pop("diagnostics", {})}
+    return kind(**fields, feature_names=(), output_names=("target",), diagnostics=notes, **shared)
