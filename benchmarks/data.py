@@ -65,6 +65,17 @@ class Data:
         X = pd.read_csv(self.folder / "telco_churn.csv", na_values=" ").drop(columns="customerID")
         return X.drop(columns="Churn"), (X["Churn"] == "Yes").to_numpy(int)
 
+    def reviews(self):
+        if self.folder:
+            table = pd.read_csv(self.folder / "sentiment_en_amazon.tsv", sep="\t", quoting=3)
+            return table.iloc[:, 0].tolist(), table["label"].to_numpy()
+        rng = np.random.default_rng(6)
+        words = [rng.zipf(1.3, rng.integers(4, 25)) % 800 for _ in range(1000)]
+        weights = rng.normal(size=800)
+        return [" ".join(f"w{j}" for j in each) for each in words], np.array(
+            [weights[each].sum() > 0 for each in words]
+        )
+
     def photos(self):
         """Real ones either way: scikit-image ships some."""
         from PIL import Image

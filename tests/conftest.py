@@ -1,4 +1,5 @@
 import os
+import sys
 
 os.environ.setdefault("MPLBACKEND", "agg")
 if "PYTEST_XDIST_WORKER" in os.environ:  # one worker per core: spinning OpenMP threads would starve the others
@@ -46,3 +47,10 @@ def pipeline(customers):
         (OneHotEncoder(), ["plan", "地域"]), (SimpleImputer(), ["monthly fee"]), remainder="passthrough"
     )
     return make_pipeline(encode, GradientBoostingClassifier(n_estimators=30, random_state=0)).fit(*customers)
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from naze.methods.gradients import integrated_gradients as integrated_gradients
     from naze.methods.gradients import saliency as saliency
     from naze.methods.gradients import smoothgrad as smoothgrad
+    from naze.methods.lime import lime as lime
     from naze.methods.loading import load_model as load_model
     from naze.methods.maps import attention as attention
     from naze.methods.maps import cam as cam
     from naze.methods.maps import grad_cam as grad_cam
     from naze.methods.maps import guided_grad_cam as guided_grad_cam
     from naze.methods.maps import score_cam as score_cam
+    from naze.methods.occlusion import occlusion as occlusion
     from naze.methods.shap import shap as shap
     from naze.methods.shap import shap_interactions as shap_interactions
     from naze.methods.shapley.explainer import Explainer as Explainer
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from naze.results.items import ImageAttribution as ImageAttribution
     from naze.results.items import TextAttribution as TextAttribution
     from naze.results.storage import load as load
+    from naze.results.surrogate import Surrogate as Surrogate
 
 __version__ = "0.1.0"
 
@@ -53,6 +56,9 @@ _MODULES = {
     "methods.maps": ["attention", "cam", "grad_cam", "guided_grad_cam", "score_cam"],
     "nets.network": ["Network"],
     "results.items": ["ImageAttribution", "TextAttribution"],
+    "methods.lime": ["lime"],
+    "methods.occlusion": ["occlusion"],
+    "results.surrogate": ["Surrogate"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 _SUBPACKAGES = ["plots"]

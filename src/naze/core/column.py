@@ -2,12 +2,33 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from naze.core.arrays import Array
+from naze.core.language import tr
+
+
+def cell_text(value: Any, most: int = 32) -> str:
+    """A cell of the user's table, as a label shows it."""
+    if isinstance(value, tuple):
+        text = ", ".join(map(cell_text, value))
+    elif isinstance(value, float | np.floating):
+        whole = float(value).is_integer() and abs(float(value)) < 1e15
+        text = "missing" if value != value else f"{value:.0f}" if whole else f"{value:.6g}"
+    else:
+        text = str(value).removesuffix(" 00:00:00")
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def normal_scores(known: Array, values: Array) -> Array:
+    """The normal quantile of each value's rank among the sorted values ``known``."""
+    doubled = np.searchsorted(known, values) + np.searchsorted(known, values, "right")
+    return np.asarray(ndtri(np.clip(doubled, 1, 2 * len(known) - 1) / (2 * len(known))))
 
 
 class Column:
@@ -20,6 +41,12 @@ class Column:
         self.is_ordered = self.is_date or kind in ("floating", "integer", "mixed-integer-float", "decimal")
         self.numbers: Array = self.as_numbers(self.cells) if self.is_ordered else np.full(len(cells), np.nan)
         self.is_ordered = self.is_ordered and not np.isnan(self.numbers).all()
+
+    @staticmethod
+    def equality(name: str, value: Any, equal: bool = True) -> str:
+        if value != value:
+            return tr("{name} is missing" if equal else "{name} is not missing", name=name)
+        return f"{name} {'=' if equal else '≠'} {cell_text(value)}"
 
     def as_numbers(self, cells: Any) -> Array:
         """Values like this ordered column's as floats; dates as days."""
@@ -73,6 +100,29 @@ class Bins:
 
     def of(self, cells: Array) -> Array:
         return self._of(self.column.as_numbers(cells) if self.column.is_ordered else self.column.codes_of(cells))
+
+    def conditions(self, name: str, cells: Array, codes: Array) -> Array:
+        """In words, the bin of each of some cells."""
+        column = self.column
+        if not column.is_ordered:
+            own, values = Column(cells).factors
+            return np.asarray(np.array([column.equality(name, value) for value in values], object)[own])
+        edges = [cell_text(value) for value in column.cells.iloc[self.marks]]
+        if edges:
+            texts = [
+                f"{name} <= {edges[0]}",
+                *(f"{low} < {name} <= {high}" for low, high in pairwise(edges)),
+                f"{name} > {edges[-1]}",
+            ]
+        else:
+            texts = [column.equality(name, np.nan, equal=False)]
+        ranges = np.array([*texts, column.equality(name, np.nan)], object)
+        distinct = pd.Series(column.numbers).groupby(self.codes).nunique()
+        for code in distinct.index[distinct == 1] if edges else ():
+            texts[code] = column.equality(name, column.cells.iloc[int(np.argmax(self.codes == code))])
+        found = np.array([*texts, ranges[-1]], object)[codes]
+        # A cell need not be the one value that the column has in its bin.
+        return np.where(np.isin(column.as_numbers(cells), column.numbers), found, ranges[codes])
 
     def _of(self, values: Array) -> Array:
         if self.column.is_ordered:

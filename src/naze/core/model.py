@@ -31,12 +31,15 @@ BATCH_ROWS = 1 << 14
 
 
 class Model:
-    """A fitted model: the transformers in ``steps``, then the estimator behind ``adapter``."""
+    """A fitted model: the transformers in ``steps``, then the estimator behind ``adapter``.
+
+    A ``scale`` of None is the one that people read: the probability if there is one, and otherwise the prediction.
+    """
 
     def __init__(
-        self, model: Any, scale: str = "raw", n_jobs: int | None = None, batch_size: int | None = None
+        self, model: Any, scale: str | None = "raw", n_jobs: int | None = None, batch_size: int | None = None
     ) -> None:
-        check_choice("scale", scale, SCALES)
+        check_choice("scale", scale, (*SCALES, None))
         check_count("batch_size", batch_size)
         self.batch_size = batch_size
         self.threads = thread_count(n_jobs)
@@ -50,9 +53,14 @@ class Model:
         self.feature_names = names_seen(self.steps[0]) if self.steps else self.adapter.feature_names
         self.n_features = getattr(self.steps[0], "n_features_in_", None) if self.steps else self.adapter.n_features
 
-    def _unit(self, scale: str) -> str:
+    def _unit(self, scale: str | None) -> str:
         raw = self.adapter.raw_unit
         classifies = self.adapter.classes is not None or raw in ("log-odds", "logit", "probability")
+        if scale is None:
+            gives = hasattr(self.estimator, "predict_proba") or (
+                raw in ("log-odds", "logit") and not stock_name(self.estimator)
+            )
+            return "probability" if classifies and gives else "prediction" if raw == "log" else raw
         if scale == "probability" and not classifies and not isinstance(self.adapter, TorchAdapter):
             raise ArgumentError(
                 f"scale='probability' needs a classifier, and {self.name} is not known to be one. Use scale='raw' "
@@ -146,14 +154,14 @@ class Model:
         parts = batches(len(table), self.batch_rows(table))
         return np.concatenate([self.estimate(self.transform(table.rows(part))) for part in parts])
 
-    def outputs(self, k: int, target: Any) -> Outputs:
-        """What ``target`` chooses from the ``k`` own outputs."""
+    def outputs(self, k: int, target: Any, every: bool = False) -> Outputs:
+        """What ``target`` chooses from the ``k`` own outputs. With ``every``, no target means both of two classes."""
         if k == 2 and self.unit == "logit" and self.adapter.classes is not None:
             self.unit = "log-odds"  # the difference of two logits
-        return choose_outputs(self.adapter.output_names(k), self.adapter.classes, self.unit, target)
+        return choose_outputs(self.adapter.output_names(k), self.adapter.classes, self.unit, target, every)
 
 
-def _behind_method(model: Any, scale: str) -> tuple[Any, str]:
+def _behind_method(model: Any, scale: str | None) -> tuple[Any, str | None]:
     """``pipe.predict_proba`` stands for the Pipeline on that scale, which keeps its column names and classes."""
     owner, name = getattr(model, "__self__", None), getattr(model, "__name__", "")
     if owner is None or not hasattr(owner, "get_params"):
@@ -165,7 +173,7 @@ def _behind_method(model: Any, scale: str) -> tuple[Any, str]:
         )
     if name == "predict_proba":
         return owner, "probability" if scale == "raw" else scale
-    if name == "predict" and stock_name(owner) and scale == "raw" and not hasattr(owner, "decision_function"):
+    if name == "predict" and stock_name(owner) and scale in ("raw", None) and not hasattr(owner, "decision_function"):
         return owner, "prediction"
     return model, scale
 

@@ -74,7 +74,10 @@ def scores_and_link(module: Any, *args: Any, **kwargs: Any) -> tuple[Any, str | 
 
     with Watch():
         output = main_tensor(module(*args, **kwargs))
-    return (last[1], last[2]) if output is last[0] else (output, None)
+    if output is last[0]:
+        return last[1], last[2]
+    independent = getattr(getattr(module, "config", None), "problem_type", None) == "multi_label_classification"
+    return output, "sigmoid" if independent else None
 
 
 def probabilities(scores: Any, link: str | None) -> Any:

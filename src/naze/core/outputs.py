@@ -43,7 +43,7 @@ class Outputs:
         return array[..., 0] if len(self) == 1 else array
 
 
-def choose_outputs(names: list[str], classes: list[Any] | None, unit: str, target: Any) -> Outputs:
+def choose_outputs(names: list[str], classes: list[Any] | None, unit: str, target: Any, every: bool = False) -> Outputs:
     """Resolve ``target`` for a model with the given own outputs.
 
     A target is a class label where the model has classes, and otherwise an output's index or name.
@@ -58,7 +58,7 @@ def choose_outputs(names: list[str], classes: list[Any] | None, unit: str, targe
             weights, offset = np.array([[-1.0, 1.0]]), np.array([float(unit == "probability"), 0.0])
         elif unit != "probability":
             weights = np.array([[1.0, -1.0], [-1.0, 1.0]])
-        target = classes[1] if target is None else target
+        target = classes[1] if target is None and not every else target
     if classes is not None and len(classes) != len(offset):
         classes = None
     names = names if classes is None else [str(label) for label in classes]

@@ -62,6 +62,9 @@ class Table:
     def row(self, i: int) -> Array:
         return np.asarray(self.cells[i])
 
+    def column(self, j: int) -> Array:
+        return self.block(np.array([j]))[:, 0]
+
     def columns(self, which: Sequence[int]) -> Table:
         return type(self)(self._take_columns(list(which)), [self.names[j] for j in which])
 
@@ -229,6 +232,16 @@ class RecordTable(Table):
 
     def _take_columns(self, which: list[int]) -> Any:
         return self.cells[:, which]
+
+
+class Items(Table):
+    """Images or texts, which reach the model as they are."""
+
+    def __init__(self, native: Any, names: None = None) -> None:
+        self.native, self.named, self.width = native, False, 1
+
+    def __len__(self) -> int:
+        return len(self.native)
 
 
 def choose_rows(masks: Array, own: Array, other: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from naze.core.arrays import Array
-from naze.core.column import Column
+from naze.core.column import Column, normal_scores
 from naze.core.errors import ArgumentError, DataError, listing
 from naze.core.jit import kernel
 from naze.core.model import Model
@@ -61,12 +61,6 @@ def complete_numbers(table: Table) -> Array:
             "from. Fill them, or use dependence='neighbours'."
         )
     return values
-
-
-def normal_scores(known: Array, values: Array) -> Array:
-    """The normal quantile of each value's rank among the sorted values ``known``."""
-    doubled = np.searchsorted(known, values) + np.searchsorted(known, values, "right")
-    return np.asarray(ndtri(np.clip(doubled, 1, 2 * len(known) - 1) / (2 * len(known))))
 
 
 def covariance(rows: Array) -> Array:

@@ -54,7 +54,7 @@ class Probe:
         shared: dict[str, Any],
     ) -> None:
         self.module, self.subjects, self.x, self.targets, self.scale = module, subjects, subjects.x, targets, scale
-        self._batch_size, self._shared = batch_size, shared
+        self.batch_size, self._shared = batch_size, shared
         self._fast: Any = None
         self.link: str | None = None
         self.rows = torch.arange(len(subjects), device=self.x.device)
@@ -70,8 +70,8 @@ class Probe:
 
     def parts(self, n: int, weight: int = 1) -> list[slice]:
         """``range(n)`` in batches that fit the memory, for a method that holds ``weight`` passes at once."""
-        if self._batch_size or n == 1:
-            return batches(n, self._batch_size or 1)
+        if self.batch_size or n == 1:
+            return batches(n, self.batch_size or 1)
         room = PASS_BYTES.get(self.x.device.type, PASS_BYTES["other"])
         return batches(n, min(room // (weight * self.survey.bytes), 8192))
 
@@ -79,7 +79,7 @@ class Probe:
         """(m, k) on the scale asked for. ``rows`` says which input each entry of ``x`` stands in for."""
         raw = self._raw(x, rows, rules)
         with rules or nullcontext():
-            return self._scaled(raw)
+            return self.scaled(raw)
 
     def _raw(self, x: Tensor, rows: Tensor, rules: AbstractContextManager[Any] | None) -> Tensor:
         module = self.module if self._fast is None else self._fast
@@ -104,7 +104,7 @@ class Probe:
             raise ModelError("The network returned NaN or infinity. Check the input's scaling and the baseline.")
         return raw if self.targets.function else raw.reshape(len(x), -1)
 
-    def _scaled(self, raw: Tensor) -> Tensor:
+    def scaled(self, raw: Tensor) -> Tensor:
         if self.scale == "raw":
             return raw
         return raw.sigmoid() if self.link == "sigmoid" or raw.shape[1] == 1 else raw.softmax(1)
@@ -131,7 +131,7 @@ class Probe:
             if raw.shape[1] > 1 or self.link:
                 self.probability[rows.tolist()] = probabilities(found, self.link)[np.arange(len(found)), positions]
         with rules or nullcontext():
-            y = self.chosen(self._scaled(raw), rows)
+            y = self.chosen(self.scaled(raw), rows)
         if own:
             self.prediction[rows.tolist()] = to_numpy(y)
         return y

@@ -119,10 +119,10 @@ class Several(Subjects):
         return {key: x[:, start:end].reshape(len(x), *shape) for (key, shape), start, end in pieces}
 
     def run(self, call: Call, x: Tensor, rows: Tensor) -> Any:
-        return _called(call, {key: part[rows] for key, part in self.parts.items()} | self.split(x))
+        return called(call, {key: part[rows] for key, part in self.parts.items()} | self.split(x))
 
 
-def _called(call: Call, parts: dict[Any, Tensor]) -> Any:
+def called(call: Call, parts: dict[Any, Tensor]) -> Any:
     return call(*parts.values()) if 0 in parts else call(**parts)
 
 
@@ -152,7 +152,7 @@ class Tokens(Subjects):
         ]
         try:
             with blaming(module):
-                _called(module, self.parts)
+                called(module, self.parts)
         finally:
             for hook in hooks:
                 hook.remove()
@@ -174,7 +174,7 @@ class Tokens(Subjects):
             return unused.pop().clone() if unused and output.shape == x.shape else None
 
         with self.embedding.register_forward_hook(swap):
-            return _called(call, {key: part[rows] for key, part in self.parts.items()})
+            return called(call, {key: part[rows] for key, part in self.parts.items()})
 
     def _references(self, given: Any) -> Tensor:
         tensor = as_tensor(given["input_ids"] if isinstance(given, Mapping) else given).to(self.x.device)

@@ -7,11 +7,27 @@ from naze.plots.bars import bar, waterfall, weights
 from naze.plots.dots import beeswarm, scatter
 from naze.plots.images import grid, overlay
 from naze.plots.matrices import heatmap
+from naze.plots.rules import rules
+from naze.plots.segments import neighbours, regions, segments
 from naze.plots.words import highlight
-from naze.results.attribution import SHAP_METHODS, Attribution
+from naze.results.attribution import ADDITIVE_METHODS, Attribution
 from naze.results.items import TextAttribution
 
-__all__ = ["bar", "beeswarm", "grid", "heatmap", "highlight", "overlay", "scatter", "waterfall", "weights"]
+__all__ = [
+    "bar",
+    "beeswarm",
+    "grid",
+    "heatmap",
+    "highlight",
+    "neighbours",
+    "overlay",
+    "regions",
+    "rules",
+    "scatter",
+    "segments",
+    "waterfall",
+    "weights",
+]
 
 
 def choose(a: Attribution) -> Callable[..., Any]:
@@ -21,7 +37,7 @@ def choose(a: Attribution) -> Callable[..., Any]:
         return highlight if len(full) == 1 else bar
     if "item" in full.axes:
         return overlay if len(full) == 1 else grid
-    if full.method not in SHAP_METHODS and len(full) == 1:
+    if full.method.partition(" + ")[0] not in ADDITIVE_METHODS and len(full) == 1:
         return weights
     if full.axes.count("feature") == 2:
         return heatmap

@@ -11,10 +11,10 @@ from matplotlib import font_manager
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from naze.core.column import cell_text
 from naze.core.errors import ArgumentError, check_count, listing
 from naze.core.language import tr
 from naze.results.attribution import SHAP_METHODS, Attribution
-from naze.results.base import cell_text
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 UP, DOWN, GREY, INK = "#D55E00", "#0072B2", "#999999", "#444444"

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from naze.core.arrays import Array, stacked
+from naze.core.column import cell_text
 from naze.core.errors import ArgumentError, listing, require
-from naze.results.base import Result, SelectionError, cell_text, number, positions, text_table
+from naze.results.base import Result, SelectionError, number, positions, text_table
 from naze.results.importance import Importance
 
 SHAP_METHODS = ("tree", "linear", "exact", "kernel", "deep")
+ADDITIVE_METHODS = (*SHAP_METHODS, "integrated_gradients")
+_BY_OUTPUT = ("r2", "effective_samples", "local_prediction", "poor_fit", "slopes")
 _BY_ROW = ("values", "std_error", "base_values", "prediction", "data", "index")
 
 
@@ -112,6 +115,7 @@ class Attribution(Result):
         k = positions(key, len(self.output_names), "output", self.output_names)
         names = tuple(self.output_names[i] for i in np.atleast_1d(k))
         fields = {name: getattr(self, name)[..., k] for name in ("values", "std_error", "base_values", "prediction")}
+        fields["diagnostics"] = {name: v[..., k] if name in _BY_OUTPUT else v for name, v in self.diagnostics.items()}
         if np.ndim(k):
             return replace(self, **fields, output_names=names)
         return replace(self, **fields, output_names=names, target=names[0], axes=self.axes[:-1])
@@ -134,7 +138,9 @@ class Attribution(Result):
         names = tuple(self.feature_names[j] for j in (kept if np.ndim(kept) else chosen))
         names = names if np.ndim(kept) else (" × ".join(names),)
         data = self.data[..., kept]
-        notes = {name: v[..., kept] if name in ("conditions", "slopes") else v for name, v in self.diagnostics.items()}
+        notes = {
+            name: v.take(kept, first) if name in ("conditions", "slopes") else v for name, v in self.diagnostics.items()
+        }
         return replace(
             self, values=values, std_error=errors, data=data, diagnostics=notes, feature_names=names, axes=tuple(axes)
         )
@@ -146,7 +152,10 @@ class Attribution(Result):
             result = result._map_rows(lambda array: np.asarray(array)[None], axes=("row", *self.axes))
         if "feature" not in self.axes:
             fields = {name: getattr(result, name)[:, None] for name in ("values", "std_error", "data")}
-            result = replace(result, **fields, axes=("row", "feature", *result.axes[1:]))
+            notes = {
+                name: v[:, None] if name in ("conditions", "slopes") else v for name, v in result.diagnostics.items()
+            }
+            result = replace(result, **fields, diagnostics=notes, axes=("row", "feature", *result.axes[1:]))
         return result
 
     def main_values(self) -> "Attribution":
@@ -214,7 +223,8 @@ class Attribution(Result):
         lines = [f"Attribution: {sizes or 'one value'}; {self.scale}{of}", self._how()]
         full = self.main_values().as_rows()
         if len(full) == 1 and "output" not in full.axes:
-            lines.append(f"  base {number(full.base_values[0])}, prediction {number(full.prediction[0])}")
+            base = "" if np.isnan(full.base_values[0]) else f"base {number(full.base_values[0])}, "
+            lines.append(f"  {base}prediction {number(full.prediction[0])}")
             order = np.argsort(-np.abs(full.values[0]), kind="stable")
             labels = [full[0].describe(j) for j in order[:10]]
             lines.append(
@@ -247,8 +257,20 @@ class Attribution(Result):
             lines.append(f"{np.mean(notes['model_rows']):,.0f} model rows per input")
             if "converged" in notes:
                 late, n = np.size(notes["converged"]) - np.sum(notes["converged"]), np.size(notes["converged"])
-                limit = f"{late:,} of {n:,} not converged within the limit of {notes.get('row_limit', 0):,} rows"
+                limit = (
+                    f"{late:,} of {n:,} not converged within the limit of {np.max(notes.get('row_limit', 0)):,} rows"
+                )
                 lines[-1] += f"; {limit if late else 'converged'}"
+        if np.size(notes.get("r2", ())):
+            poor, n = np.sum(notes["poor_fit"]), np.size(notes["r2"])
+            lines.append(
+                f"held-out R² {np.median(notes['r2']):.2f}, {np.median(notes['effective_samples']):,.0f} "
+                "effective samples"
+            )
+            lines[-1] += (
+                " (medians)" if n > 1 else f", surrogate's prediction {number(np.sum(notes['local_prediction']))}"
+            )
+            lines[-1] += "" if not poor else f"; poor fit for {poor:,} of {n:,}" if n > 1 else "; poor fit"
         if np.size(notes.get("steps", ())):
             gap, error = np.max(notes["gap"]), np.max(notes["error"])
             lines.append(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from html import escape
 from typing import Any
+from unicodedata import east_asian_width
 
 import numpy as np
 
@@ -49,18 +50,17 @@ def positions(key: Any, size: int, axis: str, names: tuple[str, ...] = ()) -> An
     return found
 
 
+def display_width(text: str) -> int:
+    return sum(2 if east_asian_width(character) in "WF" else 1 for character in text)
+
+
 def text_table(rows: list[list[str]]) -> str:
     """Rows as aligned text: the first column to the left, the others to the right."""
-    from unicodedata import east_asian_width
-
-    def width(cell: str) -> int:
-        return sum(2 if east_asian_width(character) in "WF" else 1 for character in cell)
-
     rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
-    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
-        gaps = [" " * (most - width(cell)) for most, cell in zip(widths, row, strict=True)]
+        gaps = [" " * (most - display_width(cell)) for most, cell in zip(widths, row, strict=True)]
         lines.append(
             "  ".join(["", row[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))])
         )
@@ -71,15 +71,3 @@ def number(value: float, signed: bool = False) -> str:
     """About three significant digits, at any magnitude."""
     sign = "+" if signed and value else ""
     return f"{value:{sign},.0f}" if 999.5 <= abs(value) < 1e10 else f"{value + 0.0:{sign}.3g}"
-
-
-def cell_text(value: Any, most: int = 32) -> str:
-    """A cell of the user's table, as a label shows it."""
-    if isinstance(value, tuple):
-        text = ", ".join(map(cell_text, value))
-    elif isinstance(value, float | np.floating):
-        whole = float(value).is_integer() and abs(float(value)) < 1e15
-        text = "missing" if value != value else f"{value:.0f}" if whole else f"{value:.6g}"
-    else:
-        text = str(value).removesuffix(" 00:00:00")
-    return text if len(text) <= most else text[: most - 1] + "…"

@@ -98,7 +98,13 @@ class ImageAttribution(ItemAttribution):
         def summary(one: ImageAttribution) -> dict[str, Any]:
             heat = one.heat()
             peak = tuple(map(int, np.unravel_index(heat.argmax(), heat.shape)))
-            figures = {"prediction": one.prediction, "base_value": one.base_values, "sum": float(heat.sum(dtype=float))}
+            figures = {
+                "prediction": one.prediction,
+                "base_value": one.base_values,
+                "sum": float(
+                    one.diagnostics.get("weights" if "segments" in one.diagnostics else "", heat).sum(dtype=float)
+                ),
+            }
             return {"target": one.output_names[0], **figures, "max": float(heat.max()), "peak": peak}
 
         return pd.DataFrame(map(summary, self.as_rows()))
@@ -169,7 +175,7 @@ class TextAttribution(ItemAttribution):
         return f"{full[:20].to_html()}<pre>{escape(self._how())}</pre>"
 
 
-def from_items(kind: type[ItemAttribution], items: Sequence[dict[str, Any]], **shared: Any) -> Any:
+def from_items(kind: type[ItemAttribution], items: Sequence[dict[str, Any]], **shared: Any) -> ItemAttribution:
     """One attribution from each input's own fields. Entries that are no field become diagnostics."""
     columns: dict[str, Any] = {name: stacked([item[name] for item in items]) for name in items[0]}
     fields = {

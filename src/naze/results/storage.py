@@ -15,16 +15,21 @@ import numpy as np
 from naze.core.arrays import Array, plain
 from naze.core.errors import FileError
 from naze.core.files import PathLike, atomic, reading
+from naze.core.terms import Term
 from naze.results.attribution import Attribution
 from naze.results.base import Result
 from naze.results.importance import Importance
 from naze.results.items import ImageAttribution, TextAttribution
+from naze.results.surrogate import Line, Surrogate, Tree
 
 VERSION = 1
 MAX_EXPANSION = 100
 """naze writes without compression, so an archive that unpacks to this many times its size is not its own."""
 
-_RESULTS = {kind.__name__: kind for kind in (Attribution, ImageAttribution, TextAttribution, Importance)}
+_RESULTS = {
+    kind.__name__: kind
+    for kind in (Attribution, ImageAttribution, TextAttribution, Importance, Surrogate, Tree, Line, Term)
+}
 
 
 def save(result: Result, path: PathLike) -> None:
@@ -53,7 +58,7 @@ def load(path: PathLike) -> Any:
 
 def _pack(value: Any, arrays: dict[str, Any]) -> Any:
     """JSON for ``value``: itself if it is simple, else ``[tag, ...]``. Plain arrays go into ``arrays``."""
-    if isinstance(value, Result):
+    if isinstance(value, Result | Term):
         return [type(value).__name__, {each.name: _pack(getattr(value, each.name), arrays) for each in fields(value)}]
     if isinstance(value, np.ndarray) and value.dtype == object:
         columns = value.reshape(len(value), -1).T if value.ndim > 1 and value.size else [value.ravel()]

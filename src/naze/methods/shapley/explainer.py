@@ -18,8 +18,9 @@ from naze.core.linear import is_linear
 from naze.core.model import Model
 from naze.core.players import Groups, Players
 from naze.core.progress import Progress
-from naze.core.table import RecordTable, Table, as_table
+from naze.core.table import Table, as_table
 from naze.methods.shapley.engine import Engine, Question
+from naze.methods.tables import in_users_order
 from naze.results.attribution import Attribution
 from naze.trees.readers import is_tree_model
 
@@ -204,9 +205,7 @@ class Explainer:
             index=given.index,
             axes=("row", "feature", "feature")[: 2 + question.pairs] + ("output",) * (values.ndim - 2 - question.pairs),
         )
-        if table.names == given.names or not given.named or isinstance(given, RecordTable):
-            return result
-        return result[:, players.order_in(given.names)]  # so that the values line up with the user's frame
+        return in_users_order(result, players, table, given)
 
     def _players_named(self, table: Table) -> Players:
         """The players under the table's own column names, which the model may lack or spell otherwise."""

@@ -1,0 +1,167 @@
+"""LIME beside the lime package: time at the same error between seeds, and the quality of each one's defaults."""
+
+import contextlib
+import io
+import re
+
+import numpy as np
+import torch
+from lime.lime_image import LimeImageExplainer
+from lime.lime_tabular import LimeTabularExplainer
+from lime.lime_text import IndexedString, LimeTextExplainer
+from PIL import Image
+from skimage.segmentation import slic
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import naze
+from benchmarks.harness import Row, race, seconds, timed
+from benchmarks.trees import booster
+
+
+def dense(explanation, label, p):
+    """lime's intercept, then its weights."""
+    found = np.zeros(p + 1)
+    found[0] = explanation.intercept[label]
+    for j, weight in explanation.local_exp[label]:
+        found[j + 1] = weight
+    return found
+
+
+def between_seeds(runs):
+    """The mean relative difference of the weights of two runs."""
+    return np.mean(
+        [np.linalg.norm(a[1:] - b[1:]) / np.linalg.norm(a[1:] + b[1:]) * 2 for a, b in zip(*runs, strict=True)]
+    )
+
+
+def local_error(lines, neighbours):
+    """The surrogates' root mean square error on fresh neighbours that keep each feature with a chance of 0.8."""
+    return np.mean(
+        [
+            np.sqrt(np.mean((line[0] + bits @ line[1:] - y) ** 2))
+            for line, (bits, y) in zip(lines, neighbours, strict=True)
+        ]
+    )
+
+
+def quality(job, ours, theirs, neighbours):
+    for name, measure in (
+        ("error near the input", lambda runs: local_error(runs[0], neighbours)),
+        ("change between seeds", between_seeds),
+    ):
+        mine, peer = measure(ours), measure(theirs)
+        yield Row(f"{job}, defaults: {name}", f"{mine:.3f}", f"lime, {peer:.3f}", peer / mine, 1)
+
+
+def tables(data, **options):
+    for X, y in (data.adult(), data.spam()):
+        X, rng = X.to_numpy(), np.random.default_rng(0)
+        model, p, rows = booster(X, y), X.shape[1], X[rng.choice(len(X), 500)]
+
+        def theirs(rows, seed=0, X=X, model=model, p=p):
+            explainer = LimeTabularExplainer(X, random_state=seed)
+            return [dense(explainer.explain_instance(row, model.predict_proba), 1, p) for row in rows]
+
+        def ours(rows, X=X, model=model, **more):
+            a = naze.lime(model, rows, background=X, **more)
+            return np.c_[a.base_values, a.values]
+
+        def correlation(a, b):
+            return f"r = {np.corrcoef(a[:, 1:].ravel(), np.array(b)[:, 1:].ravel())[0, 1]:.2f}"
+
+        if not options:
+            job, peers = (
+                f"Table LIME, {p} columns, 500 rows, 5,000 samples",
+                {"lime": lambda rows=rows, f=theirs: f(rows)},
+            )
+            yield from race(job, lambda rows=rows, f=ours: f(rows, n_samples=5000), peers, 20, 100, correlation)
+        bins, neighbours = LimeTabularExplainer(X).discretizer.discretize, []
+        for row in rows[:40]:
+            near = np.where(rng.random((500, p)) < 0.8, row, X[rng.integers(len(X), size=(500, p)), np.arange(p)])
+            neighbours.append((bins(near) == bins(row), model.predict_proba(near)[:, 1]))
+        runs = [ours(rows[:40], random_state=s, **options) for s in (0, 1)], [theirs(rows[:40], s) for s in (0, 1)]
+        yield from quality(f"Table LIME, {p} columns", *runs, neighbours)
+
+
+def matched(job, ours, theirs, counts, neighbours, **options):
+    """Time at the fewest samples that are as steady as the peer's default."""
+    taken, first = timed(lambda: theirs(0), most=1)
+    peer = [first, theirs(1)]
+    yield from quality(job, [ours(seed, None, **options) for seed in (0, 1)], peer, neighbours)
+    for n in counts:
+        if (error := between_seeds([ours(0, n, **options), ours(1, n, **options)])) <= between_seeds(peer):
+            break
+    mine, errors = (
+        timed(lambda: ours(0, n, **options), most=1)[0],
+        f"{error:.3f}, {between_seeds(peer):.3f} between seeds",
+    )
+    yield Row(f"{job}, {n:,} samples", seconds(mine), f"lime, {seconds(taken)}", taken / mine, 1.3, 2, errors)
+
+
+def text(data, **options):
+    texts, y = data.reviews()
+    model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(C=10)).fit(texts, y)
+    texts, rng, neighbours = [each for each in texts if len(each.split()) > 3][:40], np.random.default_rng(0), []
+    indexed = [IndexedString(each) for each in texts]
+    for words in indexed:
+        bits = rng.random((300, words.num_words())) < 0.8
+        neighbours.append((bits, model.predict_proba([words.inverse_removing(np.flatnonzero(~b)) for b in bits])[:, 1]))
+
+    def theirs(seed):
+        explain = LimeTextExplainer(random_state=seed).explain_instance
+        return [dense(explain(words.raw, model.predict_proba), 1, words.num_words()) for words in indexed]
+
+    def ours(seed, n, **more):
+        words = re.compile(r"\w+").findall
+        a = naze.lime(
+            model, texts, target=model.classes_[1], bag=True, tokenizer=words, n_samples=n, random_state=seed, **more
+        )
+        weights = a.to_frame().groupby(["text", "word"], sort=False)["value"].sum()
+        return [np.r_[base, weights[i]] for i, base in enumerate(a.base_values)]
+
+    yield from matched("Text LIME, 40 reviews", ours, theirs, (500, 1000, 2000, 5000), neighbours, **options)
+
+
+def image(data):
+    network = naze.load_model("timm/resnet18.a1_in1k")
+    photo = np.array(data.photos()[0].resize((224, 224)))
+    mean, deviation = (torch.tensor(network.module.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
+    segments = slic(photo, 50, start_label=0)
+
+    def prepare(pixels):
+        return (torch.as_tensor(np.array(pixels)).movedim(-1, -3).contiguous() / 255 - mean) / deviation
+
+    @torch.no_grad()
+    def predict(batch):
+        return network.module(prepare(batch)).softmax(1).numpy()
+
+    label, p = int(predict(photo[None]).argmax()), segments.max() + 1
+    bits = np.random.default_rng(0).random((100, p)) < 0.8
+    neighbours = [(bits, predict(np.where(bits[:, segments, None], photo, np.uint8(128)))[:, label])]
+
+    def theirs(seed):
+        with contextlib.redirect_stderr(io.StringIO()):
+            explain = LimeImageExplainer(random_state=seed).explain_instance
+            return [
+                dense(
+                    explain(photo, predict, hide_color=128, top_labels=1, segmentation_fn=lambda _: segments), label, p
+                )
+            ]
+
+    def ours(seed, n):
+        a = naze.lime(
+            network.module,
+            Image.fromarray(photo),
+            preprocess=prepare,
+            segments=segments,
+            n_samples=n,
+            random_state=seed,
+        )
+        return [np.r_[a.base_values, a.diagnostics["weights"][0]]]
+
+    yield from matched("Image LIME, ResNet-18", ours, theirs, (250, 500, 750, 1000, 1500), neighbours)
+
+
+SUITES = [tables, text, image]

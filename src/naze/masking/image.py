@@ -1,0 +1,160 @@
+"""Images in segments, with absent segments filled in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from PIL import ImageColor
+from scipy import ndimage
+
+from naze.core.arrays import Array
+from naze.core.errors import ArgumentError, check_choice, check_count
+from naze.core.photos import Frame
+
+SEGMENTERS = ("slic", "quickshift", "felzenszwalb", "grid")
+SEGMENTED_SIDE = 400
+"""Larger images are shrunk to about this before they are cut into segments."""
+
+
+@dataclass
+class Canvas:
+    """One image as the model takes it, held with its channels first.
+
+    ``plain`` gives the same for a photo of one RGB colour; a tensor has no known colours. ``frame`` places it on
+    the user's photo, if the model takes other pixels than the photo's own.
+    """
+
+    pixels: Array
+    plain: Callable[[tuple[int, ...]], Array] | None = None
+    frame: Frame | None = None
+
+    def picture(self) -> Array:
+        """(..., channels) from 0 to 1."""
+        pixels = self.pixels.astype(np.float32)
+        low, high = (self.plain((level,) * 3) for level in (0, 255)) if self.plain else (pixels.min(), pixels.max())
+        return np.moveaxis(((pixels - low) / np.where(high != low, high - low, 1)).clip(0, 1), 0, -1)
+
+
+def grid_labels(shape: tuple[int, ...], count: int) -> Array:
+    """About ``count`` cells, as near to square as may be."""
+    side = (np.prod(shape) / count) ** (1 / len(shape))
+    cells = [int(np.clip(round(size / side), 1, size)) for size in shape]
+    return np.asarray(
+        np.ravel_multi_index(
+            np.ix_(*(np.arange(size) * n // size for size, n in zip(shape, cells, strict=True))), cells
+        )
+    )
+
+
+def segment(canvas: Canvas, segments: Any, n_segments: int | None) -> Array:
+    """Labels from 0 up over the canvas's positions. ``segments`` is a method's name, a map, or a function for one."""
+    shape = canvas.pixels.shape[1:]
+    check_count("n_segments", n_segments)
+    if n_segments is not None and not (isinstance(segments, str) and segments in ("slic", "grid")):
+        raise ArgumentError("n_segments applies to segments='slic' or 'grid' only. Leave it out.")
+    if isinstance(segments, str):
+        check_choice("segments", segments, SEGMENTERS)
+        labels = (
+            grid_labels(shape, n_segments or 50)
+            if segments == "grid" or len(shape) != 2
+            else _superpixels(canvas, segments, n_segments or 50)
+        )
+    else:
+        labels = np.asarray(segments(canvas.picture()) if callable(segments) else segments)
+        if canvas.frame is not None and labels.shape == canvas.frame.shape and not callable(segments):
+            labels = canvas.frame.lower(labels)
+        if labels.shape != shape:
+            wanted = canvas.frame.shape if canvas.frame else shape
+            raise ArgumentError(f"segments must hold one label for each pixel, shape {wanted}; got {labels.shape}.")
+    import pandas as pd
+
+    codes = pd.factorize(labels.ravel(), sort=True, use_na_sentinel=False)[0]
+    return np.asarray(codes.reshape(shape), np.int32)
+
+
+def _superpixels(canvas: Canvas, method: str, count: int) -> Array:
+    from skimage import segmentation
+
+    shape = canvas.pixels.shape[1:]
+    step = -(-max(shape) // SEGMENTED_SIDE)
+    picture = (canvas if step == 1 or canvas.frame else Canvas(canvas.pixels[:, ::step, ::step])).picture()
+    picture = picture[::step, ::step] if step > 1 and canvas.frame else picture
+    picture = picture if picture.shape[2] == 3 else picture.mean(2, keepdims=True).repeat(3, 2)
+    if method == "slic":
+        labels = segmentation.slic(picture, count, compactness=20, sigma=1)
+    elif method == "quickshift":
+        labels = segmentation.quickshift(picture, kernel_size=4, max_dist=200, ratio=0.2, rng=0)
+    else:
+        labels = segmentation.felzenszwalb(picture, scale=150, sigma=0.8, min_size=max(picture[..., 0].size // 200, 1))
+    return np.asarray(labels.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]])
+
+
+class ImageMasker:
+    def __init__(self, canvas: Canvas, labels: Array, fill: Any) -> None:
+        self.canvas, self.labels, self.n_players = canvas, labels, int(labels.max()) + 1
+        fill = ("grey" if canvas.plain else "zeros") if fill is None else fill
+        self.absent = f"fill {fill}"
+        filled = self._filling(fill)
+        self.filling = (filled.round() if canvas.pixels.dtype.kind in "iu" else filled).astype(canvas.pixels.dtype)
+
+    def _filling(self, fill: Any) -> Array:
+        pixels, plain = self.canvas.pixels, self.canvas.plain
+        if isinstance(fill, Real) or (isinstance(fill, str) and fill == "zeros"):
+            return np.full(pixels.shape, 0.0 if isinstance(fill, str) else float(fill))
+        if isinstance(fill, str) and fill == "mean":
+            return np.stack([self.means(channel)[self.labels] for channel in pixels])
+        if isinstance(fill, str) and fill == "blur":
+            size = (1, *[max(min(pixels.shape[1:]) // 10, 3)] * (pixels.ndim - 1))
+            smooth = pixels.astype(np.float32)
+            for _ in range(3):  # three boxes are nearly a Gaussian, at a cost that does not grow with its width
+                smooth = ndimage.uniform_filter(smooth, size)
+            return smooth
+        try:
+            colour = ImageColor.getrgb(fill)[:3] if isinstance(fill, str) else tuple(map(int, fill))
+        except (TypeError, ValueError):
+            colour = ()
+        if plain is None or len(colour) != 3:
+            colours = "a colour's name or (red, green, blue)" if plain else "or, for a photo only, a colour"
+            raise ArgumentError(f"fill must be 'mean', 'blur', 'zeros', a number, {colours}; got {fill!r}.")
+        return np.broadcast_to(plain(colour), pixels.shape).astype(np.float32)
+
+    def means(self, values: Array) -> Array:
+        return np.asarray(np.bincount(self.labels.ravel(), values.ravel()) / np.bincount(self.labels.ravel()))
+
+    def __call__(self, masks: Array) -> Array:
+        return np.where(masks.take(self.labels, 1)[:, None], self.canvas.pixels, self.filling)
+
+    def unions(self, groups: Any) -> Array:
+        """Each segment's region."""
+        check_choice("groups", groups, ("regions",))
+        cells = grid_labels(self.labels.shape, round(np.sqrt(self.n_players)))
+        centres = tuple(self.means(np.asarray(axis)).round().astype(int) for axis in np.indices(self.labels.shape))
+        return np.unique(cells[centres], return_inverse=True)[1]
+
+    def merged(self, unions: Array) -> "ImageMasker":
+        self.labels, self.n_players = unions[self.labels].astype(np.int32), int(unions.max()) + 1
+        return self
+
+    def describe(self, values: Array, errors: Array) -> dict[str, Any]:
+        """Each pixel holds its segment's value."""
+        labels: Array = self.labels.astype(np.int16 if self.n_players < 1 << 15 else np.int32)
+        labels = self.canvas.frame.lift_labels(labels) if self.canvas.frame else labels
+        by_pixel = [np.append(each, 0).astype(np.float32)[labels] for each in (values, errors)]
+        return {"values": by_pixel[0], "std_error": by_pixel[1], "segments": labels, "weights": values}
+
+    def conditions(self) -> list[str]:
+        return [f"segment {j}" for j in range(self.n_players)]
+
+    def pooled(self, a: Array) -> Array:
+        """Each segment's mean of one input's values by pixel."""
+        if self.canvas.frame and a.shape == self.canvas.frame.shape:
+            labels = self.canvas.frame.lift_labels(self.labels).ravel() + 1
+            counts = np.bincount(labels, minlength=self.n_players + 1).clip(min=1)
+            return np.asarray(np.bincount(labels, a.ravel(), self.n_players + 1) / counts)[1:]
+        if a.shape != self.labels.shape:
+            raise ArgumentError(
+                f"The attribution has shape {a.shape}, and the input {self.labels.shape}. They must match."
+            )
+        return self.means(a)

@@ -1,0 +1,256 @@
+import numpy as np
+import oracles
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from lime.lime_tabular import LimeTabularExplainer
+from lime.lime_text import LimeTextExplainer
+from networks import bert, cnn, images, to_tensor
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression, lars_path_gram
+from sklearn.pipeline import make_pipeline
+
+import naze
+from naze.core.words import word_spans
+from naze.masking.text import TextMasker
+from naze.solvers import local_fit
+
+X = np.random.default_rng(0).normal(size=(4000, 6))
+
+
+@given(st.integers(0, 9999), st.integers(1, 7))
+def test_selection_matches_scikit_learn_and_brute_force(seed, k):
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=(30, 8)) @ (np.eye(8) + rng.normal(size=(8, 8)))
+    y = Z @ rng.normal(size=8) + rng.normal(size=30)
+    path = lars_path_gram(Z.T @ y, Z.T @ Z, n_samples=30, method="lasso")[2].T
+    between = np.abs(path[1:] + path[:-1]) > 1e-12
+    expected = between[np.argmax(between.sum(1) > k) - 1]
+    assert sorted(local_fit.choose(Z.T @ Z, Z.T @ y, k, "lasso")) == np.flatnonzero(expected).tolist()
+    greedy = []
+    for _ in range(k):
+        greedy.append(min(set(range(8)) - set(greedy), key=lambda j: np.linalg.lstsq(Z[:, [*greedy, j]], y)[1][0]))
+    assert local_fit.choose(Z.T @ Z, Z.T @ y, k, "forward").tolist() == greedy
+
+
+@pytest.mark.parametrize("selection", local_fit.SELECTIONS)
+def test_a_linear_function_is_recovered_in_its_own_units(selection):
+    rows, slopes = X * [1, 10, 100, 1, 1, 1], np.array([2, -0.3, 0.01, 0, 0, 0])
+    a = naze.lime(lambda z: z @ slopes + 5, rows[:3], background=rows, bins=None, n_features=3, selection=selection)
+    np.testing.assert_allclose(a.diagnostics["slopes"], [slopes] * 3, atol=1e-6)
+    np.testing.assert_allclose(a.diagnostics["local_prediction"], a.prediction, atol=1e-6)
+    assert a.diagnostics["r2"] == pytest.approx(1)
+
+
+def test_conditions_are_in_the_users_terms_and_missing_is_a_bin(customers):
+    frame = customers[0].assign(constant=1)
+    edge = int(np.quantile(frame["tenure"], 0.25, method="inverted_cdf"))
+
+    def f(rows):
+        return (
+            3.0 * (rows["tenure"] <= edge)
+            + 2 * rows["monthly fee"].isna()
+            - (rows["地域"] == "大阪")
+            + 7 * (rows["plan"] == "new")
+        )
+
+    row = {"tenure": 0, "plan": "new", "monthly fee": None, "地域": "大阪", "paperless": True, "constant": 1}
+    a = naze.lime(f, row, background=frame)[0]
+    np.testing.assert_allclose(a.values, [3, 7, 2, -1, 0, 0], atol=1e-5)
+    assert a.diagnostics["conditions"][:4].tolist() == [
+        f"tenure <= {edge}",
+        "plan = new",
+        "monthly fee is missing",
+        "地域 = 大阪",
+    ]
+    (tree,) = naze.lime(f, row | {"plan": "pro"}, background=frame, surrogate="tree")
+    assert tree.fidelity == pytest.approx(1) and tree.diagnostics["local_prediction"] == pytest.approx(4)
+    assert any(f"if tenure <= {edge} and monthly fee is missing and 地域 = 大阪: 4 " in rule for rule in tree.rules())
+
+
+@pytest.mark.parametrize("bins", [4, None])
+def test_grouped_columns_stay_possible(bins):
+    linked = np.c_[X[:, :2], 2 * X[:, 0]]
+
+    def f(rows):
+        assert (rows[:, 2] == 2 * rows[:, 0]).all()
+        return rows[:, 1]
+
+    assert naze.lime(f, linked[:2], background=linked, groups={"pair": [0, 2]}, bins=bins).feature_names == (
+        "pair",
+        "x1",
+    )
+
+
+def curved(rows):
+    return np.tanh(rows[:, 0] + rows[:, 1] * rows[:, 2]) + rows[:, 3] / 3
+
+
+def test_with_limes_settings_the_weights_are_limes_and_the_errors_hold():
+    theirs = LimeTabularExplainer(X, mode="regression", random_state=0).explain_instance(
+        X[0], curved, num_samples=40_000
+    )
+    options = {"background": X, "kernel_width": 0.75 * np.sqrt(2 * 6)}
+    a = naze.lime(curved, X[:1], **options, n_samples=40_000)[0]
+    expected = np.array([weight for _, weight in sorted(theirs.local_exp[1])])
+    assert (np.abs(a.values - expected) < 3 * np.sqrt(2) * a.std_error).all()
+    runs = naze.concat([naze.lime(curved, X[:1], **options, n_samples=500, random_state=s) for s in range(60)])
+    assert 0.9 <= np.mean(np.abs(runs.values - runs.values.mean(0)) < 1.96 * runs.std_error) <= 0.99
+
+
+def test_a_poor_fit_is_said_and_a_constant_model_is_no_trouble():
+    a = naze.lime(lambda rows: np.sin(40 * rows.sum(1)), X[:1], background=X)
+    assert "poor fit" in repr(a) and "Poor fit" in a.plot().get_title(loc="left")
+    flat = naze.lime(lambda rows: np.full(len(rows), 0.3), X[:1], background=X)
+    assert not flat.values.any() and flat.base_values[0] == 0.3 and flat.diagnostics["r2"][0] == 1
+
+
+def test_many_rows_share_the_models_calls_and_several_classes_get_their_axis():
+    asked = []
+    a = naze.lime(lambda rows: asked.append(len(rows)) or rows[:, :3], X[:50], background=X, n_samples=1000)
+    assert sum(asked) < 1100 and a.shape == (50, 6, 3) and a[0, :, 1].diagnostics["r2"].shape == ()
+
+
+PHOTO = np.random.default_rng(0).integers(150, 255, (40, 60, 3), np.uint8)
+
+
+def corner(photos):
+    assert photos.dtype == np.uint8
+    return photos[:, :20, 40:].mean((1, 2, 3))
+
+
+@pytest.mark.parametrize("method", [naze.lime, naze.shap, naze.occlusion])
+def test_a_planted_region_is_recovered(method):
+    a = method(corner, PHOTO, segments="grid", n_segments=6)
+    expected = np.zeros((1, 40, 60))
+    expected[:, :20, 40:] = corner(PHOTO[None]) - 128
+    np.testing.assert_allclose(a.values, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"segments": "quickshift", "fill": "mean"},
+        {"segments": "felzenszwalb", "fill": "blur"},
+        {"segments": np.eye(40, 60), "fill": (9, 0, 0)},
+        {"segments": np.ones((40, 60))},
+    ],
+)
+def test_segmenters_fills_and_figures(options):
+    a = naze.lime(cnn(), PHOTO, preprocess=to_tensor, n_samples=200, **options)
+    assert a.shape == (1, 40, 60) and np.isfinite(a.values).all() and a.scale == "probability"
+    for figure in (naze.plots.overlay, naze.plots.segments, naze.plots.regions, naze.plots.neighbours):
+        np.ravel(figure(a))[0].figure.canvas.draw()
+
+
+def test_shap_of_an_image_tensor_is_brute_force_and_regions_hold_their_owen_values():
+    net, x, segments = cnn(), images(1), np.arange(6).reshape(2, 3).repeat(8, 0).repeat(8, 1)
+    a = naze.shap(net, x, segments=segments, target=1)
+    payoffs = net(x * torch.tensor(oracles.coalitions(6)[:, None, segments]))[:, 1].detach().double().numpy()
+    np.testing.assert_allclose(a.diagnostics["weights"][0], oracles.shapley(payoffs), atol=1e-6)
+    whole, split = (naze.shap(net, x, segments=segments, groups="regions", owen=owen)[0] for owen in (False, True))
+    regions = whole.diagnostics["segments"][::8, ::8].ravel()
+    np.testing.assert_allclose(
+        np.bincount(regions, split.diagnostics["weights"]), whole.diagnostics["weights"], atol=1e-6
+    )
+
+
+def test_min_kept():
+    kept = []
+    naze.lime(
+        lambda batch: kept.extend((batch[:, ::10, ::10, 0] != 128).sum((1, 2))) or corner(batch),
+        PHOTO,
+        segments="grid",
+        n_segments=24,
+        min_kept=20,
+    )
+    assert set(kept) == {20, 21, 22, 23, 24}
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        ("業績は大きく改善しました。", "改善"),
+        ("这部电影很好看", "电影"),
+        ("यह फ़िल्म अच्छी है", "अच्छी"),
+        ("😀 it's good!", "good"),
+        ("one", "one"),
+    ],
+)
+@pytest.mark.parametrize("method", [naze.lime, naze.shap, naze.occlusion])
+def test_a_planted_word_is_recovered_in_any_script(method, text, word):
+    seen = []
+    a = method(lambda texts: seen.extend(texts) or np.array([2.0 * (word in each) for each in texts]), text)[0]
+    assert dict(zip(a.feature_names, a.values, strict=True)) == pytest.approx(
+        dict.fromkeys(a.feature_names, 0) | {word: 2}, abs=1e-6
+    )
+    assert len(seen) <= 2 ** len(a.values) + 2
+
+
+@given(st.text(min_size=1).filter(str.strip))
+def test_keeping_every_word_gives_the_text_back(text):
+    masker = TextMasker(text, word_spans(text))
+    assert masker(np.ones((1, masker.n_players), bool)) == [text]
+
+
+def test_removal_runs_no_words_together():
+    masker = TextMasker(text := "well-made, not bad", word_spans(text))
+    assert masker(np.array([[1, 0, 1, 0, 0, 1]], bool)) == ["well made bad"]
+
+
+def test_a_text_pipeline_agrees_with_lime():
+    texts = pd.Series(["good film and good cast", "bad film", "not good at all", "fine cast and story", "bad story"])
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression(C=30)).fit(texts, ["up", "down", "down", "up", "down"])
+    text = "not a good film and a bad cast but a fine story at all"
+    theirs = dict(
+        LimeTextExplainer(random_state=0)
+        .explain_instance(text, model.predict_proba, num_features=20, num_samples=20_000)
+        .as_list()
+    )
+    a = naze.lime(
+        model, text, target="up", bag=True, min_kept=0, n_features=20, n_samples=20_000, kernel_width=0.25 * np.sqrt(2)
+    )
+    assert a.to_frame().groupby("word")["value"].sum().to_dict() == pytest.approx(theirs, abs=0.02)
+    assert naze.lime(model, texts, tokenizer=str.split).target.tolist() == model.predict(texts).tolist()
+
+
+def test_a_hugging_face_pipeline_and_sentences():
+    from transformers import pipeline
+
+    net, text = bert(), "The film was good. Not bad. Unbelievable."
+    reader = pipeline("text-classification", net.module, tokenizer=net.tokenizer)
+    a = naze.occlusion(reader, text, scale="probability", fill="[MASK]", target=1)[0]
+    scores = [
+        each[0]["score"] if each[0]["label"] == "LABEL_1" else each[1]["score"]
+        for each in reader([text, text.replace("good", "[MASK]")], top_k=2)
+    ]
+    assert a.values[3] == pytest.approx(scores[0] - scores[1], abs=1e-5)
+    assert len(naze.shap(reader, text, groups="sentences")[0].feature_names) == 3
+
+
+def test_occlusion_of_a_table(customers, pipeline):
+    frame = customers[0]
+    a = naze.occlusion(pipeline, frame[:2], background=frame)
+    payoffs = np.array(list(oracles.marginal_payoffs(pipeline.decision_function, frame[:2], frame)))
+    expected = payoffs[:, [31]] - payoffs[:, 31 - (1 << np.arange(5))]
+    assert (np.abs(a.values - expected) <= 3 * a.std_error + 1e-9).all() and not a.std_error[:, 1].any()
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ("  ", {}, "no words"),
+        ("a b", {"segments": "slic"}, "cannot apply to text"),
+        ("a b", {"min_kept": 2}, "nothing to remove"),
+        (PHOTO, {"fill": "plaid"}, "fill must be"),
+        (PHOTO, {"segments": np.eye(3)}, "one label for each pixel"),
+        (X[:1], {}, "Pass background="),
+        ("none.png", {}, "does not exist"),
+    ],
+)
+def test_bad_input(data, options, message):
+    with pytest.raises(naze.NazeError, match=message):
+        naze.lime(lambda inputs: np.ones(len(inputs)), data, **options)
