@@ -16,6 +16,9 @@ from naze.core.errors import (
 
 if TYPE_CHECKING:
     from naze import plots as plots
+    from naze.methods.effects import ale as ale
+    from naze.methods.effects import friedman_h as friedman_h
+    from naze.methods.effects import partial_dependence as partial_dependence
     from naze.methods.games import shapley_values as shapley_values
     from naze.methods.gradients import grad_x_input as grad_x_input
     from naze.methods.gradients import guided_backprop as guided_backprop
@@ -30,12 +33,20 @@ if TYPE_CHECKING:
     from naze.methods.maps import guided_grad_cam as guided_grad_cam
     from naze.methods.maps import score_cam as score_cam
     from naze.methods.occlusion import occlusion as occlusion
+    from naze.methods.permutation import permutation_importance as permutation_importance
+    from naze.methods.sensitivity import sensitivity as sensitivity
     from naze.methods.shap import shap as shap
     from naze.methods.shap import shap_interactions as shap_interactions
     from naze.methods.shapley.explainer import Explainer as Explainer
+    from naze.methods.structure import coefficients as coefficients
+    from naze.methods.structure import impurity_importance as impurity_importance
+    from naze.methods.surrogate import surrogate as surrogate
     from naze.nets.network import Network as Network
     from naze.results.attribution import Attribution as Attribution
     from naze.results.attribution import concat as concat
+    from naze.results.effect import Effect as Effect
+    from naze.results.effect import Effects as Effects
+    from naze.results.importance import Coefficients as Coefficients
     from naze.results.importance import Importance as Importance
     from naze.results.items import ImageAttribution as ImageAttribution
     from naze.results.items import TextAttribution as TextAttribution
@@ -50,7 +61,7 @@ _MODULES = {
     "methods.games": ["shapley_values"],
     "methods.shapley.explainer": ["Explainer"],
     "results.attribution": ["Attribution", "concat"],
-    "results.importance": ["Importance"],
+    "results.importance": ["Coefficients", "Importance"],
     "results.storage": ["load"],
     "methods.gradients": ["grad_x_input", "guided_backprop", "integrated_gradients", "saliency", "smoothgrad"],
     "methods.maps": ["attention", "cam", "grad_cam", "guided_grad_cam", "score_cam"],
@@ -59,6 +70,12 @@ _MODULES = {
     "methods.lime": ["lime"],
     "methods.occlusion": ["occlusion"],
     "results.surrogate": ["Surrogate"],
+    "methods.effects": ["ale", "friedman_h", "partial_dependence"],
+    "methods.structure": ["coefficients", "impurity_importance"],
+    "methods.permutation": ["permutation_importance"],
+    "methods.surrogate": ["surrogate"],
+    "methods.sensitivity": ["sensitivity"],
+    "results.effect": ["Effect", "Effects"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 _SUBPACKAGES = ["plots"]

@@ -9,6 +9,8 @@ Array: TypeAlias = NDArray[Any]
 
 BATCH_CELLS = 1 << 22
 """Cells in one batch of a table: 32 MB of float64, which keeps working memory flat."""
+MAX_POOL_CELLS = 1 << 24
+"""The most cells of rows that are kept in a model's own encoding. Beyond it they are encoded batch by batch."""
 
 
 def batches(n: int, size: int) -> list[slice]:

@@ -8,6 +8,7 @@ import numpy as np
 from naze.core.adapters import Adapter, EstimatorAdapter, names_seen
 from naze.core.arrays import BATCH_CELLS, Array, batches
 from naze.core.boosters import CatBoostAdapter, LightGBMAdapter, XGBoostAdapter
+from naze.core.containers import as_table, wrap
 from naze.core.errors import (
     ArgumentError,
     DataError,
@@ -22,7 +23,7 @@ from naze.core.modules import TorchAdapter
 from naze.core.outputs import Outputs, checked_outputs, choose_outputs
 from naze.core.pipeline import lineage, stock_name, unwrap
 from naze.core.schema import Need, column_needs
-from naze.core.table import RecordTable, SparseTable, Table, as_table, wrap
+from naze.core.table import RecordTable, SparseTable, Table
 from naze.core.threads import parallel, thread_count
 
 SCALES = ("raw", "probability", "prediction")
@@ -42,6 +43,7 @@ class Model:
         check_choice("scale", scale, (*SCALES, None))
         check_count("batch_size", batch_size)
         self.batch_size = batch_size
+        self.n_outputs: int | None = None  # known once it has been called
         self.threads = thread_count(n_jobs)
         model = model.module if "Network" in lineage(model, "naze") else model
         model, scale = _behind_method(model, scale)
@@ -143,7 +145,9 @@ class Model:
     def _estimate(self, transformed: Table) -> Array:
         with blaming(self.estimator):
             given = (self.adapter.raw if self.is_raw else self.adapter.response)(transformed)
-        return checked_outputs(given, len(transformed), self.name)
+        outputs = checked_outputs(given, len(transformed), self.name, self.n_outputs)
+        self.n_outputs = outputs.shape[1]
+        return outputs
 
     def batch_rows(self, table: Table) -> int:
         """How many rows like those of ``table`` go into one call."""

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from naze.core.arrays import Array
-from naze.core.errors import DataError, listing
+from naze.core.errors import DataError
 
 
 class Table:
@@ -39,7 +37,7 @@ class Table:
 
     @cached_property
     def cells(self) -> Array:
-        return _with_nan(self.native)
+        return with_nan(self.native)
 
     @property
     def labelled(self) -> bool:
@@ -93,13 +91,36 @@ class Table:
 
     def mix(self, masks: Array, own: Array, other: Array) -> Table:
         """New rows: row i has the columns ``masks[i]`` of row ``own[i]``, and the rest of row ``other[i]``."""
-        return self.gather(choose_rows(masks, own, other))
+        if not self._is_block:
+            return self.gather(choose_rows(masks, own, other))
+        rows = self._by_row.take(other, 0)
+        if masks.strides[0] and masks.mean() > 0.15:
+            rows = np.where(masks, self._by_row.take(own, 0), rows)
+        elif masks.strides[0]:
+            i, j = np.divmod(np.flatnonzero(masks), self.width)
+            rows[i, j] = self._by_row[own[i], j]
+        else:  # one mask for all rows
+            j = np.flatnonzero(masks[0])
+            rows[:, j] = self._by_row[own[:, None], j]
+        return self._like(self._from_block(rows))
+
+    @cached_property
+    def _is_block(self) -> bool:
+        """Whether ``cells`` is the container's own data, so that whole rows can be copied at once."""
+        return type(self) in (Table, TensorTable)
+
+    @cached_property
+    def _by_row(self) -> Array:
+        return np.ascontiguousarray(self.cells if self.labelled == self.named else self.native)
+
+    def _from_block(self, rows: Array) -> Any:
+        return rows
 
     def _like(self, native: Any) -> Table:
         return type(self)(native, self.names if self.named else None)
 
     def _gather(self, index: Array) -> Any:
-        return _gathered(self.native, index)
+        return self._from_block(self._by_row.take(index * np.int64(self.width) + np.arange(self.width)))
 
     def _take_rows(self, which: slice | Array) -> Any:
         return self.native[which]
@@ -120,8 +141,8 @@ class TensorTable(Table):
     def labelled(self) -> bool:
         return False
 
-    def _gather(self, index: Array) -> Any:
-        return self.native.new_tensor(_gathered(self.cells, index))
+    def _from_block(self, rows: Array) -> Any:
+        return self.native.new_tensor(rows)
 
 
 class SparseTable(Table):
@@ -160,7 +181,7 @@ class PandasTable(Table):
     @cached_property
     def cells(self) -> Array:
         cells = self.native.to_numpy()
-        return _with_nan(self.native.astype(object).to_numpy() if cells.dtype.kind in "mM" else cells)
+        return with_nan(self.native.astype(object).to_numpy() if cells.dtype.kind in "mM" else cells)
 
     @property
     def index(self) -> Array | None:
@@ -173,10 +194,17 @@ class PandasTable(Table):
     def _arrays(self) -> list[Any]:
         return [c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for _, c in self.native.items()]
 
-    def _gather(self, index: Array) -> Any:
+    @cached_property
+    def _is_block(self) -> bool:
         dtypes = set(self.native.dtypes)
-        if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf":
-            return pd.DataFrame(_gathered(self.cells, index), columns=self.native.columns, copy=False)
+        return len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf"
+
+    def _from_block(self, rows: Array) -> Any:
+        return pd.DataFrame(rows, columns=self.native.columns, copy=False)
+
+    def _gather(self, index: Array) -> Any:
+        if self._is_block:
+            return super()._gather(index)
         taken = (array.take(rows) for array, rows in zip(self._arrays, index.T, strict=True))
         frame = pd.DataFrame({j: pd.Series(c, dtype=c.dtype, copy=False) for j, c in enumerate(taken)}, copy=False)
         frame.columns = self.native.columns
@@ -251,75 +279,7 @@ def choose_rows(masks: Array, own: Array, other: Array) -> Array:
     return index
 
 
-def _gathered(cells: Array, index: Array) -> Array:
-    if cells.flags.f_contiguous:
-        return cells.T.take(index + len(cells) * np.arange(cells.shape[1]))
-    return cells.take(index * np.int64(cells.shape[1]) + np.arange(cells.shape[1]))
-
-
-def as_table(data: Any, role: str = "data") -> Table:
-    """Wrap what the user gave, refusing a table that is empty or names a column twice."""
-    table = wrap(data, role)
-    if not len(table) or not table.width:
-        raise DataError(f"The {role} is empty ({len(table)} rows, {table.width} columns). Pass at least one row.")
-    if table.named and len(set(table.names)) < table.width:
-        twice = [name for name, count in Counter(table.names).items() if count > 1]
-        raise DataError(f"The {role} has duplicate columns: {listing(twice)}. Rename or drop the copies.")
-    return table
-
-
-def wrap(data: Any, role: str = "data") -> Table:
-    """The `Table` for a container, unchecked."""
-    if isinstance(data, Table):
-        return data
-    if isinstance(data, pd.DataFrame):
-        return PandasTable(data, [str(name) for name in data.columns.tolist()])
-    if isinstance(data, pd.Series | Mapping):
-        return _from_mapping(data, role)
-    if sparse.issparse(data):
-        matrix = data.reshape(1, -1).tocsr() if data.ndim == 1 else data.tocsr()
-        return SparseTable(matrix if matrix.has_canonical_format else matrix.tocoo().tocsr())
-    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return wrap(pd.DataFrame(data))
-    if hasattr(data, "requires_grad") and data.ndim in (1, 2):
-        return TensorTable(data.detach().reshape(-1, data.shape[-1]))
-    if not isinstance(data, np.ndarray | list | tuple):
-        frame = nw.from_native(data, eager_only=True, pass_through=True)
-        if isinstance(frame, nw.DataFrame):
-            return FrameTable(data, frame.columns)
-    return Table(_as_matrix(data, role))
-
-
-def _from_mapping(data: Any, role: str) -> Table:
-    items = list(data.items())
-    if any(isinstance(value, list | np.ndarray | pd.Series) for _, value in items):
-        try:
-            return wrap(pd.DataFrame(data))
-        except ValueError as error:
-            raise DataError(f"The columns of the {role} differ in length. Pass one value per row in each.") from error
-    cells = np.empty((1, len(items)), object)
-    cells[0] = [value for _, value in items]
-    cells = _with_nan(cells)
-    if all(isinstance(value, int | float | np.number) and not isinstance(value, bool) for value in cells[0]):
-        cells = cells.astype(np.float64)
-    return RecordTable(cells, [str(name) for name, _ in items])
-
-
-def _as_matrix(data: Any, role: str) -> Array:
-    expected = f"The {role} must be a table: an array, a pandas, polars or Arrow frame, a sparse matrix, or one row"
-    try:
-        array = np.asarray(np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else data)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"{expected}. Its rows differ in length or cannot be read: {error}") from error
-    if array.ndim not in (1, 2):
-        got = f"an array of shape {array.shape}" if array.ndim else f"a {type(data).__name__}"
-        raise DataError(f"{expected}; got {got}. Load or collect it into one of those first.")
-    if array.dtype.kind == "U" and not isinstance(data, np.ndarray):
-        array = np.array(data, dtype=object)  # a list of words and numbers keeps its numbers
-    return np.atleast_2d(array)
-
-
-def _with_nan(cells: Array) -> Array:
+def with_nan(cells: Array) -> Array:
     if cells.dtype.kind in "biuf":
         return cells
     cells = cells.astype(object)

@@ -9,10 +9,10 @@ import pandas as pd
 
 from naze.core.arrays import Array, plain
 from naze.core.column import Column, cell_text
+from naze.core.containers import as_table
 from naze.core.errors import DataError, listing
 from naze.core.language import tr
 from naze.core.pipeline import active, branches, column_origins, lineage, stock_name
-from naze.core.table import as_table
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,18 @@ def evaluate(terms: Sequence[Term], data: Any) -> Array:
     position = {name: j for j, name in enumerate(table.names)}
     if missing := {term.column for term in terms} - set(position):
         raise DataError(f"The data lacks the columns {listing(sorted(missing))}. Add them.")
-    values = np.empty((len(table), len(terms)))
+    blocks = [of_column([term], Column(table.column(position[term.column]))) for term in terms]
+    return np.hstack([np.zeros((len(table), 0)), *blocks])
+
+
+def of_column(terms: Sequence[Term], column: Column) -> Array:
+    """(rows, terms), for terms of this one column."""
+    values = np.empty((len(column.cells), len(terms)))
     for i, term in enumerate(terms):
-        cells = table.column(position[term.column])
         if term.kind == "level":
-            values[:, i] = pd.isna(cells) if term.level != term.level else cells == term.level
+            values[:, i] = column.factors[0] == column.codes_of(np.fromiter([term.level], object))[0]
         else:
-            numbers = Column(cells).numbers
-            values[:, i] = np.where(np.isnan(numbers), term.fill, numbers)
+            values[:, i] = np.where(np.isfinite(column.numbers), column.numbers, term.fill)
     return np.asarray(values * [term.scale for term in terms] + [term.shift for term in terms])
 
 

@@ -13,11 +13,12 @@ from scipy.special import ndtr, ndtri
 
 from naze.core.arrays import Array
 from naze.core.column import Column, normal_scores
+from naze.core.containers import wrap
 from naze.core.errors import ArgumentError, DataError, listing
 from naze.core.jit import kernel
 from naze.core.model import Model
 from naze.core.players import Players
-from naze.core.table import SparseTable, Table, TensorTable, wrap
+from naze.core.table import SparseTable, Table, TensorTable
 from naze.masking.mixer import Mixer
 from naze.masking.table import Game
 

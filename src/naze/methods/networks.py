@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from naze.core.arrays import BATCH_CELLS
+from naze.core.containers import as_table
 from naze.core.errors import check_choice, check_count
 from naze.core.inputs import classify, is_tensor
 from naze.core.progress import Progress
-from naze.core.table import Table, as_table
+from naze.core.table import Table
 from naze.nets.network import Network, Targets, as_network, takes, with_preprocessing, with_tokenizer
 from naze.results.attribution import Attribution
 from naze.results.items import ImageAttribution, TextAttribution, from_items

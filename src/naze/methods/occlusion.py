@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import BATCH_CELLS, Array, batches
+from naze.core.arrays import Array
 from naze.core.column import Column
 from naze.core.errors import ArgumentError, check_count, refuse
 from naze.core.players import Groups
@@ -104,12 +104,11 @@ def _of_table(rows: Rows, n_samples: int | None, seed: int, shown: bool | None) 
         for player, members in enumerate(rows.players.members):
             donors, weights, left_out = _donors(rows, members, n_samples // p if n_samples else DONORS, rng)
             spent += len(donors)
-            for part in batches(n, BATCH_CELLS // (p * len(donors))):
-                own = first + np.arange(n)[part].repeat(len(donors))
-                kept = np.broadcast_to(np.arange(p) != player, (len(own), p))
-                given = outputs.of(mixer.mix(kept, own, np.resize(donors, len(own)))).reshape(
-                    -1, len(donors), len(outputs)
-                )
+            done = 0
+            for given in mixer.sweep(
+                np.array([player]), rows.background.rows(donors), first + np.arange(n), outputs.of
+            ):
+                part = slice(done, done := done + len(given))
                 values[part, player] = rows.prediction[part] - weights @ given
                 errors[part, player] = given.std(1) * np.sqrt(left_out / max(len(donors) - 1, 1))
                 progress.advance(len(given))

@@ -2,9 +2,9 @@
 
 from typing import Any, cast
 
+from naze.core.containers import as_table
 from naze.core.errors import refuse
 from naze.core.players import Groups
-from naze.core.table import as_table
 from naze.methods.scenes import Stage, kind_of
 from naze.methods.shapley.explainer import Explainer
 from naze.results.attribution import Attribution

@@ -1,20 +1,31 @@
 """What the methods for tables share: the model, the rows in its column order, and the result in the user's."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 
+from naze.core.adapters import EstimatorAdapter
 from naze.core.arrays import Array
+from naze.core.boosters import BoosterAdapter
 from naze.core.column import Column
-from naze.core.errors import ArgumentError, DataError
+from naze.core.containers import as_table
+from naze.core.errors import ArgumentError, DataError, listing
+from naze.core.joining import join
 from naze.core.model import Model
+from naze.core.modules import probabilities
 from naze.core.outputs import Outputs
-from naze.core.players import Groups, Players
-from naze.core.table import RecordTable, Table, as_table
+from naze.core.players import Groups, Players, column_position
+from naze.core.table import RecordTable, Table
+from naze.core.terms import Term, of_column, terms_of
 from naze.masking.mixer import Mixer
 from naze.methods.mixing import mixer_for
 from naze.results.attribution import Attribution
+from naze.results.importance import Importance
+
+MOST_LEVELS = 30
 
 
 class Rows:
@@ -34,6 +45,8 @@ class Rows:
         self.background = self.table = self.model.align(self.given)
         names = self.table.names if self.table.named else self.model.feature_names or self.table.names
         self.players = Players(names, groups, self.model.adapter.spelling)
+        self._columns: dict[int, Column] = {}
+        self._designs: dict[tuple[int, bool], tuple[list[Term], Array]] = {}
 
     def against(self, background: Any, method: str) -> Self:
         if background is None:
@@ -54,7 +67,7 @@ class Rows:
 
     @cached_property
     def outputs(self) -> Outputs:
-        k = vars(self).get("own", self.model(self.table.rows(slice(0, 1)))).shape[1]
+        k = self.model.n_outputs or self.model(self.table.rows(slice(0, 1))).shape[1]
         outputs = self.model.outputs(k, self.target)
         if outputs.pick is not None and len(outputs.pick) != len(self.table):
             raise ArgumentError(
@@ -69,12 +82,108 @@ class Rows:
 
     def mixer(self, players: Players | None = None) -> Mixer:
         """Its pool is the background, in the container of the rows."""
-        from naze.core.joining import join
-
         pool = self.background
         if type(pool) is not type(self.table) and not isinstance(self.table, RecordTable):
             pool = join(pool, self.table.rows(slice(0, 1))).rows(slice(0, len(pool)))
         return mixer_for(self.model, players or self.players, pool)
+
+    def whole(self) -> Self:
+        """For a method about the model as a whole."""
+        if np.ndim(self.target):
+            raise ArgumentError("This method takes one target for all rows. Name one class or output.")
+        return self
+
+    def positions(self, features: Any) -> list[int]:
+        """The columns of one feature, or of a tuple of two."""
+        names = features if isinstance(features, tuple) else (features,)
+        found = [column_position(self.players.columns, name) for name in names]
+        if len(set(found)) != len(found) or len(found) not in (1, 2):
+            raise ArgumentError(f"Expected one feature, or a tuple of two different ones; got {features!r}.")
+        return found
+
+    def column(self, j: int) -> Column:
+        if j not in self._columns:
+            self._columns = {j: Column(self.table.column(j))} | dict(list(self._columns.items())[:63])
+        return self._columns[j]
+
+    def rows_with(self, columns: list[int], cells: Array) -> Table:
+        """Copies of the first row with other values in some columns, in the table's own container."""
+        first = self.table.rows(slice(0, 1))
+        new = np.tile(first.cells.astype(object), (len(cells), 1))
+        new[:, columns] = cells
+        if first.cells.dtype != object:
+            try:
+                new = new.astype(float)
+            except (TypeError, ValueError) as error:
+                raise ArgumentError(f"The table holds numbers only, and these values are none ({error}).") from error
+        return join(first, RecordTable(new, self.players.columns) if first.named else Table(new), False).rows(
+            slice(1, None)
+        )
+
+    def design(
+        self, columns: Iterable[int], filled: bool = False, standardised: bool = False
+    ) -> tuple[list[Term], Array]:
+        """Some columns as numbers, for a small model of naze's own."""
+        terms: list[Term] = []
+        blocks = [np.zeros((len(self.table), 0))]
+        for j in columns:
+            if (j, filled or standardised) not in self._designs:
+                own = terms_of(self.players.columns[j], self.column(j), MOST_LEVELS, filled or standardised)
+                self._designs[j, filled or standardised] = own, of_column(own, self.column(j))
+            own, block = self._designs[j, filled or standardised]
+            terms, blocks = [*terms, *own], [*blocks, block]
+        design = np.hstack(blocks)
+        return terms, (design - design.mean(0)) / (design.std(0) + 1e-300) if standardised else design
+
+    def beside(self, values: Any, name: str) -> Array:
+        """Something with one entry for each row, such as the labels."""
+        found = np.asarray(values.to_numpy() if hasattr(values, "to_numpy") else values)
+        found = found[:, 0] if found.shape[1:] == (1,) else found
+        if found.ndim == 0 or len(found) != len(self.table):
+            raise DataError(f"{name} has {found.size:,} entries for {len(self.table):,} rows. Give one for each row.")
+        if pd.isna(found).any():
+            raise DataError(
+                f"{name} is missing in row {np.argwhere(pd.isna(found))[0, 0]}. Leave out the rows without it."
+            )
+        return np.array(found.tolist()) if found.dtype == object else found
+
+    def classes_for(self, y: Array) -> Array | None:
+        """The model's classes. A function or a network has those of ``y``, in order, if its outputs fit them."""
+        if (classes := self.model.adapter.classes) is not None:
+            return np.array(classes)
+        if y.ndim > 1 or isinstance(self.model.adapter, EstimatorAdapter | BoosterAdapter):
+            return None
+        k, seen = self.own.shape[1], np.unique(y)
+        if k > 1 and y.dtype.kind in "iub" and 0 <= seen[0] <= seen[-1] < k:
+            return np.arange(k)
+        return seen if len(seen) == max(k, 2) else None
+
+    def class_numbers(self, y: Array, classes: Array) -> Array:
+        numbers = pd.Index(classes.tolist(), dtype=object).get_indexer(
+            pd.Index((y * 1 if y.dtype == bool and classes.dtype != bool else y).tolist(), dtype=object)
+        )
+        if (numbers < 0).any():
+            raise DataError(
+                f"y holds {listing(np.unique(y[numbers < 0]))}, and the model's classes are {listing(classes)}. "
+                "Use those."
+            )
+        return np.asarray(numbers)
+
+    def chances(self, own: Array) -> Array:
+        """A classifier's own outputs as one probability for each class."""
+        given = self.own if self.model.unit != "probability" else np.zeros((1, 1))
+        as_is = (
+            given.min() >= 0 and given.max() <= 1 and (given.shape[1] == 1 or np.allclose(given.sum(1), 1, atol=1e-4))
+        )
+        own = own if as_is else probabilities(own, None)
+        return np.concatenate([1 - own, own], -1) if own.shape[-1] == 1 else own
+
+    def ordered(self, result: Importance) -> Importance:
+        return (
+            result[self.players.order_in(self.given.names)]
+            if self.given.named and self.given.names != self.table.names
+            else result
+        )
 
     def numbers_of(self, row: int, j: int) -> tuple[float, Literal["date", "number"]]:
         column = Column(self.table.row(row)[[j]])

@@ -5,6 +5,7 @@ from typing import Any
 
 from naze.plots.bars import bar, waterfall, weights
 from naze.plots.dots import beeswarm, scatter
+from naze.plots.effects import effect, effects
 from naze.plots.images import grid, overlay
 from naze.plots.matrices import heatmap
 from naze.plots.rules import rules
@@ -16,6 +17,8 @@ from naze.results.items import TextAttribution
 __all__ = [
     "bar",
     "beeswarm",
+    "effect",
+    "effects",
     "grid",
     "heatmap",
     "highlight",

@@ -102,12 +102,17 @@ def bar(result: Attribution | Importance, *, max_features: int = 15, ax: Any = N
     importance = result.importance() if isinstance(result, Attribution) else result
     if not isinstance(importance, Importance):
         raise ArgumentError(f"bar takes an Attribution or an Importance; got a {type(result).__name__}.")
+    importance = importance.comparable()
     values = importance.values.reshape(len(importance), -1)
     shown, hidden = style.top(np.abs(values).sum(1), max_features)
-    unit = f"{tr(importance.method)} ({style.quantity(importance.scale, importance.output_names)})"
+    unit = tr(importance.method) + f" ({style.quantity(importance.scale, importance.output_names)})" * bool(
+        importance.scale
+    )
     ax = style.row_axes(ax, [name(importance.feature_names[j], 40) for j in shown], unit[0].upper() + unit[1:])
     if values.shape[1] == 1:
-        signed_bars(ax, values[shown, 0], importance.std_error.ravel()[shown], signs=False)
+        signed_bars(
+            ax, values[shown, 0], importance.std_error.ravel()[shown], signs=importance.method.startswith("coefficient")
+        )
     else:
         _stack(ax, values[shown], importance.output_names)
     if len(hidden):

@@ -14,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from naze.core.column import cell_text
 from naze.core.errors import ArgumentError, check_count, listing
 from naze.core.language import tr
-from naze.results.attribution import SHAP_METHODS, Attribution
+from naze.results.attribution import ADDITIVE_METHODS, SHAP_METHODS, Attribution
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 UP, DOWN, GREY, INK = "#D55E00", "#0072B2", "#999999", "#444444"
@@ -112,6 +112,8 @@ def quantity(scale: str, outputs: tuple[str, ...]) -> str:
 
 
 def effect_label(a: Attribution) -> str:
+    if a.method.partition(" + ")[0] not in ADDITIVE_METHODS:
+        return f"{method_name(a)} ({quantity(a.scale, a.output_names)})"
     return tr("Contribution to the {quantity}", quantity=quantity(a.scale, a.output_names))
 
 
@@ -144,6 +146,7 @@ METHOD_NAMES = {
     "deep": "Deep SHAP",
     "lime": "LIME",
     "occlusion": "Occlusion",
+    "sensitivity": "Change per step",
     "saliency": "Saliency",
     "grad_x_input": "Gradient × input",
     "smoothgrad": "SmoothGrad",
@@ -160,7 +163,7 @@ METHOD_NAMES = {
 
 
 def method_name(a: Attribution) -> str:
-    return METHOD_NAMES.get(a.method, a.method.capitalize())
+    return tr(METHOD_NAMES.get(a.method, a.method.capitalize()))
 
 
 def unit_of(a: Attribution) -> str:

@@ -18,7 +18,8 @@ from naze.core.files import PathLike, atomic, reading
 from naze.core.terms import Term
 from naze.results.attribution import Attribution
 from naze.results.base import Result
-from naze.results.importance import Importance
+from naze.results.effect import Effect, Effects
+from naze.results.importance import Coefficients, Importance
 from naze.results.items import ImageAttribution, TextAttribution
 from naze.results.surrogate import Line, Surrogate, Tree
 
@@ -28,7 +29,19 @@ MAX_EXPANSION = 100
 
 _RESULTS = {
     kind.__name__: kind
-    for kind in (Attribution, ImageAttribution, TextAttribution, Importance, Surrogate, Tree, Line, Term)
+    for kind in (
+        Attribution,
+        ImageAttribution,
+        TextAttribution,
+        Importance,
+        Coefficients,
+        Effect,
+        Effects,
+        Surrogate,
+        Tree,
+        Line,
+        Term,
+    )
 }
 
 

@@ -84,8 +84,8 @@ class Surrogate(Result):
 
     def predict(self, data: Any) -> Array:
         """The surrogate's output for the rows of a table, whose columns are matched by name."""
-        if any(term.kind == "given" for term in self.terms):
-            raise ArgumentError("This surrogate's terms are not plain columns. Use model.predict on the terms' values.")
+        if "exact" in self.diagnostics or "local_prediction" in self.diagnostics:
+            raise ArgumentError("Only what naze.surrogate gives predicts from a table. Call the model itself.")
         outputs = self.model.predict(evaluate(self.terms, data))
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
@@ -126,7 +126,7 @@ class Surrogate(Result):
             amount = ", ".join(number(weight, True) for weight in weights)
             lines.append(
                 tr(
-                    "{amount} per unit of {term}" if term.kind == "number" else "{amount} if {term}",
+                    "{amount} per unit of {term}" if term.kind != "level" else "{amount} if {term}",
                     amount=amount,
                     term=term.label,
                 )

@@ -1,12 +1,14 @@
 """A tree model on mixed rows, with neither its Pipeline nor its library in the loop."""
 
+from collections.abc import Callable, Iterator
 from copy import copy
+from itertools import chain, product
 from typing import Self
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from naze.core.arrays import BATCH_CELLS, Array, batches
+from naze.core.arrays import BATCH_CELLS, MAX_POOL_CELLS, Array, batches
 from naze.core.errors import UnsupportedModelError
 from naze.core.model import Model
 from naze.core.outputs import check_totals
@@ -20,7 +22,6 @@ from naze.trees.simd import aligned
 
 CHECKED_ROWS = 1024
 TASK_WORK = 1 << 23  # rows times trees
-MAX_POOL_CELLS = 1 << 25
 
 
 class TreeMixer:
@@ -39,7 +40,7 @@ class TreeMixer:
         for program in self.programs:
             constant = program.trees[program.trees["depth"] == 0]
             np.add.at(self.intercept, constant["output"], constant["mean"])
-        self.forests = [forest for program in self.programs for forest in self.ranks.forests(program)]
+        self.forests = [self.ranks.forests(program) for program in self.programs]
         self.n_players, self.encoded = len(players), np.empty((0, len(self.owners)))
         self.pool = self.ranks(self.encoded)
         self._append(pool)
@@ -51,7 +52,7 @@ class TreeMixer:
 
     def _append(self, table: Table) -> None:
         model, trees, start = self.model, self.trees, len(self.pool)
-        if (start + len(table)) * len(self.owners) > MAX_POOL_CELLS:
+        if not start and len(table) * len(self.owners) > MAX_POOL_CELLS:
             raise UnsupportedModelError("its encoded rows would not fit in the working memory")
         parts = (model.transform(table.rows(part)) for part in batches(len(table), 4 * model.batch_rows(table)))
         self.encoded = np.concatenate([trees.encoding(part, trees.columns) for part in parts])  # the newest rows only
@@ -78,19 +79,58 @@ class TreeMixer:
         index = np.ascontiguousarray(index, np.int32)
 
         def run(rows: slice) -> Array:
-            n, blocks = rows.stop - rows.start, -(-(rows.stop - rows.start) // LANES)
-            x = aligned((blocks, len(self.owners), LANES), self.pool.dtype)
-            missing, out = np.empty(x.shape[:2], np.int64), aligned((len(self.intercept), blocks * LANES))
-            gather_blocks(self.pool, self.owners, index[rows], x, missing)
-            for output, forest in self.forests:
+            x, missing = self._blocks(index[rows])
+            out = aligned((len(self.intercept), len(x) * LANES))
+            for output, forest in chain.from_iterable(self.forests):
                 predict(forest, x, missing, BITS, out[output])
-            return np.asarray(out[:, :n].T + self.intercept)
+            return np.asarray(out[:, : rows.stop - rows.start].T + self.intercept)
 
         size = min(TASK_WORK // (len(self.trees.output) + 1), BATCH_CELLS // (len(self.intercept) + len(self.owners)))
         size = max(min(size, len(index) // (1 if in_worker() else self.threads) + 1) // LANES + 1, 32) * LANES
         tasks = [slice(start, min(start + size, len(index))) for start in range(0, len(index), size)]
         alone = min(len(tasks), self.threads) == 1 or in_worker()
         return np.concatenate(list(map(run, tasks) if alone else parallel(run, tasks, self.threads)))
+
+    def _blocks(self, index: Array) -> tuple[Array, Array]:
+        x = aligned((-(-len(index) // LANES), len(self.owners), LANES), self.pool.dtype)
+        missing = np.empty(x.shape[:2], np.int64)
+        gather_blocks(self.pool, self.owners, index, x, missing)
+        return x, missing
+
+    def sweep(self, players: Array, points: Table, rows: Array, of: Callable[[Array], Array]) -> Iterator[Array]:
+        from naze.trees import sweep_kernel
+
+        grid, k = self.trees.encoding(self.model.transform(points), self.trees.columns), len(self.intercept)
+        pairs = zip(self.programs, self.forests, strict=True)
+        walks = [walk for program, forests in pairs for walk in sweep_kernel.prepare(program, forests, players, grid)]
+
+        def run(part: slice) -> Array:
+            x, missing = self._blocks(self.whole_rows(rows[part]))
+            steps = aligned((k, len(x), len(grid), LANES))
+            for output, forest, places in walks:
+                sweep_kernel.sweep(forest, places, x, missing, BITS, steps[output])
+            scores = (
+                steps.cumsum(2).transpose(1, 3, 2, 0).reshape(-1, k)[: len(rows[part]) * len(grid)] + self.intercept
+            )
+            return of(self.linked(scores)).reshape(len(rows[part]), len(grid), -1)
+
+        size = min(
+            TASK_WORK // (len(self.trees.output) + 1),
+            BATCH_CELLS // 32 // (len(grid) * k),
+            len(rows) // self.threads + 1,
+        )
+        return parallel(run, batches(len(rows), max(size, LANES)), self.threads)
+
+    def in_fast_order(self, rows: Array, players: Array) -> Array:
+        """Along a Z-order curve through the most tested columns, so that the rows of a block share their paths."""
+        nodes = self.trees.nodes
+        splits = nodes.left >= 0
+        use = np.bincount(nodes.column[splits], nodes.cover[splits], len(self.owners)) * ~np.isin(self.owners, players)
+        key, values = np.zeros(len(rows), np.int64), self.pool[rows][:, np.argsort(-use)[:6]].T
+        ranks = [np.searchsorted(np.sort(each[:: len(each) // 64 + 1])[4::4], each) for each in values]
+        for bit, rank in product((3, 2, 1, 0), ranks):
+            key = key << 1 | rank >> bit & 1
+        return np.asarray(rows[np.argsort(key, kind="stable")])
 
     def linked(self, scores: Array) -> Array:
         """Raw outputs on the model's scale."""

@@ -16,13 +16,15 @@ from naze.trees.ensemble import NUMERIC
 from naze.trees.program import ALL_LANES, LANES, LEAF, Program
 from naze.trees.simd import add_to, aligned, lanes_equal, lanes_up_to, load, lowest_bit, splat
 
-NODE = np.dtype([("child", "i4", 2), ("column", "u4"), ("rank", "i4"), ("missing_left", "u4"), ("category", "i4")])
+NODE = np.dtype(
+    [("child", "i4", 2), ("column", "u4"), ("rank", "i4"), ("missing_left", "u4"), ("category", "i4"), ("both", "u4")]
+)
 BITS = aligned((256, 8))
 BITS[:] = np.arange(256)[:, None] >> np.arange(8) & 1
 
 
 class Forest(NamedTuple):
-    """The trees of one output. A child below zero is ``~leaf``."""
+    """The trees of one output. A child below zero is ``~leaf``. The lanes in a node's ``both`` go either way."""
 
     roots: Array
     nodes: Array
@@ -54,7 +56,7 @@ class Ranks:
         return ranks
 
     def forests(self, program: Program) -> list[tuple[int, Forest]]:
-        splits, nodes = program.splits, np.empty(len(program.splits), NODE)
+        splits, nodes = program.splits, np.zeros(len(program.splits), NODE)
         nodes["child"] = np.where(splits["child"] == LEAF, ~np.arange(2 * len(splits)).reshape(-1, 2), splits["child"])
         nodes["column"], nodes["category"] = splits["column"], splits["category"]
         nodes["missing_left"] = splits["missing_left"] * np.uint32(ALL_LANES)
@@ -84,7 +86,7 @@ def _lanes_in_set(sets: Array, start: int, codes: Any) -> int:
 
 
 @step
-def _reach_leaves(forest: Forest, x: Array, missing: Array, queue: Array, reached: Array) -> Any:
+def reach_leaves(forest: Forest, x: Array, missing: Array, queue: Array, reached: Array) -> Any:
     """Fill ``reached``, and return its length. An entry of either list is a node or leaf, then its 32 lanes."""
     for t in range(len(forest.roots)):
         queue[t] = forest.roots[t] << 32 | ALL_LANES
@@ -97,8 +99,9 @@ def _reach_leaves(forest: Forest, x: Array, missing: Array, queue: Array, reache
             left = lanes_up_to(values, node.rank)
         else:
             left = _lanes_in_set(forest.sets, node.category, values)
-        left = lanes & (left | missing[node.column] & node.missing_left)
-        for child, taking in ((np.int64(node.child[0]), left), (np.int64(node.child[1]), lanes ^ left)):
+        left = left | missing[node.column] & node.missing_left
+        left, right = lanes & (left | node.both), lanes & (~left | node.both)
+        for child, taking in ((np.int64(node.child[0]), left), (np.int64(node.child[1]), right)):
             queue[end] = reached[n] = child << 32 | taking
             end += np.uint64((taking != 0) & (child >= 0))
             n += np.uint64((taking != 0) & (child < 0))
@@ -138,5 +141,5 @@ def predict(forest: Forest, x: Array, missing: Array, bits: Array, out: Array) -
     """Add the forest's sums to ``out``, which has room for whole blocks."""
     queue, reached = np.empty(len(forest.nodes) + 1, np.int64), np.empty(len(forest.leaves) + 1, np.int64)
     for block in range(len(x)):
-        n = _reach_leaves(forest, x[block], missing[block], queue, reached)
+        n = reach_leaves(forest, x[block], missing[block], queue, reached)
         _add_leaves(forest.leaves, reached, n, bits, out, block * LANES)

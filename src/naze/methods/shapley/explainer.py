@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from naze.core.arrays import BATCH_CELLS, batches
+from naze.core.containers import as_table
 from naze.core.errors import (
     ArgumentError,
     DataError,
@@ -18,7 +19,7 @@ from naze.core.linear import is_linear
 from naze.core.model import Model
 from naze.core.players import Groups, Players
 from naze.core.progress import Progress
-from naze.core.table import Table, as_table
+from naze.core.table import Table
 from naze.methods.shapley.engine import Engine, Question
 from naze.methods.tables import in_users_order
 from naze.results.attribution import Attribution

@@ -1,0 +1,124 @@
+"""What a model says of itself: a linear model's coefficients, a tree's rules, and the gain of its splits."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from naze.core.boosters import CatBoostAdapter, LightGBMAdapter
+from naze.core.errors import UnsupportedModelError
+from naze.core.linear import coefficient_matrix, is_linear
+from naze.core.model import Model
+from naze.core.pipeline import lineage
+from naze.core.players import Groups, Players
+from naze.core.table import Items, Table
+from naze.core.terms import Term, through
+from naze.results.importance import Coefficients, Importance
+from naze.results.surrogate import Surrogate, Tree
+from naze.trees.readers import is_tree_model, read_trees
+
+
+def _names(model: Model, table: Table | None = None) -> list[str]:
+    named = table.names if table is not None and table.named else None
+    return list(named or model.feature_names or (f"x{j}" for j in range(model.n_features or 1)))
+
+
+def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coefficients | Surrogate:
+    """A linear model's coefficients, by the user's own columns and levels. For one decision tree, its rules.
+
+    Scalers in a Pipeline are undone, so a coefficient is per unit of the original column.
+
+    Args:
+        data: Rows that give the standard deviations. A StandardScaler in the Pipeline gives them too.
+    """
+    wrapped = Model(model)
+    reads = bool(wrapped.steps) and hasattr(wrapped.steps[0], "build_analyzer")
+    table = None if data is None else Items(list(data)) if reads else wrapped.align(data)
+    is_tree = "BaseDecisionTree" in lineage(wrapped.estimator, "sklearn")
+    if not is_tree and not is_linear(wrapped.estimator):
+        raise UnsupportedModelError(
+            f"{wrapped.name} has no coefficients and is no single tree. "
+            "Use naze.surrogate or naze.permutation_importance."
+        )
+    terms = through(wrapped.steps, [Term(name) for name in _names(wrapped, table)])
+    if len(terms) != (width := wrapped.adapter.n_features or len(terms)):
+        terms = [Term(f"column {j} after the Pipeline", "given") for j in range(width)]
+    given = None if table is None else wrapped.transform(table)
+    if is_tree:
+        return _rules(wrapped, terms, given, target)
+    weights = coefficient_matrix(wrapped.estimator)
+    if "BaseSVC" in lineage(wrapped.estimator, "sklearn") and weights.shape[1] > 1:
+        raise UnsupportedModelError(
+            "This SVC has coefficients for each pair of classes, not for each class. Use naze.shap."
+        )
+    outputs = wrapped.outputs(weights.shape[1], target)
+    weights, scales = weights @ outputs.weights, np.array([term.scale for term in terms])
+    deviations = np.abs(scales) * [term.deviation for term in terms] if given is None else _deviations(given)
+    raw, per_sd = (outputs.squeezed(weights * each[:, None]) for each in (scales, deviations * np.sign(scales)))
+    details = {"per_sd": per_sd}
+    if wrapped.unit == "log-odds":
+        with np.errstate(over="ignore"):
+            details["odds_ratio"] = np.exp(raw)
+    names = tuple(term.label for term in terms)
+    return Coefficients(raw, np.full(raw.shape, np.nan), names, outputs.names, "coefficient", wrapped.unit, details)
+
+
+def _deviations(table: Table) -> Any:
+    if sparse.issparse(table.native):
+        from sklearn.utils.sparsefuncs import mean_variance_axis
+
+        return np.sqrt(mean_variance_axis(table.native.astype(float), 0)[1])
+    return table.numbers(np.arange(table.width)).std(0)
+
+
+def _rules(model: Model, terms: list[Term], given: Table | None, target: Any) -> Surrogate:
+    if model.adapter.categories or (model.estimator.n_outputs_ > 1 and hasattr(model.estimator, "classes_")):
+        raise UnsupportedModelError(
+            "naze writes no rules for native category splits or several labels. Use naze.surrogate."
+        )
+    tree = Tree.of(model.estimator)
+    if given is not None:
+        gaps = [bool(np.isnan(each).any()) for each in given.numbers(np.arange(given.width)).T]
+        terms = [replace(term, has_gaps=each) for term, each in zip(terms, gaps, strict=True)]
+    outputs = model.outputs(tree.value.shape[1], target)
+    return Surrogate(
+        replace(tree, value=outputs.of(tree.value)), tuple(terms), 1.0, outputs.names, model.unit, {"exact": True}
+    )
+
+
+def impurity_importance(model: Any, *, groups: Groups | None = None) -> Importance:
+    """The fall in impurity or loss that a feature's splits brought in training, summed to the original columns.
+
+    It favours columns with many values, and knows only the training data; `permutation_importance` does neither.
+    CatBoost keeps no gain, so its own measure, the change in the prediction, stands in. ``details["share"]`` sums to 1.
+    """
+    wrapped = Model(model)
+    adapter, estimator, method = wrapped.adapter, wrapped.estimator, "total gain"
+    kinds = lineage(estimator, "sklearn")
+    if not is_tree_model(adapter) or "IsolationForest" in kinds:
+        raise UnsupportedModelError(
+            f"{wrapped.name} has no splits that lower an impurity. Use naze.permutation_importance."
+        )
+    if isinstance(adapter, CatBoostAdapter):
+        gains, method = estimator.get_feature_importance(type="PredictionValuesChange"), "change in the prediction"
+    elif isinstance(adapter, LightGBMAdapter):
+        gains = adapter.booster.feature_importance("gain")
+    elif "BaseWeightBoosting" in kinds:
+        gains, method = estimator.feature_importances_, "weighted share of the gain"
+    else:
+        trees = read_trees(adapter)
+        splits = trees.nodes.left >= 0
+        gains = np.bincount(
+            trees.sources[trees.nodes.column[splits]], trees.nodes.gain[splits], adapter.n_features or 0
+        )
+    players, used = Players(_names(wrapped), groups, adapter.spelling), np.flatnonzero(gains)
+    try:
+        values = np.bincount(players.behind(wrapped.steps, len(gains), used), gains[used], len(players))
+    except UnsupportedModelError as error:
+        raise UnsupportedModelError(
+            f"The gain has no original columns: {error}. Use naze.permutation_importance."
+        ) from error
+    return Importance(
+        values, 0 * values, players.names, ("output",), method, "", {"share": values / (values.sum() or 1)}
+    )

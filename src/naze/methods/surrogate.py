@@ -1,0 +1,82 @@
+"""A global surrogate: a small model fitted to a large one's outputs."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from naze.core.arrays import Array
+from naze.core.errors import DataError, check_choice, check_count, refuse
+from naze.core.terms import Term
+from naze.methods.tables import Rows
+from naze.results.surrogate import Line, Surrogate, Tree
+from naze.solvers import local_fit
+
+LEAST_ROWS = 20
+
+
+def surrogate(
+    model: Any,
+    data: Any,
+    *,
+    kind: str = "tree",
+    max_depth: int | None = None,
+    n_features: int | None = None,
+    target: Any = None,
+    scale: str | None = None,
+    batch_size: int | None = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+) -> Surrogate:
+    """Fit a small tree, or a sparse linear model, to the model's outputs, in the original columns.
+
+    A quarter of the rows are held out to measure how well it mimics the model.
+
+    Args:
+        kind: ``"tree"`` or ``"linear"``.
+        max_depth: Of the tree; 3 by default.
+        n_features: The linear model's most terms, a category's levels counting singly; 10 by default.
+    """
+    check_choice("kind", kind, ("tree", "linear"))
+    check_count("max_depth", max_depth)
+    check_count("n_features", n_features)
+    refuse(f"kind={kind!r}", **({"n_features": n_features} if kind == "tree" else {"max_depth": max_depth}))
+    rows = Rows(model, data, scale, None, batch_size, n_jobs, target).whole()
+    terms, design = rows.design(range(rows.table.width), filled=kind == "linear")
+    if len(design) < LEAST_ROWS or not terms:
+        raise DataError(
+            f"A surrogate needs {LEAST_ROWS} rows or more that differ; got {len(design)}. Pass the training data."
+        )
+    held, train = np.split(np.random.default_rng(random_state).permutation(len(design)), [len(design) // 4])
+    y = rows.prediction
+    fitted: Tree | Line
+    if kind == "tree":
+        from sklearn.tree import DecisionTreeRegressor
+
+        grown = DecisionTreeRegressor(max_depth=max_depth or 3, min_samples_leaf=0.005, random_state=random_state)
+        fitted = Tree.of(grown.fit(design[train], y[train]))
+    else:
+        chosen, fitted = _line(design[train], y[train], n_features or 10)
+        terms, design = _measured(terms, design, chosen), design[:, chosen]
+    guess, truth = fitted.predict(design[held]), y[held]
+    centre = truth.mean(0) - truth.mean()
+    fidelity = local_fit.r_squared((truth - centre).ravel(), (guess - centre).ravel(), np.ones(truth.size))
+    notes: dict[str, Any] = {"poor_fit": fidelity < local_fit.POOR_R2}
+    if rows.model.unit == "probability":
+        same = guess.argmax(1) == truth.argmax(1) if y.shape[1] > 1 else (guess > 0.5) == (truth > 0.5)
+        notes["agreement"] = float(same.mean())
+    return Surrogate(fitted, tuple(terms), fidelity, rows.outputs.names, rows.model.unit, notes)
+
+
+def _measured(terms: list[Term], design: Array, chosen: Array) -> list[Term]:
+    return [replace(terms[j], deviation=float(design[:, j].std())) for j in chosen]
+
+
+def _line(design: Array, y: Array, most: int) -> tuple[Array, Line]:
+    """Terms are chosen on the Lasso path, for the outputs' first principal component, and then fitted freely."""
+    usable = np.flatnonzero(np.ptp(design, axis=0) > 0) if np.ptp(y, axis=0).any() else np.zeros(0, int)
+    mean, spread, centred = design[:, usable].mean(0), design[:, usable].std(0), y - y.mean(0)
+    z, lead = (design[:, usable] - mean) / spread, np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    chosen = local_fit.choose(z.T @ z, z.T @ (centred @ lead), most, "lasso")
+    weights = np.linalg.lstsq(z[:, chosen], centred)[0] / spread[chosen, None]
+    return usable[chosen], Line(weights, y.mean(0) - mean[chosen] @ weights)

@@ -1,0 +1,172 @@
+import catboost
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from sklearn import ensemble, inspection, metrics
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
+
+import naze
+
+X = np.random.default_rng(0).normal(size=(600, 4))
+z = 2 * X[:, 0] + X[:, 1] * X[:, 2]
+
+
+def test_coefficients_are_per_original_unit_and_level(customers):
+    frame, y = customers
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), MinMaxScaler(), StandardScaler())
+    encode = make_column_transformer((OneHotEncoder(drop="first"), ["plan"]), (numbers, ["tenure", "monthly fee"]))
+    model = make_pipeline(encode, LogisticRegression()).fit(frame, y)
+    table, row = naze.coefficients(model, frame).to_frame(), frame[:1].assign(plan="NA")
+
+    def change(**cells):
+        return (model.decision_function(row.assign(**cells)) - model.decision_function(row))[0]
+
+    assert table.loc["tenure", "coefficient"] == pytest.approx(change(tenure=row["tenure"] + 1))
+    assert table.loc["plan = pro", "odds_ratio"] == pytest.approx(np.exp(change(plan="pro")))
+    per_sd = change(tenure=row["tenure"] + frame["tenure"].std(ddof=0))
+    assert table.loc["tenure", "per_sd"] == pytest.approx(per_sd) and "monthly fee is missing" in table.index
+    assert naze.coefficients(model)["tenure"].details["per_sd"][0] == pytest.approx(per_sd)
+
+
+def test_coefficients_of_words_and_rules_of_a_tree():
+    words = make_pipeline(CountVectorizer(), LinearRegression()).fit(["good day", "bad day", "day"], [1, -2, 0])
+    assert naze.coefficients(words).to_frame()["coefficient"].to_dict() == pytest.approx(
+        {"bad": -2, "good": 1, "day": 0}
+    )
+    ages = pd.DataFrame({"age": [10, 20, 40, 50]})
+    rules = naze.coefficients(make_pipeline(StandardScaler(), DecisionTreeRegressor()).fit(ages, [1, 1, 5, 5]))
+    assert rules.rules() == ["if age <= 30: 1 (50% of cases)", "if age > 30: 5 (50% of cases)"]
+    rules.plot().figure.canvas.draw()
+    with pytest.raises(naze.UnsupportedModelError, match=r"naze\.surrogate"):
+        naze.coefficients(SVC().fit(X, z > 0))
+
+
+@pytest.mark.parametrize(
+    ("model", "own"),
+    [
+        (
+            xgboost.XGBRegressor(n_estimators=9),
+            lambda m: [m.get_booster().get_score(importance_type="total_gain").get(f"f{j}", 0) for j in range(4)],
+        ),
+        (lightgbm.LGBMRegressor(n_estimators=9, importance_type="gain", verbose=-1), lambda m: m.feature_importances_),
+        (catboost.CatBoostRegressor(9, verbose=0, allow_writing_files=False), lambda m: m.feature_importances_),
+        (
+            ensemble.RandomForestRegressor(3),
+            lambda m: sum(t.tree_.compute_feature_importances(False) for t in m) * len(X),
+        ),
+    ],
+)
+def test_impurity_importance_is_each_librarys_gain(model, own):
+    np.testing.assert_allclose(naze.impurity_importance(model.fit(X, z)).values, own(model), rtol=1e-5)
+
+
+def test_gain_is_summed_to_the_original_columns(pipeline):
+    shares = pipeline[-1].feature_importances_
+    found = naze.impurity_importance(pipeline).to_frame()["share"]
+    assert found[["plan", "地域"]].tolist() == pytest.approx([shares[:4].sum(), shares[4:7].sum()])
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "scoring"),
+    [
+        (xgboost.XGBClassifier(n_estimators=9), z > 0, "neg_log_loss"),
+        (ensemble.RandomForestClassifier(4, random_state=0), np.where(z > 0, "a", "b"), None),
+        (FixedThresholdClassifier(lightgbm.LGBMClassifier(n_estimators=9, verbose=-1), threshold=0.7), z > 0, "f1"),
+        (ensemble.GradientBoostingRegressor(n_estimators=9), z, "neg_mean_absolute_error"),
+        (SVC(), z > 0, "roc_auc"),
+    ],
+)
+def test_permutation_importance_agrees_with_scikit_learn_and_on_every_path(model, y, scoring):
+    options = {"scoring": scoring, "n_repeats": 12, "sample_weight": np.abs(X[:, 3])}
+    ours = naze.permutation_importance(model.fit(X, y), X, y, **options)
+    theirs = inspection.permutation_importance(model, X, y, **options, random_state=0)
+    error = np.hypot(ours.std_error, theirs.importances_std / np.sqrt(11))
+    assert (np.abs(ours.values - theirs.importances_mean) <= 3.5 * error + 1e-12).all()
+    scorer = metrics.check_scoring(model, scoring)
+    options["scoring"] = lambda *args, **weights: scorer(*args, **weights)
+    np.testing.assert_allclose(naze.permutation_importance(model, X, y, **options).values, ours.values, atol=1e-6)
+
+
+def test_a_copied_column_adds_nothing_given_its_copy_and_groups_move_together():
+    rows, f = np.c_[X[:, :2], X[:, 0]], lambda r: r[:, 0] + r[:, 1] - 0.5 * r[:, 2]
+    plain, given = (naze.permutation_importance(f, rows, f(rows), conditional=each).values for each in (False, True))
+    assert given[0] < 0.1 * plain[0] and given[1] > 0.7 * plain[1]
+    grouped = naze.permutation_importance(f, rows, f(rows), groups={"both": [0, 2]}, n_repeats=50)
+    assert grouped.values[0] == pytest.approx(2 * np.var(0.5 * X[:, 0]) / f(rows).var(), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        (z[1:] > 0, {}, "599 entries for 600 rows"),
+        (np.where(z > 0, "a", "b"), {}, "classes are"),
+        (z > 0, {"scoring": "acuracy"}, "Did you mean"),
+        (z > 0, {"scoring": metrics.f1_score}, "make_scorer"),
+    ],
+)
+def test_bad_input(y, options, message):
+    with pytest.raises(naze.NazeError, match=message):
+        naze.permutation_importance(LogisticRegression().fit(X, z > 0), X, y, **options)
+
+
+def test_surrogates_recover_planted_rules_and_weights(customers):
+    frame = customers[0]
+
+    def stepped(rows):
+        return np.where(rows["plan"] == "pro", 9, 2.0 * (rows["tenure"] > 30))
+
+    tree = naze.surrogate(stepped, frame)
+    assert tree.fidelity == 1 and tree.to_frame()["output"].to_dict() == {
+        "plan ≠ pro and tenure <= 30.5": 0, "plan ≠ pro and tenure > 30.5": 2, "plan = pro": 9,
+    }  # fmt: skip
+    np.testing.assert_allclose(tree.predict(frame.iloc[:, ::-1]), stepped(frame))
+    line = naze.surrogate(
+        lambda rows: 0.1 * rows["tenure"] - 3 * rows["monthly fee"].isna() + 1, frame, kind="linear", n_features=2
+    )
+    assert line.to_frame()["output"].to_dict() == pytest.approx(
+        {"intercept": 1, "tenure": 0.1, "monthly fee is missing": -3}
+    )
+    line.plot().figure.canvas.draw()
+
+
+def test_fidelity_is_measured_on_unseen_rows():
+    noise = naze.surrogate(lambda rows: np.sin(999 * rows.sum(1)), X, max_depth=12)
+    assert noise.fidelity < 0 and "poor fit" in repr(noise)
+
+
+def test_sobol_indices_of_the_ishigami_function():
+    rows = np.linspace(-np.pi, np.pi, 20_001)[:, None].repeat(3, 1)
+    found = naze.sensitivity(
+        lambda r: np.sin(r[:, 0]) * (1 + 0.1 * r[:, 2] ** 4) + 7 * np.sin(r[:, 1]) ** 2, rows, method="sobol"
+    )
+    v1, v2, v13 = (1 + 0.1 * np.pi**4 / 5) ** 2 / 2, 49 / 8, 0.01 * np.pi**8 * (1 / 18 - 1 / 50)
+    first, total = np.array([[v1, v2, 0], [v1 + v13, v2, v13]]) / (v1 + v2 + v13)
+    assert (np.abs(found.values - total) < 3 * found.std_error).all() and found.std_error.max() < 0.01
+    assert (np.abs(found.details["first_order"] - first) < 3 * found.details["first_order_std_error"]).all()
+
+
+def test_local_slopes_and_morris_effects(customers):
+    frame = customers[0].assign(day=pd.date_range("2020-01-01", periods=400))
+
+    def f(rows):
+        assert rows["tenure"].dtype == frame["tenure"].dtype
+        return 3 * rows["tenure"] - rows["monthly fee"].fillna(0) / 2 + (rows["day"] - frame["day"].min()).dt.days
+
+    a = naze.sensitivity(f, frame)
+    assert a.feature_names == ("tenure", "monthly fee", "day") and "'plan'" in repr(a)
+    np.testing.assert_allclose(
+        a.diagnostics["slopes"], np.c_[np.full(400, 3), -0.5 * frame["monthly fee"].notna(), np.ones(400)]
+    )
+    cube = np.linspace(0, 1, 10_001)[:, None].repeat(3, 1)
+    morris = naze.sensitivity(lambda r: r @ [2, -1, 0], cube, method="morris")
+    np.testing.assert_allclose([morris.values, morris.details["mean"]], [[2, 1, 0], [2, -1, 0]], atol=1e-3)
