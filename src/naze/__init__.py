@@ -15,7 +15,9 @@ from naze.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from naze import checks as checks
     from naze import plots as plots
+    from naze.checks.comparison import compare as compare
     from naze.methods.effects import ale as ale
     from naze.methods.effects import friedman_h as friedman_h
     from naze.methods.effects import partial_dependence as partial_dependence
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
     from naze.nets.network import Network as Network
     from naze.results.attribution import Attribution as Attribution
     from naze.results.attribution import concat as concat
+    from naze.results.check import Check as Check
+    from naze.results.check import Comparison as Comparison
     from naze.results.effect import Effect as Effect
     from naze.results.effect import Effects as Effects
     from naze.results.importance import Coefficients as Coefficients
@@ -76,9 +80,11 @@ _MODULES = {
     "methods.surrogate": ["surrogate"],
     "methods.sensitivity": ["sensitivity"],
     "results.effect": ["Effect", "Effects"],
+    "checks.comparison": ["compare"],
+    "results.check": ["Check", "Comparison"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
-_SUBPACKAGES = ["plots"]
+_SUBPACKAGES = ["checks", "plots"]
 
 __all__ = [
     "ArgumentError",

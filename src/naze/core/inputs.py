@@ -18,6 +18,8 @@ def is_tensor(value: Any) -> bool:
 
 def classify(data: Any, takes_photos: bool = False, takes_text: bool = False) -> tuple[Kind, Any]:
     """The kind, and for photos and texts a list of them. What the model is known to take settles the doubts."""
+    if lineage(data, "naze"):
+        return "table", data
     several = list(data.values()) if isinstance(data, Mapping) else data if isinstance(data, tuple) else ()
     if len(several) and all(map(is_tensor, several)):
         return "tensor", data

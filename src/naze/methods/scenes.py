@@ -84,6 +84,7 @@ class Stage:
     n_jobs: int | None = None
     progress: bool | None = None
     default_segments: str = "slic"
+    spans: Any = None  # each text's words, where they are settled already
     unit: str = ""
     n: int = 0
 
@@ -112,15 +113,18 @@ class Stage:
         kind = TextAttribution if self.kind == "text" else ImageAttribution
         return from_items(kind, items, scale=self.unit, method=method, absent=self.absent, diagnostics=notes)
 
-    def _masker(self, item: Any, splitter: Any = None) -> Any:
+    def _masker(self, i: int, item: Any, splitter: Any = None) -> Any:
         if self.kind == "text":
             from naze.core.words import word_spans
             from naze.masking.text import TextMasker
 
-            return TextMasker(item, word_spans(item, splitter), self.fill, self.bag)
+            return TextMasker(
+                item, word_spans(item, splitter) if self.spans is None else self.spans[i], self.fill, self.bag
+            )
         from naze.masking.image import ImageMasker, segment
 
         segments = self.default_segments if self.segments is None else self.segments
+        segments = next(segments) if isinstance(segments, Iterator) else segments  # one map for each image
         return ImageMasker(item, segment(item, segments, self.n_segments), self.fill)
 
     def _plain_scenes(self) -> Iterator[Scene]:
@@ -133,7 +137,7 @@ class Stage:
             item, fields, as_input = (
                 (given, {"data": given}, list) if self.kind == "text" else _canvas(given, self.kind)
             )
-            masker = self._masker(item, self.tokenizer)
+            masker = self._masker(i, item, self.tokenizer)
             own = model(Items(as_input([item] if self.kind == "text" else item.pixels[None])))
             outputs = model.outputs(own.shape[1], self.target if callable(self.target) else None, every=True)
             classes = model.adapter.classes
@@ -164,12 +168,12 @@ class Stage:
                 for i in range(len(probe.x)):
                     fields = masked.fields(probe, i)
                     if self.kind == "text":
-                        masker = self._masker(fields["data"], None if own else self.tokenizer)
+                        masker = self._masker(probe.subjects.first, fields["data"], None if own else self.tokenizer)
                         yield Scene(masker, partial(masked.text_outputs, job.network, probe), 512, fields)
                         continue
                     pixels, plain, frame = masked.canvas(probe, i)
                     with probe.hurrying(16):
-                        masker = self._masker(Canvas(pixels, plain and cache(plain), frame))
+                        masker = self._masker(i, Canvas(pixels, plain and cache(plain), frame))
                         yield Scene(
                             masker,
                             partial(masked.image_outputs, probe, i),

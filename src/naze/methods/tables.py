@@ -111,14 +111,7 @@ class Rows:
         first = self.table.rows(slice(0, 1))
         new = np.tile(first.cells.astype(object), (len(cells), 1))
         new[:, columns] = cells
-        if first.cells.dtype != object:
-            try:
-                new = new.astype(float)
-            except (TypeError, ValueError) as error:
-                raise ArgumentError(f"The table holds numbers only, and these values are none ({error}).") from error
-        return join(first, RecordTable(new, self.players.columns) if first.named else Table(new), False).rows(
-            slice(1, None)
-        )
+        return rows_like(first, new)
 
     def design(
         self, columns: Iterable[int], filled: bool = False, standardised: bool = False
@@ -178,6 +171,18 @@ class Rows:
         own = own if as_is else probabilities(own, None)
         return np.concatenate([1 - own, own], -1) if own.shape[-1] == 1 else own
 
+    def misses(self, y: Array) -> Array:
+        """How wrong each prediction is: the probability that went to other classes, or the absolute error."""
+        if (classes := self.classes_for(y)) is None:
+            return np.asarray(np.abs(self.own - y.reshape(len(y), -1)).mean(1))
+        return np.asarray(1 - self.chances(self.own)[np.arange(len(y)), self.class_numbers(y, classes)])
+
+    def wrong(self, y: Array) -> Array:
+        """The rows put in another class; for a regressor, the tenth with the largest errors."""
+        if (classes := self.classes_for(y)) is None:
+            return np.asarray((misses := self.misses(y)) > np.quantile(misses, 0.9))
+        return np.asarray(self.chances(self.own).argmax(1) != self.class_numbers(y, classes))
+
     def ordered(self, result: Importance) -> Importance:
         return (
             result[self.players.order_in(self.given.names)]
@@ -211,6 +216,17 @@ class Rows:
             axes=("row", "feature", "output")[: values.ndim],
         )
         return in_users_order(result, self.players, self.table, self.given)
+
+
+def rows_like(table: Table, cells: Array) -> Table:
+    """New rows in the table's own container, and in its dtypes as far as those hold them."""
+    first = table.rows(slice(0, 1))
+    if first.cells.dtype != object:
+        try:
+            cells = cells.astype(float)
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(f"The table holds numbers only, and these values are none ({error}).") from error
+    return join(first, RecordTable(cells, first.names) if first.named else Table(cells), False).rows(slice(1, None))
 
 
 def in_users_order(result: Attribution, players: Players, table: Table, given: Table) -> Attribution:

@@ -10,6 +10,7 @@ from naze.plots.images import grid, overlay
 from naze.plots.matrices import heatmap
 from naze.plots.rules import rules
 from naze.plots.segments import neighbours, regions, segments
+from naze.plots.verdicts import check, comparison
 from naze.plots.words import highlight
 from naze.results.attribution import ADDITIVE_METHODS, Attribution
 from naze.results.items import TextAttribution
@@ -17,6 +18,8 @@ from naze.results.items import TextAttribution
 __all__ = [
     "bar",
     "beeswarm",
+    "check",
+    "comparison",
     "effect",
     "effects",
     "grid",

@@ -124,7 +124,7 @@ def grid(
     named = given.items() if isinstance(given, Mapping) else [(None, a) for a in given]
     panels = [(title, one) for title, a in named for one in a.as_rows()]
     total, panels = len(panels), panels[:MAX_PANELS]
-    axes = style.panels(ax, len(panels), 3.3, 2.7)
+    axes = style.panels(ax, len(panels), 3.3, 2.7 + 0.2 * (panels[0][0] or "").count("\n"))
     heats = [_heat(one) for _, one in panels]
     methods = [(one.method, one.diagnostics.get("layer")) for _, one in panels]
     for i, ((title, one), heat) in enumerate(zip(panels, heats, strict=True)):

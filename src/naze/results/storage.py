@@ -18,6 +18,7 @@ from naze.core.files import PathLike, atomic, reading
 from naze.core.terms import Term
 from naze.results.attribution import Attribution
 from naze.results.base import Result
+from naze.results.check import Chart, Check, Comparison
 from naze.results.effect import Effect, Effects
 from naze.results.importance import Coefficients, Importance
 from naze.results.items import ImageAttribution, TextAttribution
@@ -37,6 +38,9 @@ _RESULTS = {
         Coefficients,
         Effect,
         Effects,
+        Check,
+        Chart,
+        Comparison,
         Surrogate,
         Tree,
         Line,

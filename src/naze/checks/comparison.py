@@ -1,0 +1,80 @@
+"""Several methods side by side."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from naze.checks.common import run, similarity, vectors
+from naze.checks.deletion import CELLS, faithfulness
+from naze.checks.sanity import randomization
+from naze.core.errors import ArgumentError, UnsupportedModelError, check_choice
+from naze.methods import gradients, maps
+from naze.methods.lime import lime
+from naze.methods.occlusion import occlusion
+from naze.methods.scenes import kind_of
+from naze.methods.shap import shap
+from naze.nets.network import is_network
+from naze.results.check import Comparison
+
+LOCAL_METHODS: dict[str, Callable[..., Any]] = {
+    method.__name__: method
+    for method in (
+        *(shap, lime, occlusion, gradients.saliency, gradients.grad_x_input, gradients.smoothgrad),
+        *(gradients.guided_backprop, gradients.integrated_gradients),
+        *(maps.cam, maps.grad_cam, maps.guided_grad_cam, maps.score_cam, maps.attention),
+    )
+}
+
+
+def compare(
+    model: Any,
+    data: Any,
+    *,
+    methods: Sequence[Any] | Mapping[str, Callable[..., Any]] | None = None,
+    background: Any = None,
+    target: Any = None,
+    preprocess: Any = None,
+    tokenizer: Any = None,
+    random_state: int = 0,
+) -> Comparison:
+    """Run the methods that apply, check each, and measure how far they agree.
+
+    Each is checked for faithfulness, and on a network's images or texts also by randomisation.
+
+    Args:
+        methods: Functions or their names, or a dict of functions by label. By default SHAP, LIME and occlusion; for
+            a network's images or texts, occlusion and the quick gradient methods.
+    """
+    kind = kind_of(model, data, background, preprocess, tokenizer)[0]
+    inside = is_network(model) and kind != "table"
+    if methods is None and inside:
+        names = ("grad_x_input",) if kind == "text" else ("grad_cam", "saliency", "guided_backprop")
+        quick = partial(gradients.integrated_gradients, n_steps=32), partial(maps.attention, kind="gradient")
+        methods = [*names, *quick, occlusion]
+    if not isinstance(methods, Mapping):
+        for name in (each for each in methods or () if isinstance(each, str)):
+            check_choice("methods", name, LOCAL_METHODS)
+        functions = [
+            LOCAL_METHODS[each] if isinstance(each, str) else each for each in methods or (shap, lime, occlusion)
+        ]
+        methods = {getattr(each, "func", each).__name__: each for each in functions}
+    options = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer, "random_state": random_state}
+    results, checks, skipped = {}, {}, {}
+    for name, method in methods.items():
+        try:
+            results[name] = run(method, model, data, target=target, **options)
+        except UnsupportedModelError as error:
+            skipped[name] = str(error)
+            continue
+        found = [faithfulness(model, results[name], data, **options)]
+        checks[name] = (*found, randomization(model, data, method=method, **options)) if inside else tuple(found)
+    if not results:
+        raise ArgumentError(f"None of these methods applies. {' '.join(skipped.values())}")
+    each = [vectors(result, CELLS) for result in results.values()]
+    agreement = [
+        [np.mean([similarity(u, v) if len(u) == len(v) else np.nan for u, v in zip(a, b, strict=True)]) for b in each]
+        for a in each
+    ]
+    return Comparison(results, checks, np.array(agreement), skipped)

@@ -1,0 +1,134 @@
+"""Shortcuts in images and texts."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from naze.checks.common import as_array, heat_seen
+from naze.checks.findings import Findings
+from naze.core.arrays import Array, plain
+from naze.core.errors import DataError, listing
+from naze.core.language import tr
+from naze.nets.network import as_network, is_network
+from naze.results.attribution import Attribution
+from naze.results.check import Chart
+
+LEAST_INPUTS, SIDE = 8, 30
+STUCK = 0.7
+"""The share of a class's images whose peak lies in one small window off the centre."""
+OUTSIDE = 0.5
+TRIGGER, DOMINANT = 0.4, 0.2
+"""Shares of all that speaks for a class."""
+
+
+def mistakes(model: Any, a: Attribution, y: Any) -> Array | None:
+    """Which predictions are wrong. A network's labels may be given by number, by name, or by one of their synonyms."""
+    if y is None:
+        return None
+    truth, labels = (
+        [plain(each) for each in np.asarray(y).tolist()],
+        as_network(model).labels if is_network(model) else None,
+    )
+    if len(truth) != len(a):
+        raise DataError(f"y has {len(truth):,} entries for {len(a):,} inputs. Give one for each.")
+    if labels:
+        known = {name.casefold(): label for label in labels for name in (label, *label.split(", "))}
+        known = {str(j): label for j, label in enumerate(labels)} | known
+        if unknown := {each for each in truth if str(each).casefold() not in known}:
+            raise DataError(f"y holds {listing(unknown)}, and the model's labels are {listing(labels)}. Use those.")
+        exact = set(labels)
+        truth = [each if each in exact else known[str(each).casefold()] for each in truth]
+    return np.array(
+        [each != guess and str(each) != str(guess) for each, guess in zip(truth, a.target.tolist(), strict=True)]
+    )
+
+
+def _resized(values: Array, shape: tuple[int, int]) -> Array:
+    return np.asarray(
+        Image.fromarray(np.atleast_2d(values).astype(np.float32)).resize(shape[::-1], Image.Resampling.BOX)
+    )
+
+
+def search_images(findings: Findings, a: Any, masks: Any, wrong: Array | None) -> None:
+    from scipy.ndimage import uniform_filter
+
+    maps = np.array([_resized(heat_seen(one).clip(min=0), (SIDE, SIDE)) for one in a])
+    shown, classes = maps.any((1, 2)), a.target.astype(str)
+    maps /= np.maximum(maps.sum((1, 2), keepdims=True), 1e-30)
+    counts = pd.Series(classes[shown]).value_counts()
+    findings.figures["mean_map"] = means = {name: maps[shown & (classes == name)].mean(0) for name in counts.index}
+    if wrong is not None and (wrong & shown).any():
+        findings.figures["mean_map_of_errors"] = maps[wrong & shown].mean(0)
+    findings.charts.append(Chart("images", tr("Mean map"), (), dict(list(means.items())[:6])))
+    stuck = findings.figures["stuck"] = {}
+    for name in counts.index[counts >= LEAST_INPUTS]:
+        own = maps[shown & (classes == name)].reshape(counts[name], -1)
+        peaks = np.bincount(own.argmax(1), minlength=SIDE**2).reshape(SIDE, SIDE) / len(own)
+        windows = uniform_filter(peaks, 7, mode="constant") * 49
+        middle = slice(SIDE // 3, -SIDE // 3)
+        centred = peaks[middle, middle].sum()  # photographers centre their subjects, so that proves nothing
+        windows[SIDE // 3 - 3 : -SIDE // 3 + 3, SIDE // 3 - 3 : -SIDE // 3 + 3] *= centred < 0.5
+        stuck[name] = float(windows.max())
+        if stuck[name] >= STUCK:
+            row, column = np.argwhere(peaks > 0)[np.argmax(peaks[peaks > 0])] / SIDE
+            text = "For “{name}”, {share:.0%} of the maps peak at one spot ({across:.0%} across, {down:.0%} down): look for a watermark or a frame."
+            findings.add("fail", text, name=name, share=stuck[name], across=column, down=row)
+    if masks is not None:
+        _outside(findings, a, masks)
+    elif not stuck:
+        findings.add("warn", "No class has {n} images or more, so a fixed mark cannot be ruled out.", n=LEAST_INPUTS)
+
+
+def _outside(findings: Findings, a: Any, masks: Any) -> None:
+    if len(masks) != len(a):
+        raise DataError(f"masks has {len(masks):,} entries for {len(a):,} images. Give one for each.")
+    shares, areas = [], []
+    for one, mask in zip(a, masks, strict=True):
+        heat, outside = one.heat().clip(min=0), as_array(mask).squeeze() == 0
+        if outside.shape != heat.shape:
+            raise DataError(f"A mask has shape {outside.shape}, and its image {heat.shape}. They must match.")
+        shares.append(heat[outside].sum() / heat.sum() if heat.any() else np.nan)
+        areas.append(outside.mean())
+    share, area = float(pd.Series(shares).mean()), float(np.mean(areas))
+    findings.figures |= {"outside": np.array(shares), "outside_area": area}
+    text = "{share:.0%} of the attribution lies outside the objects, on {area:.0%} of the area."
+    findings.add("pass" if share < OUTSIDE else "fail" if share >= 0.9 * area else "warn", text, share=share, area=area)
+
+
+def search_texts(findings: Findings, a: Any, wrong: Array | None) -> None:
+    words = a.to_frame().assign(
+        word=lambda frame: frame["word"].str.casefold(), value=lambda frame: frame["value"].clip(lower=0)
+    )
+    groups = [(name, own, True) for name, own in words.groupby("target")]
+    if wrong is not None and wrong.any():
+        groups.append((tr("errors"), words[wrong[words["text"]]], False))
+    findings.figures["words"] = {}
+    for name, own, is_class in groups:
+        shares = (own.groupby("word")["value"].sum() / (own["value"].sum() or 1)).nlargest(10)
+        findings.figures["words"][name] = shares.to_dict()
+        findings.charts.append(
+            Chart(
+                "bars",
+                tr("Words that drive “{name}”", name=name),
+                tuple(shares.index),
+                {"": shares.to_numpy()},
+                tr("Share of all attribution"),
+            )
+        )
+        word, texts = shares.index[0], own["text"][own["word"] == shares.index[0]].nunique()
+        if not is_class:
+            findings.add(
+                "pass",
+                "The words that most drive wrong predictions are {words}.",
+                words=", ".join(f"“{each}”" for each in shares.index[:3]),
+            )
+        elif own["text"].nunique() < LEAST_INPUTS:
+            findings.add("warn", "Too few texts are predicted as “{name}” to rule out a trigger word.", name=name)
+        elif shares.iloc[0] >= DOMINANT and texts >= 4:
+            text = "The one word “{word}” carries {share:.0%} of the evidence for “{name}”: it may be a trigger."
+            findings.add(
+                "fail" if shares.iloc[0] >= TRIGGER else "warn", text, word=word, share=shares.iloc[0], name=name
+            )
+    findings.charts[:-1] = findings.charts[:-1][:5]

@@ -1,0 +1,122 @@
+"""Verdicts on explanations and models, and comparisons of methods."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from naze.core.arrays import Array
+from naze.core.language import tr
+from naze.results.attribution import Attribution
+from naze.results.base import Result, text_table
+
+Verdict: TypeAlias = Literal["pass", "warn", "fail"]
+SEVERITY = ("pass", "warn", "fail")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chart(Result):
+    """What one panel shows. ``series`` are lines over ``labels``, bars beside them, or one image each."""
+
+    kind: Literal["lines", "bars", "images"]
+    title: str
+    labels: tuple[Any, ...]
+    series: dict[str, Array]
+    axis: str = ""
+    threshold: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check(Result):
+    """Whether to believe something.
+
+    Attributes:
+        verdict: ``"pass"``, ``"warn"`` or ``"fail"``. Too little evidence is a ``"warn"``.
+        summary: One plain sentence.
+        figures: The numbers behind it.
+        findings: Further sentences, the gravest first.
+    """
+
+    name: str
+    verdict: Verdict
+    summary: str
+    figures: dict[str, Any] = field(default_factory=dict)
+    charts: tuple[Chart, ...] = ()
+    findings: tuple[str, ...] = ()
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """From `naze.checks.correlation`: the clusters of columns, ready for ``groups=``."""
+        return dict(self.figures.get("groups", {}))
+
+    def to_frame(self) -> Any:
+        """What the lines and bars of `plot` show."""
+        import pandas as pd
+
+        rows = [
+            (chart.title, name, label, value)
+            for chart in self.charts
+            if chart.kind != "images"
+            for name, values in chart.series.items()
+            for label, value in zip(chart.labels, values, strict=True)
+        ]
+        return pd.DataFrame(rows, columns=["chart", "series", "label", "value"])
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draw `naze.plots.check`, and return the array of axes."""
+        from naze import plots
+
+        return plots.check(self, ax=ax)
+
+    def __repr__(self) -> str:
+        lines = [f"Check {self.name!r}: {self.verdict}", self.summary, *self.findings]
+        return "\n  ".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result):
+    """Several methods on the same inputs.
+
+    Attributes:
+        attributions: Each method's result, by name.
+        checks: Each method's checks.
+        agreement: The mean rank correlation between each two methods, in the order of ``attributions``.
+        skipped: Why a method does not apply.
+    """
+
+    attributions: dict[str, Attribution]
+    checks: dict[str, tuple[Check, ...]]
+    agreement: Array
+    skipped: dict[str, str]
+
+    @property
+    def held_up(self) -> list[str]:
+        """The methods that passed every check."""
+        return [name for name, checks in self.checks.items() if all(check.verdict == "pass" for check in checks)]
+
+    def verdicts(self, method: str) -> str:
+        return ", ".join(f"{tr(check.name)}: {tr(check.verdict)}" for check in self.checks[method])
+
+    def to_frame(self) -> Any:
+        """One row per method: its verdicts, then its agreement with each method."""
+        import pandas as pd
+
+        verdicts = pd.DataFrame({name: {c.name: c.verdict for c in checks} for name, checks in self.checks.items()}).T
+        return verdicts.join(pd.DataFrame(self.agreement, list(self.attributions), list(self.attributions)))
+
+    def plot(self, *, row: int = 0, ax: Any = None) -> Any:
+        """Draw `naze.plots.comparison`, and return the array of axes."""
+        from naze import plots
+
+        return plots.comparison(self, row=row, ax=ax)
+
+    def __repr__(self) -> str:
+        others = (self.agreement.sum(1) - np.diagonal(self.agreement)) / max(len(self.agreement) - 1, 1)
+        rows = [
+            [name, self.verdicts(name), f"agreement {each:.2f}"]
+            for name, each in zip(self.attributions, others, strict=True)
+        ]
+        held = f"{', '.join(self.held_up)} held up" if self.held_up else "no method passed every check"
+        return "\n".join(
+            [f"Comparison: {held}", text_table(rows), *(f"  {name}: {why}" for name, why in self.skipped.items())]
+        )
