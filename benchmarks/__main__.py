@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.data import Data
 from benchmarks.harness import HEADER
 
-FAMILIES = ["trees", "black_box", "networks", "local", "whole", "checks", "resources"]
+FAMILIES = ["trees", "black_box", "networks", "local", "whole", "checks", "scale", "resources"]
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 
@@ -38,4 +38,5 @@ def main():
             PAGE.write_text(before + "\n".join(table) + "\n" + after)
 
 
-main()
+if __name__ == "__main__":  # Dask's workers import this module
+    main()

@@ -16,8 +16,10 @@ from naze.core.errors import (
 
 if TYPE_CHECKING:
     from naze import checks as checks
+    from naze import distributed as distributed
     from naze import plots as plots
     from naze.checks.comparison import compare as compare
+    from naze.core.language import language as language
     from naze.methods.effects import ale as ale
     from naze.methods.effects import friedman_h as friedman_h
     from naze.methods.effects import partial_dependence as partial_dependence
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
     from naze.methods.structure import impurity_importance as impurity_importance
     from naze.methods.surrogate import surrogate as surrogate
     from naze.nets.network import Network as Network
+    from naze.reporting.report import report as report
     from naze.results.attribution import Attribution as Attribution
     from naze.results.attribution import concat as concat
     from naze.results.check import Check as Check
@@ -82,9 +85,11 @@ _MODULES = {
     "results.effect": ["Effect", "Effects"],
     "checks.comparison": ["compare"],
     "results.check": ["Check", "Comparison"],
+    "reporting.report": ["report"],
+    "core.language": ["language"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
-_SUBPACKAGES = ["checks", "plots"]
+_SUBPACKAGES = ["checks", "distributed", "plots"]
 
 __all__ = [
     "ArgumentError",

@@ -93,7 +93,7 @@ def test_stability(seed):
     model = LogisticRegression().fit(X, y)
     steady = drawn(checks.stability(model, X, background=X))
     assert steady.verdict == "pass" and steady.figures["settled_ranks"] >= 1
-    assert checks.stability(lambda rows: rows.sum(axis=1), X, background=X[:4]).verdict == "fail"
+    assert checks.stability(lambda rows: rows.sum(axis=1), X / 5, background=X[:4]).verdict == "fail"
     noisy = checks.stability(model, X, background=X, method=partial(naze.lime, n_samples=24))
     assert noisy.verdict == "fail" and noisy.figures["kept"]["seed"][0] < 0.75
     assert checks.stability(bert(), "not good", method=naze.saliency).verdict == "warn"

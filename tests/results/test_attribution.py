@@ -102,7 +102,7 @@ def test_damaged_newer_and_oversized_files_are_refused(iris, tmp_path):
     path = tmp_path / "why.npz"
     naze.shap(*iris).save(path)
     whole = path.read_bytes()
-    for damaged in (whole[:-200], whole[:500] + bytes(50) + whole[550:], b""):
+    for damaged in (whole[:-200], whole[:500] + bytes(30_000_000) + whole[550:], b""):
         path.write_bytes(damaged)
         with pytest.raises(naze.FileError, match="damaged"):
             naze.load(path)
@@ -110,7 +110,7 @@ def test_damaged_newer_and_oversized_files_are_refused(iris, tmp_path):
     with pytest.raises(naze.FileError, match=r"version 2.*Upgrade"):
         naze.load(path)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("naze.npy", bytes(10_000_000))
+        archive.writestr("naze.npy", bytes(30_000_000))
     with pytest.raises(naze.FileError, match="unpacks to over"):
         naze.load(path)
 

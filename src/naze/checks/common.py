@@ -23,7 +23,7 @@ def accepts(method: Callable[..., Any], name: str) -> bool:
     return name in inspect.signature(method).parameters
 
 
-def run(method: Callable[..., Any], model: Any, data: Any, **options: Any) -> Any:
+def run(method: Callable[..., Any], model: Any, data: Any, /, **options: Any) -> Any:
     """``method`` with those of the options that it takes and that are set."""
     if not callable(method):
         raise ArgumentError(f"method must be a function such as naze.shap; got {method!r}.")

@@ -65,12 +65,13 @@ def stability(
             "warn",
             tr("This method has no seed and this input takes no small change, so nothing was tested."),
         )
+
+    def repeated(changed: dict[str, Any]) -> Any:
+        return run(method, model, changed.pop("data", data), **(options | changed))
+
     before, kept = vectors(original, CELLS), {}
     for source, change in changes.items():
-        repeats = [
-            vectors(run(method, model, **{"data": data, **options, **change()}), CELLS, original)
-            for _ in range(n_repeats)
-        ]
+        repeats = [vectors(repeated(change()), CELLS, original) for _ in range(n_repeats)]
         kept[source] = np.mean(
             [_kept(a, b, n_ranks) for after in repeats for a, b in zip(before, after, strict=True)], 0
         )

@@ -8,7 +8,7 @@ from PIL import Image
 
 from naze.checks.common import as_array, heat_seen
 from naze.checks.findings import Findings
-from naze.core.arrays import Array, plain
+from naze.core.arrays import Array
 from naze.core.errors import DataError, listing
 from naze.core.language import tr
 from naze.nets.network import as_network, is_network
@@ -23,26 +23,27 @@ TRIGGER, DOMINANT = 0.4, 0.2
 """Shares of all that speaks for a class."""
 
 
+def as_labels(model: Any, y: Any, n: int) -> list[Any]:
+    """A network's labels may be given by number, by name, or by one of their synonyms."""
+    truth, labels = np.asarray(y).tolist(), as_network(model).labels if is_network(model) else None
+    if len(truth) != n:
+        raise DataError(f"y has {len(truth):,} entries for {n:,} inputs. Give one for each.")
+    if not labels:
+        return list(truth)
+    known = {str(j): label for j, label in enumerate(labels)}
+    known |= {name.casefold(): label for label in labels for name in label.split(", ")}
+    known |= {label.casefold(): label for label in labels}
+    if unknown := {each for each in truth if str(each).casefold() not in known}:
+        raise DataError(f"y holds {listing(unknown)}, and the model's labels are {listing(labels)}. Use those.")
+    return [known[str(each).casefold()] for each in truth]
+
+
 def mistakes(model: Any, a: Attribution, y: Any) -> Array | None:
-    """Which predictions are wrong. A network's labels may be given by number, by name, or by one of their synonyms."""
+    """Which predictions are wrong."""
     if y is None:
         return None
-    truth, labels = (
-        [plain(each) for each in np.asarray(y).tolist()],
-        as_network(model).labels if is_network(model) else None,
-    )
-    if len(truth) != len(a):
-        raise DataError(f"y has {len(truth):,} entries for {len(a):,} inputs. Give one for each.")
-    if labels:
-        known = {name.casefold(): label for label in labels for name in (label, *label.split(", "))}
-        known = {str(j): label for j, label in enumerate(labels)} | known
-        if unknown := {each for each in truth if str(each).casefold() not in known}:
-            raise DataError(f"y holds {listing(unknown)}, and the model's labels are {listing(labels)}. Use those.")
-        exact = set(labels)
-        truth = [each if each in exact else known[str(each).casefold()] for each in truth]
-    return np.array(
-        [each != guess and str(each) != str(guess) for each, guess in zip(truth, a.target.tolist(), strict=True)]
-    )
+    pairs = zip(as_labels(model, y, len(a)), a.target.tolist(), strict=True)
+    return np.array([each != guess and str(each) != str(guess) for each, guess in pairs])
 
 
 def _resized(values: Array, shape: tuple[int, int]) -> Array:
@@ -73,7 +74,10 @@ def search_images(findings: Findings, a: Any, masks: Any, wrong: Array | None) -
         stuck[name] = float(windows.max())
         if stuck[name] >= STUCK:
             row, column = np.argwhere(peaks > 0)[np.argmax(peaks[peaks > 0])] / SIDE
-            text = "For “{name}”, {share:.0%} of the maps peak at one spot ({across:.0%} across, {down:.0%} down): look for a watermark or a frame."
+            text = (
+                "For “{name}”, {share:.0%} of the maps peak at one spot ({across:.0%} across, {down:.0%} down): "
+                "look for a watermark or a frame."
+            )
             findings.add("fail", text, name=name, share=stuck[name], across=column, down=row)
     if masks is not None:
         _outside(findings, a, masks)

@@ -130,3 +130,15 @@ def looks_numeric(column: Any, mark: str | None, separator: str | None) -> bool:
     except BadCell:
         return False
     return not (pd.isna(values).all() or compute.any(compute.match_substring_regex(column, r"^\s*0\d")).as_py())
+
+
+def inferred(series: Any, mark: str | None) -> Any:
+    """A column that the model says nothing about: numbers if all of it reads as such, and otherwise trimmed text."""
+    if not pd.api.types.is_string_dtype(series):
+        return series
+    column = pa.chunked_array([pa.array(series.to_numpy(object, na_value=None), pa.string())])
+    mark = mark or decimal_mark([column], None)
+    if looks_numeric(column, mark, None):
+        values = pd.Series(numbers(column, mark, None), series.index)
+        return values.astype(int) if (values % 1 == 0).all() else values
+    return series.str.strip().replace("", np.nan)

@@ -1,25 +1,29 @@
-"""``naze demo``: a first explanation, from data that every installation has."""
+"""``naze demo``: a first report, from data that every installation has."""
 
 from pathlib import Path
 
-from matplotlib.figure import Figure
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.model_selection import train_test_split
 
 import naze
 from naze.core.files import atomic, make_folder
+from naze.core.language import language
+from naze.plots import style
 
 
-def run(folder: Path) -> None:
+def run(folder: Path, lang: str) -> None:
     data = load_breast_cancer(as_frame=True)
-    model = GradientBoostingClassifier(random_state=0).fit(data.data, data.target_names[data.target])
-    why = naze.shap(model, data.data, background=data.data)
-    print(why)
-    make_folder(folder)
-    plots = naze.plots
-    for plot in (plots.waterfall, plots.beeswarm, plots.bar, plots.scatter, plots.heatmap):
-        figure = Figure((9, 6), layout="constrained")
-        plot(why[0] if plot is plots.waterfall else why, ax=figure.subplots())
-        with atomic(path := folder / f"{plot.__name__}.png") as draft:
-            figure.savefig(draft, dpi=120)
-        print(f"Wrote {path}")
+    train, test, known, y = train_test_split(data.data, data.target_names[data.target], test_size=0.4, random_state=0)
+    model = GradientBoostingClassifier(random_state=0).fit(train, known)
+    with language(lang), style.detached():
+        print(why := naze.shap(model, test, background=train))
+        make_folder(folder)
+        for name, result in (("waterfall", why[0]), ("beeswarm", why)):
+            with atomic(path := folder / f"{name}.png") as draft:
+                result.plot().figure.savefig(draft, dpi=120)
+            print(f"Wrote {path}")
+    print(
+        f"Wrote {naze.report(model, test, y, background=train, path=folder / 'report.html', lang=lang)}: "
+        "open it in a browser"
+    )

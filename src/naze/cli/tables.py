@@ -31,7 +31,16 @@ class Rows:
 class TableFile:
     """Iterates over a file in batches. ``carry`` names columns to keep beside the model's, such as an identifier."""
 
-    def __init__(self, path: Path, model: Model, carry: Sequence[str] = (), decimal: str | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        model: Model,
+        carry: Sequence[str] = (),
+        decimal: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self.encoding = encoding
+        self.share_read: Callable[[], float] = lambda: 0.0
         self.path, self.model, self.carry, self.mark = path, model, carry, decimal
         self._converters: dict[int, Callable[[Any], Array]] = {}
         self._labels: dict[str, cells.Labels] = {}
@@ -42,10 +51,11 @@ class TableFile:
 
     def __iter__(self) -> Iterator[Rows]:
         with reading(self.path, "table file") as path:
-            sheet = open_sheet(path, self.model.feature_names or ())
-            carried = {name: self._position(sheet.header, name) for name in self.carry}
+            sheet = open_sheet(path, self.model.feature_names or self.carry, self.encoding)
+            carried = {name: _position(self.path, sheet.header, name) for name in self.carry}
             features = self._features(sheet.header, set(carried.values()))
             seen, kept = 0, 0
+            self.share_read = lambda: sheet.share(seen)
             for batch in sheet.batches:
                 numbers = sheet.first_row + seen + np.arange(len(batch))
                 seen += len(batch)
@@ -66,15 +76,6 @@ class TableFile:
             if labels.unseen:
                 print(f"naze: the model never saw {listing(labels.unseen, 4)} in column {name!r}.", file=sys.stderr)
 
-    def _position(self, header: list[str], name: str) -> int:
-        found = [j for j, cell in enumerate(header) if cell == name]
-        found = found or [j for j, cell in enumerate(header) if fold_name(cell) == fold_name(name)]
-        if len(found) > 1:
-            raise DataError(f"{self.path} has duplicate columns called {name!r}. Rename or drop the copies.")
-        if not found:
-            raise DataError(f"{self.path} has no column {name!r}. {suggestion(name, header)}")
-        return found[0]
-
     def _features(self, header: list[str], carried: set[int]) -> dict[str, int]:
         """The position of each of the model's columns, in the model's order."""
         if names := self.model.feature_names:
@@ -83,7 +84,7 @@ class TableFile:
                 raise DataError(
                     f"{self.path} lacks columns that the model needs: {listing(missing)}. It has {listing(header)}."
                 )
-            positions = {name: self._position(header, name) for name in names}
+            positions = {name: _position(self.path, header, name) for name in names}
             # Where the model only respelled a name, the user's spelling is the one to show.
             return {
                 header[j] if self.model.adapter.spelling(header[j]) == name else name: j
@@ -95,7 +96,7 @@ class TableFile:
                 f"The model stores no column names and takes {self.model.n_features} columns, but {self.path} has "
                 f"{len(rest)}. Leave only the training columns in it, in their order."
             )
-        return {header[j]: self._position(header, header[j]) for j in rest}
+        return {header[j]: _position(self.path, header, header[j]) for j in rest}
 
     def _prepare(self, sheet: Sheet, batch: Any, features: dict[str, int]) -> None:
         """Settle how each column is read from the first batch, so that all batches are read alike."""
@@ -135,6 +136,41 @@ class TableFile:
         except cells.BadCell as bad:
             row = row_numbers[compute.index(compute.fill_null(column, ""), bad.text).as_py()]
             raise DataError(f"Row {row} of {self.path} has {bad.text!r} in column {name!r}, {bad.problem}.") from None
+
+
+def _position(path: Path, header: list[str], name: str) -> int:
+    found = [j for j, cell in enumerate(header) if cell == name]
+    found = found or [j for j, cell in enumerate(header) if fold_name(cell) == fold_name(name)]
+    if len(found) > 1:
+        raise DataError(f"{path} has duplicate columns called {name!r}. Rename or drop the copies.")
+    if not found:
+        raise DataError(f"{path} has no column {name!r}. {suggestion(name, header)}")
+    return found[0]
+
+
+def read_columns(path: Path, names: list[str | None], text: str | None, encoding: str | None) -> tuple[Any, list[str]]:
+    """The named columns, and the texts: those of the column ``text``, or of the only other one."""
+    wanted = [name for name in names if name]
+    with reading(path, "table file"):
+        sheet = open_sheet(path, [*wanted, *filter(None, [text])], encoding)
+        positions = {name: _position(path, sheet.header, name) for name in wanted}
+        rest = [name for j, name in enumerate(sheet.header) if j not in positions.values() and name.strip()]
+        if text is None and len(rest) != 1:
+            raise DataError(f"{path} has the columns {listing(rest)}. Name the one with the texts by --text-column.")
+        j = _position(path, sheet.header, text or rest[0])
+        frames = [batch.to_pandas() for batch in sheet.batches]
+    if not sum(map(len, frames)):
+        raise DataError(f"{path} has no rows of data. It needs a header and at least one row.")
+    frame = pd.concat(frames, ignore_index=True)
+    blank = frame.astype("string").fillna("").apply(lambda column: column.str.strip() == "")
+    if (lacking := blank.iloc[:, j] & ~blank.all(axis=1)).any():
+        raise DataError(
+            f"Row {sheet.first_row + lacking.idxmax()} of {path} has no text. Fill it in, or remove the row."
+        )
+    frame = frame[~blank.iloc[:, j]]
+    return pd.DataFrame({name: frame.iloc[:, i] for name, i in positions.items()}), frame.iloc[:, j].astype(
+        str
+    ).tolist()
 
 
 def _is_text(column: Any) -> bool:

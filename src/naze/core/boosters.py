@@ -15,6 +15,7 @@ from naze.core.arrays import plain
 from naze.core.errors import DataError, listing
 from naze.core.pipeline import lineage
 from naze.core.table import Table
+from naze.core.threads import allowed
 
 
 class BoosterAdapter(Adapter):
@@ -278,7 +279,7 @@ class LightGBMAdapter(BoosterAdapter):
         data = self._typed(table)
         if isinstance(data, pd.DataFrame) and self.booster.pandas_categorical is None:
             data = table.numbers(np.arange(table.width))
-        return self.booster.predict(data, raw_score=raw, num_threads=self.threads)
+        return self.booster.predict(data, raw_score=raw, num_threads=allowed(self.threads))
 
     def raw(self, table: Table) -> Any:
         return self._predict(table, raw=True) / self.divisor
@@ -330,7 +331,7 @@ class CatBoostAdapter(BoosterAdapter):
             for j in self.categories:
                 if data.dtypes.iloc[j].kind in "fb" or data.iloc[:, j].hasnans:
                     data.isetitem(j, catboost_labels(table.cells[:, j], table.names[j]))
-        return CatBoost.predict(self.estimator, data, prediction_type=kind, thread_count=self.threads)
+        return CatBoost.predict(self.estimator, data, prediction_type=kind, thread_count=allowed(self.threads))
 
     def raw(self, table: Table) -> Any:
         return self._predict(table, "RawFormulaVal")

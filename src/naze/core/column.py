@@ -13,13 +13,13 @@ from naze.core.arrays import Array
 from naze.core.language import tr
 
 
-def cell_text(value: Any, most: int = 32) -> str:
+def cell_text(value: Any, most: int = 32, digits: int = 6) -> str:
     """A cell of the user's table, as a label shows it."""
     if isinstance(value, tuple):
         text = ", ".join(map(cell_text, value))
     elif isinstance(value, float | np.floating):
         whole = float(value).is_integer() and abs(float(value)) < 1e15
-        text = "missing" if value != value else f"{value:.0f}" if whole else f"{value:.6g}"
+        text = "missing" if value != value else f"{value:.0f}" if whole else f"{value:.{digits}g}"
     else:
         text = str(value).removesuffix(" 00:00:00")
     return text if len(text) <= most else text[: most - 1] + "…"

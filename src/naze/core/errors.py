@@ -75,7 +75,11 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
 
 def refuse(subject: str, **options: Any) -> None:
     """Refuse whichever of these options were given, since they mean nothing for ``subject``."""
-    if given := [f"{name}=" for name, value in options.items() if value is not None and value is not False]:
+    if given := [
+        name + "=" * (name.isidentifier() and name.islower())
+        for name, value in options.items()
+        if value is not None and value is not False
+    ]:
         raise ArgumentError(
             f"{' and '.join(given)} cannot apply to {subject}. Leave {'them' if given[1:] else 'it'} out."
         )

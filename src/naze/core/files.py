@@ -2,14 +2,16 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
+from zipfile import ZipFile
 
-from naze.core.errors import FileError, NazeError
+from naze.core.errors import ArgumentError, FileError, NazeError, listing
 
 PathLike: TypeAlias = str | os.PathLike[str]
+MAX_EXPANSION = 100
 
 
 def _unwritable(path: PathLike, error: OSError) -> FileError:
@@ -31,6 +33,8 @@ def atomic(path: PathLike) -> Iterator[Path]:
     draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
     try:
         yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
@@ -53,3 +57,27 @@ def reading(path: PathLike, kind: str) -> Iterator[Path]:
     except Exception as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:300].rstrip(".")
         raise FileError(f"{path} is damaged or is no {kind} ({cause}). Check the file, or save it again.") from error
+
+
+def check_output(path: Path, inputs: Iterable[Path | None], formats: tuple[str, ...]) -> None:
+    """Refuse, before any work is done, an output that could not be written or would destroy an input."""
+    if path.suffix.lower() not in formats:
+        raise ArgumentError(f"{path} must end in one of {listing(formats)}, which sets its format.")
+    for given in (given for given in inputs if given and given.exists() and path.exists()):
+        if path.samefile(given) or path.resolve().is_relative_to(given.resolve()):
+            raise ArgumentError(f"{path} is one of the inputs. Choose another name for the output.")
+    if not path.resolve().parent.is_dir():
+        raise ArgumentError(f"The folder {path.parent} does not exist. Create it, or choose another.")
+
+
+def check_archive(path: Path, most_bytes: float = float("inf")) -> list[str]:
+    """The names in a zip file, if it does not unpack to far more than any real one does."""
+    with ZipFile(path) as archive:
+        unpacked = sum(entry.file_size for entry in archive.infolist())
+    if unpacked > max(MAX_EXPANSION * path.stat().st_size, 1 << 24):
+        raise FileError(f"{path} unpacks to over {MAX_EXPANSION} times its size. Use the file as it was first saved.")
+    if unpacked > most_bytes:
+        raise FileError(
+            f"{path} unpacks to over {most_bytes / 1e9:.0f} GB. Save it as CSV or Parquet, which are streamed."
+        )
+    return archive.namelist()

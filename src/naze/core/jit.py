@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,8 +19,25 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no writable cache folder: compile in each process
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    except RuntimeError:  # no folder can be written
+        compiled = numba.njit(**_OPTIONS)(function)
+        with suppress(RuntimeError):
+            compiled._cache = _ReadOnlyCache(function)
+        return cast(Function, compiled)
+
+
+def _read_only(locator: Any) -> type:
+    return type(locator.__name__, (locator,), {"ensure_cache_path": lambda self: None})
+
+
+class _ReadOnlyCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba passes over a cache that it cannot write to, though one baked into an image can still be read."""
+
+    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = tuple(map(_read_only, caching.CompileResultCacheImpl._locator_classes[:2]))
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        pass
 
 
 def step(function: Function) -> Function:

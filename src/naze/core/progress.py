@@ -14,22 +14,26 @@ class Progress:
     def __init__(self, total: float, label: str, show: bool | None) -> None:
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._due = monotonic() + (0 if show else PATIENCE if show is None and watched else float("inf"))
-        self._total, self._label, self._done = total, label, 0.0
+        self._total, self._label, self.done = total, label, 0.0
         self._bar: Any = None
 
     def advance(self, amount: float) -> None:
-        amount = min(amount, self._total - self._done)
-        self._done += amount
+        amount = min(amount, self._total - self.done)
+        self.done += amount
         if self._bar is not None:
             self._bar.update(amount)
         elif monotonic() >= self._due:
             from tqdm import tqdm
 
             layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left"
-            self._bar = tqdm(desc=self._label, total=self._total, initial=self._done, bar_format=layout, leave=False)
+            self._bar = tqdm(desc=self._label, total=self._total, initial=self.done, bar_format=layout, leave=False)
+
+    def skip(self, done: float) -> None:
+        """Work that was done before, and so says nothing of the time left."""
+        self.done = min(done, self._total)
 
     def reach(self, done: float) -> None:
-        self.advance(max(done - self._done, 0))
+        self.advance(max(done - self.done, 0))
 
     def __enter__(self) -> Self:
         return self

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from threading import current_thread
 from typing import TypeVar
@@ -11,6 +13,7 @@ from naze.core.errors import check_count
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+_limit: ContextVar[int | None] = ContextVar("cores", default=None)
 
 
 @cache
@@ -28,6 +31,20 @@ def thread_count(n_jobs: int | None) -> int:
     return n_jobs
 
 
+@contextmanager
+def limited(cores: int) -> Iterator[None]:
+    """Within this block naze uses at most so many threads, as a cluster's task must."""
+    token = _limit.set(cores)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def allowed(threads: int) -> int:
+    return min(threads, _limit.get() or threads)
+
+
 def in_worker() -> bool:
     """Whether `parallel` runs this code, so that the other cores are busy already."""
     return current_thread().name.startswith("naze_")
@@ -38,7 +55,7 @@ def parallel(function: Callable[[Task], Result], tasks: Sequence[Task], threads:
 
     The caller only waits, so it answers Ctrl-C at once; tasks not yet begun are then dropped.
     """
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="naze")
+    pool = ThreadPoolExecutor(allowed(threads), thread_name_prefix="naze")
     pending: deque[Future[Result]] = deque()
     try:
         for task in tasks:

@@ -8,6 +8,7 @@ from functools import cache
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from scipy.special import comb, ndtr
 
 from naze.core.arrays import Array
@@ -41,7 +42,7 @@ class Binned:
         self.bins = [Column(background.column(j)).bins(n_bins) for j in range(background.width)]
         rng, self.index = np.random.default_rng(seed), np.empty((n, len(players)), np.int32)
         for player, members in enumerate(players.members):  # a Latin hypercube, so that each bin gets its due
-            order = np.lexsort([rng.random(self.size), *(self.bins[j].codes for j in members)])
+            order = np.lexsort([rng.random(self.size), *(pd.factorize(self.bins[j].codes)[0] for j in members)])
             self.index[:, player] = order[((rng.permutation(n) + rng.random()) * self.size / n).astype(int)]
         self.outputs = mixer.gather(self.index)
         kind = np.min_scalar_type(max(map(len, self.bins)))

@@ -4,10 +4,9 @@ import json
 import re
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 from naze.core.errors import FileError, listing, require
-from naze.core.files import PathLike, reading
+from naze.core.files import PathLike, check_archive, reading
 
 _SUFFIXES = (".json", ".ubj", ".txt", ".cbm", ".skops", ".pkl", ".pickle", ".joblib", ".pt", ".pth", ".bin")
 # What fitted models hold beyond the types that skops trusts by itself. None of these runs what it is given.
@@ -62,8 +61,7 @@ def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
         with path.open("rb") as file:
             head = file.read(64).removeprefix(b"\xef\xbb\xbf")
         if head.startswith(b"PK"):
-            with ZipFile(path) as archive:
-                return (_skops if "schema.json" in archive.namelist() else _torch)(path, trust_pickle)
+            return (_skops if "schema.json" in check_archive(path) else _torch)(path, trust_pickle)
         if head.startswith(b"CBM1"):
             return require("catboost", "A CatBoost model").CatBoost().load_model(str(path))
         if head.startswith((b"tree\n", b"tree\r")):

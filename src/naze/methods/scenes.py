@@ -29,10 +29,17 @@ def kind_of(
         return classify(
             data, **takes(as_network(model, preprocess, tokenizer if hasattr(tokenizer, "is_fast") else None))
         )
-    steps = unwrap(model.__self__ if hasattr(model, "__self__") else model)[0]
-    reads = bool(steps) and hasattr(steps[0], "build_analyzer")
+    reads = reads_text(model)
     kind, items = classify(data, takes_photos=getattr(data, "ndim", 0) > 2 or _holds_arrays(data), takes_text=reads)
     return ("table", data) if kind == "text" and background is not None and not reads else (kind, items)
+
+
+def reads_text(model: Any) -> bool:
+    """Whether the model is known to take strings."""
+    if is_network(model):
+        return takes(as_network(model))["takes_text"]
+    steps = unwrap(getattr(model, "__self__", model))[0]
+    return bool(steps) and hasattr(steps[0], "build_analyzer")
 
 
 def _holds_arrays(data: Any) -> bool:

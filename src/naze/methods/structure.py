@@ -14,6 +14,7 @@ from naze.core.pipeline import lineage
 from naze.core.players import Groups, Players
 from naze.core.table import Items, Table
 from naze.core.terms import Term, through
+from naze.methods.scenes import reads_text
 from naze.results.importance import Coefficients, Importance
 from naze.results.surrogate import Surrogate, Tree
 from naze.trees.readers import is_tree_model, read_trees
@@ -33,8 +34,7 @@ def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coeffic
         data: Rows that give the standard deviations. A StandardScaler in the Pipeline gives them too.
     """
     wrapped = Model(model)
-    reads = bool(wrapped.steps) and hasattr(wrapped.steps[0], "build_analyzer")
-    table = None if data is None else Items(list(data)) if reads else wrapped.align(data)
+    table = None if data is None else Items(list(data)) if reads_text(model) else wrapped.align(data)
     is_tree = "BaseDecisionTree" in lineage(wrapped.estimator, "sklearn")
     if not is_tree and not is_linear(wrapped.estimator):
         raise UnsupportedModelError(

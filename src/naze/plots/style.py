@@ -1,5 +1,8 @@
 """What all figures share: colours, fonts, axes, and the naming of units."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +12,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from naze.core.column import cell_text
@@ -21,6 +25,7 @@ UP, DOWN, GREY, INK = "#D55E00", "#0072B2", "#999999", "#444444"
 LEVELS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [DOWN, "#9C7FB0", UP])
 SIGNED = LinearSegmentedColormap.from_list("signed", [DOWN, "#F7F7F7", UP])
+_detached = ContextVar("detached", default=False)
 
 
 @cache
@@ -43,11 +48,26 @@ def text(**more: Any) -> dict[str, Any]:
     }
 
 
-def axes(ax: Any, width: float = 7.5, height: float = 4.2) -> Any:
-    if ax is None:
-        from matplotlib import pyplot
+@contextmanager
+def detached() -> Iterator[None]:
+    """Within this block new figures are unknown to pyplot, so that no window or notebook shows them."""
+    token = _detached.set(True)
+    try:
+        yield
+    finally:
+        _detached.reset(token)
 
-        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+
+def _figure(width: float, height: float) -> Any:
+    if _detached.get():
+        return Figure((width, height), layout="constrained")
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def axes(ax: Any, width: float = 7.5, height: float = 4.2) -> Any:
+    ax = _figure(width, height).subplots() if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -188,13 +208,9 @@ def panels(ax: Any, n: int, width: float, height: float, most_columns: int = 4) 
         if np.size(ax) < n:
             raise ArgumentError(f"This figure has {n} panels, so ax must be an array of that many axes.")
         return np.ravel(ax)[:n]
-    from matplotlib import pyplot
-
     rows = -(-n // most_columns)
     columns = -(-n // rows)
-    found = pyplot.subplots(
-        rows, columns, figsize=(width * columns, height * rows), layout="constrained", squeeze=False
-    )[1]
+    found = _figure(width * columns, height * rows).subplots(rows, columns, squeeze=False)
     for spare in found.ravel()[n:]:
         spare.remove()
     return found.ravel()[:n]

@@ -168,6 +168,38 @@ class Attribution(Result):
             self, values=self.values.sum(axis), std_error=errors, axes=self.axes[:axis] + self.axes[axis + 1 :]
         )
 
+    def predicted(self) -> "Attribution":
+        """Of several outputs, each row's highest. Any other attribution is returned as it is."""
+        if "output" not in self.axes:
+            return self
+        full = self.as_rows()
+        rows, k = np.arange(len(full)), full.prediction.argmax(1)
+        fields = {
+            name: getattr(full, name)[rows, ..., k] for name in ("values", "std_error", "base_values", "prediction")
+        }
+        fields["diagnostics"] = {
+            name: v[rows, ..., k] if name in _BY_OUTPUT else v for name, v in full.diagnostics.items()
+        }
+        return replace(
+            full, **fields, output_names=("target",), target=np.array(full.output_names)[k], axes=full.axes[:-1]
+        )
+
+    def reasons(self, n: int = 4, *, target: Any = None, toward: str = "higher") -> Any:
+        """For each row, up to n features that push toward the outcome explained, the strongest first.
+
+        Args:
+            target: Which of several outputs; by default each row's predicted class.
+            toward: ``"lower"`` gives what pushes the output down instead.
+
+        Returns:
+            A pandas frame with one line per reason, under the data's index: ``outcome``, ``rank``, ``feature``, its
+            ``value``, its ``contribution`` and ``std_error``, and whether it is ``tied`` with the feature before or
+            after it, within the standard error of their difference.
+        """
+        from naze.results.reasons import Reasons
+
+        return Reasons.of(self, n, target, toward).long()
+
     def describe(self, j: int) -> str:
         """In one row, feature j with its value; for LIME, with the condition that its weight belongs to."""
         if "conditions" in self.diagnostics:
@@ -293,7 +325,7 @@ def concat(parts: Iterable[Attribution]) -> Attribution:
     if not rest:
         return first
     names = list(first.feature_names)
-    rest = [part[:, names] if sorted(part.feature_names) == sorted(names) else part for part in rest]
+    rest = [part[:, names] if names and sorted(part.feature_names) == sorted(names) else part for part in rest]
     for name in ("feature_names", "output_names", "scale", "absent", "axes"):
         if differing := [getattr(part, name) for part in rest if getattr(part, name) != getattr(first, name)]:
             raise ArgumentError(

@@ -43,7 +43,8 @@ class ItemAttribution(Attribution):
         notes = {
             name: stacked([v]) if isinstance(v, np.ndarray | np.generic) else v for name, v in self.diagnostics.items()
         }
-        return replace(self, **fields, diagnostics=notes, axes=("row", "item"))
+        names: dict[str, Any] = {"target": stacked([self.target]), "output_names": ("target",)}
+        return replace(self, **fields, **names, diagnostics=notes, axes=("row", "item"))
 
     def label(self) -> str:
         """One input's class, with its probability where the model gives one."""
@@ -87,6 +88,15 @@ class ImageAttribution(ItemAttribution):
         if "box" in self.diagnostics:
             return self.values.sum(2) if self.values.ndim == 3 else self.values
         return self.values.sum(0) if self.values.ndim == self.data.ndim > 1 else self.values
+
+    def shrunk(self, side: int) -> "ImageAttribution":
+        """One photo at no more than ``side`` pixels either way, for display. Sums over its pixels no longer hold."""
+        step, notes = -(-max(self.data.shape[:2]) // side), self.diagnostics
+        fields: dict[str, Any] = {
+            name: getattr(self, name)[::step, ::step].copy() for name in ("values", "std_error", "data")
+        }
+        segments = {"segments": notes["segments"][::step, ::step].copy()} if "segments" in notes else {}
+        return replace(self, **fields, diagnostics=notes | segments | {"box": notes["box"] / step})
 
     def importance(self) -> Importance:
         raise ArgumentError("Pixels are not the same feature from one image to the next. See naze.checks.shortcuts.")

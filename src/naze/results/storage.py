@@ -8,13 +8,12 @@ import json
 from dataclasses import fields
 from decimal import Decimal
 from typing import Any
-from zipfile import ZipFile
 
 import numpy as np
 
 from naze.core.arrays import Array, plain
 from naze.core.errors import FileError
-from naze.core.files import PathLike, atomic, reading
+from naze.core.files import PathLike, atomic, check_archive, reading
 from naze.core.terms import Term
 from naze.results.attribution import Attribution
 from naze.results.base import Result
@@ -25,8 +24,6 @@ from naze.results.items import ImageAttribution, TextAttribution
 from naze.results.surrogate import Line, Surrogate, Tree
 
 VERSION = 1
-MAX_EXPANSION = 100
-"""naze writes without compression, so an archive that unpacks to this many times its size is not its own."""
 
 _RESULTS = {
     kind.__name__: kind
@@ -59,10 +56,7 @@ def save(result: Result, path: PathLike) -> None:
 def load(path: PathLike) -> Any:
     """Open a result that ``save`` or the command line wrote. No code in the file is run."""
     with reading(path, "saved naze result") as file:
-        with ZipFile(file) as archive:
-            unpacked = sum(entry.file_size for entry in archive.infolist())
-        if unpacked > MAX_EXPANSION * file.stat().st_size:
-            raise FileError(f"{path} unpacks to over {MAX_EXPANSION} times its size. Open the file as naze saved it.")
+        check_archive(file)
         with np.load(file, allow_pickle=False) as arrays:
             manifest = json.loads(arrays["naze"].tobytes())
             if manifest["version"] > VERSION:

@@ -49,7 +49,7 @@ class BlackBoxEngine:
         if self.method == "kernel" and (mixer := self._guiding_trees()) is not None:
             from naze.trees.guide import Guide
 
-            self.guide = Guide(mixer, self.outputs.of, question.prepared) if Guide.helps(mixer) else None
+            self.guide = Guide(mixer, self.outputs.of, question.reused) if Guide.helps(mixer) else None
         cap = GUIDED_CAP if self.guide else DEFAULT_CAP
         self.budget = question.n_samples or max(cap, 4 * plan.least_budget(len(players), question.pairs))
         sampled = self.method == "kernel" and len(background) >= 50

@@ -27,7 +27,8 @@ class Question:
     pairs: bool
     n_samples: int | None
     random_state: int
-    prepared: bool  # asked by an `Explainer`, which checks once and is called again and again
+    prepared: bool  # asked by an `Explainer`, which checks once on probe rows, and not on the rows of each call
+    reused: bool  # whether more calls will follow
 
 
 @dataclass

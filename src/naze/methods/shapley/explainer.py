@@ -1,5 +1,6 @@
 """SHAP for tables: settles what is asked, chooses the algorithm, and runs it over batches of rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from naze.core.linear import is_linear
 from naze.core.model import Model
 from naze.core.players import Groups, Players
 from naze.core.progress import Progress
-from naze.core.table import Table
+from naze.core.table import RecordTable, Table
 from naze.methods.shapley.engine import Engine, Question
 from naze.methods.tables import in_users_order
 from naze.results.attribution import Attribution
@@ -61,6 +62,7 @@ class Explainer:
         n_jobs: int | None = None,
         progress: bool | None = None,
         _data: Table | None = None,
+        _again: bool = False,
     ) -> None:
         check_choice("method", method, METHODS)
         check_count("n_samples", n_samples)
@@ -91,7 +93,7 @@ class Explainer:
         dependence = _settle_dependence(dependence, absent, background)
         self._question = Question(
             self._model, players, background, absent, dependence, unions, target, interactions, n_samples,
-            random_state, prepared=_data is None,
+            random_state, prepared=_data is None, reused=_data is None or _again,
         )  # fmt: skip
         self._notes = {
             "dependence": dependence,
@@ -216,6 +218,44 @@ class Explainer:
         named = self._players.get(table.names) or players.renamed(table.names)
         self._players = {table.names: named}
         return named
+
+    @property
+    def method(self) -> str:
+        """The algorithm that was chosen."""
+        return self._engine.method
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self._question.players.names
+
+    def features_as_in(self, columns: Sequence[str]) -> tuple[str, ...]:
+        """`feature_names`, spelled as some columns are: LightGBM stores a space as an underscore."""
+        spelled = {self._model.adapter.spelling(name): name for name in columns}
+        return tuple(name if name in columns else spelled.get(name, name) for name in self.feature_names)
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return self._engine.outputs.names
+
+    @property
+    def scale(self) -> str:
+        return self._model.unit
+
+    @property
+    def interactions(self) -> bool:
+        return self._question.pairs
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the values may have standard errors."""
+        return self.method == "kernel" or (self.method == "tree" and self._question.n_samples is not None)
+
+    def columns_among(self, names: Sequence[str], besides: Sequence[str] = ()) -> list[str]:
+        """Which of a table's columns the model takes, in its order. One that stores no names takes all ``besides``."""
+        named = self._names or self._model.feature_names
+        names = [name for name in names if named or name not in besides]
+        found = self._align(RecordTable(np.zeros((1, len(names))), names)).names
+        return list(found)
 
     def __repr__(self) -> str:
         return f"Explainer({self._model.name}, method={self._engine.method!r}, absent={self._question.absent!r})"

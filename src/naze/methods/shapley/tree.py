@@ -29,7 +29,7 @@ class TreeEngine:
 
         def solver(background: Array | None, siblings: int = 1) -> TreeShapley:
             return TreeShapley(
-                trees, players, self.needed, background, question.pairs, model.threads, question.prepared, siblings
+                trees, players, self.needed, background, question.pairs, model.threads, question.reused, siblings
             )
 
         sample = None

@@ -1,0 +1,136 @@
+"""The reports on images and on texts."""
+
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from naze import checks, plots
+from naze.checks.suspect_items import as_labels, mistakes
+from naze.core.errors import UnsupportedModelError
+from naze.core.language import tr
+from naze.methods.maps import grad_cam
+from naze.methods.occlusion import occlusion
+from naze.plots import style
+from naze.reporting.page import Page, picture
+from naze.results.attribution import concat
+
+MOST = {"image": 200, "text": 200}
+SHOWN_IMAGES, SIDE = 48, 640
+
+
+def write_items(page: Page, model: Any, items: Any, kind: str, y: Any, ids: Any, options: dict[str, Any]) -> None:
+    n, reads = len(items), kind == "text"
+    picked = page.sample(n, MOST["text" if reads else "image"])
+    files = [
+        Path(item).name if isinstance(item, str | PathLike) and not reads else i + 1 for i, item in enumerate(items)
+    ]
+    names, labels = (
+        page.names(ids, files)[picked],
+        None if y is None else np.array(as_labels(model, y, n), object)[picked],
+    )
+    data = items[picked] if kind == "tensor" else [items[i] for i in picked]
+    method, a = _explained(model, data, kind, options)
+    wrong = mistakes(model, a, labels)
+    page.subtitle = tr("{n:,} texts" if reads else "{n:,} images", n=n)
+
+    seeded, few = {"random_state": page.seed, **options}, 30 if reads else 3
+    page.check("shortcuts", lambda: checks.shortcuts(model, data, labels, attribution=a, **seeded))
+    page.check("faithfulness", lambda: checks.faithfulness(model, a[:few], **seeded))
+    if method is grad_cam:
+        page.check("randomization", lambda: checks.randomization(model, data[:few], method=method, **seeded))
+    if not reads:
+        page.check("stability", lambda: checks.stability(model, data[:few], method=method, **seeded))
+    basis = [
+        tr("The method is {method}.", method=style.method_name(a)),
+        tr("All this describes the model, not causes in the world."),
+    ]
+    page.conclude(_reliance(page, a, reads, wrong), basis)
+
+    order = np.arange(len(a)) if wrong is None else np.argsort(~wrong, kind="stable")
+    captions = [
+        name + ("" if labels is None else tr("; actually {truth}", truth=str(labels[i]).split(", ")[0]))
+        for i, name in enumerate(names)
+    ]
+    flags = np.zeros(len(a), bool) if wrong is None else wrong
+    if page.include_rows and reads:
+        blocks = page.section(
+            tr("The texts"), tr("Orange words speak for the predicted class, blue ones against it. Errors come first.")
+        )
+        # to_html escapes the text itself.
+        blocks.append(
+            {
+                "kind": "texts",
+                "items": [
+                    {"html": Markup(a[int(i)].to_html()), "caption": captions[i], "wrong": flags[i]} for i in order
+                ],
+            }
+        )
+    elif page.include_rows:
+        blocks = page.section(tr("The images"), tr("The coloured areas drove the predicted class. Errors come first."))
+        figures = {i: picture(partial(_small, a[int(i)]), captions[i], "jpeg") for i in order[:SHOWN_IMAGES]}
+        blocks.append(
+            {
+                "kind": "gallery",
+                "items": [
+                    {"figure": figure, "caption": captions[i], "wrong": flags[i]} for i, figure in figures.items()
+                ],
+            }
+        )
+        if len(a) > SHOWN_IMAGES:
+            blocks.append({"kind": "text", "text": tr("The first {n:,} of {total:,}", n=SHOWN_IMAGES, total=len(a))})
+    page.sections.reverse()
+    page.notes.append(tr("The method is {method}.", method=style.method_name(a)))
+    page.notes.append(
+        tr("Apart from the search for shortcuts, the checks use the first {n:,} inputs.", n=min(few, len(a)))
+    )
+    if len(a) < n:
+        page.notes.append(tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=n))
+
+
+def _explained(model: Any, data: Any, kind: str, options: dict[str, Any]) -> tuple[Any, Any]:
+    """A quick method that applies, and its result. Photos are kept small, since only a thumbnail is shown."""
+
+    def by(method: Any) -> tuple[Any, Any]:
+        if kind != "photo":
+            return method, method(model, data, **options)
+        return method, concat(
+            each.shrunk(SIDE)
+            for start in range(0, len(data), 4)
+            for each in method(model, data[start : start + 4], **options)
+        )
+
+    if kind == "text":
+        return by(occlusion)
+    try:
+        return by(grad_cam)
+    except UnsupportedModelError:
+        return by(occlusion)
+
+
+def _small(one: Any) -> Any:
+    return plots.overlay(one, ax=style.axes(None, 5, 3.7))
+
+
+def _reliance(page: Page, a: Any, reads: bool, wrong: Any) -> list[str]:
+    classes, counts = np.unique(a.target.astype(str), return_counts=True)
+    common = np.argsort(-counts, kind="stable")[:3]
+    listed = tr(", ").join(
+        tr("“{name}” ({share:.0%})", name=classes[j].split(", ")[0], share=counts[j] / len(a)) for j in common
+    )
+    lines = [tr("Its commonest predictions are {classes}.", classes=listed)]
+    words = page.checks[0].figures.get("words", {}) if reads else {}
+    for name in (name for name in words if str(name) in classes[common]):
+        lines.append(
+            tr(
+                "For “{name}” it relies most on {words}.",
+                name=name,
+                words=tr(", ").join(tr("“{name}”", name=word) for word in list(words[name])[:5]),
+            )
+        )
+    return lines + (
+        [] if wrong is None else [tr("On this data it is right for {share:.0%} of the rows.", share=1 - wrong.mean())]
+    )

@@ -1,0 +1,127 @@
+"""A report's content, as sections of blocks that the template lays out."""
+
+import base64
+import io
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import date
+from importlib import metadata, resources
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+
+from naze import __version__
+from naze.core.errors import DataError, UnsupportedModelError
+from naze.core.files import atomic
+from naze.core.language import current, tr
+from naze.core.progress import Progress
+from naze.plots import style
+from naze.results.check import SEVERITY, Check
+
+DPI = 125
+STEPS = 10
+"""About how many sections and checks a report has, for the progress bar."""
+
+
+@dataclass
+class Section:
+    title: str
+    lead: str
+    blocks: list[dict[str, Any]] = field(default_factory=list)
+
+
+def picture(draw: Callable[[], Any], description: str, kind: str = "png") -> dict[str, Any]:
+    """A figure as an embedded image, in which users' text can only be pixels."""
+    with style.detached():
+        figure = np.ravel(draw())[0].figure
+    figure.savefig(file := io.BytesIO(), format=kind, dpi=DPI if kind == "png" else 80)
+    source = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return {"kind": "figure", "source": source, "alt": description, "width": round(figure.get_figwidth() * 96)}
+
+
+class Page:
+    def __init__(self, title: str | None, include_rows: bool, seed: int, progress: bool | None) -> None:
+        self.title, self.include_rows, self.seed, self._show = title, include_rows, seed, progress
+        self.subtitle = ""
+        self.summary: list[tuple[str, list[str]]] = []
+        self.sections: list[Section] = []
+        self.checks: list[Check] = []
+        self.notes: list[str] = []
+
+    def __enter__(self) -> Self:
+        self._stack = ExitStack()
+        self.bar = self._stack.enter_context(Progress(STEPS, "Report", self._show))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def section(self, title: str, lead: str) -> list[dict[str, Any]]:
+        self.bar.advance(1)
+        self.sections.append(Section(title, lead))
+        return self.sections[-1].blocks
+
+    def sample(self, n: int, most: int) -> Any:
+        return np.sort(np.random.default_rng(self.seed).permutation(n)[:most])
+
+    def names(self, ids: Any, default: Any) -> Any:
+        names = np.array([str(each) for each in (default if ids is None else ids)], object)
+        if len(names) != len(default):
+            raise DataError(f"ids has {len(names):,} entries for {len(default):,} inputs. Give one for each.")
+        return names
+
+    def check(self, name: str, run: Callable[[], Check]) -> None:
+        try:
+            self.checks.append(run())
+        except UnsupportedModelError as error:
+            self.checks.append(Check(name, "warn", tr("This check could not run: {cause}", cause=error)))
+        self.bar.advance(1)
+
+    def conclude(self, relies: list[str], basis: list[str]) -> None:
+        """The summary, and the section of the checks that it rests on."""
+        doubts = [check for check in self.checks if check.name in ("shortcuts", "correlation")]
+        trust = [check for check in self.checks if check not in doubts]
+        worst = max((check.verdict for check in trust), key=SEVERITY.index)
+        overall = {
+            "pass": tr("The explanations passed every check."),
+            "warn": tr("Read the explanations with some care."),
+            "fail": tr("The explanations failed a check: do not rely on them alone."),
+        }[worst]
+        self.summary = [
+            (tr("What the model relies on"), relies),
+            (
+                tr("What looks wrong"),
+                [check.summary for check in doubts if check.verdict != "pass" or check.name == "shortcuts"],
+            ),
+            (
+                tr("How far to trust this"),
+                [overall, *(check.summary for check in trust if check.verdict != "pass"), *basis],
+            ),
+        ]
+        blocks = self.section(
+            tr("Checks"),
+            tr("Tests of the model and of the explanations. A warning also stands for too little evidence."),
+        )
+        for check in self.checks:
+            figure = picture(check.plot, check.summary) if check.charts else None
+            blocks.append({"kind": "check", "check": check, "figure": figure})
+
+    def save(self, path: Path) -> Path:
+        template = resources.files("naze.reporting").joinpath("report.html").read_text("utf-8")
+        versions = [f"naze {__version__}", *(f"{name} {metadata.version(name)}" for name in ("numpy", "scikit-learn"))]
+        self.notes.append(
+            tr(
+                "Seed {seed}. Made on {day} with {versions}.",
+                seed=self.seed,
+                day=date.today(),
+                versions=", ".join(versions),
+            )
+        )
+        environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+        html = environment.from_string(template).render(page=self, tr=tr, lang=current.get())
+        with atomic(path) as draft:
+            draft.write_text(html, "utf-8", errors="replace")
+        return path

@@ -1,0 +1,108 @@
+"""Reason codes, and attributions laid out as flat tables for files and clusters."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from naze.core.arrays import Array
+from naze.core.column import cell_text
+from naze.core.errors import ArgumentError, check_choice, check_count, listing
+
+if TYPE_CHECKING:
+    from naze.results.attribution import Attribution
+
+
+@dataclass
+class Reasons:
+    """Each row's leading features, (rows, n); ``valid`` is false where a row has fewer."""
+
+    a: "Attribution"  # of one output per row
+    outcome: Array  # its name
+    features: Array
+    sizes: Array
+    errors: Array
+    tied: Array
+    valid: Array
+
+    @classmethod
+    def of(cls, a: "Attribution", n: int, target: Any, toward: str) -> "Reasons":
+        check_count("n", n)
+        check_choice("toward", toward, ("higher", "lower"))
+        a = a.main_values().as_rows()
+        if "item" in a.axes:
+            raise ArgumentError("Reasons are for tables. For a text's words or an image's peak, use to_frame.")
+        if target is not None and str(target) not in a.output_names:
+            raise ArgumentError(
+                f"This attribution explains {listing(a.output_names)}, not {target!r}. Explain again with that target."
+            )
+        a = a[..., str(target)] if target is not None and "output" in a.axes else a
+        outcome = a.target if np.ndim(a.target) else np.full(len(a), a.output_names[0], object)
+        if "output" in a.axes:
+            a, outcome = a.predicted(), np.array(a.output_names, object)[a.prediction.argmax(1)]
+        pushes = np.pad(a.values if toward == "higher" else -a.values, ((0, 0), (0, n + 1)), constant_values=-np.inf)
+        order = np.argsort(-pushes, axis=1, kind="stable")[:, : n + 1]
+        sizes, features = np.take_along_axis(pushes, order, 1).clip(min=0), order.clip(max=len(a.feature_names) - 1)
+        errors = np.nan_to_num(np.take_along_axis(a.std_error, features, 1))
+        rounding = 1e-12 * np.abs(a.values).max(1, keepdims=True)
+        valid = sizes > rounding
+        # The first feature left out counts too: the last reason given may owe its place to chance.
+        close = valid[:, 1:] & (-np.diff(sizes) <= np.hypot(errors[:, 1:], errors[:, :-1]) + rounding)
+        tied = close | np.pad(close[:, :-1], ((0, 0), (1, 0)))
+        signed = sizes if toward == "higher" else -sizes
+        return cls(a, outcome, features[:, :n], signed[:, :n], errors[:, :n], tied, valid[:, :n])
+
+    def long(self) -> Any:
+        row, rank = np.nonzero(self.valid)
+        j, a = self.features[row, rank], self.a
+        columns = {
+            "outcome": self.outcome[row],
+            "rank": rank + 1,
+            "feature": np.array(a.feature_names, object)[j],
+            "value": a.data[row, j],
+        }
+        columns |= {
+            "contribution": self.sizes[row, rank],
+            "std_error": self.errors[row, rank],
+            "tied": self.tied[row, rank],
+        }
+        return pd.DataFrame(
+            columns, pd.Index(row if a.index is None else a.index[row], name="row", tupleize_cols=False)
+        )
+
+    def wide(self) -> Any:
+        """One row per input, blank where it has fewer reasons. The columns' types do not depend on the rows."""
+        a, rows = self.a, np.arange(len(self.a))
+        columns = {"outcome": pd.array(self.outcome.astype(str), "string"), "prediction": a.prediction}
+        for rank, (j, valid) in enumerate(zip(self.features.T, self.valid.T, strict=True), 1):
+            cells = pd.Series(a.data[rows, j], dtype=object).map(lambda cell: cell_text(cell, 1000, digits=15))
+            columns[f"reason_{rank}"] = pd.Series(np.array(a.feature_names, object)[j], dtype="string").where(valid)
+            columns[f"value_{rank}"] = cells.astype("string").where(valid)
+            columns[f"size_{rank}"] = np.where(valid, self.sizes[:, rank - 1], np.nan)
+            columns[f"tied_{rank}"] = pd.Series(self.tied[:, rank - 1], dtype="boolean").where(valid)
+        return pd.DataFrame(columns)
+
+
+def flat_columns(feature_names: tuple[str, ...], several: bool, errors: bool) -> list[str]:
+    """naze's own columns yield to a feature of the same name, by taking an underscore."""
+
+    def free(name: str) -> str:
+        return free(f"_{name}") if name in feature_names else name
+
+    extra = [free("base_value"), free("prediction"), *[free("max_std_error")] * errors]
+    return [*[free("output")] * several, *feature_names, *extra]
+
+
+def flat(a: "Attribution", errors: bool) -> Any:
+    """One column per feature, then the base value and the prediction; with several outputs, one row for each."""
+    several = "output" in a.axes
+    figures = [a.base_values, a.prediction, *([a.std_error.max(1)] if errors else [])]
+    values = np.column_stack(
+        [np.moveaxis(a.values, 1, -1).reshape(-1, len(a.feature_names)), *(each.ravel() for each in figures)]
+    )
+    names = flat_columns(a.feature_names, several, errors)
+    frame = pd.DataFrame(values.astype(float, copy=False), columns=names[several:], copy=False)
+    if several:
+        frame.insert(0, names[0], np.tile(np.array(a.output_names, object), len(a)))
+    return frame

@@ -1,0 +1,56 @@
+import multiprocessing
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import naze
+
+
+@pytest.fixture(
+    scope="module", params=[{}, {"background": True}, {"background": True, "scale": "probability", "n_samples": 500}]
+)
+def explainer(request, customers, pipeline):
+    return naze.Explainer(pipeline, **{**request.param, "background": customers[0] if request.param else None})
+
+
+def test_many_threads_share_a_pickled_explainer(explainer, customers):
+    rows, copy = customers[0][:40], pickle.loads(pickle.dumps(explainer))
+    with ThreadPoolExecutor(8) as pool:
+        found = naze.concat(pool.map(copy, rows.to_dict("records")))
+    np.testing.assert_allclose(found.values, explainer(rows).values, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_it_works_after_a_fork(explainer, customers):
+    expected, context = explainer(customers[0]).values, multiprocessing.get_context("fork")
+    queue = context.Queue()
+    (child := context.Process(target=lambda: queue.put(explainer(customers[0]).values), daemon=True)).start()
+    np.testing.assert_allclose(queue.get(timeout=60), expected, atol=1e-12)
+    child.join()
+
+
+SERVICE = """
+import sys, tempfile
+if sys.argv[1] == "read-only":  # how Numba finds out whether it may write to a folder
+    def refuse(*_, **__): raise PermissionError
+    tempfile.TemporaryFile = refuse
+import naze
+from sklearn.tree import DecisionTreeRegressor
+print(naze.Explainer(DecisionTreeRegressor().fit([[0], [1]], [0, 4]))([[1]]).values)
+"""
+
+
+def test_a_cache_that_was_warmed_is_used_where_nothing_can_be_written(tmp_path):
+    def start(mode):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        return subprocess.run(
+            [sys.executable, "-c", SERVICE, mode], env=environment, capture_output=True, text=True, check=True
+        )
+
+    building, serving = start("writable"), start("read-only")
+    assert "compiling" in building.stderr and "compiling" not in serving.stderr and serving.stdout == "[[2.]]\n"

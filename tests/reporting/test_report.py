@@ -1,0 +1,125 @@
+import ast
+import os
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from networks import cnn, to_tensor
+from PIL import Image
+from playwright.sync_api import sync_playwright
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+
+import naze
+from naze.core.language import catalogue
+
+MARKUP = '<img src=x onerror="alert(1)"></script>'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if program is None and "CI" not in os.environ:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report on a phone's screen, and in the end asserts that it was quiet and fitted the width."""
+    page, noise = browser.new_page(viewport={"width": 375, "height": 700}), []
+    page.on(
+        "request",
+        lambda request: request.url.startswith("data:") or request.is_navigation_request() or noise.append(request.url),
+    )
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda each: noise.append(each))
+    yield lambda path: page.goto(Path(path).resolve().as_uri()) and page
+    assert not noise and page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert page.evaluate("[...document.images].every((each) => each.naturalWidth > 0 && each.alt)")
+
+
+def test_a_table_report_can_be_searched_by_keyboard_and_keeps_markup_as_text(visit, customers, pipeline, tmp_path):
+    from sklearn.base import clone
+
+    X, y = customers[0].rename(columns={"tenure": MARKUP}).replace({"plan": {"basic": MARKUP}}), customers[1]
+    page = visit(naze.report(clone(pipeline).fit(X, y), X, y, path=tmp_path / "r.html", title=MARKUP))
+    assert page.title() == MARKUP and MARKUP in page.inner_text(".summary") and not page.locator("img[src=x]").count()
+    assert "individual records from the data" in page.inner_text("header")
+    assert "this data itself (400 rows)" in page.inner_text(".summary") and "Seed 0" in page.inner_text("footer")
+    assert page.locator("#rows tr:visible").count() == 25
+    page.focus("#search")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert page.locator("#rows tr:visible").count() == 125
+    page.fill("#search", "１３９９")
+    assert page.locator("#rows tr:visible td:first-child").all_inner_texts() == ["1399"]
+
+
+def english(page):
+    return set(
+        re.findall(r"\b(?:the|of|and|is|are|with|rows)\b", page.text_content("main") + page.text_content("footer"))
+    )
+
+
+def test_a_japanese_report_without_rows(visit, customers, pipeline, tmp_path):
+    path = naze.report(
+        pipeline,
+        *customers,
+        path=tmp_path / "r.html",
+        lang="ja",
+        include_rows=False,
+        protected="地域",
+        ids=["secret"] * 400,
+    )
+    page = visit(path)
+    assert "保護対象の列「地域」" in page.inner_text("main") and not english(page)
+    assert "secret" not in path.read_text() and not page.locator("table").count()
+
+
+def test_an_image_report_shows_errors_first(visit, tmp_path):
+    rng, net = np.random.default_rng(0), naze.Network(cnn(), to_tensor, labels=["a", "b", "c", MARKUP])
+    paths = [tmp_path / f"{i}.png" for i in range(4)]
+    for path in paths:
+        Image.fromarray(rng.integers(0, 255, (30, 40, 3), np.uint8)).save(path)
+    y = naze.saliency(net, paths).target.tolist()
+    y[2] = "a" if y[2] != "a" else "b"
+    page = visit(naze.report(net, paths, y, path=tmp_path / "r.html", lang="ja"))
+    assert page.locator("figcaption").first.inner_text().startswith("誤り 2.png") and not english(page)
+
+
+def test_a_text_report(visit, tmp_path):
+    texts = pd.Series([f"{word} thing {i} {MARKUP}" for i in range(10) for word in ("good", "bad")])
+    model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, [1, 0] * 10)
+    page = visit(naze.report(model, texts, [1, 0] * 10, path=tmp_path / "r.html"))
+    page.fill("#search", "BAD thing")
+    assert (
+        page.locator("article:visible").count() == 10 and MARKUP in page.locator("article:visible").first.inner_text()
+    )
+
+
+@pytest.mark.parametrize("model", [SVC(), LinearRegression()])
+def test_other_models_and_too_few_rows(model, tmp_path):
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    model.fit(X, y := np.digitize(X[:, 0], [-0.5, 0.5]))
+    with pytest.raises(naze.DataError, match="too few"):
+        naze.report(model, X[:9], path=tmp_path / "r.html")
+    assert not list(tmp_path.iterdir())
+    assert "driven most by “x0”" in naze.report(model, X[:9], y[:9], background=X, path=tmp_path / "r.html").read_text()
+
+
+def test_the_catalogue_matches_the_code():
+    root, japanese = Path(naze.__file__).parent, catalogue("ja")
+    nodes = [node for path in root.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    calls = [node.args[0] for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "tr"]
+    in_page = set(re.findall(r'tr\("(.*?)"\)', (root / "reporting" / "report.html").read_text()))
+    assert {node.value for node in calls if isinstance(node, ast.Constant)} | in_page <= set(japanese)
+    assert set(japanese) - in_page - {node.value for node in nodes if isinstance(node, ast.Constant)} <= {"accuracy"}
+    for source, translation in japanese.items():
+        assert sorted(re.findall(r"\{.*?}", source)) == sorted(re.findall(r"\{.*?}", translation))
