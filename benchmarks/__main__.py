@@ -17,6 +17,22 @@ def line(cells):
     return "| " + " | ".join(cells) + " |"
 
 
+def draw():
+    """Every ratio of times on the page, as one chart."""
+    from matplotlib.figure import Figure
+
+    found = re.findall(r"^\| (.+?) \| [^|]+ m?s[^|]* \| ([^,|]+), [^|]+ m?s \| \*\*([\d.,]+)×", PAGE.read_text(), re.M)
+    ratios = [float(ratio.replace(",", "")) for *_, ratio in found]
+    ax = Figure((10, 0.8 + 0.2 * len(found)), layout="constrained").subplots()
+    colours = ["#0072B2" if ratio >= 1 else "#D55E00" for ratio in ratios]
+    bars = ax.barh(range(len(found)), [ratio - 1 for ratio in ratios], left=1, color=colours)
+    ax.bar_label(bars, [f"{ratio:g}×" for ratio in ratios], padding=2, fontsize=7)
+    ax.set_yticks(range(len(found)), [f"{job} ({peer})" for job, peer, _ in found], fontsize=7.5)
+    ax.set(xscale="log", xlabel="The peer's time over naze's", ylim=(len(found) - 0.4, -0.6))
+    ax.set_xlim(min(ratios) / 2, max(ratios) * 2)
+    ax.figure.savefig(PAGE.parent / "images" / "speed.png", dpi=95)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("only", nargs="*", help=f"families ({', '.join(FAMILIES)}), or suites such as trees.cover")
@@ -36,6 +52,7 @@ def main():
         if options.write and not suite:
             before, after = re.split(rf"(?<=<!-- {family} -->\n).*?(?=<!-- end -->)", PAGE.read_text(), flags=re.S)
             PAGE.write_text(before + "\n".join(table) + "\n" + after)
+            draw()
 
 
 if __name__ == "__main__":  # Dask's workers import this module

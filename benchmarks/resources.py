@@ -61,6 +61,8 @@ def memory(data):
     for job, objects, call in (
         ("2 million rows", (boosted, many), "naze.shap(model, X)"),
         ("2 million background rows", (boosted, many), "naze.shap(model, X[:100], background=X)"),
+        ("probability, 200 rows", (boosted, X), "naze.shap(model, X[:200], background=X, scale='probability')"),
+        ("LIME, 500 rows", (boosted, X), "naze.lime(model, X[:500], background=X)"),
         ("100 unpruned trees, 5,000 rows", (deep, X[:5000]), "naze.shap(model, X)"),
     ):
         used = printed(objects, f"naze.shap(model, X[:9], background=X[:9]); working_memory(lambda: {call})")

@@ -6,6 +6,7 @@ import numpy as np
 import shap
 import xgboost
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier, RandomForestRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import naze
 from benchmarks.data import generated, pipeline_for
@@ -130,6 +131,12 @@ def other_shapes(data):
     X, y = generated(3000, 2000)
     model = lightgbm.LGBMRegressor(verbose=-1, max_bin=31).fit(X, y)
     yield from race("LightGBM, 2,000 columns, 3,000 rows", ours(model, X), {"shap": by_shap(model, X)})
+
+    texts, y = data.reviews()
+    words = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(texts)
+    model = lightgbm.LGBMClassifier(min_child_samples=3, verbose=-1).fit(words, y)
+    peers = {"lightgbm": lambda: model.predict(words, pred_contrib=True).toarray()[:, :-1]}
+    yield from race(f"LightGBM, {words.shape[1]:,} sparse text columns, 1,000 rows", ours(model, words), peers)
 
     X, y = data.letters()
     model = RandomForestClassifier(20, n_jobs=-1, random_state=0).fit(X, y)

@@ -20,7 +20,7 @@ import numpy as np
 from naze.core.arrays import Array
 from naze.core.jit import at, kernel, step
 from naze.trees.program import ALL_LANES, LANES, LEAF, Program, goes_left, lanes_going_left
-from naze.trees.simd import add_to, aligned, load, splat, store, where
+from naze.trees.simd import WIDTH, add_to, aligned, load, splat, store, where
 
 PASSING, FAILING, FAILED = range(3)  # a row's state on an edge
 LEFT, RIGHT = range(2)  # or FAILED: its state at a split
@@ -156,7 +156,7 @@ def _walk_rows(program: Program, offsets: Array, coefficients: Array, x: Array, 
 @step
 def _by_state(first: int, second: int, numbers: Array) -> Any:
     """One of three numbers per lane: for the lanes ``first``, for the rest of ``second``, and for all others."""
-    return where(first, numbers[0], where(second, numbers[1], splat(numbers[2], LANES)))
+    return where(first, numbers[0], where(second, numbers[1], splat(numbers[2], WIDTH)))
 
 
 @step
@@ -164,53 +164,58 @@ def _add_credit(
     total: Any, level: int, levels: Array, state: Array, order: int, phi: Array, cell: Any, pairs: Any
 ) -> None:
     """Credit the player at ``level``, and its pair with each edge above that has another player."""
-    (output, row), player = cell, at(levels, level).player
+    (output, row, lane), player = cell, at(levels, level).player
     if pairs is None:
-        add_to(phi, (output, player, row), total)
+        add_to(phi, (output, player, row + lane), total)
     else:
-        add_to(phi, (output, player * (pairs[0] + 1), row), total)
+        add_to(phi, (output, player * (pairs[0] + 1), row + lane), total)
         for above in range(1, level):
             if at(levels, above).player != player:
-                total = splat(0.0, LANES)
+                total = splat(0.0, WIDTH)
                 for q in range(order):
-                    change = load(at(state, above * order + q).change, (0,), LANES)
-                    total = total + load(at(state, q).credit, (0,), LANES) * change
-                add_to(phi, (output, player * pairs[0] + at(levels, above).player, row), total)
+                    change = load(at(state, above * order + q).change, (lane,), WIDTH)
+                    total = total + load(at(state, q).credit, (lane,), WIDTH) * change
+                add_to(phi, (output, player * pairs[0] + at(levels, above).player, row + lane), total)
 
 
 @step
-def _go_down(split: Any, levels: Array, coefficients: Array, state: Array, order: int, pairs: Any) -> Any:
+def _go_down(split: Any, levels: Array, coefficients: Array, state: Array, order: int, lane: Any, pairs: Any) -> Any:
     """Take the edge into a split, and the split's own leaves. Returns the leaves' credit."""
     above, here = at(levels, split.level - 1), at(levels, split.level)
-    passing, prior, left, alive, first = above.passing, above.prior, here.left, here.prior, here.first
-    has_leaf, total, row = min(split.child[0], split.child[1]) == LEAF, splat(0.0, LANES), split.level * order
+    passing, prior, first = above.passing >> lane, above.prior >> lane, here.first
+    left, alive = here.left >> lane, here.prior >> lane
+    has_leaf, total, row = min(split.child[0], split.child[1]) == LEAF, splat(0.0, WIDTH), split.level * order
     for q in range(order):
         c, mine, parent = at(coefficients, first + q), at(state, row + q), at(state, row - order + q)
-        product, below = load(parent.product, (0,), LANES) * _by_state(passing, prior, c.ratio), splat(0.0, LANES)
+        product, below = load(parent.product, (lane,), WIDTH) * _by_state(passing, prior, c.ratio), splat(0.0, WIDTH)
         if has_leaf:
             below, credit = product * _by_state(left, alive, c.leaves), product * _by_state(left, alive, c.leaf_credit)
             total = total + credit
             if pairs is not None:
-                store(at(state, q).credit, (0,), credit)
-        store(mine.product, (0,), product)
-        store(mine.below, (0,), below)
+                store(at(state, q).credit, (lane,), credit)
+        store(mine.product, (lane,), product)
+        store(mine.below, (lane,), below)
         if pairs is not None:
-            store(parent.change, (0,), _by_state(passing, prior, c.credit) * (0.5 / pairs[1][order, 1, q]))
+            store(parent.change, (lane,), _by_state(passing, prior, c.credit) * (0.5 / pairs[1][order, 1, q]))
     return total
 
 
 @step
-def _go_up(level: int, levels: Array, coefficients: Array, state: Array, order: int, pairs: Any) -> Any:
+def _go_up(level: int, levels: Array, coefficients: Array, state: Array, order: int, lane: Any, pairs: Any) -> Any:
     """Come back up the edge that leaves ``level``. Returns that edge's credit."""
-    passing, prior, first = at(levels, level).passing, at(levels, level).prior, at(levels, level + 1).first
-    total = splat(0.0, LANES)
+    passing, prior, first = (
+        at(levels, level).passing >> lane,
+        at(levels, level).prior >> lane,
+        at(levels, level + 1).first,
+    )
+    total = splat(0.0, WIDTH)
     for q in range(order):
-        below = load(at(state, (level + 1) * order + q).below, (0,), LANES)
+        below = load(at(state, (level + 1) * order + q).below, (lane,), WIDTH)
         credit = below * _by_state(passing, prior, at(coefficients, first + q).credit)
-        add_to(at(state, level * order + q).below, (0,), below)
+        add_to(at(state, level * order + q).below, (lane,), below)
         total = total + credit
         if pairs is not None:
-            store(at(state, q).credit, (0,), credit)
+            store(at(state, q).credit, (lane,), credit)
     return total
 
 
@@ -245,10 +250,12 @@ def _walk_blocks(
                 here.player, here.first = split.player, at(offsets, t) + (i - start) * order
                 here.prior = at(levels, split.earlier).passing
                 here.left = here.prior & lanes_going_left(split, program.sets, x, row)
-                credit = _go_down(split, levels, coefficients, state, order, pairs)
-                if min(split.child[0], split.child[1]) == LEAF:
-                    _add_credit(credit, level, levels, state, order, phi, (output, row), pairs)
+                for lane in range(0, LANES, WIDTH):
+                    credit = _go_down(split, levels, coefficients, state, order, lane, pairs)
+                    if min(split.child[0], split.child[1]) == LEAF:
+                        _add_credit(credit, level, levels, state, order, phi, (output, row, lane), pairs)
                 following = at(program.splits, i + 1).level if i + 1 < end else 2
                 for up in range(level - 1, following - 2, -1):  # each edge that the next split does not hang below
-                    credit = _go_up(up, levels, coefficients, state, order, pairs)
-                    _add_credit(credit, up, levels, state, order, phi, (output, row), pairs)
+                    for lane in range(0, LANES, WIDTH):
+                        credit = _go_up(up, levels, coefficients, state, order, lane, pairs)
+                        _add_credit(credit, up, levels, state, order, phi, (output, row, lane), pairs)

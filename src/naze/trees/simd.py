@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, overload, register_model
 
@@ -20,6 +21,8 @@ from naze.core.arrays import Array
 
 _FAST = ("contract", "reassoc", "nsz")
 _WORD = ir.IntType(64)
+WIDTH = 32 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 8
+"""The float64 lanes that a step with several vectors in flight can keep in this machine's registers."""
 
 
 class Vector(types.Type):  # type: ignore[misc]

@@ -1,6 +1,7 @@
 """SHAP for tables: settles what is asked, chooses the algorithm, and runs it over batches of rows."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -167,7 +168,7 @@ class Explainer:
         if outputs.pick is not None and len(outputs.pick) != n:
             raise ArgumentError(f"target has {len(outputs.pick)} entries for {n} rows. Give one, or one for each row.")
         shape = (n, *[p] * (1 + question.pairs), len(outputs))
-        if np.prod(shape, dtype=float) > MAX_RESULT_CELLS:
+        if prod(shape) > MAX_RESULT_CELLS:
             raise DataError(
                 f"The result would hold {' × '.join(f'{size:,}' for size in shape)} values, over the limit of "
                 f"{MAX_RESULT_CELLS:,}. Explain fewer rows at a time, or use groups= or target=."

@@ -38,6 +38,7 @@ class LinearEngine:
         if own.shape[1] != k:
             raise UnsupportedModelError("it has not one set of coefficients for each output")
         self.own_mean, self.cells_per_row = own.mean(0), cells_per_row
+        self.spread = float(np.abs(own).max())
         self.outputs = self.question.model.outputs(k, self.question.target)
         self.base = self.outputs.of(self.own_mean[None])[0]
 
@@ -45,23 +46,23 @@ class LinearEngine:
         given = self.question.model.transform(table)
         return given.native.astype(float) if isinstance(given, SparseTable) else given.numbers(np.arange(given.width))
 
-    def _own_values(self, table: Table) -> tuple[Array, Array]:
-        """(n, players, the model's own outputs), and the size of the terms that were summed in each row."""
+    def _own_values(self, table: Table) -> Array:
+        """(n, players, the model's own outputs)."""
         features, p = self._features(table), len(self.question.players)
         width, k = self.coefficients.shape
+        if not sparse.issparse(features) and np.array_equal(self.owners, np.arange(p)):
+            return np.asarray((features - self.mean)[:, :, None] * self.coefficients)
         cells = (np.arange(width).repeat(k), (k * self.owners[:, None] + np.arange(k)).ravel())
         spread = sparse.csr_array((self.coefficients.ravel(), cells), (width, p * k))
         values = features @ spread
         values = (values.toarray() if sparse.issparse(values) else values) - self.mean @ spread
-        return values.reshape(len(table), p, k), abs(features) @ np.abs(self.coefficients).max(1)
+        return np.asarray(values).reshape(len(table), p, k)
 
     def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
-        own = self.question.model(table)
-        values, size = self._own_values(table)
-        gap = check_totals(
-            values.sum(1) + self.own_mean, own, 1e-5 * (size + size.mean() + np.abs(self.own_mean).max())
-        )
-        values = values @ self.outputs.weights
+        own, values, weights = self.question.model(table), self._own_values(table), self.outputs.weights
+        size = np.abs(self.mean) @ np.abs(self.coefficients).max(1) + self.spread + np.abs(own).max(1)
+        gap = check_totals(np.einsum("npk->nk", values) + self.own_mean, own, 1e-5 * size)
+        values = values if np.array_equal(weights, np.eye(len(weights))) else np.tensordot(values, weights, 1)
         if self.question.pairs:
             values = values[:, :, None] * np.eye(values.shape[1])[..., None]
         advance(len(table))
@@ -85,8 +86,8 @@ class GaussianLinearEngine(LinearEngine):
         # The slopes in the user's own columns, whatever linear steps lie between.
         steps = np.diag(np.where(np.ptp(rows, axis=0) > 0, rows.std(0), 1))
         moved = model(with_numbers(background, self.mean + np.vstack([steps, 0 * steps[0]])))
-        self.slopes = (moved[:-1] - moved[-1]) / steps.diagonal()[:, None]
-        width, k = self.slopes.shape
+        self.coefficients = (moved[:-1] - moved[-1]) / steps.diagonal()[:, None]
+        width, k = self.coefficients.shape
         self._start(own, k, len(players) * k)
         self._check_linear(rows, own)
 
@@ -96,23 +97,27 @@ class GaussianLinearEngine(LinearEngine):
             for part in batches(len(masks), BATCH_CELLS // width**2):
                 present = masks[part][:, players.of_column, None]
                 blocks = np.where(present & present.swapaxes(1, 2), sigma, np.eye(width))
-                found.append(np.linalg.solve(blocks, present * (sigma @ self.slopes)).reshape(len(blocks), -1))
+                found.append(np.linalg.solve(blocks, present * (sigma @ self.coefficients)).reshape(len(blocks), -1))
             return np.concatenate(found)
 
         everyone = np.ones((1, len(players)), bool)
         games = Games(
-            len(players), np.zeros((1, width * k)), self.slopes.ravel(), lambda _: everyone, False, question.unions
+            len(players),
+            np.zeros((1, width * k)),
+            self.coefficients.ravel(),
+            lambda _: everyone,
+            False,
+            question.unions,
         )
         ((_, estimate),) = drive([(0, exact.enumerate_games(games))], gradients, 1)
         self.transform = estimate.values.reshape(len(players), width, k)
 
     def _check_linear(self, rows: Array, own: Array) -> None:
-        expected = (rows - self.mean) @ self.slopes + self.own_mean
+        expected = (rows - self.mean) @ self.coefficients + self.own_mean
         if np.abs(expected - own).max() > 1e-5 * np.abs(own).max():
             raise UnsupportedModelError("its Pipeline is not linear in the columns")
 
-    def _own_values(self, table: Table) -> tuple[Array, Array]:
+    def _own_values(self, table: Table) -> Array:
         from naze.masking.conditional import complete_numbers
 
-        rows = complete_numbers(table)
-        return np.tensordot(rows - self.mean, self.transform, (1, 1)), np.abs(rows) @ np.abs(self.slopes).max(1)
+        return np.tensordot(complete_numbers(table) - self.mean, self.transform, (1, 1))
