@@ -38,7 +38,7 @@ def maps(data):
 
     def by_grad_cam(kind, x):
         with kind(peer, [peer.layer4]) as method:
-            return method(x)
+            return method(x, None)
 
     def by_captum():
         coarse = attr.LayerGradCam(peer, peer.layer4).attribute(x, targets, relu_attributions=True)

@@ -62,7 +62,8 @@ def search_images(findings: Findings, a: Any, masks: Any, wrong: Array | None) -
     findings.figures["mean_map"] = means = {name: maps[shown & (classes == name)].mean(0) for name in counts.index}
     if wrong is not None and (wrong & shown).any():
         findings.figures["mean_map_of_errors"] = maps[wrong & shown].mean(0)
-    findings.charts.append(Chart("images", tr("Mean map"), (), dict(list(means.items())[:6])))
+    if means:
+        findings.charts.append(Chart("images", tr("Mean map"), (), dict(list(means.items())[:6])))
     stuck = findings.figures["stuck"] = {}
     for name in counts.index[counts >= LEAST_INPUTS]:
         own = maps[shown & (classes == name)].reshape(counts[name], -1)

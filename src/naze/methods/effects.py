@@ -279,6 +279,7 @@ def friedman_h(
         pairs = list(combinations(sorted(sorted(single, key=lambda j: -single[j].var(0).sum())[:n_kept]), 2))
         joint = np.array([centred(*pair) for pair in pairs])
     size = (joint - [single[a] + single[b] for a, b in pairs]).std(1)
+    size[size < 1e-12 * np.abs(joint).max()] = 0  # what rounding leaves of an additive model
     h = size / np.maximum(joint.std(1), 1e-300)
     names = tuple(" × ".join(rows.players.columns[j] for j in pair) for pair in pairs)
     size, h = rows.outputs.squeezed(size), rows.outputs.squeezed(h)

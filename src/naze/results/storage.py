@@ -75,7 +75,7 @@ def _pack(value: Any, arrays: dict[str, Any]) -> Any:
         columns = value.reshape(len(value), -1).T if value.ndim > 1 and value.size else [value.ravel()]
         return ["objects", value.shape, [_pack_column(column, arrays) for column in columns]]
     if isinstance(value, np.ndarray) and value.size > 1 and not any(value.strides):
-        return ["filled", value.shape, value.flat[0].item()]
+        return ["filled", value.shape, _pack(value.flat[0], arrays)]
     if isinstance(value, np.ndarray | np.generic) and not isinstance(value, str):
         arrays[key := str(len(arrays))] = value
         return ["array" if isinstance(value, np.ndarray) else "scalar", key]
@@ -126,7 +126,7 @@ def _unpack(packed: Any, arrays: Any) -> Any:
         case ["scalar", key]:
             return arrays[key][()]
         case ["filled", shape, value]:
-            return np.broadcast_to(value, shape)
+            return np.broadcast_to(_unpack(value, arrays), shape)
         case ["objects", shape, columns]:
             return np.stack([_unpack_column(items, codes, arrays) for items, codes in columns], -1).reshape(shape)
         case ["dict", items]:
