@@ -50,8 +50,8 @@ def main():
                 table.append(line(row.cells()))
                 print(table[-1], flush=True)
         if options.write and not suite:
-            before, after = re.split(rf"(?<=<!-- {family} -->\n).*?(?=<!-- end -->)", PAGE.read_text(), flags=re.S)
-            PAGE.write_text(before + "\n".join(table) + "\n" + after)
+            before, start, rest = PAGE.read_text().partition(f"<!-- {family} -->\n")
+            PAGE.write_text(before + start + "\n".join(table) + "\n" + rest[rest.index("<!-- end -->") :])
             draw()
 
 

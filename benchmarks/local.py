@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+from functools import partial
 
 import numpy as np
 import torch
@@ -55,7 +56,7 @@ def quality(job, ours, theirs, neighbours):
         yield Row(f"{job}, defaults: {name}", f"{mine:.3f}", f"lime, {peer:.3f}", peer / mine, 1)
 
 
-def tables(data, **options):
+def tables(data):
     for X, y in (data.adult(), data.spam()):
         X, rng = X.to_numpy(), np.random.default_rng(0)
         model, p, rows = booster(X, y), X.shape[1], X[rng.choice(len(X), 500)]
@@ -71,36 +72,37 @@ def tables(data, **options):
         def correlation(a, b):
             return f"r = {np.corrcoef(a[:, 1:].ravel(), np.array(b)[:, 1:].ravel())[0, 1]:.2f}"
 
-        if not options:
-            job, peers = (
-                f"Table LIME, {p} columns, 500 rows, 5,000 samples",
-                {"lime": lambda rows=rows, f=theirs: f(rows)},
-            )
-            yield from race(job, lambda rows=rows, f=ours: f(rows, n_samples=5000), peers, 20, 100, correlation)
+        job, peers = (
+            f"Table LIME, {p} columns, 500 rows, 5,000 samples",
+            {"lime": lambda rows=rows, f=theirs: f(rows)},
+        )
+        yield from race(job, lambda rows=rows, f=ours: f(rows, n_samples=5000), peers, 20, 100, correlation)
         bins, neighbours = LimeTabularExplainer(X).discretizer.discretize, []
         for row in rows[:40]:
             near = np.where(rng.random((500, p)) < 0.8, row, X[rng.integers(len(X), size=(500, p)), np.arange(p)])
             neighbours.append((bins(near) == bins(row), model.predict_proba(near)[:, 1]))
-        runs = [ours(rows[:40], random_state=s, **options) for s in (0, 1)], [theirs(rows[:40], s) for s in (0, 1)]
+        runs = [ours(rows[:40], random_state=s) for s in (0, 1)], [theirs(rows[:40], s) for s in (0, 1)]
         yield from quality(f"Table LIME, {p} columns", *runs, neighbours)
 
 
-def matched(job, ours, theirs, counts, neighbours, **options):
-    """Time at the fewest samples that are as steady as the peer's default."""
-    taken, first = timed(lambda: theirs(0), most=1)
-    peer = [first, theirs(1)]
-    yield from quality(job, [ours(seed, None, **options) for seed in (0, 1)], peer, neighbours)
+def matched(job, ours, theirs, counts, neighbours):
+    """Time at the fewest samples that are as steady as the peer's default. The last of ``counts`` is naze's."""
+
+    def twice(run):
+        times, results = zip(*(timed(partial(run, seed), most=0) for seed in (0, 1)), strict=True)
+        return times[1], results
+
+    (taken, peer), runs = twice(theirs), {counts[-1]: twice(partial(ours, n=None))}
+    yield from quality(job, runs[counts[-1]][1], peer, neighbours)
     for n in counts:
-        if (error := between_seeds([ours(0, n, **options), ours(1, n, **options)])) <= between_seeds(peer):
+        mine, found = runs.get(n) or twice(partial(ours, n=n))
+        if between_seeds(found) <= between_seeds(peer):
             break
-    mine, errors = (
-        timed(lambda: ours(0, n, **options), most=1)[0],
-        f"{error:.3f}, {between_seeds(peer):.3f} between seeds",
-    )
+    errors = f"{between_seeds(found):.3f}, {between_seeds(peer):.3f} between seeds"
     yield Row(f"{job}, {n:,} samples", seconds(mine), f"lime, {seconds(taken)}", taken / mine, 1.3, 2, errors)
 
 
-def text(data, **options):
+def text(data):
     texts, y = data.reviews()
     model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(C=10)).fit(texts, y)
     texts, rng, neighbours = [each for each in texts if len(each.split()) > 3][:40], np.random.default_rng(0), []
@@ -113,15 +115,13 @@ def text(data, **options):
         explain = LimeTextExplainer(random_state=seed).explain_instance
         return [dense(explain(words.raw, model.predict_proba), 1, words.num_words()) for words in indexed]
 
-    def ours(seed, n, **more):
+    def ours(seed, n):
         words = re.compile(r"\w+").findall
-        a = naze.lime(
-            model, texts, target=model.classes_[1], bag=True, tokenizer=words, n_samples=n, random_state=seed, **more
-        )
+        a = naze.lime(model, texts, target=model.classes_[1], bag=True, tokenizer=words, n_samples=n, random_state=seed)
         weights = a.to_frame().groupby(["text", "word"], sort=False)["value"].sum()
         return [np.r_[base, weights[i]] for i, base in enumerate(a.base_values)]
 
-    yield from matched("Text LIME, 40 reviews", ours, theirs, (500, 1000, 2000, 5000), neighbours, **options)
+    yield from matched("Text LIME, 40 reviews", ours, theirs, (500, 1000, 2000, 5000), neighbours)
 
 
 def image(data):
@@ -161,7 +161,7 @@ def image(data):
         )
         return [np.r_[a.base_values, a.diagnostics["weights"][0]]]
 
-    yield from matched("Image LIME, ResNet-18", ours, theirs, (250, 500, 750, 1000, 1500), neighbours)
+    yield from matched("Image LIME, ResNet-18", ours, theirs, (750, 1000, 1250), neighbours)
 
 
 SUITES = [tables, text, image]

@@ -196,3 +196,12 @@ def test_methods_compared_on_a_table(customers, pipeline, tmp_path):
     found.save(tmp_path / "found.npz")
     assert repr(naze.load(tmp_path / "found.npz")) == repr(found)
     found.plot(row=2)[0].figure.canvas.draw()
+
+
+def test_faithfulness_follows_the_class_that_an_attribution_was_cut_to():
+    X, _, _ = table(0)
+    model = LogisticRegression().fit(X, np.digitize(X["a"] + X["b"] / 2, [-0.5, 0.5]))
+    a = naze.shap(model, X[:40], background=X)
+    assert [checks.faithfulness(model, each, background=X).verdict for each in (a, a[..., 0], a.predicted())] == [
+        "pass"
+    ] * 3

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from lime.lime_tabular import LimeTabularExplainer
 from lime.lime_text import LimeTextExplainer
 from networks import bert, cnn, images, to_tensor
+from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, lars_path_gram
 from sklearn.pipeline import make_pipeline
@@ -254,3 +255,18 @@ def test_occlusion_of_a_table(customers, pipeline):
 def test_bad_input(data, options, message):
     with pytest.raises(naze.NazeError, match=message):
         naze.lime(lambda inputs: np.ones(len(inputs)), data, **options)
+
+
+def test_the_control_variate_steadies_an_images_weights_and_keeps_their_aim():
+    slopes = np.random.default_rng(0).normal(0.5, 1, 24)
+
+    def weights(factor, n, seed=0):
+        def f(batch):
+            return factor * expit((batch[:, ::10, ::10, 0] != 128).reshape(len(batch), -1) @ slopes - slopes.sum())
+
+        a = naze.lime(f, PHOTO, segments="grid", n_segments=24, n_samples=n, random_state=seed)
+        return a.diagnostics["weights"][0] / factor
+
+    aim = weights(9, 40_000)  # nine times a probability is none, so it is fitted plainly
+    steady, plain = ([np.linalg.norm(weights(factor, 500, seed) - aim) for seed in range(4)] for factor in (1, 9))
+    assert np.mean(steady) < 0.5 * np.mean(plain)

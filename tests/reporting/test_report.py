@@ -123,3 +123,16 @@ def test_the_catalogue_matches_the_code():
     assert set(japanese) - in_page - {node.value for node in nodes if isinstance(node, ast.Constant)} <= {"accuracy"}
     for source, translation in japanese.items():
         assert sorted(re.findall(r"\{.*?}", source)) == sorted(re.findall(r"\{.*?}", translation))
+
+
+def test_a_report_without_rows_names_nobody(tmp_path, monkeypatch):
+    from matplotlib.text import Text
+    from sklearn.preprocessing import OneHotEncoder
+
+    drawn, set_text = [], Text.set_text
+    monkeypatch.setattr(Text, "set_text", lambda self, text: drawn.append(str(text)) or set_text(self, text))
+    X = pd.DataFrame({"who": [f"person {i}" for i in range(60)], "team": ["red", "blue"] * 30})
+    model = make_pipeline(OneHotEncoder(), LinearRegression()).fit(X, np.arange(60.0) ** 3)
+    page = naze.report(model, X, path=tmp_path / "r.html", include_rows=False).read_text()
+    assert "“who” looks like an identifier" in page and "red" in drawn
+    assert not re.search(r"person \d", page + " ".join(drawn))

@@ -11,6 +11,7 @@ from naze.checks.common import UNSIGNED, as_array, predicted_outputs, targets_of
 from naze.core.arrays import Array
 from naze.core.errors import ArgumentError, DataError, refuse
 from naze.core.language import tr
+from naze.core.model import Model
 from naze.core.players import Groups
 from naze.core.table import RecordTable, Table
 from naze.methods.scenes import Scene, Stage, kind_of
@@ -61,7 +62,7 @@ def faithfulness(
     rng = np.random.default_rng(random_state)
     if kind == "table":
         refuse("a table", fill=fill, preprocess=preprocess, tokenizer=tokenizer)
-        target = None if own is not None and own.output_names == ("output",) else target
+        target = None if own is not None and own.output_names == ("output",) else _as_classes(model, target)
         scale = (
             own.scale
             if own is not None and own.scale in ("probability", "prediction") and background is not None
@@ -77,6 +78,14 @@ def faithfulness(
     )
     curves = _of_items(stage, own, attribution, rng)
     return _verdict(np.array(curves), len(curves))
+
+
+def _as_classes(model: Any, target: Any) -> Any:
+    """An attribution that was cut to one output knows its class only by name."""
+    classes = {str(label): label for label in Model(model).adapter.classes or ()}
+    if isinstance(target, list):
+        return [classes.get(each, each) for each in target]
+    return classes.get(target, target) if isinstance(target, str) else target
 
 
 def _table_of(a: Attribution) -> Table:

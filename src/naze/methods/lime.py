@@ -59,7 +59,7 @@ def lime(
         background: For a table, the rows that neighbours are drawn from, such as the training data.
         target: As for `shap`. Images and texts explain their predicted class by default.
         scale: By default the probability of a classifier, and otherwise the prediction.
-        n_samples: Neighbours: 20,000 for a table, 1,000 for an image, 5,000 for a text.
+        n_samples: Neighbours: 20,000 for a table, 1,250 for an image, 5,000 for a text.
         n_features: The most non-zero weights: by default 10, and for an image all.
         selection: How those are chosen: ``"lasso"``, ``"forward"`` or ``"weight"``.
         surrogate: ``"linear"`` or ``"tree"``.
@@ -129,7 +129,7 @@ def lime(
         n_jobs,
         progress,
     )
-    n = n_samples or (5000 if kind == "text" else 1000)
+    n = n_samples or (5000 if kind == "text" else 1250)
     found = stage.each("LIME", lambda scene: _of_scene(stage, scene, fitter, min_kept, n, random_state))
     return found if surrogate == "tree" else stage.result("lime", found)
 
@@ -161,8 +161,12 @@ class _Fitter:
         width = self.kernel_width or (0.35 if self.distance == "cosine" else WIDTH * len(point) ** 0.25)
         return local_fit.kernel_weights(samples, point, self.distance, width).clip(min=1e-100)
 
-    def line(self, samples: Array, point: Array, y: Array, weights: Array, whole: bool = False) -> dict[str, Any]:
+    def line(
+        self, samples: Array, point: Array, y: Array, weights: Array, whole: bool = False, more: Array | None = None
+    ) -> dict[str, Any]:
         fit = local_fit.fit(samples, y, weights, self.n_features or self.default_features, self.selection, whole)
+        if more is not None:
+            fit = local_fit.steadied(fit, samples, y, weights, more, self.weights(more, point))
         figures = {"values": fit.weights, "std_error": fit.std_error, "base_values": fit.intercept, "r2": fit.r2}
         return figures | _quality(fit.r2, weights, fit.intercept + fit.weights @ point, whole)
 
@@ -196,13 +200,18 @@ def _of_scene(stage: Stage, scene: Scene, fitter: _Fitter, min_kept: int | None,
     if min_kept is not None and min_kept >= p:
         raise ArgumentError(f"min_kept={min_kept} leaves nothing to remove from {p} features. Lower it.")
     rng = generator_for(seed, scene.fields["data"] if stage.kind == "text" else masker.labels)
-    masks, chances = neighbours.kept_at_random(p, (p // 2 if p > 3 else 0) if min_kept is None else min_kept, n, rng)
+    least = (p // 2 if p > 3 else 0) if min_kept is None else min_kept
+    masks, chances = neighbours.kept_at_random(p, least, n, rng)
     y, samples, point, whole = scene.payoffs(masks), masks.T.astype(float), np.ones(p), chances is not None
     weights = fitter.weights(samples, point) * (1 if chances is None else chances)
     if fitter.surrogate == "tree":
         terms = [Term(text, "given", True) for text in masker.conditions()]
         return fitter.tree(samples, point, y, weights, terms, whole, **scene.fields, scale=stage.unit)
-    found = fitter.line(samples, point, y, weights, whole)
+    more = None
+    if stage.kind != "text" and not whole and n >= 10 * p and 0 <= y.min() <= y.max() <= 1:
+        more, every = neighbours.kept_at_random(p, least, min(20 * n, max(n, 4_000_000 // p)), rng)
+        more = (more if every is None else more[rng.choice(len(more), 20 * n, p=every / every.sum())]).T.astype(float)
+    found = fitter.line(samples, point, y, weights, whole, more)
     found |= masker.describe(found["values"], found["std_error"])
     if stage.kind != "text":
         shown = np.argsort(y)[np.linspace(0, len(y) - 1, SHOWN_NEIGHBOURS).astype(int)]

@@ -53,7 +53,9 @@ def surrogate(
     if kind == "tree":
         from sklearn.tree import DecisionTreeRegressor
 
-        grown = DecisionTreeRegressor(max_depth=max_depth or 3, min_samples_leaf=0.005, random_state=random_state)
+        grown = DecisionTreeRegressor(
+            max_depth=max_depth or 3, min_samples_leaf=max(len(train) // 200, 5), random_state=random_state
+        )
         fitted = Tree.of(grown.fit(design[train], y[train]))
     else:
         chosen, fitted = _line(design[train], y[train], n_features or 10)

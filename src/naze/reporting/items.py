@@ -48,6 +48,8 @@ def write_items(page: Page, model: Any, items: Any, kind: str, y: Any, ids: Any,
         tr("The method is {method}.", method=style.method_name(a)),
         tr("All this describes the model, not causes in the world."),
     ]
+    if len(a) < n:
+        basis.insert(0, tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=n))
     page.conclude(_reliance(page, a, reads, wrong), basis)
 
     order = np.arange(len(a)) if wrong is None else np.argsort(~wrong, kind="stable")
@@ -87,8 +89,7 @@ def write_items(page: Page, model: Any, items: Any, kind: str, y: Any, ids: Any,
     page.notes.append(
         tr("Apart from the search for shortcuts, the checks use the first {n:,} inputs.", n=min(few, len(a)))
     )
-    if len(a) < n:
-        page.notes.append(tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=n))
+    page.notes += basis[: len(a) < n]
 
 
 def _explained(model: Any, data: Any, kind: str, options: dict[str, Any]) -> tuple[Any, Any]:

@@ -28,6 +28,8 @@ from naze.trees.readers import read_trees
 
 LEAST_ROWS = 50
 DEEP_NODES = 100_000
+RARE = 5
+"""A category with fewer rows may name a person, so effects leave it out."""
 
 
 class TableReport:
@@ -144,18 +146,23 @@ class TableReport:
         return [exact, against, tr("All this describes the model, not causes in the world.")]
 
     def _whole_model(self) -> None:
-        page, options = self.page, {"target": self.target}
+        page = self.page
+        options: dict[str, Any] = {"target": self.target}
         data = self.data if len(self.picked) >= LEAST_ROWS else self.background
-        varying = [
-            name for name in self.top if len(Rows(self.model, data).column(self.rows.positions(name)[0]).factors[1]) > 1
-        ]
+        rows, grids = Rows(self.model, data), {}
+        columns = {name: rows.column(rows.positions(name)[0]) for name in self.top}
+        for name in (name for name, column in columns.items() if not column.is_ordered):
+            counts = columns[name].cells.value_counts(dropna=False)
+            grids[name] = counts.index[counts >= RARE][:15].tolist()
+        varying = [name for name, column in columns.items() if len(grids.get(name, column.factors[1])) > 1]
+        grid = {name: grid for name, grid in grids.items() if name in varying}
         if not varying:
             return
         blocks = page.section(
             tr("How the main features act"),
             tr("The mean prediction if every row had the given value. Grey bars show where the rows lie."),
         )
-        effects = partial_dependence(self.model, data, varying, n_points=30, **options)
+        effects = partial_dependence(self.model, data, varying, grid=grid, n_points=30, **options)
         limits = np.quantile(np.concatenate([effect.average.ravel() for effect in effects.values()]), [0, 1])
         panels = [picture(partial(_small, effect, limits), name) for name, effect in effects.items()]
         blocks.append(
@@ -177,7 +184,9 @@ class TableReport:
                 pair = next((u, v) for u in varying for v in varying if f"{u} × {v}" == strongest)
                 blocks.append(picture(partial(plots.bar, pairs, max_features=6), tr("Features that act together")))
                 blocks.append(
-                    picture(partial_dependence(self.model, data, pair, n_points=12, **options).plot, strongest)
+                    picture(
+                        partial_dependence(self.model, data, pair, grid=grid, n_points=12, **options).plot, strongest
+                    )
                 )
             page.notes.append(tr("Effects are partial dependence. Interactions are measured on up to {n:,} rows.", n=n))
         with suppress(DataError):  # too few rows

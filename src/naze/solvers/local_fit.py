@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit
 
 from naze.core.arrays import Array
+from naze.core.jit import kernel, step
 
 SELECTIONS = ("lasso", "forward", "weight")
 DISTANCES = ("euclidean", "cosine")
@@ -75,11 +77,33 @@ def fit(samples: Array, y: Array, weights: Array, n_features: int, selection: st
     return Fit(values, errors, float(y[0] + solution[-1]), r2)
 
 
+def steadied(found: Fit, samples: Array, y: Array, weights: Array, more: Array, more_weights: Array) -> Fit:
+    """The same line through a probability, with less noise.
+
+    Most of what a line misses there is the bend of the link. A logistic curve through the samples has that bend,
+    and its own line can be found on ``more`` samples, which cost no prediction. It serves as a control variate.
+    """
+    if not len(chosen := np.flatnonzero(found.weights)):
+        return found
+
+    def line(features: Array, outputs: Array, each: Array) -> Fit:
+        return fit(features, outputs, each, len(features), "weight")
+
+    curve = line(samples, logit(y.clip(1e-6, 1 - 1e-6)), weights * (y * (1 - y) + 1e-3))
+    here, there = (expit(curve.intercept + curve.weights @ each) for each in (samples, more))
+    slope = line(np.vstack([samples[chosen], here]), y, weights).weights[-1]
+    rest, known = line(samples[chosen], y - slope * here, weights), line(more[chosen], slope * there, more_weights)
+    values, errors = np.zeros((2, len(samples)))
+    values[chosen], errors[chosen] = rest.weights + known.weights, np.hypot(rest.std_error, known.std_error)
+    better = errors @ errors < found.std_error @ found.std_error
+    return Fit(values, errors, rest.intercept + known.intercept, found.r2) if better else found
+
+
 def choose(gram: Array, products: Array, k: int, selection: str) -> Array:
     """At most k features, from their centred Gram matrix and their products with the output."""
     if k >= len(gram):
         return np.arange(len(gram))
-    gram = gram + 1e-10 * np.diag(gram.diagonal())
+    gram = np.ascontiguousarray(gram + 1e-10 * np.diag(gram.diagonal()))
     if selection == "weight":
         return np.argsort(-np.abs(np.linalg.solve(gram, products)), kind="stable")[:k]
     return np.array((_lasso if selection == "lasso" else _forward)(gram, products.copy(), k), int)
@@ -89,36 +113,68 @@ def _forward(gram: Array, products: Array, k: int) -> list[int]:
     """Each step takes the feature that lowers the error most, and projects it out of the others."""
     chosen: list[int] = []
     basis, left = np.zeros((k, len(gram))), gram.diagonal().copy()
-    for step in range(k):
+    for turn in range(k):
         j = int(np.argmax(products**2 / np.where(left > 1e-8 * gram.diagonal(), left, np.inf)))
         if j in chosen:
             break
-        basis[step] = (gram[j] - basis[:, j] @ basis) / np.sqrt(left[j])
-        products -= basis[step] * products[j] / np.sqrt(left[j])
-        left -= basis[step] ** 2
+        basis[turn] = (gram[j] - basis[:, j] @ basis) / np.sqrt(left[j])
+        products -= basis[turn] * products[j] / np.sqrt(left[j])
+        left -= basis[turn] ** 2
         chosen.append(j)
     return chosen
 
 
-def _lasso(gram: Array, products: Array, k: int) -> list[int]:
+@kernel
+def _lasso(gram: Array, products: Array, k: int) -> Array:
     """Follows the Lasso path (Efron et al. 2004) until a further feature would make more than k.
 
     scikit-learn's path costs several times the rest of a row's explanation.
     """
-    active, values = [int(np.abs(products).argmax())], np.zeros(len(gram))
-    level = start = abs(products[active[0]])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        for _ in range(8 * k):
-            own = gram[active]
-            direction = np.linalg.solve(own[:, active], np.sign(products[active]))
-            drift = direction @ own
-            steps = np.array([(level - products) / (1 - drift), (level + products) / (1 + drift), 0 * drift])
-            steps[:2, active], steps[2, active] = 0, -values[active] / direction
-            steps[~(steps > 1e-12 * start)] = np.inf
-            event, j = divmod(int(steps.argmin()), len(gram))
-            if (step := steps[event, j]) >= level - 1e-9 * start or (event < 2 and len(active) == k):
-                break
-            values[active] += step * direction
-            products, level = products - step * drift, level - step
-            active = [i for i in active if i != j] if event == 2 else [*active, j]
-    return active
+    p, active, n, start = len(gram), np.zeros(k, np.int64), 1, 0.0
+    for j in range(p):
+        if abs(products[j]) > start:
+            active[0], start = j, abs(products[j])
+    values, drift, system, level = np.zeros(p), np.zeros(p), np.zeros((k, k + 1)), start
+    for _ in range(8 * k):
+        _direction(gram, products, active, n, system)
+        length, joining, leaving = level - 1e-9 * start, -1, -1
+        for j in range(p):
+            drift[j], inside = 0.0, False
+            for a in range(n):
+                drift[j] += gram[j, active[a]] * system[a, n]
+                inside |= active[a] == j
+            for sign in (-1.0, 1.0):
+                reach = (level + sign * products[j]) / (1 + sign * drift[j])
+                if not inside and reach > 1e-12 * start and reach < length:
+                    length, joining = reach, j
+        for a in range(n):
+            reach = -values[active[a]] / system[a, n]
+            if reach > 1e-12 * start and reach < length:
+                length, leaving = reach, a
+        if leaving < 0 and (joining < 0 or n == k):
+            break
+        for a in range(n):
+            values[active[a]] += length * system[a, n]
+        for j in range(p):
+            products[j] -= length * drift[j]
+        level -= length
+        if leaving < 0:
+            active[n], n = joining, n + 1
+        else:
+            active[leaving], n = active[n - 1], n - 1
+    return active[:n]
+
+
+@step
+def _direction(gram: Array, products: Array, active: Array, n: int, system: Array) -> None:
+    """Solve the active features' Gram matrix for their signs, into column n of ``system``."""
+    for a in range(n):
+        for b in range(n):
+            system[a, b] = gram[active[a], active[b]]
+        system[a, n] = 1.0 if products[active[a]] > 0 else -1.0
+    for a in range(n):
+        for b in range(n, a - 1, -1):
+            system[a, b] /= system[a, a]
+        for other in range(n):
+            for b in range(n if other != a else -1, a - 1, -1):
+                system[other, b] -= system[other, a] * system[a, b]

@@ -21,7 +21,7 @@ from naze.core.arrays import Array
 
 _FAST = ("contract", "reassoc", "nsz")
 _WORD = ir.IntType(64)
-WIDTH = 32 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 8
+WIDTH = 32 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 8
 """The float64 lanes that a step with several vectors in flight can keep in this machine's registers."""
 
 
