@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import torch
@@ -31,10 +32,9 @@ def dense(explanation, label, p):
 
 
 def between_seeds(runs):
-    """The mean relative difference of the weights of two runs."""
-    return np.mean(
-        [np.linalg.norm(a[1:] - b[1:]) / np.linalg.norm(a[1:] + b[1:]) * 2 for a, b in zip(*runs, strict=True)]
-    )
+    """The mean relative difference of the weights, over each two runs."""
+    pairs = [pair for two in combinations(runs, 2) for pair in zip(*two, strict=True)]
+    return np.mean([np.linalg.norm(a[1:] - b[1:]) / np.linalg.norm(a[1:] + b[1:]) * 2 for a, b in pairs])
 
 
 def local_error(lines, neighbours):
@@ -88,14 +88,14 @@ def tables(data):
 def matched(job, ours, theirs, counts, neighbours):
     """Time at the fewest samples that are as steady as the peer's default. The last of ``counts`` is naze's."""
 
-    def twice(run):
-        times, results = zip(*(timed(partial(run, seed), most=0) for seed in (0, 1)), strict=True)
-        return times[1], results
+    def repeated(run):
+        times, results = zip(*(timed(partial(run, seed), most=0) for seed in range(3)), strict=True)
+        return np.median(times), results
 
-    (taken, peer), runs = twice(theirs), {counts[-1]: twice(partial(ours, n=None))}
+    (taken, peer), runs = repeated(theirs), {counts[-1]: repeated(partial(ours, n=None))}
     yield from quality(job, runs[counts[-1]][1], peer, neighbours)
     for n in counts:
-        mine, found = runs.get(n) or twice(partial(ours, n=n))
+        mine, found = runs.get(n) or repeated(partial(ours, n=n))
         if between_seeds(found) <= between_seeds(peer):
             break
     errors = f"{between_seeds(found):.3f}, {between_seeds(peer):.3f} between seeds"
