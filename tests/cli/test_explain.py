@@ -40,7 +40,9 @@ SAVED_AS = {
     "packed.csv.gz": lambda X: gzip.compress(csv(X).encode()),
     "titled.csv": lambda X: f"Customers, March\n\nA1,A2,A3,A4,A5\n{csv(X)}\n,,,,\n  \n".encode(),
     "spaced.csv": lambda X: csv(X.rename(columns=str.upper), na_rep="?").replace(",", ", ").encode(),
-    "trailing.csv": lambda X: csv(X.iloc[:, ::-1].assign(note='a, "b"\nc'), lineterminator=",\n").encode(),
+    "trailing.csv": lambda X: (
+        csv(X.iloc[:, ::-1].assign(note='a, "b"\nc'), lineterminator="\r\n").replace("\r\n", ",\n").encode()
+    ),
     "rows.jsonl": lambda X: X.to_json(orient="records", lines=True).encode(),
     "rows.parquet": lambda X: X.to_parquet(),
     "rows.xlsx": lambda X: X.to_excel("rows.xlsx", startrow=2) or Path("rows.xlsx").read_bytes(),

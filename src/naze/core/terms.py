@@ -91,7 +91,7 @@ def through(steps: list[Any], terms: list[Term]) -> list[Term]:
             terms = [term for part, inputs, _ in branches(step) for term in through([part], [terms[j] for j in inputs])]
         elif name in ("StandardScaler", "RobustScaler", "MinMaxScaler", "MaxAbsScaler"):
             terms = _scaled(step, terms)
-        elif name == "OneHotEncoder" and all(term == Term(term.column) for term in terms):
+        elif name == "OneHotEncoder" and all((t.kind, t.scale, t.shift) == ("number", 1, 0) for t in terms):
             labels = _names_out(step, [str(j) for j in range(len(terms))])
             terms = [_level(terms, step, label) for label in labels]
         elif (origins := column_origins(step, len(terms))) is not None and _keeps_values(step):
