@@ -1,9 +1,11 @@
 import multiprocessing
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,3 +56,18 @@ def test_a_cache_that_was_warmed_is_used_where_nothing_can_be_written(tmp_path):
 
     building, serving = start("writable"), start("read-only")
     assert "compiling" in building.stderr and "compiling" not in serving.stderr and serving.stdout == "[[2.]]\n"
+
+
+def test_an_upgrade_that_changes_only_an_inlined_step_runs_the_new_code(tmp_path):
+    shutil.copytree(Path(naze.__file__).parent, tmp_path / "naze", ignore=shutil.ignore_patterns("__pycache__"))
+    jit = "from naze.core.jit import kernel, step\n"
+    (tmp_path / "naze/trees/outer.py").write_text(
+        f"{jit}from naze.trees.inner import inner\n@kernel\ndef outer(): return inner()"
+    )
+
+    def run_with(value):
+        (tmp_path / "naze/trees/inner.py").write_text(f"{jit}@step\ndef inner(): return {value}")
+        script = "from naze.trees.outer import outer; print(outer())"
+        return int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
+
+    assert [run_with(1), run_with(22)] == [1, 22]

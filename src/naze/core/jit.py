@@ -3,6 +3,9 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from hashlib import blake2b
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -18,12 +21,25 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "rea
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no folder can be written
         compiled = numba.njit(**_OPTIONS)(function)
         with suppress(RuntimeError):
             compiled._cache = _ReadOnlyCache(function)
-        return cast(Function, compiled)
+    if index := getattr(compiled._cache, "_cache_file", None):
+        index._source_stamp = _sources_digest(function.__module__.split(".")[1])
+    return cast(Function, compiled)
+
+
+@cache
+def _sources_digest(package: str) -> str:
+    """Stands for all the code that a kernel of one of naze's packages can inline.
+
+    Numba by itself looks only at the kernel's own file, so it would run old code after an upgrade that changed a step.
+    """
+    here = Path(__file__)
+    files = [here, *sorted((here.parent.parent / package).rglob("*.py"))]
+    return blake2b(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _read_only(locator: Any) -> type:
