@@ -371,3 +371,10 @@ def test_a_model_that_differs_from_its_trees_is_caught():
     for call in (lambda: naze.shap(model, COMPLETE), lambda: naze.Explainer(model)):
         with pytest.raises(naze.UnsupportedModelError, match="misses its own prediction"):
             call()
+
+
+@pytest.mark.parametrize("name", ["threshold", "num_leaves", "is_linear", "average_output", "leaf_value"])
+def test_a_lightgbm_column_may_have_the_name_of_a_field_of_its_file(name):
+    X = pd.DataFrame(COMPLETE, columns=[name, "b", "c", "d"])
+    model = lgb.LGBMRegressor(**L).fit(X, X[name] + X["d"])
+    np.testing.assert_allclose(naze.shap(model, X[:5]).values, model.predict(X[:5], pred_contrib=True)[:, :-1])

@@ -211,7 +211,7 @@ class LightGBMAdapter(BoosterAdapter):
         self.header = self.booster.model_to_string(num_iteration=1)
 
     def setting(self, name: str) -> str | None:
-        found = re.search(rf"^{name}(?:=(.*))?$", self.header, re.MULTILINE)
+        found = re.search(rf"^{name}(?:=(.*))?$", self.header.partition("\nTree=")[0], re.MULTILINE)
         return found and (found[1] or "")
 
     @cached_property

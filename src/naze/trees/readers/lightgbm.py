@@ -16,6 +16,7 @@ _NOTHING_IS_MISSING, _ZERO_IS_MISSING = 0, 1  # its next two bits
 
 def read(adapter: LightGBMAdapter) -> TreeEnsemble:
     text = adapter.booster.model_to_string()  # up to the best round, as predict goes
+    text = text[text.find("\nTree=") : text.index("\nend of trees")]  # the rest has lines that start with column names
     if "\nis_linear=1" in text:
         raise UnsupportedModelError("linear_tree=True puts a linear model in each leaf, where a constant is needed")
 
