@@ -120,3 +120,10 @@ def test_friedmans_h_finds_the_pair():
 def test_bad_features(method, feature, message):
     with pytest.raises(naze.NazeError, match=message):
         method(lambda rows: rows["a"], X.assign(one=1, gaps=np.nan), feature)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo", "America/Denver"])
+def test_date_strings_in_a_grid_are_local_times_of_the_column(zone):
+    X = pd.DataFrame({"day": pd.date_range("2023-01-01", periods=365, tz=zone), "x": np.arange(365.0)})
+    curve = naze.partial_dependence(lambda rows: rows["day"].dt.month, X, "day", grid=["2023-03-01", "2023-09-30"])
+    np.testing.assert_allclose(curve.average, [3, 9])

@@ -1,5 +1,6 @@
 """One column's values as a variable: ordered or categorical, and cut into bins."""
 
+import datetime
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,6 +11,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from naze.core.arrays import Array
+from naze.core.errors import ArgumentError
 from naze.core.language import tr
 
 
@@ -47,6 +49,24 @@ class Column:
         if value != value:
             return tr("{name} is missing" if equal else "{name} is not missing", name=name)
         return f"{name} {'=' if equal else '≠'} {cell_text(value)}"
+
+    def like_own_dates(self, values: Any) -> Any:
+        """A Series of dates or their text, in this column's time zone. One that names no zone is a local time."""
+        own = self.cells.dropna().iloc[0]
+        zone = getattr(own, "tzinfo", None)
+
+        def convert(value: Any) -> Any:
+            try:
+                moment = pd.Timestamp(value)
+            except (TypeError, ValueError) as error:
+                raise ArgumentError(
+                    f"The column holds dates, and {value!r} is none. Write it as 2024-03-15."
+                ) from error
+            if zone is not None:
+                return moment.tz_convert(zone) if moment.tzinfo else moment.tz_localize(zone)
+            return moment.date() if type(own) is datetime.date else moment
+
+        return values.map(convert, na_action="ignore")
 
     def as_numbers(self, cells: Any) -> Array:
         """Values like this ordered column's as floats; dates as days."""

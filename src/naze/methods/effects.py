@@ -81,7 +81,7 @@ class _Axis:
             values = pd.Series(list(given) if np.ndim(given) == 1 else [], dtype=object)
             if not len(values):
                 raise ArgumentError(f"grid must list values of {self.name!r}; got {given!r}.")
-            values = pd.to_datetime(values) if column.is_date and isinstance(values[0], str) else values
+            values = column.like_own_dates(values) if column.is_date else values
             self.values = values.astype(object).where(values.notna(), np.nan).infer_objects().to_numpy(object)
         else:
             _check_varies(column, self.name)
