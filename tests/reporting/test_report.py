@@ -136,3 +136,10 @@ def test_a_report_without_rows_names_nobody(tmp_path, monkeypatch):
     page = naze.report(model, X, path=tmp_path / "r.html", include_rows=False).read_text()
     assert "“who” looks like an identifier" in page and "red" in drawn
     assert not re.search(r"person \d", page + " ".join(drawn))
+
+
+def test_a_report_speaks_the_language_of_the_block_around_it(tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["a", "b"])
+    with naze.language("ja"):
+        path = naze.report(LinearRegression().fit(X, X["a"]), X, path=tmp_path / "report.html")
+    assert len(re.findall("[ぁ-ん]", path.read_text("utf-8"))) > 50

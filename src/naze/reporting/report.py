@@ -6,7 +6,7 @@ from typing import Any
 
 from naze.core.errors import check_count, refuse
 from naze.core.files import PathLike, check_output
-from naze.core.language import language
+from naze.core.language import current, language
 from naze.methods.scenes import kind_of
 from naze.reporting.page import Page
 
@@ -23,7 +23,7 @@ def report(
     ids: Any = None,
     include_rows: bool = True,
     title: str | None = None,
-    lang: str = "en",
+    lang: str | None = None,
     preprocess: Any = None,
     tokenizer: Any = None,
     random_state: int = 0,
@@ -41,12 +41,12 @@ def report(
         ids: A name for each input; by default a frame's index, or a file's name.
         include_rows: False leaves out every single row, photo and text. Column names, category labels and the most
             telling words remain.
-        lang: ``"en"`` or ``"ja"``.
+        lang: ``"en"`` or ``"ja"``; by default the `language` in force.
     """
     check_count("random_state", random_state, least=0)
     check_output(Path(path), (), (".html", ".htm"))
     kind, items = kind_of(model, data, background, preprocess, tokenizer)
-    with language(lang), Page(title, include_rows, random_state, progress) as page:
+    with language(lang or current.get()), Page(title, include_rows, random_state, progress) as page:
         if kind == "table":
             from naze.reporting.tables import TableReport
 
