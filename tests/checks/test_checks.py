@@ -205,3 +205,12 @@ def test_faithfulness_follows_the_class_that_an_attribution_was_cut_to():
     assert [checks.faithfulness(model, each, background=X).verdict for each in (a, a[..., 0], a.predicted())] == [
         "pass"
     ] * 3
+
+
+def test_compare_keeps_two_partials_of_one_function(customers, pipeline):
+    methods = [partial(naze.lime, bins=bins, n_samples=500) for bins in (4, None)]
+    found = naze.compare(pipeline, customers[0][:5], methods=methods, background=customers[0]).attributions
+    assert {name: each.absent for name, each in found.items()} == {
+        "lime": "drawn from the background",
+        "lime 2": "drawn nearby",
+    }

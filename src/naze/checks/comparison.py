@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ def compare(
         functions = [
             LOCAL_METHODS[each] if isinstance(each, str) else each for each in methods or (shap, lime, occlusion)
         ]
-        methods = {getattr(each, "func", each).__name__: each for each in functions}
+        methods = _by_name(functions)
     options = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer, "random_state": random_state}
     results, checks, skipped = {}, {}, {}
     for name, method in methods.items():
@@ -78,3 +79,14 @@ def compare(
         for a in each
     ]
     return Comparison(results, checks, np.array(agreement), skipped)
+
+
+def _by_name(functions: list[Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+    """Functions of one name, such as two partials, are told apart by a number."""
+    named: dict[str, Callable[..., Any]] = {}
+    for function in functions:
+        plain = getattr(function, "func", function)
+        name = getattr(plain, "__name__", type(plain).__name__)
+        numbered = (f"{name} {copy}" for copy in count(2))
+        named[next(each for each in chain([name], numbered) if each not in named)] = function
+    return named
