@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from naze.core.errors import (
+from naze.runtime.errors import (
     ArgumentError,
     DataError,
     FileError,
@@ -18,34 +18,33 @@ if TYPE_CHECKING:
     from naze import checks as checks
     from naze import distributed as distributed
     from naze import plots as plots
-    from naze.checks.comparison import compare as compare
-    from naze.core.language import language as language
-    from naze.methods.effects import ale as ale
-    from naze.methods.effects import friedman_h as friedman_h
-    from naze.methods.effects import partial_dependence as partial_dependence
-    from naze.methods.games import shapley_values as shapley_values
+    from naze.checks.compare import compare as compare
+    from naze.methods.ale import ale as ale
+    from naze.methods.attention import attention as attention
+    from naze.methods.cam import cam as cam
+    from naze.methods.cam import grad_cam as grad_cam
+    from naze.methods.cam import guided_grad_cam as guided_grad_cam
+    from naze.methods.cam import score_cam as score_cam
+    from naze.methods.coefficients import coefficients as coefficients
+    from naze.methods.friedman_h import friedman_h as friedman_h
     from naze.methods.gradients import grad_x_input as grad_x_input
     from naze.methods.gradients import guided_backprop as guided_backprop
     from naze.methods.gradients import integrated_gradients as integrated_gradients
     from naze.methods.gradients import saliency as saliency
     from naze.methods.gradients import smoothgrad as smoothgrad
+    from naze.methods.impurity import impurity_importance as impurity_importance
     from naze.methods.lime import lime as lime
-    from naze.methods.loading import load_model as load_model
-    from naze.methods.maps import attention as attention
-    from naze.methods.maps import cam as cam
-    from naze.methods.maps import grad_cam as grad_cam
-    from naze.methods.maps import guided_grad_cam as guided_grad_cam
-    from naze.methods.maps import score_cam as score_cam
     from naze.methods.occlusion import occlusion as occlusion
+    from naze.methods.partial_dependence import partial_dependence as partial_dependence
     from naze.methods.permutation import permutation_importance as permutation_importance
     from naze.methods.sensitivity import sensitivity as sensitivity
-    from naze.methods.shap import shap as shap
-    from naze.methods.shap import shap_interactions as shap_interactions
-    from naze.methods.shapley.explainer import Explainer as Explainer
-    from naze.methods.structure import coefficients as coefficients
-    from naze.methods.structure import impurity_importance as impurity_importance
+    from naze.methods.shap.api import shap as shap
+    from naze.methods.shap.api import shap_interactions as shap_interactions
+    from naze.methods.shap.explainer import Explainer as Explainer
+    from naze.methods.shap.games import shapley_values as shapley_values
     from naze.methods.surrogate import surrogate as surrogate
-    from naze.nets.network import Network as Network
+    from naze.models.loading import load_model as load_model
+    from naze.models.torch.network import Network as Network
     from naze.reporting.report import report as report
     from naze.results.attribution import Attribution as Attribution
     from naze.results.attribution import concat as concat
@@ -59,34 +58,39 @@ if TYPE_CHECKING:
     from naze.results.items import TextAttribution as TextAttribution
     from naze.results.storage import load as load
     from naze.results.surrogate import Surrogate as Surrogate
+    from naze.runtime.language import language as language
 
 __version__ = "0.1.0"
 
 _MODULES = {
-    "methods.loading": ["load_model"],
-    "methods.shap": ["shap", "shap_interactions"],
-    "methods.games": ["shapley_values"],
-    "methods.shapley.explainer": ["Explainer"],
+    "models.loading": ["load_model"],
+    "methods.shap.api": ["shap", "shap_interactions"],
+    "methods.shap.games": ["shapley_values"],
+    "methods.shap.explainer": ["Explainer"],
     "results.attribution": ["Attribution", "concat"],
     "results.importance": ["Coefficients", "Importance"],
     "results.storage": ["load"],
     "methods.gradients": ["grad_x_input", "guided_backprop", "integrated_gradients", "saliency", "smoothgrad"],
-    "methods.maps": ["attention", "cam", "grad_cam", "guided_grad_cam", "score_cam"],
-    "nets.network": ["Network"],
+    "methods.attention": ["attention"],
+    "methods.cam": ["cam", "grad_cam", "guided_grad_cam", "score_cam"],
+    "models.torch.network": ["Network"],
     "results.items": ["ImageAttribution", "TextAttribution"],
     "methods.lime": ["lime"],
     "methods.occlusion": ["occlusion"],
     "results.surrogate": ["Surrogate"],
-    "methods.effects": ["ale", "friedman_h", "partial_dependence"],
-    "methods.structure": ["coefficients", "impurity_importance"],
+    "methods.ale": ["ale"],
+    "methods.friedman_h": ["friedman_h"],
+    "methods.partial_dependence": ["partial_dependence"],
+    "methods.coefficients": ["coefficients"],
+    "methods.impurity": ["impurity_importance"],
     "methods.permutation": ["permutation_importance"],
     "methods.surrogate": ["surrogate"],
     "methods.sensitivity": ["sensitivity"],
     "results.effect": ["Effect", "Effects"],
-    "checks.comparison": ["compare"],
+    "checks.compare": ["compare"],
     "results.check": ["Check", "Comparison"],
     "reporting.report": ["report"],
-    "core.language": ["language"],
+    "runtime.language": ["language"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 _SUBPACKAGES = ["checks", "distributed", "plots"]

@@ -14,9 +14,9 @@ from sklearn.linear_model import LogisticRegression, lars_path_gram
 from sklearn.pipeline import make_pipeline
 
 import naze
-from naze.core.words import word_spans
+from naze.data.words import word_spans
 from naze.masking.text import TextMasker
-from naze.solvers import local_fit
+from naze.solvers import sparse_fit
 
 X = np.random.default_rng(0).normal(size=(4000, 6))
 
@@ -29,14 +29,14 @@ def test_selection_matches_scikit_learn_and_brute_force(seed, k):
     path = lars_path_gram(Z.T @ y, Z.T @ Z, n_samples=30, method="lasso")[2].T
     between = np.abs(path[1:] + path[:-1]) > 1e-12
     expected = between[np.argmax(between.sum(1) > k) - 1]
-    assert sorted(local_fit.choose(Z.T @ Z, Z.T @ y, k, "lasso")) == np.flatnonzero(expected).tolist()
+    assert sorted(sparse_fit.choose(Z.T @ Z, Z.T @ y, k, "lasso")) == np.flatnonzero(expected).tolist()
     greedy = []
     for _ in range(k):
         greedy.append(min(set(range(8)) - set(greedy), key=lambda j: np.linalg.lstsq(Z[:, [*greedy, j]], y)[1][0]))
-    assert local_fit.choose(Z.T @ Z, Z.T @ y, k, "forward").tolist() == greedy
+    assert sparse_fit.choose(Z.T @ Z, Z.T @ y, k, "forward").tolist() == greedy
 
 
-@pytest.mark.parametrize("selection", local_fit.SELECTIONS)
+@pytest.mark.parametrize("selection", sparse_fit.SELECTIONS)
 def test_a_linear_function_is_recovered_in_its_own_units(selection):
     rows, slopes = X * [1, 10, 100, 1, 1, 1], np.array([2, -0.3, 0.01, 0, 0, 0])
     a = naze.lime(lambda z: z @ slopes + 5, rows[:3], background=rows, bins=None, n_features=3, selection=selection)

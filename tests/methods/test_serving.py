@@ -60,7 +60,7 @@ def test_a_cache_that_was_warmed_is_used_where_nothing_can_be_written(tmp_path):
 
 def test_an_upgrade_that_changes_only_an_inlined_step_runs_the_new_code(tmp_path):
     shutil.copytree(Path(naze.__file__).parent, tmp_path / "naze", ignore=shutil.ignore_patterns("__pycache__"))
-    jit = "from naze.core.jit import kernel, step\n"
+    jit = "from naze.runtime.jit import kernel, step\n"
     (tmp_path / "naze/trees/outer.py").write_text(
         f"{jit}from naze.trees.inner import inner\n@kernel\ndef outer(): return inner()"
     )

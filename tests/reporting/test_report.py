@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import naze
-from naze.core.language import catalogue
+from naze.runtime.language import catalogue
 
 MARKUP = '<img src=x onerror="alert(1)"></script>'
 

@@ -14,7 +14,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import naze
-from naze.trees import shapley
+from naze.trees import tree_shap
 from naze.trees.ensemble import NUMERIC, Nodes, TreeEnsemble
 
 P = 5
@@ -59,7 +59,7 @@ def grow(shape):
 def solve(ensemble, X, players, background, pairs):
     columns = ensemble.columns
     background = None if background is None else background[:, columns]
-    solver = shapley.TreeShapley(ensemble, players[columns], np.array([0]), background, pairs, 2, False)
+    solver = tree_shap.TreeShapley(ensemble, players[columns], np.array([0]), background, pairs, 2, False)
     full = np.zeros((len(X), *[players.max() + 1] * (1 + pairs)))
     full[(slice(None), *np.ix_(*[solver.players] * (1 + pairs)))] = solver(X[:, columns], lambda _: None)[..., 0]
     return full
@@ -83,7 +83,7 @@ def test_any_tree_against_a_background(max_slots, shape, X, background, players,
 
     expected = oracles.marginal(predict, X, background, players, oracles.interactions if pairs else oracles.shapley)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shapley, "MAX_SLOTS", max_slots)
+        patch.setattr(tree_shap, "MAX_SLOTS", max_slots)
         np.testing.assert_allclose(solve(ensemble, X, players, background, pairs), expected, atol=1e-12)
 
 
@@ -123,10 +123,10 @@ def wide_forest():
 def test_hashed_masks_and_tiles_agree_with_the_walk_by_pairs(wide_forest, function, monkeypatch):
     model, X = wide_forest
     whole = function(model, X[:70], background=X[:200]).values
-    monkeypatch.setattr(shapley, "PART_MASKS", 1000)
-    monkeypatch.setattr(shapley, "CHUNK_ROWS", 32)
+    monkeypatch.setattr(tree_shap, "PART_MASKS", 1000)
+    monkeypatch.setattr(tree_shap, "CHUNK_ROWS", 32)
     np.testing.assert_allclose(function(model, X[:70], background=X[:200]).values, whole, atol=1e-12)
-    monkeypatch.setattr(shapley, "MAX_SLOTS", 0)
+    monkeypatch.setattr(tree_shap, "MAX_SLOTS", 0)
     np.testing.assert_allclose(function(model, X[:70], background=X[:200]).values, whole, atol=1e-12)
 
 

@@ -16,8 +16,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 from sklearn.utils import get_tags
 
 import naze
-from naze.core.model import Model
-from naze.trees.readers import read_trees
+from naze.models.model import Model
+from naze.models.registry import read_trees
 
 rng = np.random.default_rng(1)
 N = 300

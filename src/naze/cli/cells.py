@@ -11,9 +11,9 @@ import pyarrow as pa
 from pyarrow import compute
 
 from naze.cli.sheets import fold
-from naze.core.arrays import Array
-from naze.core.errors import listing
-from naze.core.schema import Need
+from naze.models.needs import Need
+from naze.runtime.arrays import Array
+from naze.runtime.validation import listing
 
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "\\n"}
 _TRUTHS = {"true": 1.0, "false": 0.0}

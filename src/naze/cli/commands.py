@@ -8,9 +8,10 @@ import naze
 from naze.cli import streaming
 from naze.cli.request import Request
 from naze.cli.writing import present, say
-from naze.core.errors import ArgumentError, check_choice, refuse
-from naze.core.language import current
-from naze.nets.network import is_network
+from naze.models.torch.network import is_network
+from naze.runtime.errors import ArgumentError
+from naze.runtime.language import current
+from naze.runtime.validation import check_choice, refuse
 
 LOCAL_METHODS = (
     *("shap", "lime", "occlusion", "saliency", "grad_x_input", "smoothgrad", "guided_backprop", "integrated_gradients"),
@@ -87,7 +88,7 @@ def effect(request: Request) -> None:
 
 
 def check(request: Request) -> int:
-    from naze.checks.common import run, some_rows
+    from naze.checks.rerun import run, some_rows
     from naze.results.check import SEVERITY
 
     names = [name for each in request.only or CHECKS[:3] for name in each.split(",")]

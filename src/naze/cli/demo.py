@@ -7,9 +7,9 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.model_selection import train_test_split
 
 import naze
-from naze.core.files import atomic, make_folder
-from naze.core.language import language
 from naze.plots import style
+from naze.runtime.files import atomic, make_folder
+from naze.runtime.language import language
 
 
 def run(folder: Path, lang: str) -> None:

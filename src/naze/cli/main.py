@@ -62,7 +62,7 @@ def options(
 def _run(command: str, arguments: dict[str, Any]) -> None:
     from naze.cli import commands
     from naze.cli.request import Request
-    from naze.core.language import language
+    from naze.runtime.language import language
 
     with language(arguments.pop("lang")):
         raise typer.Exit(getattr(commands, command)(Request(**arguments)) or 0)

@@ -17,9 +17,9 @@ from pyarrow import parquet
 import naze
 from naze.cli.request import Request, is_import
 from naze.cli.sheets import BLOCK_BYTES, BLOCK_ROWS
-from naze.core.errors import ArgumentError, FileError
-from naze.core.files import atomic, make_folder, reading
-from naze.results.summary import Summary
+from naze.results.running_totals import Summary
+from naze.runtime.errors import ArgumentError, FileError
+from naze.runtime.files import atomic, make_folder, reading
 
 SETTINGS = ("method", "target", "scale", "reasons", "identifier", "by", "settings", "seed", "decimal", "encoding")
 

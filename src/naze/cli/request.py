@@ -17,14 +17,15 @@ import numpy as np
 from naze.cli import cells
 from naze.cli.sheets import fold, fold_name, read_lines
 from naze.cli.tables import TableFile, read_columns
-from naze.core.errors import ArgumentError, DataError, FileError, check_choice, listing, refuse, suggestion
-from naze.core.files import check_output
-from naze.core.model import Model
-from naze.core.photos import SUFFIXES
-from naze.core.schema import Need
-from naze.methods.loading import load_model
+from naze.data.photos import SUFFIXES
 from naze.methods.scenes import reads_text
-from naze.nets.network import is_network
+from naze.models.loading import load_model
+from naze.models.model import Model
+from naze.models.needs import Need
+from naze.models.torch.network import is_network
+from naze.runtime.errors import ArgumentError, DataError, FileError
+from naze.runtime.files import check_output
+from naze.runtime.validation import check_choice, listing, refuse, suggestion
 
 TABLE_FORMATS, FIGURE_FORMATS = (".csv", ".parquet", ".xlsx", ".npz"), (".png", ".svg", ".pdf")
 

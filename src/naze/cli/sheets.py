@@ -17,8 +17,8 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 
-from naze.core.errors import FileError
-from naze.core.files import check_archive, reading
+from naze.runtime.errors import FileError
+from naze.runtime.files import check_archive, reading
 
 HEADER_WITHIN = 50
 """The header is looked for among this many rows."""

@@ -15,13 +15,14 @@ from naze.cli.parts import Parts
 from naze.cli.request import Request
 from naze.cli.tables import Rows
 from naze.cli.writing import JsonWriter, draw, say, table_writer
-from naze.core.containers import as_table
-from naze.core.errors import ArgumentError, refuse
-from naze.core.progress import Progress
+from naze.data.containers import as_table
 from naze.results.attribution import Attribution, concat
 from naze.results.base import number, text_table
 from naze.results.reasons import Reasons, flat
-from naze.results.summary import Summary
+from naze.results.running_totals import Summary
+from naze.runtime.errors import ArgumentError
+from naze.runtime.progress import Progress
+from naze.runtime.validation import refuse
 
 KEPT_ROWS = 10_000
 """Up to this many rows are kept for the figure; a longer file is drawn as its importance."""

@@ -14,12 +14,13 @@ from pyarrow import compute
 
 from naze.cli import cells
 from naze.cli.sheets import Sheet, fold_name, open_sheet
-from naze.core.arrays import Array
-from naze.core.boosters import CatBoostAdapter
-from naze.core.errors import DataError, listing, suggestion
-from naze.core.files import reading
-from naze.core.model import Model
-from naze.core.schema import Need
+from naze.models.catboost.adapter import CatBoostAdapter
+from naze.models.model import Model
+from naze.models.needs import Need
+from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError
+from naze.runtime.files import reading
+from naze.runtime.validation import listing, suggestion
 
 
 @dataclass

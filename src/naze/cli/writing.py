@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from naze.cli.request import Request
-from naze.core.errors import FileError
-from naze.core.files import atomic
 from naze.results.check import Check
+from naze.runtime.errors import FileError
+from naze.runtime.files import atomic
 
 MAX_SHEET_ROWS, MAX_SHEET_COLUMNS = 1_048_575, 16_384
 Write = Callable[[Any], None]

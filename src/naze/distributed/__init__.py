@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.errors import ArgumentError, DataError
-from naze.core.pipeline import lineage
 from naze.distributed.task import Task
-from naze.methods.shapley.explainer import Explainer
+from naze.methods.shap.explainer import Explainer
 from naze.results.importance import Importance
-from naze.results.summary import importance_from_sums
+from naze.results.running_totals import importance_from_sums
+from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.libraries import lineage
 
 __all__ = ["explain", "importance"]
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from naze.core.errors import ArgumentError, DataError, listing
-from naze.core.threads import limited
-from naze.methods.shapley.explainer import Explainer
+from naze.methods.shap.explainer import Explainer
 from naze.results.reasons import flat, flat_columns
+from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.threads import limited
+from naze.runtime.validation import listing
 
 
 class Task:

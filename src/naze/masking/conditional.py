@@ -11,16 +11,17 @@ column present the draw is b itself.
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from naze.core.arrays import Array
-from naze.core.column import Column, normal_scores
-from naze.core.containers import wrap
-from naze.core.errors import ArgumentError, DataError, listing
-from naze.core.jit import kernel
-from naze.core.model import Model
-from naze.core.players import Players
-from naze.core.table import SparseTable, Table, TensorTable
-from naze.masking.mixer import Mixer
-from naze.masking.table import Game
+from naze.data.column import Column, normal_scores
+from naze.data.containers import wrap
+from naze.data.groups import Players
+from naze.data.table import SparseTable, Table, TensorTable
+from naze.masking.marginal import Game
+from naze.masking.mixed_rows import Mixer
+from naze.models.model import Model
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.jit import kernel
+from naze.runtime.validation import listing
 
 LEAST_ROWS = 20
 MOST_CANDIDATES = 1024

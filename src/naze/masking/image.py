@@ -9,9 +9,10 @@ import numpy as np
 from PIL import ImageColor
 from scipy import ndimage
 
-from naze.core.arrays import Array
-from naze.core.errors import ArgumentError, check_choice, check_count
-from naze.core.photos import Frame
+from naze.data.photos import Frame
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.validation import check_choice, check_count
 
 SEGMENTERS = ("slic", "quickshift", "felzenszwalb", "grid")
 SEGMENTED_SIDE = 400

@@ -5,9 +5,10 @@ from unicodedata import east_asian_width
 
 import numpy as np
 
-from naze.core.arrays import Array
-from naze.core.errors import ArgumentError, check_choice
-from naze.core.words import sentence_numbers
+from naze.data.words import sentence_numbers
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.validation import check_choice
 
 
 class TextMasker:

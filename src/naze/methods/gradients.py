@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from naze.core.errors import ArgumentError, check_count
 from naze.methods.networks import Job, baseline_name
+from naze.runtime.errors import ArgumentError
+from naze.runtime.validation import check_count
 
 
 def saliency(

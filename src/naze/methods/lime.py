@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import Array, batches
-from naze.core.errors import ArgumentError, DataError, check_choice, check_count, refuse
-from naze.core.players import Groups
-from naze.core.progress import Progress
-from naze.core.seeds import generator_for
-from naze.core.terms import Term
-from naze.masking import neighbours
+from naze.data.groups import Groups
+from naze.data.terms import Term
+from naze.masking import lime_samples
 from naze.methods.scenes import Scene, Stage, kind_of
 from naze.methods.tables import Rows
 from naze.results.surrogate import Surrogate, Tree
-from naze.solvers import local_fit
+from naze.runtime.arrays import Array
+from naze.runtime.batching import batches
+from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.progress import Progress
+from naze.runtime.seeds import generator_for
+from naze.runtime.validation import check_choice, check_count, refuse
+from naze.solvers import sparse_fit
 
 MAX_FEATURES = 5000
 SHOWN_NEIGHBOURS = 6
@@ -146,8 +148,8 @@ class _Fitter:
 
     def __post_init__(self) -> None:
         check_choice("surrogate", self.surrogate, ("linear", "tree"))
-        check_choice("selection", self.selection, local_fit.SELECTIONS)
-        check_choice("distance", self.distance, local_fit.DISTANCES)
+        check_choice("selection", self.selection, sparse_fit.SELECTIONS)
+        check_choice("distance", self.distance, sparse_fit.DISTANCES)
         check_count("n_features", self.n_features)
         check_count("max_depth", self.max_depth)
         if self.surrogate == "tree":
@@ -159,14 +161,14 @@ class _Fitter:
 
     def weights(self, samples: Array, point: Array) -> Array:
         width = self.kernel_width or (0.35 if self.distance == "cosine" else WIDTH * len(point) ** 0.25)
-        return local_fit.kernel_weights(samples, point, self.distance, width).clip(min=1e-100)
+        return sparse_fit.kernel_weights(samples, point, self.distance, width).clip(min=1e-100)
 
     def line(
         self, samples: Array, point: Array, y: Array, weights: Array, whole: bool = False, more: Array | None = None
     ) -> dict[str, Any]:
-        fit = local_fit.fit(samples, y, weights, self.n_features or self.default_features, self.selection, whole)
+        fit = sparse_fit.fit(samples, y, weights, self.n_features or self.default_features, self.selection, whole)
         if more is not None:
-            fit = local_fit.steadied(fit, samples, y, weights, more, self.weights(more, point))
+            fit = sparse_fit.steadied(fit, samples, y, weights, more, self.weights(more, point))
         figures = {"values": fit.weights, "std_error": fit.std_error, "base_values": fit.intercept, "r2": fit.r2}
         return figures | _quality(fit.r2, weights, fit.intercept + fit.weights @ point, whole)
 
@@ -175,17 +177,17 @@ class _Fitter:
     ) -> Surrogate:
         from sklearn.tree import DecisionTreeRegressor
 
-        cut = local_fit.fitted_count(len(y), whole)
+        cut = sparse_fit.fitted_count(len(y), whole)
         grown = DecisionTreeRegressor(max_depth=self.max_depth or 3, min_weight_fraction_leaf=0.01, random_state=0)
         tree, held = Tree.of(grown.fit(samples.T[:cut], y[:cut], weights[:cut])), slice(0 if whole else cut, None)
-        r2 = local_fit.r_squared(y[held], tree.predict(samples.T[held]).reshape(y[held].shape), weights[held])
+        r2 = sparse_fit.r_squared(y[held], tree.predict(samples.T[held]).reshape(y[held].shape), weights[held])
         notes = {"prediction": about["prediction"], **_quality(r2, weights, tree.predict(point[None])[0, 0], whole)}
         return Surrogate(tree, tuple(terms), r2, (str(about["target"]),), about["scale"], notes)
 
 
 def _quality(r2: float, weights: Array, local: float, whole: bool) -> dict[str, Any]:
-    size = float(len(weights)) if whole else local_fit.effective_size(weights)
-    poor = r2 < local_fit.POOR_R2 or (size < local_fit.FEW_SAMPLES and not whole)
+    size = float(len(weights)) if whole else sparse_fit.effective_size(weights)
+    poor = r2 < sparse_fit.POOR_R2 or (size < sparse_fit.FEW_SAMPLES and not whole)
     return {"effective_samples": size, "local_prediction": float(local), "poor_fit": bool(poor)}
 
 
@@ -201,7 +203,7 @@ def _of_scene(stage: Stage, scene: Scene, fitter: _Fitter, min_kept: int | None,
         raise ArgumentError(f"min_kept={min_kept} leaves nothing to remove from {p} features. Lower it.")
     rng = generator_for(seed, scene.fields["data"] if stage.kind == "text" else masker.labels)
     least = (p // 2 if p > 3 else 0) if min_kept is None else min_kept
-    masks, chances = neighbours.kept_at_random(p, least, n, rng)
+    masks, chances = lime_samples.kept_at_random(p, least, n, rng)
     y, samples, point, whole = scene.payoffs(masks), masks.T.astype(float), np.ones(p), chances is not None
     weights = fitter.weights(samples, point) * (1 if chances is None else chances)
     if fitter.surrogate == "tree":
@@ -209,7 +211,7 @@ def _of_scene(stage: Stage, scene: Scene, fitter: _Fitter, min_kept: int | None,
         return fitter.tree(samples, point, y, weights, terms, whole, **scene.fields, scale=stage.unit)
     more = None
     if stage.kind != "text" and not whole and n >= 10 * p and 0 <= y.min() <= y.max() <= 1:
-        more, every = neighbours.kept_at_random(p, least, min(20 * n, max(n, 4_000_000 // p)), rng)
+        more, every = lime_samples.kept_at_random(p, least, min(20 * n, max(n, 4_000_000 // p)), rng)
         more = (more if every is None else more[rng.choice(len(more), 20 * n, p=every / every.sum())]).T.astype(float)
     found = fitter.line(samples, point, y, weights, whole, more)
     found |= masker.describe(found["values"], found["std_error"])
@@ -226,11 +228,11 @@ def _of_table(rows: Rows, fitter: _Fitter, n_bins: int | None, n: int, seed: int
     if fitter.distance == "cosine" and n_bins is None:
         raise ArgumentError("The cosine distance needs bins, as the row itself is the origin without them.")
     mixer, outputs, table = rows.mixer(), rows.outputs, rows.table
-    source: neighbours.Binned | neighbours.Nearby
+    source: lime_samples.Binned | lime_samples.Nearby
     if n_bins is None:
-        source = neighbours.Nearby(mixer, rows.players, rows.background, n, seed)
+        source = lime_samples.Nearby(mixer, rows.players, rows.background, n, seed)
     else:
-        source = neighbours.Binned(mixer, rows.players, rows.background, n_bins, n, seed)
+        source = lime_samples.Binned(mixer, rows.players, rows.background, n_bins, n, seed)
     found: list[Any] = []
     # Products this small run faster on one thread.
     with (
@@ -256,7 +258,7 @@ def _of_table(rows: Rows, fitter: _Fitter, n_bins: int | None, n: int, seed: int
     )
 
 
-def _of_row(rows: Rows, row: int, near: neighbours.Neighbourhood, ys: Array, fitter: _Fitter) -> Any:
+def _of_row(rows: Rows, row: int, near: lime_samples.Neighbourhood, ys: Array, fitter: _Fitter) -> Any:
     outputs, weights = rows.outputs, fitter.weights(near.samples, near.point)
     wanted = range(len(outputs)) if outputs.pick is None else [outputs.pick[row]]
     if fitter.surrogate == "linear":

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import BATCH_CELLS
-from naze.core.containers import as_table
-from naze.core.errors import check_choice, check_count
-from naze.core.inputs import classify, is_tensor
-from naze.core.progress import Progress
-from naze.core.table import Table
-from naze.nets.network import Network, Targets, as_network, takes, with_preprocessing, with_tokenizer
+from naze.data.containers import as_table
+from naze.data.table import Table
+from naze.inputs.detect import classify, is_tensor
+from naze.models.torch.network import Network, Targets, as_network, takes, with_preprocessing, with_tokenizer
 from naze.results.attribution import Attribution
 from naze.results.items import ImageAttribution, TextAttribution, from_items
+from naze.runtime.batching import BATCH_CELLS
+from naze.runtime.progress import Progress
+from naze.runtime.validation import check_choice, check_count
 
 Advance = Callable[[float], None]
 
@@ -56,14 +56,16 @@ class Job:
         """A baseline or background, with a table's columns matched by name."""
         if self.table is None or given is None or isinstance(given, str | int | float) or is_tensor(given):
             return given
-        from naze.core.model import Model
+        from naze.models.model import Model
 
         table = Model(self.network.module).align(given, "reference", self.table.names if self.table.named else None)
         return table.numbers(np.arange(table.width))
 
     def probes(self) -> Iterator[Any]:
         """The batches, to be used while the module is `borrowed`. Sets ``n``, the number of inputs."""
-        from naze.nets import documents, probe, subjects
+        from naze.nets import batches as subjects
+        from naze.nets import documents
+        from naze.nets import runner as probe
 
         batches: Iterator[subjects.Subjects]
         if self.kind == "photo":
@@ -85,7 +87,7 @@ class Job:
         """``additive`` values keep their sum when they are resized; others, their level. ``absent`` names a
         baseline.
         """
-        from naze.nets.probe import borrowed
+        from naze.nets.runner import borrowed
 
         items: list[dict[str, Any]] = []
         with borrowed(self.network.module, self.n_jobs):
@@ -116,7 +118,7 @@ class Job:
 
 
 def _items(probe: Any, found: Any, additive: bool) -> Iterator[dict[str, Any]]:
-    from naze.nets.subjects import to_numpy
+    from naze.nets.batches import to_numpy
 
     values, errors = to_numpy(found.values), to_numpy(found.errors) if is_tensor(found.errors) else None
     for i, position in enumerate(probe.positions.tolist()):

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import Array
-from naze.core.column import Column
-from naze.core.errors import ArgumentError, check_count, refuse
-from naze.core.players import Groups
-from naze.core.progress import Progress
+from naze.data.column import Column
+from naze.data.groups import Groups
 from naze.methods.scenes import Scene, Stage, kind_of
 from naze.methods.tables import Rows
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.progress import Progress
+from naze.runtime.validation import check_count, refuse
 
 DONORS = 256
 """Background values tried for each feature, where ``n_samples`` is left out."""

@@ -9,14 +9,16 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from naze.core.arrays import BATCH_CELLS, Array, batches
-from naze.core.errors import ArgumentError, ModelError, NazeError, blaming, check_count, suggestion
-from naze.core.pipeline import lineage
-from naze.core.players import Groups
-from naze.core.progress import Progress
-from naze.masking.mixer import TableMixer
+from naze.data.groups import Groups
+from naze.masking.mixed_rows import TableMixer
 from naze.methods.tables import Rows
 from naze.results.importance import Importance
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, batches
+from naze.runtime.errors import ArgumentError, ModelError, NazeError, blaming
+from naze.runtime.libraries import lineage
+from naze.runtime.progress import Progress
+from naze.runtime.validation import check_count, suggestion
 
 SIMILAR_ROWS = 20
 """The fewest rows in a subgroup of the conditional variant."""

@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import BATCH_CELLS, Array, batches
-from naze.core.errors import ArgumentError, check_count, refuse
-from naze.core.inputs import classify, is_tensor
-from naze.core.model import Model
-from naze.core.outputs import Outputs
-from naze.core.pipeline import unwrap
-from naze.core.progress import Progress
-from naze.core.table import Items
-from naze.nets.network import Targets, as_network, is_network, takes
+from naze.data.table import Items
+from naze.inputs.detect import classify, is_tensor
+from naze.models.model import Model
+from naze.models.sklearn.wrappers import unwrap
+from naze.models.target import Outputs
+from naze.models.torch.network import Targets, as_network, is_network, takes
 from naze.results.attribution import Attribution
 from naze.results.items import ImageAttribution, TextAttribution, from_items
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, batches
+from naze.runtime.errors import ArgumentError
+from naze.runtime.progress import Progress
+from naze.runtime.validation import check_count, refuse
 
 
 def kind_of(
@@ -122,7 +124,7 @@ class Stage:
 
     def _masker(self, i: int, item: Any, splitter: Any = None) -> Any:
         if self.kind == "text":
-            from naze.core.words import word_spans
+            from naze.data.words import word_spans
             from naze.masking.text import TextMasker
 
             return TextMasker(
@@ -164,7 +166,7 @@ class Stage:
         from naze.masking.image import Canvas
         from naze.methods.networks import Job
         from naze.nets import masked
-        from naze.nets.probe import borrowed
+        from naze.nets.runner import borrowed
 
         own = self.tokenizer if hasattr(self.tokenizer, "is_fast") else None  # any other only splits the words
         job = Job(self.model, self.data, self.target, self.preprocess, own, self.batch_size, scale=self.scale or "raw")
@@ -208,7 +210,7 @@ def _probability(model: Model, scores: Array, j: int) -> float:
 
 def _canvas(given: Any, kind: str) -> tuple[Any, dict[str, Any], Callable[[Any], Any]]:
     """A function gets photos as (n, height, width, channels), and arrays and tensors as it was given them."""
-    from naze.core.photos import open_photo
+    from naze.data.photos import open_photo
     from naze.masking.image import Canvas
 
     if kind == "tensor":

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from naze.core.arrays import BATCH_CELLS, Array, batches
-from naze.core.column import Column
-from naze.core.errors import ArgumentError, DataError, check_choice, check_count, listing, refuse
-from naze.core.players import Groups
-from naze.core.progress import Progress
+from naze.data.column import Column
+from naze.data.groups import Groups
 from naze.methods.tables import Rows
 from naze.results.attribution import Attribution
 from naze.results.importance import Importance
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, batches
+from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.progress import Progress
+from naze.runtime.validation import check_choice, check_count, listing, refuse
 
 SCRAMBLES = 16
 """Independent quasi-random designs, whose spread gives the Sobol indices' standard errors."""

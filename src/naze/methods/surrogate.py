@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import Array
-from naze.core.errors import DataError, check_choice, check_count, refuse
-from naze.core.terms import Term
+from naze.data.terms import Term
 from naze.methods.tables import Rows
 from naze.results.surrogate import Line, Surrogate, Tree
-from naze.solvers import local_fit
+from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError
+from naze.runtime.validation import check_choice, check_count, refuse
+from naze.solvers import sparse_fit
 
 LEAST_ROWS = 20
 
@@ -62,8 +63,8 @@ def surrogate(
         terms, design = _measured(terms, design, chosen), design[:, chosen]
     guess, truth = fitted.predict(design[held]), y[held]
     centre = truth.mean(0) - truth.mean()
-    fidelity = local_fit.r_squared((truth - centre).ravel(), (guess - centre).ravel(), np.ones(truth.size))
-    notes: dict[str, Any] = {"poor_fit": fidelity < local_fit.POOR_R2}
+    fidelity = sparse_fit.r_squared((truth - centre).ravel(), (guess - centre).ravel(), np.ones(truth.size))
+    notes: dict[str, Any] = {"poor_fit": fidelity < sparse_fit.POOR_R2}
     if rows.model.unit == "probability":
         same = guess.argmax(1) == truth.argmax(1) if y.shape[1] > 1 else (guess > 0.5) == (truth > 0.5)
         notes["agreement"] = float(same.mean())
@@ -79,6 +80,6 @@ def _line(design: Array, y: Array, most: int) -> tuple[Array, Line]:
     usable = np.flatnonzero(np.ptp(design, axis=0) > 0) if np.ptp(y, axis=0).any() else np.zeros(0, int)
     mean, spread, centred = design[:, usable].mean(0), design[:, usable].std(0), y - y.mean(0)
     z, lead = (design[:, usable] - mean) / spread, np.linalg.eigh(centred.T @ centred)[1][:, -1]
-    chosen = local_fit.choose(z.T @ z, z.T @ (centred @ lead), most, "lasso")
+    chosen = sparse_fit.choose(z.T @ z, z.T @ (centred @ lead), most, "lasso")
     weights = np.linalg.lstsq(z[:, chosen], centred)[0] / spread[chosen, None]
     return usable[chosen], Line(weights, y.mean(0) - mean[chosen] @ weights)

@@ -7,23 +7,24 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from naze.core.adapters import EstimatorAdapter
-from naze.core.arrays import Array
-from naze.core.boosters import BoosterAdapter
-from naze.core.column import Column
-from naze.core.containers import as_table
-from naze.core.errors import ArgumentError, DataError, listing
-from naze.core.joining import join
-from naze.core.model import Model
-from naze.core.modules import probabilities
-from naze.core.outputs import Outputs
-from naze.core.players import Groups, Players, column_position
-from naze.core.table import RecordTable, Table
-from naze.core.terms import Term, of_column, terms_of
-from naze.masking.mixer import Mixer
-from naze.methods.mixing import mixer_for
+from naze.data.column import Column
+from naze.data.containers import as_table
+from naze.data.groups import Groups, Players, column_position
+from naze.data.joining import join
+from naze.data.table import RecordTable, Table
+from naze.data.terms import Term, of_column, terms_of
+from naze.masking.mixed_rows import Mixer
+from naze.masking.mixing import mixer_for
+from naze.models.booster import BoosterAdapter
+from naze.models.model import Model
+from naze.models.sklearn.adapter import EstimatorAdapter
+from naze.models.target import Outputs
+from naze.models.torch.adapter import probabilities
 from naze.results.attribution import Attribution
 from naze.results.importance import Importance
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.validation import listing
 
 MOST_LEVELS = 30
 

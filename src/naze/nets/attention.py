@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from naze.core.errors import ArgumentError, UnsupportedModelError
+from naze.nets.batches import Tokens, to_numpy
 from naze.nets.found import Found
 from naze.nets.layers import Layout, enlarged, token_layout
-from naze.nets.operations import Attending
-from naze.nets.probe import Probe
-from naze.nets.subjects import Tokens, to_numpy
+from naze.nets.rules.attending import Attending
+from naze.nets.runner import Probe
+from naze.runtime.errors import ArgumentError, UnsupportedModelError
 
 
 def layout_of_attention(probe: Probe, weights: list[Tensor]) -> Layout:

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from naze.core.arrays import Array
-from naze.core.errors import ArgumentError, DataError, blaming
-from naze.core.modules import placement
-from naze.core.words import word_shares, word_spans
-from naze.nets.network import Network
-from naze.nets.subjects import Tokens
+from naze.data.words import word_shares, word_spans
+from naze.models.torch.adapter import placement
+from naze.models.torch.network import Network
+from naze.nets.batches import Tokens
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError, DataError, blaming
 
 
 def encode(network: Network, texts: list[str], **options: Any) -> tuple[dict[Any, Tensor], Any]:

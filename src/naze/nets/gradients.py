@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from naze.core.errors import MismatchError, UnsupportedModelError, listing
-from naze.core.seeds import generator_for
-from naze.nets.deeplift import DeepLift
+from naze.nets.batches import to_numpy
 from naze.nets.found import Found
-from naze.nets.operations import Guided
-from naze.nets.probe import Probe
-from naze.nets.subjects import to_numpy
+from naze.nets.rules.deeplift import DeepLift
+from naze.nets.rules.guided import Guided
+from naze.nets.runner import Probe
+from naze.runtime.errors import MismatchError, UnsupportedModelError
+from naze.runtime.seeds import generator_for
+from naze.runtime.validation import listing
 
 __all__ = ["Found", "deep", "guided", "integrated", "plain", "smooth"]
 

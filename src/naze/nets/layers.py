@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from naze.core.errors import ArgumentError, UnsupportedModelError, suggestion
-from naze.nets.probe import Probe
-from naze.nets.subjects import Tokens
-from naze.nets.survey import is_map
+from naze.nets.batches import Tokens
+from naze.nets.runner import Probe
+from naze.nets.trace import is_map
+from naze.runtime.errors import ArgumentError, UnsupportedModelError
+from naze.runtime.validation import suggestion
 
 MOST_EXTRA_TOKENS = 9
 

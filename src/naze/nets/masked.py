@@ -8,15 +8,16 @@ import numpy as np
 import torch
 from PIL import Image
 
-from naze.core.arrays import Array, batches
-from naze.core.errors import ArgumentError, blaming
-from naze.core.modules import scores_and_link
-from naze.core.outputs import checked_outputs
-from naze.core.photos import Frame
+from naze.data.photos import Frame
+from naze.models.target import checked_outputs
+from naze.models.torch.adapter import scores_and_link
+from naze.models.torch.network import Network
+from naze.nets.batches import Photos, Tensors, called, to_numpy
 from naze.nets.documents import Document, encode
-from naze.nets.network import Network
-from naze.nets.probe import Probe
-from naze.nets.subjects import Photos, Tensors, called, to_numpy
+from naze.nets.runner import Probe
+from naze.runtime.arrays import Array
+from naze.runtime.batching import batches
+from naze.runtime.errors import ArgumentError, blaming
 
 BATCH_TOKENS = 2048
 

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from naze.core.arrays import Array
-from naze.core.errors import ArgumentError
-from naze.core.language import tr
 from naze.plots import style
 from naze.plots.style import DOWN, GREY, INK, LEVELS, UP, name, text
 from naze.results.attribution import ADDITIVE_METHODS, Attribution
 from naze.results.base import number
 from naze.results.importance import Importance
 from naze.results.items import TextAttribution
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.language import tr
 
 
 def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax: Any = None) -> Any:

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgba_array
 
-from naze.core import column
-from naze.core.arrays import Array
-from naze.core.language import tr
+from naze.data import column
 from naze.plots import style
 from naze.plots.style import GREY, LEVELS, LOW_TO_HIGH, name, text
+from naze.runtime.arrays import Array
+from naze.runtime.language import tr
 
 
 class Column(column.Column):

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea, VPacker
 
-from naze.core.arrays import Array
-from naze.core.errors import ArgumentError
-from naze.core.language import tr
 from naze.plots import style
 from naze.plots.columns import Column
 from naze.plots.style import DOWN, GREY, INK, name, text
 from naze.results.attribution import Attribution
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.language import tr
 
 MAX_DOTS = 10_000
 """Rows drawn. More would only hide each other; the figure says when it shows a sample."""

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import LineCollection
 
-from naze.core.arrays import Array
-from naze.core.errors import ArgumentError, check_count, listing
-from naze.core.language import tr
 from naze.plots import style
 from naze.plots.columns import Column
 from naze.plots.style import DOWN, GREY, INK, LEVELS, name, text
 from naze.results.effect import Effect, Effects
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.language import tr
+from naze.runtime.validation import check_count, listing
 
 MAX_CURVES, MAX_LEVELS = 150, 15
 

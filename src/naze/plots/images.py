@@ -8,12 +8,12 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba
 from matplotlib.patches import Rectangle
 from scipy.ndimage import gaussian_filter
 
-from naze.core.arrays import Array
-from naze.core.errors import ArgumentError
-from naze.core.language import tr
 from naze.plots import style
 from naze.plots.style import DOWN, INK, UP, name, text
 from naze.results.items import ImageAttribution
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.language import tr
 
 MAX_SIDE = 700
 """Pixels drawn along an image's longer side."""

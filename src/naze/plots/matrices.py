@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.language import tr
 from naze.plots import style
 from naze.plots.style import SIGNED, name, text
 from naze.results.attribution import Attribution
+from naze.runtime.language import tr
 
 MAX_STRIPES = 1000
 

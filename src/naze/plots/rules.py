@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import Normalize
 
-from naze.core.errors import check_count
-from naze.core.language import tr
 from naze.plots import style
 from naze.plots.bars import signed_bars
 from naze.plots.style import GREY, LEVELS, SIGNED, name, text
 from naze.results.base import display_width
 from naze.results.surrogate import Line, Surrogate, Tree
+from naze.runtime.language import tr
+from naze.runtime.validation import check_count
 
 
 def rules(s: Surrogate, *, max_depth: int = 4, ax: Any = None) -> Any:

@@ -6,14 +6,15 @@ import numpy as np
 from matplotlib.colors import to_rgb
 from skimage.segmentation import find_boundaries
 
-from naze.core.arrays import Array
-from naze.core.errors import ArgumentError, check_count
-from naze.core.language import tr
 from naze.plots import style
 from naze.plots.images import caption, picture, show, shrunk, single
 from naze.plots.style import DOWN, UP, text
 from naze.results.base import number
 from naze.results.items import ImageAttribution
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.language import tr
+from naze.runtime.validation import check_count
 
 
 def _parts(a: ImageAttribution, needs: str = "segments") -> tuple[ImageAttribution, Array, Array]:

@@ -15,10 +15,11 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from naze.core.column import cell_text
-from naze.core.errors import ArgumentError, check_count, listing
-from naze.core.language import tr
+from naze.data.column import cell_text
 from naze.results.attribution import ADDITIVE_METHODS, SHAP_METHODS, Attribution
+from naze.runtime.errors import ArgumentError
+from naze.runtime.language import tr
+from naze.runtime.validation import check_count, listing
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 UP, DOWN, GREY, INK = "#D55E00", "#0072B2", "#999999", "#444444"

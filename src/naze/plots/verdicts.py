@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.errors import ArgumentError
-from naze.core.language import tr
 from naze.plots import style
 from naze.plots.bars import weights
 from naze.plots.images import grid
 from naze.plots.style import DOWN, GREY, INK, LEVELS, UP, name, text
 from naze.results.check import Chart, Check, Comparison
 from naze.results.items import ImageAttribution
+from naze.runtime.errors import ArgumentError
+from naze.runtime.language import tr
 
 
 def check(result: Check, *, ax: Any = None) -> Any:

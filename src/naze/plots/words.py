@@ -9,11 +9,11 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
 from matplotlib.textpath import text_to_path
 
-from naze.core.language import tr
 from naze.plots import style
 from naze.plots.images import BOTH, caption, single
 from naze.plots.style import text
 from naze.results.items import TextAttribution
+from naze.runtime.language import tr
 
 MAX_WORDS = 400
 FONT, LINE, WIDTH = 11, 21, 470  # in points

@@ -9,14 +9,14 @@ import numpy as np
 from markupsafe import Markup
 
 from naze import checks, plots
-from naze.checks.suspect_items import as_labels, mistakes
-from naze.core.errors import UnsupportedModelError
-from naze.core.language import tr
-from naze.methods.maps import grad_cam
+from naze.checks.shortcuts.images import as_labels, mistakes
+from naze.methods.cam import grad_cam
 from naze.methods.occlusion import occlusion
 from naze.plots import style
 from naze.reporting.page import Page, picture
 from naze.results.attribution import concat
+from naze.runtime.errors import UnsupportedModelError
+from naze.runtime.language import tr
 
 MOST = {"image": 200, "text": 200}
 SHOWN_IMAGES, SIDE = 48, 640

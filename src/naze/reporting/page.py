@@ -14,12 +14,12 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from naze import __version__
-from naze.core.errors import DataError, UnsupportedModelError
-from naze.core.files import atomic
-from naze.core.language import current, tr
-from naze.core.progress import Progress
 from naze.plots import style
 from naze.results.check import SEVERITY, Check
+from naze.runtime.errors import DataError, UnsupportedModelError
+from naze.runtime.files import atomic
+from naze.runtime.language import current, tr
+from naze.runtime.progress import Progress
 
 DPI = 125
 STEPS = 10

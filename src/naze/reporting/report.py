@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from naze.core.errors import check_count, refuse
-from naze.core.files import PathLike, check_output
-from naze.core.language import current, language
 from naze.methods.scenes import kind_of
 from naze.reporting.page import Page
+from naze.runtime.files import PathLike, check_output
+from naze.runtime.language import current, language
+from naze.runtime.validation import check_count, refuse
 
 
 def report(

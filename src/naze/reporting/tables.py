@@ -8,23 +8,24 @@ from typing import Any
 import numpy as np
 
 from naze import checks, plots
-from naze.core.arrays import Array
-from naze.core.column import cell_text
-from naze.core.errors import DataError, UnsupportedModelError
-from naze.core.language import tr
-from naze.core.linear import is_linear
-from naze.core.model import Model
-from naze.methods.effects import friedman_h, partial_dependence
-from naze.methods.shap import shap
-from naze.methods.shapley.explainer import Explainer
+from naze.data.column import cell_text
+from naze.methods.friedman_h import friedman_h
+from naze.methods.partial_dependence import partial_dependence
+from naze.methods.shap.api import shap
+from naze.methods.shap.explainer import Explainer
 from naze.methods.surrogate import surrogate
 from naze.methods.tables import Rows
+from naze.models.linear import is_linear
+from naze.models.model import Model
+from naze.models.registry import read_trees
 from naze.plots import style
 from naze.reporting.page import Page, picture
 from naze.results.attribution import Attribution
 from naze.results.base import number
+from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError, UnsupportedModelError
+from naze.runtime.language import tr
 from naze.solvers.plan import least_budget
-from naze.trees.readers import read_trees
 
 LEAST_ROWS = 50
 DEEP_NODES = 100_000

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import Array, stacked
-from naze.core.column import cell_text
-from naze.core.errors import ArgumentError, listing, require
+from naze.data.column import cell_text
 from naze.results.base import Result, SelectionError, number, positions, text_table
 from naze.results.importance import Importance
+from naze.runtime.arrays import Array, stacked
+from naze.runtime.errors import ArgumentError, require
+from naze.runtime.validation import listing
 
 SHAP_METHODS = ("tree", "linear", "exact", "kernel", "deep")
 ADDITIVE_METHODS = (*SHAP_METHODS, "integrated_gradients")

@@ -7,9 +7,10 @@ from unicodedata import east_asian_width
 
 import numpy as np
 
-from naze.core.arrays import Array
-from naze.core.errors import ArgumentError, suggestion
-from naze.core.files import PathLike
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.files import PathLike
+from naze.runtime.validation import suggestion
 
 
 class SelectionError(ArgumentError, IndexError, KeyError):

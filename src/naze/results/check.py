@@ -5,10 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from naze.core.arrays import Array
-from naze.core.language import tr
 from naze.results.attribution import Attribution
 from naze.results.base import Result, text_table
+from naze.runtime.arrays import Array
+from naze.runtime.language import tr
 
 Verdict: TypeAlias = Literal["pass", "warn", "fail"]
 SEVERITY = ("pass", "warn", "fail")

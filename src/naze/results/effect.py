@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import Array
-from naze.core.column import cell_text
-from naze.core.errors import listing, suggestion
+from naze.data.column import cell_text
 from naze.results.base import Result, SelectionError, number, text_table
+from naze.runtime.arrays import Array
+from naze.runtime.validation import listing, suggestion
 
 
 @dataclass(frozen=True, eq=False, repr=False)

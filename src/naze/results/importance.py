@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import Array
 from naze.results.base import Result, SelectionError, number, positions, text_table
+from naze.runtime.arrays import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import Array, stacked
-from naze.core.errors import ArgumentError
 from naze.results.attribution import Attribution
 from naze.results.base import SelectionError, number, positions, text_table
 from naze.results.importance import Importance
+from naze.runtime.arrays import Array, stacked
+from naze.runtime.errors import ArgumentError
 
 UP, DOWN = (213, 94, 0), (0, 114, 178)
 

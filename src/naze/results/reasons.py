@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from naze.core.arrays import Array
-from naze.core.column import cell_text
-from naze.core.errors import ArgumentError, check_choice, check_count, listing
+from naze.data.column import cell_text
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.validation import check_choice, check_count, listing
 
 if TYPE_CHECKING:
     from naze.results.attribution import Attribution

@@ -11,10 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import Array, plain
-from naze.core.errors import FileError
-from naze.core.files import PathLike, atomic, check_archive, reading
-from naze.core.terms import Term
+from naze.data.terms import Term
 from naze.results.attribution import Attribution
 from naze.results.base import Result
 from naze.results.check import Chart, Check, Comparison
@@ -22,6 +19,9 @@ from naze.results.effect import Effect, Effects
 from naze.results.importance import Coefficients, Importance
 from naze.results.items import ImageAttribution, TextAttribution
 from naze.results.surrogate import Line, Surrogate, Tree
+from naze.runtime.arrays import Array, plain
+from naze.runtime.errors import FileError
+from naze.runtime.files import PathLike, atomic, check_archive, reading
 
 VERSION = 1
 

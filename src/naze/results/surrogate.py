@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from naze.core.arrays import Array
-from naze.core.errors import ArgumentError
-from naze.core.language import tr
-from naze.core.terms import Term, evaluate
+from naze.data.terms import Term, evaluate
 from naze.results.base import Result, number
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.language import tr
 
 
 @dataclass(frozen=True, eq=False, repr=False)

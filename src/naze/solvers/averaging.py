@@ -5,7 +5,8 @@ from math import prod
 
 import numpy as np
 
-from naze.core.arrays import BATCH_CELLS, Array, batches
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, batches
 from naze.solvers import draws
 from naze.solvers.control import ControlledMean, unseen, widening
 from naze.solvers.games import Estimate, Games, Play

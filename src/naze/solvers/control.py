@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from naze.core.arrays import Array
+from naze.runtime.arrays import Array
 
 
 def widening(degrees: int) -> float:

@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from naze.core.arrays import Array, batches
+from naze.runtime.arrays import Array
+from naze.runtime.batching import batches
 from naze.solvers.games import Games, with_diagonal
 
 Draw: TypeAlias = Generator[tuple[Array, Array], Array, Array]

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from naze.core.arrays import Array
+from naze.runtime.arrays import Array
 
 Result = TypeVar("Result")
 MAX_OPEN = 256

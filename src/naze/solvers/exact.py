@@ -10,8 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import beta
 
-from naze.core.arrays import BATCH_CELLS, Array, batches
-from naze.core.errors import ArgumentError
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, batches
+from naze.runtime.errors import ArgumentError
 from naze.solvers.games import Estimate, Games, Play, with_diagonal
 
 MAX_ROWS = 1 << 27

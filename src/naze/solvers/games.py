@@ -12,7 +12,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from naze.core.arrays import BATCH_CELLS, Array, batches
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, batches
 
 TOLERANCE = 0.01
 """An estimate has converged when every standard error is under this share of its largest value."""

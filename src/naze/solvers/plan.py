@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from naze.core.errors import ArgumentError
+from naze.runtime.errors import ArgumentError
 from naze.solvers import averaging, draws, exact, regression
 from naze.solvers.games import Games, Play
 

@@ -19,7 +19,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import comb
 
-from naze.core.arrays import BATCH_CELLS, Array, batches
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, batches
 from naze.solvers.games import Estimate, Games, Play
 
 LEAST_LEVEL = 2.0

@@ -1,16 +1,16 @@
 """A table as the numbers that a library's trees compare with their thresholds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from naze.core.adapters import Adapter
-from naze.core.arrays import Array
-from naze.core.errors import DataError
-from naze.core.table import Table
+from naze.data.table import Table
+from naze.models.adapter import Adapter
+from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError
 
 
 @dataclass
@@ -65,27 +65,3 @@ class Encoding:
             self.adapter.check_known(table, column, codes)
             codes[unknown] = np.nan
         return codes
-
-
-@dataclass
-class XGBoostEncoding(Encoding):
-    missing: float = np.nan  # the wrapper's own mark for a missing value
-
-    def __call__(self, table: Table, columns: Array) -> Array:
-        values = super().__call__(table, columns)
-        return values if np.isnan(self.missing) else np.where(values == np.float32(self.missing), np.nan, values)
-
-
-LIGHTGBM_ZERO = float(np.float32(1e-35))
-"""LightGBM reads anything up to this magnitude as zero."""
-
-
-@dataclass
-class LightGBMEncoding(Encoding):
-    zero_is_missing: Array = field(default_factory=lambda: np.zeros(0, bool))  # by input column
-
-    def __call__(self, table: Table, columns: Array) -> Array:
-        values = super().__call__(table, columns)
-        if not table.named and table.native.dtype.kind in "iu":
-            values = values.astype(np.float32).astype(np.float64)
-        return np.where(np.abs(values) <= LIGHTGBM_ZERO, np.where(self.zero_is_missing[columns], np.nan, 0.0), values)

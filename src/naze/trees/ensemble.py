@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from naze.core.arrays import Array
+from naze.runtime.arrays import Array
 from naze.trees.encoding import Encoding
 
 NUMERIC = -1

@@ -1,0 +1,95 @@
+"""Several methods side by side."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import chain, count
+from typing import Any
+
+import numpy as np
+
+from naze.checks.faithfulness import CELLS, faithfulness
+from naze.checks.randomization import randomization
+from naze.checks.rerun import run
+from naze.checks.similarity import similarity, vectors
+from naze.methods import cam, gradients
+from naze.methods.attention import attention
+from naze.methods.lime import lime
+from naze.methods.occlusion import occlusion
+from naze.methods.scenes import kind_of
+from naze.methods.shap.api import shap
+from naze.models.torch.network import is_network
+from naze.results.check import Comparison
+from naze.runtime.errors import ArgumentError, UnsupportedModelError
+from naze.runtime.validation import check_choice
+
+LOCAL_METHODS: dict[str, Callable[..., Any]] = {
+    method.__name__: method
+    for method in (
+        *(shap, lime, occlusion, gradients.saliency, gradients.grad_x_input, gradients.smoothgrad),
+        *(gradients.guided_backprop, gradients.integrated_gradients),
+        *(cam.cam, cam.grad_cam, cam.guided_grad_cam, cam.score_cam, attention),
+    )
+}
+
+
+def compare(
+    model: Any,
+    data: Any,
+    *,
+    methods: Sequence[Any] | Mapping[str, Callable[..., Any]] | None = None,
+    background: Any = None,
+    target: Any = None,
+    preprocess: Any = None,
+    tokenizer: Any = None,
+    random_state: int = 0,
+) -> Comparison:
+    """Run the methods that apply, check each, and measure how far they agree.
+
+    Each is checked for faithfulness, and on a network's images or texts also by randomisation.
+
+    Args:
+        methods: Functions or their names, or a dict of functions by label. By default SHAP, LIME and occlusion; for
+            a network's images or texts, occlusion and the quick gradient methods.
+    """
+    kind = kind_of(model, data, background, preprocess, tokenizer)[0]
+    inside = is_network(model) and kind != "table"
+    if methods is None and inside:
+        names = ("grad_x_input",) if kind == "text" else ("grad_cam", "saliency", "guided_backprop")
+        quick = partial(gradients.integrated_gradients, n_steps=32), partial(attention, kind="gradient")
+        methods = [*names, *quick, occlusion]
+    if not isinstance(methods, Mapping):
+        for name in (each for each in methods or () if isinstance(each, str)):
+            check_choice("methods", name, LOCAL_METHODS)
+        functions = [
+            LOCAL_METHODS[each] if isinstance(each, str) else each for each in methods or (shap, lime, occlusion)
+        ]
+        methods = _by_name(functions)
+    options = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer, "random_state": random_state}
+    results, checks, skipped = {}, {}, {}
+    for name, method in methods.items():
+        try:
+            results[name] = run(method, model, data, target=target, **options)
+        except UnsupportedModelError as error:
+            skipped[name] = str(error)
+            continue
+        found = [faithfulness(model, results[name], data, **options)]
+        checks[name] = (*found, randomization(model, data, method=method, **options)) if inside else tuple(found)
+    if not results:
+        raise ArgumentError(f"None of these methods applies. {' '.join(skipped.values())}")
+    each = [vectors(result, CELLS) for result in results.values()]
+    agreement = [
+        [np.mean([similarity(u, v) if len(u) == len(v) else np.nan for u, v in zip(a, b, strict=True)]) for b in each]
+        for a in each
+    ]
+    return Comparison(results, checks, np.array(agreement), skipped)
+
+
+def _by_name(functions: list[Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+    """Functions of one name, such as two partials, are told apart by a number."""
+    named: dict[str, Callable[..., Any]] = {}
+    for function in functions:
+        plain = getattr(function, "func", function)
+        name = getattr(plain, "__name__", type(plain).__name__)
+        numbered = (f"{name} {copy}" for copy in count(2))
+        named[next(each for each in chain([name], numbered) if each not in named)] = function
+    return named

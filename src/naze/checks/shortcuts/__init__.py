@@ -1,0 +1,1 @@
+"""Shortcuts: what a model relies on that it should not."""

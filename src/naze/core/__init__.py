@@ -1,1 +1,0 @@
-"""Models, tables and the plumbing that every method shares."""

@@ -1,0 +1,1 @@
+"""Tables, photos and words as the user holds them. Nothing here knows of a model."""

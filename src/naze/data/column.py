@@ -1,0 +1,152 @@
+"""One column's values as a variable: ordered or categorical, and cut into bins."""
+
+import datetime
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
+from naze.runtime.language import tr
+
+
+def cell_text(value: Any, most: int = 32, digits: int = 6) -> str:
+    """A cell of the user's table, as a label shows it."""
+    if isinstance(value, tuple):
+        text = ", ".join(map(cell_text, value))
+    elif isinstance(value, float | np.floating):
+        whole = float(value).is_integer() and abs(float(value)) < 1e15
+        text = "missing" if value != value else f"{value:.0f}" if whole else f"{value:.{digits}g}"
+    else:
+        text = str(value).removesuffix(" 00:00:00")
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def normal_scores(known: Array, values: Array) -> Array:
+    """The normal quantile of each value's rank among the sorted values ``known``."""
+    doubled = np.searchsorted(known, values) + np.searchsorted(known, values, "right")
+    return np.asarray(ndtri(np.clip(doubled, 1, 2 * len(known) - 1) / (2 * len(known))))
+
+
+class Column:
+    """Numbers and dates keep their order; anything else is a category. ``numbers`` is NaN where a value is missing."""
+
+    def __init__(self, cells: Array) -> None:
+        self.cells = pd.Series(cells).infer_objects()
+        kind = pd.api.types.infer_dtype(self.cells, skipna=True)
+        self.is_date = kind in ("datetime64", "datetime", "date")
+        self.is_ordered = self.is_date or kind in ("floating", "integer", "mixed-integer-float", "decimal")
+        self.numbers: Array = self.as_numbers(self.cells) if self.is_ordered else np.full(len(cells), np.nan)
+        self.is_ordered = self.is_ordered and not np.isnan(self.numbers).all()
+
+    @staticmethod
+    def equality(name: str, value: Any, equal: bool = True) -> str:
+        if value != value:
+            return tr("{name} is missing" if equal else "{name} is not missing", name=name)
+        return f"{name} {'=' if equal else '≠'} {cell_text(value)}"
+
+    def like_own_dates(self, values: Any) -> Any:
+        """A Series of dates or their text, in this column's time zone. One that names no zone is a local time."""
+        own = self.cells.dropna().iloc[0]
+        zone = getattr(own, "tzinfo", None)
+
+        def convert(value: Any) -> Any:
+            try:
+                moment = pd.Timestamp(value)
+            except (TypeError, ValueError) as error:
+                raise ArgumentError(
+                    f"The column holds dates, and {value!r} is none. Write it as 2024-03-15."
+                ) from error
+            if zone is not None:
+                return moment.tz_convert(zone) if moment.tzinfo else moment.tz_localize(zone)
+            return moment.date() if type(own) is datetime.date else moment
+
+        return values.map(convert, na_action="ignore")
+
+    def as_numbers(self, cells: Any) -> Array:
+        """Values like this ordered column's as floats; dates as days."""
+        if not self.is_date:
+            return np.asarray(cells, float)
+        dates = pd.to_datetime(pd.Series(cells), utc=True)
+        return np.asarray(((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float))
+
+    @cached_property
+    def factors(self) -> tuple[Array, Any]:
+        """Each row's code, and an index of the distinct values. Missing is a value like any other."""
+        codes, values = pd.factorize(self.cells, use_na_sentinel=False)
+        return codes, pd.Index(np.asarray(values, object), dtype=object, tupleize_cols=False)
+
+    def codes_of(self, cells: Array) -> Array:
+        """The codes of other cells; -1 for a value that this column lacks."""
+        return np.asarray(self.factors[1].get_indexer(pd.Index(cells, dtype=object, tupleize_cols=False)))
+
+    def quantile_rows(self, shares: Array) -> Array:
+        """The rows that hold these quantiles, in order and without repeated values."""
+        order = np.argsort(self.numbers, kind="stable")[: np.count_nonzero(~np.isnan(self.numbers))]
+        rows = order[np.clip(np.ceil(shares * len(order) - 1e-9).astype(int) - 1, 0, len(order) - 1)]
+        return np.asarray(rows[np.unique(self.numbers[rows], return_index=True)[1]])
+
+    def bins(self, n: int, categories: int | None = None) -> "Bins":
+        """At most ``n`` bins of equal counts, or one for each of the ``categories`` commonest labels."""
+        if self.is_ordered:
+            few = len(self.factors[1]) <= n + np.isnan(self.numbers).any()
+            rows = self.quantile_rows(np.linspace(0, 1, len(self.cells) + 1) if few else np.arange(1, n) / n)
+            return Bins(self, rows[self.numbers[rows] < np.nanmax(self.numbers)])
+        counts = np.bincount(self.factors[0])
+        return Bins(self, np.argsort(-counts, kind="stable")[:categories])
+
+
+@dataclass
+class Bins:
+    """Of an ordered column, ``marks`` are the rows that hold each bin's upper edge, and the last bin is for
+    missing values. Of a categorical one they are the codes with a bin of their own, and the last is for all others.
+    """
+
+    column: Column
+    marks: Array
+
+    def __len__(self) -> int:
+        return len(self.marks) + 1 + self.column.is_ordered
+
+    @cached_property
+    def codes(self) -> Array:
+        """The bin of each of the column's own rows."""
+        return self._of(self.column.numbers if self.column.is_ordered else self.column.factors[0])
+
+    def of(self, cells: Array) -> Array:
+        return self._of(self.column.as_numbers(cells) if self.column.is_ordered else self.column.codes_of(cells))
+
+    def conditions(self, name: str, cells: Array, codes: Array) -> Array:
+        """In words, the bin of each of some cells."""
+        column = self.column
+        if not column.is_ordered:
+            own, values = Column(cells).factors
+            return np.asarray(np.array([column.equality(name, value) for value in values], object)[own])
+        edges = [cell_text(value) for value in column.cells.iloc[self.marks]]
+        if edges:
+            texts = [
+                f"{name} <= {edges[0]}",
+                *(f"{low} < {name} <= {high}" for low, high in pairwise(edges)),
+                f"{name} > {edges[-1]}",
+            ]
+        else:
+            texts = [column.equality(name, np.nan, equal=False)]
+        ranges = np.array([*texts, column.equality(name, np.nan)], object)
+        distinct = pd.Series(column.numbers).groupby(self.codes).nunique()
+        for code in distinct.index[distinct == 1] if edges else ():
+            texts[code] = column.equality(name, column.cells.iloc[int(np.argmax(self.codes == code))])
+        found = np.array([*texts, ranges[-1]], object)[codes]
+        # A cell need not be the one value that the column has in its bin.
+        return np.where(np.isin(column.as_numbers(cells), column.numbers), found, ranges[codes])
+
+    def _of(self, values: Array) -> Array:
+        if self.column.is_ordered:
+            return np.where(np.isnan(values), len(self) - 1, np.searchsorted(self.column.numbers[self.marks], values))
+        place = np.full(len(self.column.factors[1]) + 1, len(self.marks))
+        place[self.marks] = np.arange(len(self.marks))
+        return np.asarray(place[values])

@@ -1,0 +1,139 @@
+"""Photos from files, PIL and arrays, and the way back from a network's pixels to the photo's."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageFilter, ImageOps
+from scipy import sparse
+
+from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError
+from naze.runtime.files import reading
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+MAX_PIXELS = 80_000_000
+
+
+def is_photo_file(item: Any) -> bool:
+    if isinstance(item, os.PathLike):
+        return True
+    return isinstance(item, str) and item.lower().endswith(SUFFIXES) and (" " not in item or os.path.isfile(item))  # noqa: PTH113
+
+
+def open_photo(item: Any) -> Image.Image:
+    """Upright and in RGB, with anything transparent laid on white."""
+    if isinstance(item, np.ndarray):
+        if item.dtype != np.uint8:
+            if item.dtype.kind != "f" or not 0 <= item.min() <= item.max() <= 1:
+                raise DataError("A photo as an array must be uint8, or floats from 0 to 1. Convert it to one of those.")
+            item = (item * 255).round().astype(np.uint8)
+        item = Image.fromarray(item[..., 0] if item.shape[2:] == (1,) else item)
+    if isinstance(item, Image.Image):
+        return _in_rgb(item, "The photo")
+    with reading(item, "image file") as path, Image.open(path) as image:
+        return _in_rgb(image, str(Path(item)))
+
+
+def _in_rgb(image: Image.Image, name: str) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise DataError(
+            f"{name} has {image.width:,} × {image.height:,} pixels, over the limit of {MAX_PIXELS:,}. Shrink it."
+        )
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # more than 8 bits, which convert would clip
+        values = np.asarray(image, float)
+        top = 65535 if image.mode.startswith("I;16") or values.max() > 255 else 1 if values.max() <= 1 else 255
+        image = Image.fromarray((values * 255 / top).clip(0, 255).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def blurred(photo: Image.Image) -> Image.Image:
+    return photo.filter(ImageFilter.GaussianBlur(min(photo.size) / 20))
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Where a network's input lies on a photo. ``edges`` are its pixels' borders in the photo's pixels, by axis."""
+
+    shape: tuple[int, int]  # of the photo
+    edges: tuple[Array, Array]
+
+    @classmethod
+    def whole(cls, shape: tuple[int, int], grid: tuple[int, int]) -> "Frame":
+        return cls(shape, (np.linspace(0, shape[0], grid[0] + 1), np.linspace(0, shape[1], grid[1] + 1)))
+
+    @classmethod
+    def of(cls, prepare: Callable[[Image.Image], Array], black: Array, shape: tuple[int, int]) -> "Frame":
+        """Found by passing ramps of grey through ``prepare``, which gives (channels, height, width).
+
+        Each output pixel then tells where it came from, whatever resizing, cropping or padding took place.
+        """
+        span = (prepare(Image.new("RGB", shape[::-1], "white")) - black).mean(0)
+        seen = np.abs(span) > 0.99 * np.abs(span).max()
+        edges = []
+        for axis, size in enumerate(shape):
+            ramp = np.expand_dims(((np.arange(size) + 0.5) * 255 / size).round().astype(np.uint8), 1 - axis)
+            photo = Image.fromarray(ramp).convert("RGB").resize(shape[::-1], Image.Resampling.NEAREST)
+            source = (prepare(photo) - black).mean(0)[seen] / span[seen] * size
+            centre = np.nonzero(seen)[axis] + 0.5
+            line = np.polyfit(centre, source, 1) if len(source) and np.ptp(centre) else None
+            if line is None or np.std(source - np.polyval(line, centre)) > 0.01 * size + 0.5:
+                raise DataError(
+                    "naze cannot tell where the preprocessing puts the photo's pixels: it must only resize, crop, "
+                    "pad and scale them, with nothing random. Use the evaluation transform, or pass its tensor."
+                )
+            found = np.polyval(line, np.arange(seen.shape[axis] + 1))
+            ends = found[[0, -1]]
+            for border in (0, size):  # the 8 bits of a ramp blur the borders a little
+                ends[np.abs(ends - border) < 0.004 * size] = border
+            edges.append(np.linspace(ends[0], ends[1], len(found)))
+        return cls(shape, (edges[0], edges[1]))
+
+    @property
+    def box(self) -> Array:
+        """Top, bottom, left and right of what the network sees."""
+        return np.concatenate([np.sort(e[[0, -1]]).clip(0, n) for e, n in zip(self.edges, self.shape, strict=True)])
+
+    def _overlap(self, axis: int) -> Any:
+        """(the photo's pixels, the network's): the length that they share."""
+        edges, size = self.edges[axis], self.shape[axis]
+        cuts = np.unique(np.r_[edges, 0 : size + 1].clip(*self.box[2 * axis : 2 * axis + 2]))
+        middle = (cuts[1:] + cuts[:-1]) / 2
+        own = ((middle - edges[0]) / (edges[1] - edges[0])).astype(int).clip(0, len(edges) - 2)
+        return sparse.csr_array((np.diff(cuts), (middle.astype(int), own)), (size, len(edges) - 1))
+
+    def lift(self, values: Array, additive: bool) -> Array:
+        """(h, w) or (channels, h, w) as the photo's (H, W[, channels]), and zero where the network saw nothing.
+
+        Additive values keep their sum; others keep their level.
+        """
+        rows, columns = self._overlap(0), self._overlap(1)
+        if additive:
+            rows, columns = (each / np.maximum(each.sum(0), 1e-12) for each in (rows, columns))
+        rows, columns = rows.astype(values.dtype).tocsr(), columns.astype(values.dtype).tocsr()
+        if values.ndim == 2:
+            return np.asarray(rows @ (columns @ values.T).T)
+        wide = (columns @ values.transpose(2, 1, 0).reshape(values.shape[2], -1)).reshape(-1, *values.shape[1::-1])
+        return np.asarray(rows @ wide.swapaxes(0, 1).reshape(values.shape[1], -1)).reshape(*self.shape, -1)
+
+    def lift_labels(self, labels: Array) -> Array:
+        """Each pixel of the photo with the label of the network's pixel over it, or -1."""
+        own = [
+            np.floor((np.arange(size) + 0.5 - edges[0]) / (edges[1] - edges[0])).clip(-1, len(edges) - 1).astype(int)
+            for edges, size in zip(self.edges, self.shape, strict=True)
+        ]
+        return np.asarray(np.pad(labels, (0, 1), constant_values=-1)[own[0]][:, own[1]])
+
+    def lower(self, pixels: Array) -> Array:
+        """An array in the photo's pixels, at the centres of the network's."""
+        rows, columns = (
+            ((edges[1:] + edges[:-1]) / 2).astype(int).clip(0, size - 1)
+            for edges, size in zip(self.edges, self.shape, strict=True)
+        )
+        return np.asarray(pixels[rows][:, columns])

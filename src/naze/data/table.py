@@ -1,0 +1,295 @@
+"""The user's table, whatever holds it: typed columns that go back to the model in the same container."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError
+
+
+class Table:
+    """A 2-D NumPy array; the subclasses hold the other containers.
+
+    ``native`` is what the model receives. ``cells`` is the same data as one array: numeric where every
+    column is, and otherwise of objects, with NaN for every kind of missing value.
+    """
+
+    def __init__(self, native: Any, names: Sequence[str] | None = None) -> None:
+        self.native = native
+        self.named = names is not None
+        self.width: int = native.shape[1]
+        if names is not None:
+            self.names = tuple(names)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(f"x{j}" for j in range(self.width))
+
+    def __len__(self) -> int:
+        return int(self.native.shape[0])
+
+    @cached_property
+    def cells(self) -> Array:
+        return with_nan(self.native)
+
+    @property
+    def labelled(self) -> bool:
+        """Whether categories come as labels. A bare numeric matrix holds their codes."""
+        return self.named or self.native.dtype.kind not in "biuf"
+
+    @property
+    def index(self) -> Array | None:
+        """The row labels, where the container has any."""
+        return None
+
+    def rows(self, which: slice | Array) -> Table:
+        if isinstance(which, slice) and which == slice(0, len(self)):
+            return self
+        part = self._like(self._take_rows(which))
+        if "cells" in vars(self):
+            part.cells = self.cells[which]
+        return part
+
+    def row(self, i: int) -> Array:
+        return np.asarray(self.cells[i])
+
+    def column(self, j: int) -> Array:
+        return self.block(np.array([j]))[:, 0]
+
+    def columns(self, which: Sequence[int]) -> Table:
+        return type(self)(self._take_columns(list(which)), [self.names[j] for j in which])
+
+    def block(self, columns: Array, absent: float = 0.0) -> Array:
+        """Some columns of ``cells``. ``absent`` stands for the entries that a sparse matrix leaves out."""
+        return self.cells[:, columns]
+
+    def numbers(self, columns: Array, absent: float = 0.0) -> Array:
+        """Some columns as float64, or an error that names the first cell that is no number."""
+        block = self.block(columns, absent)
+        try:
+            return block.astype(np.float64, copy=False)
+        except (TypeError, ValueError) as error:
+            (_, j), value = next(cell for cell in np.ndenumerate(block) if not _is_number(cell[1]))
+            raise DataError(
+                f"The model needs numbers in column {self.names[columns[j]]!r}, but found {value!r} in it. "
+                "Convert the column as it was for training, or pass the whole Pipeline that encodes it."
+            ) from error
+
+    def to_pandas(self) -> Any:
+        return pd.DataFrame(self.cells, columns=list(self.names)).infer_objects()
+
+    def gather(self, index: Array) -> Table:
+        """New rows in the same container and dtypes: cell (i, j) comes from row ``index[i, j]``."""
+        return self._like(self._gather(index))
+
+    def mix(self, masks: Array, own: Array, other: Array) -> Table:
+        """New rows: row i has the columns ``masks[i]`` of row ``own[i]``, and the rest of row ``other[i]``."""
+        if not self._is_block:
+            return self.gather(choose_rows(masks, own, other))
+        rows = self._by_row.take(other, 0)
+        if masks.strides[0] and masks.mean() > 0.15:
+            rows = np.where(masks, self._by_row.take(own, 0), rows)
+        elif masks.strides[0]:
+            i, j = np.divmod(np.flatnonzero(masks), self.width)
+            rows[i, j] = self._by_row[own[i], j]
+        else:  # one mask for all rows
+            j = np.flatnonzero(masks[0])
+            rows[:, j] = self._by_row[own[:, None], j]
+        return self._like(self._from_block(rows))
+
+    @cached_property
+    def _is_block(self) -> bool:
+        """Whether ``cells`` is the container's own data, so that whole rows can be copied at once."""
+        return type(self) in (Table, TensorTable)
+
+    @cached_property
+    def _by_row(self) -> Array:
+        return np.ascontiguousarray(self.cells if self.labelled == self.named else self.native)
+
+    def _from_block(self, rows: Array) -> Any:
+        return rows
+
+    def _like(self, native: Any) -> Table:
+        return type(self)(native, self.names if self.named else None)
+
+    def _gather(self, index: Array) -> Any:
+        return self._from_block(self._by_row.take(index * np.int64(self.width) + np.arange(self.width)))
+
+    def _take_rows(self, which: slice | Array) -> Any:
+        return self.native[which]
+
+    def _take_columns(self, which: list[int]) -> Any:
+        return self.native[:, which]
+
+
+class TensorTable(Table):
+    """A 2-D PyTorch tensor."""
+
+    @cached_property
+    def cells(self) -> Array:
+        tensor = self.native.detach().cpu()
+        return np.asarray((tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy())
+
+    @property
+    def labelled(self) -> bool:
+        return False
+
+    def _from_block(self, rows: Array) -> Any:
+        return self.native.new_tensor(rows)
+
+
+class SparseTable(Table):
+    """A SciPy sparse matrix, in CSR form."""
+
+    @cached_property
+    def cells(self) -> Array:
+        return np.asarray(self.native.toarray())
+
+    def row(self, i: int) -> Array:
+        return np.asarray(self.native[[i]].toarray()[0])
+
+    def block(self, columns: Array, absent: float = 0.0) -> Array:
+        stored = self.native[:, columns].tocoo()
+        block = np.full(stored.shape, absent)
+        block[stored.row, stored.col] = stored.data
+        return block
+
+    def mix(self, masks: Array, own: Array, other: Array) -> Table:
+        parts = []
+        for rows, present in ((own, True), (other, False)):
+            stored = self.native[rows].tocoo()
+            kept = masks[stored.row, stored.col] == present
+            parts.append((stored.data[kept], stored.row[kept], stored.col[kept]))
+        data, row, column = map(np.concatenate, zip(*parts, strict=True))
+        return self._like(type(self.native)((data, (row, column)), masks.shape))
+
+    def _gather(self, index: Array) -> Any:
+        cells = self.native[index.ravel(), np.tile(np.arange(self.width), len(index))]
+        return type(self.native)(np.asarray(cells).reshape(index.shape))
+
+
+class PandasTable(Table):
+    """A pandas frame, reached directly because one row must cost microseconds."""
+
+    @cached_property
+    def cells(self) -> Array:
+        cells = self.native.to_numpy()
+        return with_nan(self.native.astype(object).to_numpy() if cells.dtype.kind in "mM" else cells)
+
+    @property
+    def index(self) -> Array | None:
+        return np.asarray(self.native.index.to_numpy())
+
+    def to_pandas(self) -> Any:
+        return self.native
+
+    @cached_property
+    def _arrays(self) -> list[Any]:
+        return [c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for _, c in self.native.items()]
+
+    @cached_property
+    def _is_block(self) -> bool:
+        dtypes = set(self.native.dtypes)
+        return len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf"
+
+    def _from_block(self, rows: Array) -> Any:
+        return pd.DataFrame(rows, columns=self.native.columns, copy=False)
+
+    def _gather(self, index: Array) -> Any:
+        if self._is_block:
+            return super()._gather(index)
+        taken = (array.take(rows) for array, rows in zip(self._arrays, index.T, strict=True))
+        frame = pd.DataFrame({j: pd.Series(c, dtype=c.dtype, copy=False) for j, c in enumerate(taken)}, copy=False)
+        frame.columns = self.native.columns
+        return frame
+
+    def _take_rows(self, which: slice | Array) -> Any:
+        return self.native.iloc[which]
+
+    def _take_columns(self, which: list[int]) -> Any:
+        return self.native.iloc[:, which]
+
+
+class FrameTable(Table):
+    """A polars frame, an Arrow table, or any other eager frame that narwhals knows."""
+
+    @cached_property
+    def cells(self) -> Array:
+        return PandasTable(self.to_pandas(), self.names).cells
+
+    def to_pandas(self) -> Any:
+        return nw.from_native(self.native).to_pandas()
+
+    def _gather(self, index: Array) -> Any:
+        frame = nw.from_native(self.native)
+        columns = {name: frame[name][np.ascontiguousarray(index[:, j])] for j, name in enumerate(frame.columns)}
+        return nw.from_dict(columns, backend=frame.implementation).to_native()
+
+    def _take_rows(self, which: slice | Array) -> Any:
+        return nw.from_native(self.native)[which, :].to_native()
+
+    def _take_columns(self, which: list[int]) -> Any:
+        return nw.from_native(self.native)[:, which].to_native()
+
+
+class RecordTable(Table):
+    """Named values with no container of their own, such as a dict. They become a frame only if a model is called."""
+
+    def __init__(self, cells: Array, names: Sequence[str] | None) -> None:
+        self.cells, self.names, self.named, self.width = cells, tuple(names or ()), True, cells.shape[1]
+
+    @cached_property
+    def native(self) -> Any:
+        return self.to_pandas()
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def gather(self, index: Array) -> Table:
+        return PandasTable(self.native, self.names).gather(index)
+
+    def _take_rows(self, which: slice | Array) -> Any:
+        return self.cells[which]
+
+    def _take_columns(self, which: list[int]) -> Any:
+        return self.cells[:, which]
+
+
+class Items(Table):
+    """Images or texts, which reach the model as they are."""
+
+    def __init__(self, native: Any, names: None = None) -> None:
+        self.native, self.named, self.width = native, False, 1
+
+    def __len__(self) -> int:
+        return len(self.native)
+
+
+def choose_rows(masks: Array, own: Array, other: Array) -> Array:
+    """The index for `Table.gather` that takes the cells in ``masks`` from ``own``, and the rest from ``other``."""
+    index: Array = masks * (own - other).astype(np.int32)[:, None]
+    index += other.astype(np.int32)[:, None]
+    return index
+
+
+def with_nan(cells: Array) -> Array:
+    if cells.dtype.kind in "biuf":
+        return cells
+    cells = cells.astype(object)
+    cells[pd.isna(cells)] = np.nan
+    return cells
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True

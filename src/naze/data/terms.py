@@ -1,0 +1,81 @@
+"""Numeric stand-ins for a table's columns, which can say in the user's own units what they mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from naze.data.column import Column, cell_text
+from naze.data.containers import as_table
+from naze.runtime.arrays import Array, plain
+from naze.runtime.errors import DataError
+from naze.runtime.language import tr
+from naze.runtime.validation import listing
+
+
+@dataclass(frozen=True)
+class Term:
+    """``scale`` * v + ``shift``, where v is the column's number, or 1 where the column has the ``level`` and else 0.
+
+    A "given" term is known only by its name; with a ``level`` of True it is a statement that holds or not.
+    """
+
+    column: str
+    kind: Literal["number", "date", "level", "given"] = "number"
+    level: Any = None
+    scale: float = 1.0
+    shift: float = 0.0
+    deviation: float = np.nan  # of v, where it is known
+    has_gaps: bool = False
+    fill: float = np.nan  # stands for a missing number
+
+    @property
+    def label(self) -> str:
+        return Column.equality(self.column, self.level) if self.kind == "level" else self.column
+
+    def test(self, threshold: float, left: bool, missing_left: bool) -> str:
+        """In words, the rows to one side of a split on this term."""
+        cut, below = (threshold - self.shift) / self.scale, left == (self.scale > 0)
+        if self.kind == "level":
+            return Column.equality(self.column, self.level, equal=not below)
+        if self.kind == "given" and self.level is True:
+            return tr("not ({condition})", condition=self.column) if below else self.column
+        if np.isinf(cut):
+            return Column.equality(self.column, np.nan, equal=not below)
+        shown = cell_text(pd.Timestamp(0) + pd.Timedelta(days=cut).floor("s") if self.kind == "date" else float(cut))
+        text = f"{self.column} {'<=' if below else '>'} {shown}"
+        return tr("({condition} or missing)", condition=text) if self.has_gaps and left == missing_left else text
+
+
+def terms_of(name: str, column: Column, most_levels: int, filled: bool) -> list[Term]:
+    """A number as it is, and a category as its commonest levels. If ``filled``, gaps get the median and a term."""
+    if not column.is_ordered:
+        levels = column.factors[1][column.bins(0, most_levels).marks]
+        return [Term(name, "level", plain(level)) for level in levels[len(levels) == 2 :] if len(levels) > 1]
+    gaps = bool(np.isnan(column.numbers).any())
+    fill = float(np.nanmedian(column.numbers)) if filled else np.nan
+    own = Term(name, "date" if column.is_date else "number", has_gaps=gaps, fill=fill)
+    return [own, Term(name, "level", np.nan)] if gaps and filled else [own]
+
+
+def evaluate(terms: Sequence[Term], data: Any) -> Array:
+    """(rows, terms)."""
+    table = as_table(data)
+    position = {name: j for j, name in enumerate(table.names)}
+    if missing := {term.column for term in terms} - set(position):
+        raise DataError(f"The data lacks the columns {listing(sorted(missing))}. Add them.")
+    blocks = [of_column([term], Column(table.column(position[term.column]))) for term in terms]
+    return np.hstack([np.zeros((len(table), 0)), *blocks])
+
+
+def of_column(terms: Sequence[Term], column: Column) -> Array:
+    """(rows, terms), for terms of this one column."""
+    values = np.empty((len(column.cells), len(terms)))
+    for i, term in enumerate(terms):
+        if term.kind == "level":
+            values[:, i] = column.factors[0] == column.codes_of(np.fromiter([term.level], object))[0]
+        else:
+            values[:, i] = np.where(np.isfinite(column.numbers), column.numbers, term.fill)
+    return np.asarray(values * [term.scale for term in terms] + [term.shift for term in terms])

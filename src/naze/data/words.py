@@ -1,0 +1,58 @@
+"""A text's words and sentences, in any script, as spans of characters."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from icu4py.breakers import SentenceBreaker, WordBreaker
+
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError, DataError, blaming
+
+
+def _spans(breaker: Any, text: str) -> Array:
+    pieces = list(breaker(text, "en"))  # the locale does not matter: ICU picks its dictionaries by script
+    ends = np.cumsum([0, *map(len, pieces)])
+    return np.compress([not piece.isspace() for piece in pieces], np.stack([ends[:-1], ends[1:]], 1), 0)
+
+
+def word_spans(text: str, tokenizer: Callable[..., Any] | None = None) -> Array:
+    """(words, 2): where each starts and ends. Punctuation marks and emoji count as words; spaces do not."""
+    spans = _spans(WordBreaker, text) if tokenizer is None else _own_spans(text, tokenizer)
+    if not len(spans):
+        raise DataError(f"The text {text!r} has no words, so there is nothing to explain. Leave it out.")
+    return spans
+
+
+def sentence_numbers(text: str, spans: Array) -> Array:
+    """The sentence of each word, counted from 0."""
+    found = np.searchsorted(_spans(SentenceBreaker, text)[:, 0], spans[:, 0], "right")
+    return np.unique(found, return_inverse=True)[1]
+
+
+def _own_spans(text: str, tokenizer: Callable[..., Any]) -> Array:
+    with blaming(tokenizer):
+        if hasattr(tokenizer, "is_fast"):
+            given = tokenizer(text, return_offsets_mapping=True, add_special_tokens=False)
+        else:
+            given = tokenizer(text)
+    pieces, spans, end = given["offset_mapping"] if isinstance(given, Mapping) else given, [], 0
+    for piece in pieces:
+        if isinstance(piece, str):
+            if (start := text.find(piece, end)) < 0:
+                raise ArgumentError(
+                    f"The tokenizer gave {piece!r}, which the text lacks. Let it give (start, end) pairs."
+                )
+            piece = start, start + len(piece)
+        start, stop = max(piece[0], end), piece[1]  # bytes of one character share its span
+        if text[start:stop].strip():
+            spans.append((start, end := stop))
+    return np.array(spans, int).reshape(-1, 2)
+
+
+def word_shares(words: Array, tokens: Array) -> Array:
+    """(words, tokens): the share of each token that lies in each word. A token of spaces goes to the next word."""
+    overlap = (np.minimum(words[:, [1]], tokens[:, 1]) - np.maximum(words[:, [0]], tokens[:, 0])).clip(min=0)
+    between = np.flatnonzero(~overlap.any(0))
+    overlap[np.searchsorted(words[:, 0], tokens[between, 0]).clip(max=len(words) - 1), between] = 1
+    return np.asarray(overlap / overlap.sum(0))

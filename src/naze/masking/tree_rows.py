@@ -1,0 +1,142 @@
+"""A tree model on mixed rows, with neither its Pipeline nor its library in the loop."""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from itertools import chain, product
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from naze.data.groups import Players
+from naze.data.table import Table, choose_rows
+from naze.models.model import Model
+from naze.models.registry import read_trees
+from naze.models.target import check_totals
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, MAX_POOL_CELLS, batches
+from naze.runtime.errors import UnsupportedModelError
+from naze.runtime.threads import in_worker, parallel
+from naze.trees.kernels.predict import BITS, Ranks, gather_blocks, predict
+from naze.trees.kernels.simd import aligned
+from naze.trees.layout import LANES, programs
+
+CHECKED_ROWS = 1024
+TASK_WORK = 1 << 23  # rows times trees
+
+
+class TreeMixer:
+    """A `Mixer` over encoded rows. Rows that join the pool are first compared with the model's own outputs."""
+
+    def __init__(self, model: Model, players: Players, pool: Table) -> None:
+        self.model, self.trees = model, read_trees(model.adapter)
+        self.link = "identity" if model.is_raw else model.adapter.raw_unit
+        if self.link not in ("identity", "log-odds", "logit", "log"):
+            raise UnsupportedModelError("naze does not know the link from its score to its prediction")
+        self.owners = players.behind(model.steps, model.adapter.n_features, self.trees.sources)
+        self.threads, self.tolerance = model.threads, self.trees.tolerance()
+        outputs = np.arange(len(self.trees.intercept))
+        self.programs = programs(self.trees, self.owners.astype(np.int32), outputs, model.threads, whole=True)
+        self.intercept, self.ranks = self.trees.intercept.copy(), Ranks(self.programs, len(self.owners))
+        for program in self.programs:
+            constant = program.trees[program.trees["depth"] == 0]
+            np.add.at(self.intercept, constant["output"], constant["mean"])
+        self.forests = [self.ranks.forests(program) for program in self.programs]
+        self.n_players, self.encoded = len(players), np.empty((0, len(self.owners)))
+        self.pool = self.ranks(self.encoded)
+        self._append(pool)
+
+    def with_rows(self, table: Table, lead: bool = True) -> Self:
+        mixer = copy(self)
+        mixer._append(table)
+        return mixer
+
+    def _append(self, table: Table) -> None:
+        model, trees, start = self.model, self.trees, len(self.pool)
+        if not start and len(table) * len(self.owners) > MAX_POOL_CELLS:
+            raise UnsupportedModelError("its encoded rows would not fit in the working memory")
+        parts = (model.transform(table.rows(part)) for part in batches(len(table), 4 * model.batch_rows(table)))
+        self.encoded = np.concatenate([trees.encoding(part, trees.columns) for part in parts])  # the newest rows only
+        self.pool = np.concatenate([self.pool, self.ranks(self.encoded)])
+        rows = np.arange(0, len(table), len(table) // CHECKED_ROWS + 1)
+        own = model(table.rows(rows))
+        self.width = own.shape[1]
+        rounding = 0 if model.is_raw else 1e-6 * np.abs(own).max()
+        mine = self.gather(self.whole_rows(start + rows))
+        check_totals(mine, own, self.tolerance * (np.abs(own).max() if self.link == "log" else 1) + rounding)
+
+    def whole_rows(self, rows: Array) -> Array:
+        """The index that gives rows of the pool as they are."""
+        return np.repeat(rows.astype(np.int32)[:, None], self.n_players, 1)
+
+    def mix(self, masks: Array, own: Array, other: Array) -> Array:
+        return self.gather(choose_rows(masks, own, other))
+
+    def gather(self, index: Array) -> Array:
+        return self.linked(self.scores(index))
+
+    def scores(self, index: Array) -> Array:
+        """The raw outputs, (rows, k)."""
+        index = np.ascontiguousarray(index, np.int32)
+
+        def run(rows: slice) -> Array:
+            x, missing = self._blocks(index[rows])
+            out = aligned((len(self.intercept), len(x) * LANES))
+            for output, forest in chain.from_iterable(self.forests):
+                predict(forest, x, missing, BITS, out[output])
+            return np.asarray(out[:, : rows.stop - rows.start].T + self.intercept)
+
+        size = min(TASK_WORK // (len(self.trees.output) + 1), BATCH_CELLS // (len(self.intercept) + len(self.owners)))
+        size = max(min(size, len(index) // (1 if in_worker() else self.threads) + 1) // LANES + 1, 32) * LANES
+        tasks = [slice(start, min(start + size, len(index))) for start in range(0, len(index), size)]
+        alone = min(len(tasks), self.threads) == 1 or in_worker()
+        return np.concatenate(list(map(run, tasks) if alone else parallel(run, tasks, self.threads)))
+
+    def _blocks(self, index: Array) -> tuple[Array, Array]:
+        x = aligned((-(-len(index) // LANES), len(self.owners), LANES), self.pool.dtype)
+        missing = np.empty(x.shape[:2], np.int64)
+        gather_blocks(self.pool, self.owners, index, x, missing)
+        return x, missing
+
+    def sweep(self, players: Array, points: Table, rows: Array, of: Callable[[Array], Array]) -> Iterator[Array]:
+        from naze.trees.kernels import sweep as sweep_kernel
+
+        grid, k = self.trees.encoding(self.model.transform(points), self.trees.columns), len(self.intercept)
+        pairs = zip(self.programs, self.forests, strict=True)
+        walks = [walk for program, forests in pairs for walk in sweep_kernel.prepare(program, forests, players, grid)]
+
+        def run(part: slice) -> Array:
+            x, missing = self._blocks(self.whole_rows(rows[part]))
+            steps = aligned((k, len(x), len(grid), LANES))
+            for output, forest, places in walks:
+                sweep_kernel.sweep(forest, places, x, missing, BITS, steps[output])
+            scores = (
+                steps.cumsum(2).transpose(1, 3, 2, 0).reshape(-1, k)[: len(rows[part]) * len(grid)] + self.intercept
+            )
+            return of(self.linked(scores)).reshape(len(rows[part]), len(grid), -1)
+
+        size = min(
+            TASK_WORK // (len(self.trees.output) + 1),
+            BATCH_CELLS // 32 // (len(grid) * k),
+            len(rows) // self.threads + 1,
+        )
+        return parallel(run, batches(len(rows), max(size, LANES)), self.threads)
+
+    def in_fast_order(self, rows: Array, players: Array) -> Array:
+        """Along a Z-order curve through the most tested columns, so that the rows of a block share their paths."""
+        nodes = self.trees.nodes
+        splits = nodes.left >= 0
+        use = np.bincount(nodes.column[splits], nodes.cover[splits], len(self.owners)) * ~np.isin(self.owners, players)
+        key, values = np.zeros(len(rows), np.int64), self.pool[rows][:, np.argsort(-use)[:6]].T
+        ranks = [np.searchsorted(np.sort(each[:: len(each) // 64 + 1])[4::4], each) for each in values]
+        for bit, rank in product((3, 2, 1, 0), ranks):
+            key = key << 1 | rank >> bit & 1
+        return np.asarray(rows[np.argsort(key, kind="stable")])
+
+    def linked(self, scores: Array) -> Array:
+        """Raw outputs on the model's scale."""
+        if self.link == "log-odds" and scores.shape[1] < self.width:
+            return np.hstack([1 - (positive := expit(scores)), positive])
+        if self.link == "logit":
+            return np.asarray(softmax(scores, axis=1))
+        return np.asarray({"identity": np.asarray, "log-odds": expit, "log": np.exp}[self.link](scores))

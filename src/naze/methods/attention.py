@@ -1,0 +1,43 @@
+"""Attention as a map of the input."""
+
+from typing import Any
+
+from naze.methods.networks import Job
+from naze.runtime.errors import ArgumentError
+from naze.runtime.validation import check_choice
+
+
+def attention(
+    model: Any,
+    data: Any,
+    *,
+    target: Any = None,
+    kind: str = "rollout",
+    layer: int | None = None,
+    head: int | None = None,
+    matrices: bool = False,
+    preprocess: Any = None,
+    tokenizer: Any = None,
+    batch_size: int | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """Where a transformer's class token attends. That is a picture, not always an explanation: see
+    `naze.checks.attention`. See `saliency` for the other arguments.
+
+    Args:
+        kind: ``"rollout"`` through the layers (Abnar and Zuidema 2020); ``"gradient"``, a rollout weighted by the
+            target's gradient (Chefer et al. 2021); or ``"weights"``, of one layer.
+        layer: The layer's number, or the one at which a rollout ends; by default the last.
+        head: One head's number; by default their mean.
+        matrices: Keep all weights as ``diagnostics["weights"]``, (n, layers, heads, tokens, tokens).
+    """
+    check_choice("kind", kind, ("rollout", "gradient", "weights"))
+    if target is not None and kind != "gradient":
+        raise ArgumentError(
+            f"Attention of kind={kind!r} is the same for every class. Use kind='gradient', or no target."
+        )
+    job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
+    from naze.nets import attention
+
+    return job.run(f"attention {kind}", lambda probe, _: attention.attention(probe, kind, layer, head, matrices))

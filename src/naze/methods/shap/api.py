@@ -1,0 +1,171 @@
+"""SHAP values: the functions that users call."""
+
+from typing import Any, cast
+
+from naze.data.containers import as_table
+from naze.data.groups import Groups
+from naze.methods.scenes import Stage, kind_of
+from naze.methods.shap.explainer import Explainer
+from naze.results.attribution import Attribution
+from naze.runtime.validation import refuse
+
+
+def shap(
+    model: Any,
+    data: Any,
+    *,
+    background: Any = None,
+    method: str = "auto",
+    scale: str = "raw",
+    absent: str | None = None,
+    dependence: str | None = None,
+    target: Any = None,
+    groups: Groups | str | None = None,
+    owen: bool = False,
+    segments: Any = None,
+    n_segments: int | None = None,
+    fill: Any = None,
+    bag: bool = False,
+    preprocess: Any = None,
+    tokenizer: Any = None,
+    n_samples: int | None = None,
+    batch_size: int | None = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Attribution:
+    """Share each prediction among the features, as Shapley values.
+
+    Args:
+        model: A fitted model or Pipeline.
+        data: The rows to explain: an array, a pandas, polars or Arrow frame, a sparse matrix, or one row as
+            a Series or dict. Columns are matched by name. Or photos, image tensors or strings, for which
+            ``segments``, ``n_segments``, ``fill``, ``bag``, ``preprocess`` and ``tokenizer`` are as in `lime`.
+        background: Reference rows, all of which count. A tree model may go without.
+        method: The algorithm: ``"tree"``, ``"linear"``, ``"exact"``, ``"kernel"``, or ``"deep"`` for a network.
+            ``"auto"`` takes the fastest of the first four that computes what the other options ask.
+        scale: ``"raw"``, the score before the model's last link; ``"probability"``; or ``"prediction"``, a
+            regressor's output after its link.
+        absent: ``"marginal"`` (the default with a background): absent features take the background's values.
+            ``"tree_path"`` (the default without): both branches are followed, weighted by training cover.
+            ``"conditional"``: they are drawn given the present ones.
+        dependence: For conditional values, ``"gaussian"``, ``"copula"`` or ``"neighbours"``. By default, the
+            first of these that suits the background.
+        target: A class label, or an output's index or name; one for each row; or a function of the outputs. By
+            default the positive class of a binary classifier, and otherwise every output.
+        groups: Names for sets of columns that each act as one feature; or ``"sentences"`` of a text, or
+            ``"regions"`` of an image.
+        owen: Split each group's credit among its members, as Owen values.
+        n_samples: The model rows to spend on each row; for Tree SHAP, the background rows to use. By default,
+            sampling stops once every standard error is under 1% of the row's largest value, or at 200,000 rows
+            (15,000 for the probability of boosted trees, 2,000 for a text, 1,000 for an image).
+        batch_size: Rows in one call of the model. By default, as many as fit a fixed amount of memory.
+        random_state: The seed of any sampling.
+        n_jobs: Threads; all cores by default.
+        progress: Whether to show a bar. By default, on a terminal or in a notebook once two seconds have passed.
+
+    Returns:
+        Values of shape (n, p), or (n, p, k) for several outputs, that sum to the prediction less the base value.
+    """
+    masking = {"segments": segments, "n_segments": n_segments, "fill": fill, "bag": bag}
+    if method == "deep":
+        from naze.methods.networks import Job
+        from naze.methods.shap.deep import deep_shap
+
+        refuse(
+            "Deep SHAP",
+            absent=absent if absent != "marginal" else None,
+            dependence=dependence,
+            groups=groups,
+            owen=owen,
+            n_samples=n_samples,
+            **masking,
+        )
+        return deep_shap(
+            Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress, scale), background
+        )
+    kind, items = kind_of(model, data, background, preprocess, tokenizer)
+    if kind != "table":
+        from naze.methods.shap.masked import item_shap
+
+        subject = "masked images or text, where fill= says what is absent (method='deep' takes a background)"
+        refuse(subject, background=background, absent=absent, dependence=dependence)
+        stage = Stage(
+            model,
+            items,
+            kind,
+            target,
+            scale,
+            segments,
+            n_segments,
+            fill,
+            bag,
+            preprocess,
+            tokenizer,
+            batch_size,
+            n_jobs,
+            progress,
+        )
+        return item_shap(stage, method, groups, owen, n_samples, random_state)
+    refuse("a table", preprocess=preprocess, tokenizer=tokenizer, **masking)
+    table = as_table(data)
+    return Explainer(
+        model,
+        background=background,
+        method=method,
+        scale=scale,
+        absent=absent,
+        dependence=dependence,
+        target=target,
+        groups=cast("Groups | None", groups),
+        owen=owen,
+        n_samples=n_samples,
+        batch_size=batch_size,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        progress=progress,
+        _data=table,
+    )(table)
+
+
+def shap_interactions(
+    model: Any,
+    data: Any,
+    *,
+    background: Any = None,
+    method: str = "auto",
+    scale: str = "raw",
+    absent: str | None = None,
+    dependence: str | None = None,
+    target: Any = None,
+    groups: Groups | None = None,
+    n_samples: int | None = None,
+    batch_size: int | None = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Attribution:
+    """`shap`, with each value split into a main effect and its pairs. The options are the same.
+
+    Returns:
+        Values of shape (n, p, p[, k]). Entry (i, j) is half of the pair's Shapley interaction index, and the
+        diagonal holds the rest, so that each row of the matrix sums to that feature's SHAP value.
+    """
+    table = as_table(data)
+    return Explainer(
+        model,
+        background=background,
+        method=method,
+        scale=scale,
+        absent=absent,
+        dependence=dependence,
+        target=target,
+        groups=groups,
+        interactions=True,
+        n_samples=n_samples,
+        batch_size=batch_size,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        progress=progress,
+        _data=table,
+    )(table)

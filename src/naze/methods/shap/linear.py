@@ -1,0 +1,124 @@
+"""SHAP in closed form for linear and generalised linear models."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from naze.data.table import SparseTable, Table
+from naze.methods.shap.engine import Advance, Answer, Question
+from naze.models.linear import coefficient_matrix
+from naze.models.target import check_totals
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, batches
+from naze.runtime.errors import UnsupportedModelError
+from naze.solvers import exact
+from naze.solvers.driver import drive
+from naze.solvers.games import Games
+
+MAX_CONDITIONAL_PLAYERS = 18
+
+
+class LinearEngine:
+    """Marginal: each column that the estimator sees gives its weight times its distance from the background's mean."""
+
+    method = "linear"
+
+    def __init__(self, question: Question, background: Table) -> None:
+        self.question, model = question, question.model
+        self.coefficients = coefficient_matrix(model.estimator)
+        width, k = self.coefficients.shape
+        self.owners = question.players.behind(model.steps, width, np.arange(width))
+        parts = batches(len(background), model.batch_rows(background))
+        sums = [np.asarray(self._features(background.rows(part)).sum(0)).ravel() for part in parts]
+        self.mean = np.sum(sums, 0) / len(background)
+        self._start(model(background), k, width * k)
+        self(background.rows(slice(0, 256)), lambda _: None, None)
+
+    def _start(self, own: Array, k: int, cells_per_row: int) -> None:
+        if own.shape[1] != k:
+            raise UnsupportedModelError("it has not one set of coefficients for each output")
+        self.own_mean, self.cells_per_row = own.mean(0), cells_per_row
+        self.spread = float(np.abs(own).max())
+        self.outputs = self.question.model.outputs(k, self.question.target)
+        self.base = self.outputs.of(self.own_mean[None])[0]
+
+    def _features(self, table: Table) -> Any:
+        given = self.question.model.transform(table)
+        return given.native.astype(float) if isinstance(given, SparseTable) else given.numbers(np.arange(given.width))
+
+    def _own_values(self, table: Table) -> Array:
+        """(n, players, the model's own outputs)."""
+        features, p = self._features(table), len(self.question.players)
+        width, k = self.coefficients.shape
+        if not sparse.issparse(features) and np.array_equal(self.owners, np.arange(p)):
+            return np.asarray((features - self.mean)[:, :, None] * self.coefficients)
+        cells = (np.arange(width).repeat(k), (k * self.owners[:, None] + np.arange(k)).ravel())
+        spread = sparse.csr_array((self.coefficients.ravel(), cells), (width, p * k))
+        values = features @ spread
+        values = (values.toarray() if sparse.issparse(values) else values) - self.mean @ spread
+        return np.asarray(values).reshape(len(table), p, k)
+
+    def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
+        own, values, weights = self.question.model(table), self._own_values(table), self.outputs.weights
+        size = np.abs(self.mean) @ np.abs(self.coefficients).max(1) + self.spread + np.abs(own).max(1)
+        gap = check_totals(np.einsum("npk->nk", values) + self.own_mean, own, 1e-5 * size)
+        values = values if np.array_equal(weights, np.eye(len(weights))) else np.tensordot(values, weights, 1)
+        if self.question.pairs:
+            values = values[:, :, None] * np.eye(values.shape[1])[..., None]
+        advance(len(table))
+        return Answer(values, self.outputs.of(own), None, {"gap": gap})
+
+
+class GaussianLinearEngine(LinearEngine):
+    """Conditional: v(S) is linear in x - mean, so one matrix, found once by enumeration, gives every row's values."""
+
+    def __init__(self, question: Question, background: Table) -> None:
+        from naze.masking.conditional import complete_numbers, covariance, with_numbers
+
+        self.question, model, players = question, question.model, question.players
+        coefficient_matrix(model.estimator)
+        if len(players) > MAX_CONDITIONAL_PLAYERS or question.pairs:
+            raise UnsupportedModelError(
+                f"the closed form serves up to {MAX_CONDITIONAL_PLAYERS} features, without pairs"
+            )
+        rows = complete_numbers(background)
+        self.mean, sigma, own = rows.mean(0), covariance(rows), model(background)
+        # The slopes in the user's own columns, whatever linear steps lie between.
+        steps = np.diag(np.where(np.ptp(rows, axis=0) > 0, rows.std(0), 1))
+        moved = model(with_numbers(background, self.mean + np.vstack([steps, 0 * steps[0]])))
+        self.coefficients = (moved[:-1] - moved[-1]) / steps.diagonal()[:, None]
+        width, k = self.coefficients.shape
+        self._start(own, k, len(players) * k)
+        self._check_linear(rows, own)
+
+        def gradients(_: Any, __: Any, masks: Array) -> Array:
+            """Sigma[S, S]^-1 Sigma[S, :] w on S, and zero elsewhere."""
+            found = []
+            for part in batches(len(masks), BATCH_CELLS // width**2):
+                present = masks[part][:, players.of_column, None]
+                blocks = np.where(present & present.swapaxes(1, 2), sigma, np.eye(width))
+                found.append(np.linalg.solve(blocks, present * (sigma @ self.coefficients)).reshape(len(blocks), -1))
+            return np.concatenate(found)
+
+        everyone = np.ones((1, len(players)), bool)
+        games = Games(
+            len(players),
+            np.zeros((1, width * k)),
+            self.coefficients.ravel(),
+            lambda _: everyone,
+            False,
+            question.unions,
+        )
+        ((_, estimate),) = drive([(0, exact.enumerate_games(games))], gradients, 1)
+        self.transform = estimate.values.reshape(len(players), width, k)
+
+    def _check_linear(self, rows: Array, own: Array) -> None:
+        expected = (rows - self.mean) @ self.coefficients + self.own_mean
+        if np.abs(expected - own).max() > 1e-5 * np.abs(own).max():
+            raise UnsupportedModelError("its Pipeline is not linear in the columns")
+
+    def _own_values(self, table: Table) -> Array:
+        from naze.masking.conditional import complete_numbers
+
+        return np.tensordot(complete_numbers(table) - self.mean, self.transform, (1, 1))

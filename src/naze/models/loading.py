@@ -1,0 +1,129 @@
+"""Models from files. A file is known by its first bytes, since its name may be anything."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from naze.runtime.errors import FileError, require
+from naze.runtime.files import PathLike, check_archive, reading
+from naze.runtime.validation import listing
+
+_SUFFIXES = (".json", ".ubj", ".txt", ".cbm", ".skops", ".pkl", ".pickle", ".joblib", ".pt", ".pth", ".bin")
+# What fitted models hold beyond the types that skops trusts by itself. None of these runs what it is given.
+_TRUSTED = {
+    "collections.OrderedDict",
+    "functools.partial",
+    "numpy.dtype",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
+    "sklearn.utils.validation.check_array",
+    "xgboost.core.Booster",
+    "lightgbm.basic.Booster",
+}
+_TRUSTED_PREFIXES = (
+    *(
+        "sklearn.metrics._" + module
+        for module in ("classification.", "dist_metrics.", "ranking.", "regression.", "scorer._")
+    ),
+    "sklearn.feature_selection._univariate_selection.",
+    "sklearn.model_selection._split.",
+    "sklearn.neural_network._stochastic_optimizers.",
+    "xgboost.sklearn.XGB",
+    "lightgbm.sklearn.LGBM",
+    "catboost.core.CatBoost",
+)
+
+
+def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
+    """Open a model: a native XGBoost, LightGBM or CatBoost file, a skops file, or a network.
+
+    A folder, or a hub name such as ``"timm/resnet18.a1_in1k"``, gives a `Network` with its preprocessing and labels.
+    No code from it is run. Pickle and joblib files, whole PyTorch modules, and skops files that hold types unknown
+    to naze can run any code as they open, so they need ``trust_pickle=True``.
+    """
+    path = Path(source)
+    on_hub = (
+        isinstance(source, str)
+        and re.fullmatch(r"[\w-][\w.-]*/[\w.-]+", source)
+        and path.suffix.lower() not in _SUFFIXES
+    )
+    if path.is_dir() or (on_hub and not path.exists() and not path.parent.is_dir()):
+        from naze.models.torch.network import from_hub_or_folder
+
+        return from_hub_or_folder(str(source))
+    with reading(source, "model file") as path:
+        with path.open("rb") as file:
+            head = file.read(64).removeprefix(b"\xef\xbb\xbf")
+        if head.startswith(b"PK"):
+            return (_skops if "schema.json" in check_archive(path) else _torch)(path, trust_pickle)
+        if head.startswith(b"CBM1"):
+            return require("catboost", "A CatBoost model").CatBoost().load_model(str(path))
+        if head.startswith((b"tree\n", b"tree\r")):
+            return _lightgbm(path)
+        if head.lstrip().startswith(b"{"):
+            return _json_model(path)
+        if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl"):
+            raise FileError(f"{source} is a table, not a model. Give the model first, then the data.")
+        if not trust_pickle:
+            raise FileError(
+                f"{source} is no XGBoost, LightGBM, CatBoost or skops file. If it is a pickle or joblib file, opening "
+                "it runs its code: if you trust its source, add --trust-pickle (trust_pickle=True in Python)."
+            )
+        import joblib
+
+        return joblib.load(path)
+
+
+def _skops(path: Path, trusting: bool) -> Any:
+    from skops import io
+
+    types = io.get_untrusted_types(file=path)
+    unknown = [name for name in types if name not in _TRUSTED and not name.startswith(_TRUSTED_PREFIXES)]
+    if unknown and not trusting:
+        raise FileError(
+            f"{path} names code that would run when the model is used: {listing(unknown)}. "
+            "If you trust its source, add --trust-pickle (trust_pickle=True in Python)."
+        )
+    return io.load(path, trusted=types)
+
+
+def _torch(path: Path, trusting: bool) -> Any:
+    if not trusting:
+        raise FileError(
+            f"{path} looks like a PyTorch file, and opening a whole module runs its code: if you trust its source, "
+            "add --trust-pickle (trust_pickle=True in Python)."
+        )
+    found = require("torch", "A network", "'naze[torch]'").load(path, map_location="cpu", weights_only=False)
+    if not callable(found):
+        raise FileError(f"{path} holds weights but no network. Build the module in Python, and load them into it.")
+    return found
+
+
+def _lightgbm(path: Path) -> Any:
+    text = path.read_text("utf-8-sig")
+    if "\nend of trees" not in text:  # LightGBM ends the whole process on a file cut short
+        raise ValueError("it ends before its last tree")
+    return require("lightgbm", "A LightGBM model").Booster(model_str=text)
+
+
+def _json_model(path: Path) -> Any:
+    content = path.read_bytes()
+    if b'"features_info"' in content and b'"scale_and_bias"' in content:
+        return require("catboost", "A CatBoost model").CatBoost().load_model(str(path), format="json")
+    xgboost = require("xgboost", "An XGBoost model")
+    booster = xgboost.Booster(model_file=bytearray(content))
+    kind = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
+    if kind is None:
+        return booster
+    # A wrapper saved it, and a wrapper stops at the best round where a bare booster does not.
+    wrapper = xgboost.XGBClassifier if kind == "classifier" else xgboost.XGBRegressor
+    model = wrapper(enable_categorical=True) if kind != "ranker" else xgboost.XGBRanker(enable_categorical=True)
+    model.load_model(bytearray(content))
+    return model

@@ -1,0 +1,1 @@
+"""PyTorch. It is imported only once a module is in hand."""

@@ -1,0 +1,117 @@
+"""Class activation maps. A is a layer's feature maps, (n, channels, ...), and G the class score's gradient there."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from naze.nets.batches import to_numpy
+from naze.nets.found import Found
+from naze.nets.layers import Layer, catching, enlarged, find_layer
+from naze.nets.runner import Probe
+from naze.runtime.errors import UnsupportedModelError
+
+
+def _over_space(maps: Tensor) -> dict[str, Any]:
+    return {"dim": tuple(range(2, maps.ndim)), "keepdim": True}
+
+
+def _plus_plus(a: Tensor, g: Tensor) -> Tensor:
+    """Chattopadhay et al. 2018, equation 19."""
+    alpha = g**2 / (2 * g**2 + a.sum(**_over_space(a)) * g**3 + 1e-30)
+    return (alpha * g.relu()).sum(**_over_space(g))
+
+
+WEIGHTS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "grad_cam": lambda a, g: g.mean(**_over_space(g)),
+    "grad_cam++": _plus_plus,
+    "layer_cam": lambda a, g: g.relu(),
+    "hires_cam": lambda a, g: g,
+}
+
+
+def _maps_and_gradients(probe: Probe, layer: Layer) -> Iterator[tuple[Tensor, Tensor]]:
+    for part in probe.parts(len(probe.x)):
+        with catching(probe.module, layer) as (caught, rules):
+            y = probe.output(probe.x[part], probe.rows[part], rules, own=True)
+        if not caught or len(caught[0]) != len(y):
+            raise UnsupportedModelError(
+                f"The layer {layer.name!r} gives no maps for each input. Name another as layer=."
+            )
+        gradient = layer.layout.maps(probe.back(y, caught)[0])
+        if not gradient.any():
+            raise UnsupportedModelError(
+                f"No gradient reaches the positions of layer {layer.name!r}, so its map would be blank. After a "
+                "transformer's last attention only the class token matters. Name an earlier layer, or leave layer= out."
+            )
+        kind = torch.promote_types(gradient.dtype, torch.float32)
+        yield layer.layout.maps(caught[0].detach()).to(kind), gradient.to(kind)
+
+
+def _finished(probe: Probe, maps: list[Tensor], layer: Layer, **fields: Any) -> Found:
+    found = Found(enlarged(torch.cat(maps)[:, None], probe.subjects.grid)[:, 0], **fields)
+    found.notes["layer"] = layer.name
+    return found
+
+
+def weighted(probe: Probe, asked: Any, variant: str) -> Found:
+    layer = find_layer(probe, asked)
+    return _finished(
+        probe, [(WEIGHTS[variant](a, g) * a).sum(1).relu() for a, g in _maps_and_gradients(probe, layer)], layer
+    )
+
+
+def plain_cam(probe: Probe) -> Found:
+    """Under global average pooling and a linear head, G is w / Z at every position, whatever the input.
+
+    So the weights are read from G, and the head is proved by the score being the map's mean plus the bias.
+    """
+    layer, maps = find_layer(probe, None), []
+    refusal = "CAM needs global average pooling and then one linear layer, but this network {}. Use naze.grad_cam."
+    for a, g in _maps_and_gradients(probe, layer):
+        if (g - g.mean(**_over_space(g))).abs().max() > 1e-4 * g.abs().max():
+            raise UnsupportedModelError(refusal.format(f"does not average the positions of {layer.name!r} alike"))
+        maps.append((g * a).sum(1) * a[0, 0].numel())
+    head = probe.module.get_submodule(
+        next(
+            (name for name, _ in reversed(probe.survey.layers) if hasattr(probe.module.get_submodule(name), "weight")),
+            "",
+        )
+    )
+    bias = np.zeros(len(probe.x))
+    if getattr(head, "bias", None) is not None and len(head.bias) == probe.n_outputs:
+        bias = to_numpy(head.bias[probe.positions])
+    joined = to_numpy(torch.cat(maps).flatten(1))
+    slack = max(1e-4, 10 * torch.finfo(probe.x.dtype).eps) * (np.abs(joined).mean(1) + np.abs(bias))
+    if (np.abs(joined.mean(1) + bias - probe.prediction) > slack).any():
+        raise UnsupportedModelError(refusal.format("has more than that between its last maps and its score"))
+    return _finished(probe, maps, layer, base=bias)
+
+
+def score_cam(probe: Probe, asked: Any, advance: Callable[[float], None]) -> Found:
+    layer, maps = find_layer(probe, asked), []
+    every = [a for batch, _ in _maps_and_gradients(probe, layer) for a in batch]
+    with probe.hurrying(len(every) * len(every[0])):
+        for i, a in enumerate(every):
+            scores = _masked_scores(probe, i, a, lambda done: advance(done / len(every[0])))
+            maps.append(torch.tensordot(scores.softmax(0), a, 1).relu()[None])
+    return _finished(probe, maps, layer)
+
+
+def _masked_scores(probe: Probe, i: int, channels: Tensor, advance: Callable[[float], None]) -> Tensor:
+    """The score of input i under each channel's map, scaled to [0, 1]. Flat maps all mask alike."""
+    flat = channels.flatten(1).amax(1) == channels.flatten(1).amin(1)
+    needed = torch.cat([torch.nonzero(~flat)[:, 0], torch.nonzero(flat)[:1, 0]])
+    scores = channels.new_zeros(len(channels))
+    for part in probe.parts(len(needed)):
+        masks = enlarged(channels[needed[part], None], probe.subjects.grid)
+        low, high = masks.amin(**_over_space(masks)), masks.amax(**_over_space(masks))
+        masks = ((masks - low) / (high - low).clamp(min=1e-30)) * ~flat[needed[part]].reshape(low.shape)
+        masks = masks.movedim(1, probe.subjects.channel_axis)
+        scores[needed[part]] = probe.outputs(probe.x[i] * masks.to(probe.x), probe.rows[i].expand(len(masks))).to(
+            scores
+        )
+        advance(len(masks))
+    return torch.where(flat, scores[needed[-1]], scores)

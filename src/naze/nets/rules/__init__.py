@@ -1,0 +1,1 @@
+"""Changed forward or backward rules, applied to a network's operations."""

@@ -1,0 +1,92 @@
+"""What one pass shows about a network: its layers' shapes, and the memory that it takes."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from naze.runtime.errors import blaming
+
+
+@dataclass
+class Survey:
+    """Shapes are without the batch axis, and in the order in which the tensors were finished."""
+
+    layers: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
+    operations: list[tuple[int, ...]] = field(default_factory=list)  # the whole shapes of those that may be maps
+    bytes: int = 1
+    channels_last: bool = False  # whether the network takes that faster layout
+    layer: Any = None  # the one found for maps
+
+
+_KNOWN: WeakKeyDictionary[Any, tuple[Any, Survey]] = WeakKeyDictionary()
+
+
+def first_tensor(output: Any) -> Tensor | None:
+    if isinstance(output, dict):
+        output = list(output.values())
+    while isinstance(output, tuple | list) and output:
+        output = output[0]
+    return output if isinstance(output, Tensor) and output.is_floating_point() else None
+
+
+def is_map(result: Any) -> bool:
+    return isinstance(result, Tensor) and result.ndim > 2 and result.is_floating_point()
+
+
+class _Watch(TorchFunctionMode):
+    def __init__(self, found: Survey) -> None:
+        super().__init__()
+        self.found = found
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if (
+            (tensor := first_tensor(result)) is not None
+            and tensor._base is None
+            and not any(tensor is each for each in args)
+        ):
+            attends = "attention" in getattr(function, "__name__", "") and args[0].ndim == 4
+            self.found.bytes += tensor.nbytes * (1 + 2 * args[0].shape[2] // args[0].shape[3] if attends else 1)
+        if is_map(result):
+            self.found.operations.append(tuple(result.shape))
+        return result
+
+
+def survey(module: Any, x: Tensor, run: Callable[[Tensor], Any]) -> Survey:
+    """Kept for as long as the module has the same parts and is given the same shape."""
+    named = list(module.named_modules())
+    key = x.shape[1:], x.dtype, x.device, [(name, id(part), type(part)) for name, part in named]
+    if (known := _KNOWN.get(module)) and known[0] == key:
+        return known[1]
+
+    def look(x: Tensor, channels_last: bool) -> Survey:
+        found = Survey(bytes=3 * x.nbytes, channels_last=channels_last)
+
+        def note(name: str, part: Any, args: Any, output: Any) -> None:
+            if (tensor := first_tensor(output)) is not None and len(tensor.shape) > 1:
+                found.layers.append((name, tuple(tensor.shape[1:])))
+
+        with ExitStack() as hooks, torch.no_grad():
+            for name, part in named[1:]:
+                if not isinstance(part, torch.jit.ScriptModule):
+                    hooks.enter_context(part.register_forward_hook(partial(note, name)))
+            with _Watch(found):
+                run(x)
+        found.bytes *= 100 if isinstance(module, torch.jit.ScriptModule) else 1  # its operations cannot be seen
+        return found
+
+    result = None
+    if x.ndim == 4 and x.shape[1] > 1:
+        with suppress(RuntimeError):  # a view of the wrong strides
+            result = look(x[:1].clone(memory_format=torch.channels_last), True)
+    with blaming(module):
+        result = result or look(x[:1].clone(), False)
+    _KNOWN[module] = key, result
+    return result

@@ -1,0 +1,1 @@
+"""The plumbing that everything shares: errors, batches, threads, seeds, files and language."""

@@ -1,0 +1,12 @@
+"""The splitting of work into batches that fit the memory."""
+
+BATCH_CELLS = 1 << 22
+"""Cells in one batch of a table: 32 MB of float64, which keeps working memory flat."""
+MAX_POOL_CELLS = 1 << 24
+"""The most cells of rows that are kept in a model's own encoding. Beyond it they are encoded batch by batch."""
+
+
+def batches(n: int, size: int) -> list[slice]:
+    """The fewest near-equal slices of ``range(n)`` that hold at most ``size`` items each."""
+    count = -(-n // max(size, 1))
+    return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]

@@ -1,0 +1,69 @@
+"""naze's errors. Each message says what was expected, what came, and what to do."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+
+class NazeError(Exception):
+    """Base of every error that naze raises on purpose."""
+
+
+class ArgumentError(NazeError, ValueError):
+    """An option has a value that cannot apply."""
+
+
+class DataError(NazeError, ValueError):
+    """The data does not fit the model or the method."""
+
+
+class ModelError(NazeError):
+    """The model is unfitted, failed, or returned something unusable."""
+
+
+class UnsupportedModelError(ModelError):
+    """The method asked for cannot explain this model."""
+
+
+class MismatchError(UnsupportedModelError):
+    """What was read from a model's insides does not give the model's own prediction."""
+
+
+class FileError(NazeError):
+    """A file cannot be read or written."""
+
+
+class MissingDependencyError(NazeError, ImportError):
+    """An optional package is needed."""
+
+
+class NazeWarning(UserWarning):
+    """The result stands, but was not reached in the usual way."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, NazeWarning, stacklevel=3)
+
+
+def require(module: str, purpose: str, package: str | None = None) -> Any:
+    """Import an optional module, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingDependencyError(f"{purpose} needs {module}. Run: pip install {package or module}") from error
+
+
+@contextmanager
+def blaming(model: Any) -> Iterator[None]:
+    """Turn a failure inside the user's model into a `ModelError` that keeps the cause."""
+    try:
+        yield
+    except NazeError:
+        raise
+    except Exception as error:
+        name = getattr(model, "__name__", type(model).__name__)
+        cause = " ".join(str(error).split("Stack trace")[0].split())[:500].rstrip(".")
+        remedy = "Check that the model itself accepts this input"
+        raise ModelError(f"{name} failed with {type(error).__name__}: {cause}. {remedy}.") from error

@@ -1,0 +1,84 @@
+"""Files that appear whole or not at all."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+from zipfile import ZipFile
+
+from naze.runtime.errors import ArgumentError, FileError, NazeError
+from naze.runtime.validation import listing
+
+PathLike: TypeAlias = str | os.PathLike[str]
+MAX_EXPANSION = 100
+
+
+def _unwritable(path: PathLike, error: OSError) -> FileError:
+    cause = os.strerror(error.errno) if error.errno else str(error)
+    return FileError(f"Cannot write {path}: {cause}. Check the folder, its permissions and free space.")
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+@contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path beside ``path``, and move it into place if the block succeeds."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+@contextmanager
+def reading(path: PathLike, kind: str) -> Iterator[Path]:
+    """Turn any failure to read ``path`` as a ``kind`` into a `FileError`."""
+    if not Path(path).exists():
+        raise FileError(f"{path} does not exist. Check the path of the {kind}.")
+    try:
+        yield Path(path)
+    except NazeError:
+        raise
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:300].rstrip(".")
+        raise FileError(f"{path} is damaged or is no {kind} ({cause}). Check the file, or save it again.") from error
+
+
+def check_output(path: Path, inputs: Iterable[Path | None], formats: tuple[str, ...]) -> None:
+    """Refuse, before any work is done, an output that could not be written or would destroy an input."""
+    if path.suffix.lower() not in formats:
+        raise ArgumentError(f"{path} must end in one of {listing(formats)}, which sets its format.")
+    for given in (given for given in inputs if given and given.exists() and path.exists()):
+        if path.samefile(given) or path.resolve().is_relative_to(given.resolve()):
+            raise ArgumentError(f"{path} is one of the inputs. Choose another name for the output.")
+    if not path.resolve().parent.is_dir():
+        raise ArgumentError(f"The folder {path.parent} does not exist. Create it, or choose another.")
+
+
+def check_archive(path: Path, most_bytes: float = float("inf")) -> list[str]:
+    """The names in a zip file, if it does not unpack to far more than any real one does."""
+    with ZipFile(path) as archive:
+        unpacked = sum(entry.file_size for entry in archive.infolist())
+    if unpacked > max(MAX_EXPANSION * path.stat().st_size, 1 << 24):
+        raise FileError(f"{path} unpacks to over {MAX_EXPANSION} times its size. Use the file as it was first saved.")
+    if unpacked > most_bytes:
+        raise FileError(
+            f"{path} unpacks to over {most_bytes / 1e9:.0f} GB. Save it as CSV or Parquet, which are streamed."
+        )
+    return archive.namelist()

@@ -1,0 +1,14 @@
+"""Which library an object comes from, told without importing any."""
+
+from typing import Any
+
+
+def lineage(thing: Any, library: str) -> set[str]:
+    """The names of the classes from ``library`` that ``thing`` is an instance of. Imports nothing."""
+    return {kind.__name__ for kind in type(thing).__mro__ if kind.__module__.partition(".")[0] == library}
+
+
+def stock_name(thing: Any) -> str:
+    """The class name, if the class is scikit-learn's own: a subclass may compute anything."""
+    kind = type(thing)
+    return kind.__name__ if kind.__module__.partition(".")[0] in ("sklearn", "imblearn") else ""

@@ -1,0 +1,68 @@
+"""A thread pool that lives for one call, so it is safe after ``fork`` and inside servers."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from threading import current_thread
+from typing import TypeVar
+
+from naze.runtime.validation import check_count
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+_limit: ContextVar[int | None] = ContextVar("cores", default=None)
+
+
+@cache
+def _cores() -> int:
+    from joblib import cpu_count  # knows about affinity masks and container quotas
+
+    return int(cpu_count())
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that ``n_jobs`` asks for: every core for None or -1."""
+    if n_jobs is None or n_jobs == -1:
+        return _cores()
+    check_count("n_jobs", n_jobs)
+    return n_jobs
+
+
+@contextmanager
+def limited(cores: int) -> Iterator[None]:
+    """Within this block naze uses at most so many threads, as a cluster's task must."""
+    token = _limit.set(cores)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def allowed(threads: int) -> int:
+    return min(threads, _limit.get() or threads)
+
+
+def in_worker() -> bool:
+    """Whether `parallel` runs this code, so that the other cores are busy already."""
+    return current_thread().name.startswith("naze_")
+
+
+def parallel(function: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
+    """``map`` over threads, in order, holding only a few results at a time.
+
+    The caller only waits, so it answers Ctrl-C at once; tasks not yet begun are then dropped.
+    """
+    pool = ThreadPoolExecutor(allowed(threads), thread_name_prefix="naze")
+    pending: deque[Future[Result]] = deque()
+    try:
+        for task in tasks:
+            pending.append(pool.submit(function, task))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,44 @@
+"""Checks of options, and the wording that their errors share."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
+
+from naze.runtime.errors import ArgumentError
+
+
+def listing(items: Iterable[Any], most: int = 8) -> str:
+    """``'a', 'b' and 3 more``, for a message."""
+    shown = [repr(item.item() if hasattr(item, "item") else item) for item in items]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def suggestion(name: Any, known: Iterable[str]) -> str:
+    """A sentence that points from a wrong name to the right ones."""
+    names = list(known)
+    close = get_close_matches(str(name), names, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from {listing(names)}."
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ArgumentError(f"{name} must be one of {listing(choices)}; got {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse anything but None or a whole number from ``least`` up."""
+    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least):
+        raise ArgumentError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+
+
+def refuse(subject: str, **options: Any) -> None:
+    """Refuse whichever of these options were given, since they mean nothing for ``subject``."""
+    if given := [
+        name + "=" * (name.isidentifier() and name.islower())
+        for name, value in options.items()
+        if value is not None and value is not False
+    ]:
+        raise ArgumentError(
+            f"{' and '.join(given)} cannot apply to {subject}. Leave {'them' if given[1:] else 'it'} out."
+        )

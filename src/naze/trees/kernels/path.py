@@ -1,0 +1,261 @@
+"""Tree SHAP by training cover ("tree path"), through Gauss-Legendre quadrature.
+
+Merge the splits above a leaf of value v by player: o_j is 1 if the row passes them all, and z_j is the product
+of their cover shares. With u_j(t) = t o_j + (1 - t) z_j and r_j = (o_j - z_j) / u_j,
+
+    phi_i = v * integral_0^1 r_i prod_j u_j dt,     and a pair has half of the same with r_i r_j.
+
+The integrand is a polynomial, so ceil(d / 2) nodes are exact for d players, and as nothing cancels, depth
+costs no precision. One depth-first walk shares the work. Going down an edge multiplies the product by
+u_new / u_old; coming back credits the edge's player with H (r_new - r_old), H being the sum of v prod u over
+the leaves below. On an edge a row is passing, has just failed, or failed before, so every division is done
+once per model, and a block of rows takes the walk together with no branch.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from naze.runtime.arrays import Array
+from naze.runtime.jit import at, kernel, step
+from naze.trees.kernels.simd import WIDTH, add_to, aligned, load, splat, store, where
+from naze.trees.layout import ALL_LANES, LANES, LEAF, Program, goes_left, lanes_going_left
+
+PASSING, FAILING, FAILED = range(3)  # a row's state on an edge
+LEFT, RIGHT = range(2)  # or FAILED: its state at a split
+
+# For each split and quadrature node, by the row's state. The quadrature weight is folded into the credits.
+COEFFICIENTS = np.dtype(
+    [
+        ("ratio", "f8", 3),  # u_new / u_old on the edge into the split
+        ("credit", "f8", 3),  # r_new - r_old on that edge
+        ("leaves", "f8", 3),  # v u_new / u_old, summed over the split's own leaves
+        ("leaf_credit", "f8", 3),  # the same, each times its r_new - r_old
+    ]
+)
+# What a block's walk holds for each level and quadrature node. The last two serve pairs only.
+STATE = np.dtype([(name, "f8", LANES) for name in ("product", "below", "credit", "change")])
+# And for each level: the split's player and first coefficients; the rows that have passed that player's splits
+# above it, those of them that go left, and those that also pass the edge now taken.
+LEVEL = np.dtype([(name, "i8") for name in ("player", "first", "prior", "left", "passing")])
+FEW_ROWS = 3
+"""Up to this many rows are walked one by one, as a block would be nearly empty."""
+
+
+@cache
+def _rule(n: int) -> Array:
+    """Nodes and weights on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(n)
+    return np.array([(nodes + 1) / 2, weights / 2])
+
+
+class PathWalk:
+    """Some trees, with the coefficients of their edges."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, trees = program, program.trees
+        orders = (trees["n_slots"] + 1) // 2
+        self.depth = int(trees["depth"].max())
+        self.rules = np.zeros((orders.max() + 1, 2, orders.max()))
+        for order in set(orders.tolist()):
+            self.rules[order, :, :order] = _rule(order)
+        self.offsets = np.cumsum(np.r_[0, (trees["stop"] - trees["start"]) * orders])
+        self.coefficients = np.zeros(self.offsets[-1], COEFFICIENTS)
+        _fill_coefficients(program, self.rules, self.offsets, self.coefficients, self.depth)
+        self.nbytes = self.coefficients.nbytes
+
+    def add(self, x: Array, n_rows: int, phi: Array, stride: int, stop: Array) -> None:
+        if n_rows <= FEW_ROWS and not stride:
+            _walk_rows(self.program, self.offsets, self.coefficients, x, n_rows, phi, self.depth)
+            return
+        state, levels = aligned(((self.depth + 1) * self.rules.shape[2],), STATE), np.zeros(self.depth + 1, LEVEL)
+        pairs = (stride, self.rules) if stride else None
+        _walk_blocks(self.program, self.offsets, self.coefficients, x, n_rows, phi, pairs, state, levels, stop)
+
+
+@step
+def _edge(z: float, share: float, t: float, weight: float) -> tuple[float, float, float, float]:
+    """u_new / u_old and weight * (r_new - r_old), for a row that passes the edge and one that fails it first."""
+    over_old, over_new = 1 / (t + (1 - t) * z), 1 / (t + (1 - t) * z * share)
+    r_old = (1 - z) * over_old
+    passing, failing = (t + (1 - t) * z * share) * over_old, (1 - t) * z * share * over_old
+    return passing, failing, weight * ((1 - z * share) * over_new - r_old), weight * (-1 / (1 - t) - r_old)
+
+
+@kernel
+def _fill_coefficients(program: Program, rules: Array, offsets: Array, coefficients: Array, depth: int) -> None:
+    # By level: the split on the path, its player's z before it, and that z after the edge taken.
+    path, z_before, z_after = np.zeros(depth + 1, np.int64), np.ones(depth + 1), np.ones(depth + 1)
+    for t in range(len(program.trees)):
+        tree = program.trees[t]
+        order = (tree.n_slots + 1) // 2
+        for i in range(tree.start, tree.stop):
+            split, level = program.splits[i], program.splits[i].level
+            share = program.splits[path[level - 1]].share[split.side] if level > 1 else 1.0
+            z_after[level - 1] = z_before[level - 1] * share
+            path[level], z_before[level] = i, z_after[split.earlier]
+            for q in range(order):
+                c = at(coefficients, offsets[t] + (i - tree.start) * order + q)
+                node, weight = rules[order, 0, q], rules[order, 1, q]
+                on, off, c.credit[PASSING], c.credit[FAILING] = _edge(z_before[level - 1], share, node, weight)
+                c.ratio[PASSING], c.ratio[FAILING], c.ratio[FAILED] = on, off, share
+                for side in range(2):
+                    if split.child[side] == LEAF:
+                        v = split.value[side]
+                        on, off, credit_on, credit_off = _edge(z_before[level], split.share[side], node, weight)
+                        c.leaves[side] += v * on
+                        c.leaves[1 - side] += v * off
+                        c.leaves[FAILED] += v * split.share[side]
+                        c.leaf_credit[side] += v * on * credit_on
+                        c.leaf_credit[1 - side] += v * off * credit_off
+
+
+@kernel
+def _walk_rows(program: Program, offsets: Array, coefficients: Array, x: Array, n: int, phi: Array, depth: int) -> None:
+    """One row at a time: all the way down, then all the way back, with no branch on the tree's shape."""
+    size = 0
+    for t in range(len(program.trees)):
+        size = max(size, offsets[t + 1] - offsets[t])
+    product, below = np.ones(2 * size), np.zeros(2 * size)  # the first `order` entries stand above the root
+    path, passed = np.zeros(depth + 1, np.int64), np.ones(depth + 1, np.bool_)
+    parent, on_edge, at_split = np.zeros((3, size + 1), np.uint64)  # by split, counted from 1
+    for t in range(len(program.trees)):
+        tree = program.trees[t]
+        order, before = (tree.n_slots + 1) // 2, tree.start - 1
+        first = offsets[t] - order
+        for row in range(n):
+            for q in range(order):
+                product[q] = 1.0
+            for i in range(1, tree.stop - before):
+                split = at(program.splits, before + i)
+                up = at(path, split.level - 1)
+                came = at(at_split, up)
+                edge = np.uint64(FAILED if came == FAILED else came != split.side)
+                passed[np.uint64(split.level - 1)] = edge == PASSING
+                side = RIGHT - goes_left(split, program.sets, x[np.uint64(split.column), row])
+                path[np.uint64(split.level)], parent[i], on_edge[i] = i, up, edge
+                at_split[i] = side if at(passed, split.earlier) else FAILED
+                for q in range(order):
+                    k = np.uint64(i * order + q)
+                    product[k] = at(product, up * order + q) * at(coefficients, first + i * order + q).ratio[edge]
+                    below[k] = 0.0
+            for i in range(tree.stop - before - 1, 0, -1):
+                up, own, above = np.int64(at(parent, i)), 0.0, 0.0
+                for q in range(order):
+                    c, here = at(coefficients, first + i * order + q), at(product, i * order + q)
+                    total = at(below, i * order + q) + here * c.leaves[at(at_split, i)]
+                    own += here * c.leaf_credit[at(at_split, i)]
+                    above += total * c.credit[at(on_edge, i)]
+                    below[np.uint64(up * order + q)] += total
+                phi[tree.output, np.uint64(at(program.splits, before + i).player), row] += own
+                if up:
+                    phi[tree.output, np.uint64(at(program.splits, before + up).player), row] += above
+
+
+@step
+def _by_state(first: int, second: int, numbers: Array) -> Any:
+    """One of three numbers per lane: for the lanes ``first``, for the rest of ``second``, and for all others."""
+    return where(first, numbers[0], where(second, numbers[1], splat(numbers[2], WIDTH)))
+
+
+@step
+def _add_credit(
+    total: Any, level: int, levels: Array, state: Array, order: int, phi: Array, cell: Any, pairs: Any
+) -> None:
+    """Credit the player at ``level``, and its pair with each edge above that has another player."""
+    (output, row, lane), player = cell, at(levels, level).player
+    if pairs is None:
+        add_to(phi, (output, player, row + lane), total)
+    else:
+        add_to(phi, (output, player * (pairs[0] + 1), row + lane), total)
+        for above in range(1, level):
+            if at(levels, above).player != player:
+                total = splat(0.0, WIDTH)
+                for q in range(order):
+                    change = load(at(state, above * order + q).change, (lane,), WIDTH)
+                    total = total + load(at(state, q).credit, (lane,), WIDTH) * change
+                add_to(phi, (output, player * pairs[0] + at(levels, above).player, row + lane), total)
+
+
+@step
+def _go_down(split: Any, levels: Array, coefficients: Array, state: Array, order: int, lane: Any, pairs: Any) -> Any:
+    """Take the edge into a split, and the split's own leaves. Returns the leaves' credit."""
+    above, here = at(levels, split.level - 1), at(levels, split.level)
+    passing, prior, first = above.passing >> lane, above.prior >> lane, here.first
+    left, alive = here.left >> lane, here.prior >> lane
+    has_leaf, total, row = min(split.child[0], split.child[1]) == LEAF, splat(0.0, WIDTH), split.level * order
+    for q in range(order):
+        c, mine, parent = at(coefficients, first + q), at(state, row + q), at(state, row - order + q)
+        product, below = load(parent.product, (lane,), WIDTH) * _by_state(passing, prior, c.ratio), splat(0.0, WIDTH)
+        if has_leaf:
+            below, credit = product * _by_state(left, alive, c.leaves), product * _by_state(left, alive, c.leaf_credit)
+            total = total + credit
+            if pairs is not None:
+                store(at(state, q).credit, (lane,), credit)
+        store(mine.product, (lane,), product)
+        store(mine.below, (lane,), below)
+        if pairs is not None:
+            store(parent.change, (lane,), _by_state(passing, prior, c.credit) * (0.5 / pairs[1][order, 1, q]))
+    return total
+
+
+@step
+def _go_up(level: int, levels: Array, coefficients: Array, state: Array, order: int, lane: Any, pairs: Any) -> Any:
+    """Come back up the edge that leaves ``level``. Returns that edge's credit."""
+    passing, prior, first = (
+        at(levels, level).passing >> lane,
+        at(levels, level).prior >> lane,
+        at(levels, level + 1).first,
+    )
+    total = splat(0.0, WIDTH)
+    for q in range(order):
+        below = load(at(state, (level + 1) * order + q).below, (lane,), WIDTH)
+        credit = below * _by_state(passing, prior, at(coefficients, first + q).credit)
+        add_to(at(state, level * order + q).below, (lane,), below)
+        total = total + credit
+        if pairs is not None:
+            store(at(state, q).credit, (lane,), credit)
+    return total
+
+
+@kernel
+def _walk_blocks(
+    program: Program,
+    offsets: Array,
+    coefficients: Array,
+    x: Array,
+    n_rows: int,
+    phi: Array,
+    pairs: Any,
+    state: Array,
+    levels: Array,
+    stop: Array,
+) -> None:
+    levels[0].passing = ALL_LANES
+    for t in range(len(program.trees)):
+        tree = program.trees[t]
+        order, start, end, output = (tree.n_slots + 1) // 2, tree.start, tree.stop, tree.output
+        for q in range(order):
+            store(state[q].product, (0,), splat(1.0, LANES))
+        for row in range(0, n_rows, LANES):
+            if stop[0]:
+                return
+            for i in range(start, end):
+                split = at(program.splits, i)
+                level = split.level
+                above, here = at(levels, level - 1), at(levels, level)
+                if level > 1:
+                    above.passing = above.prior ^ above.left if split.side else above.left
+                here.player, here.first = split.player, at(offsets, t) + (i - start) * order
+                here.prior = at(levels, split.earlier).passing
+                here.left = here.prior & lanes_going_left(split, program.sets, x, row)
+                for lane in range(0, LANES, WIDTH):
+                    credit = _go_down(split, levels, coefficients, state, order, lane, pairs)
+                    if min(split.child[0], split.child[1]) == LEAF:
+                        _add_credit(credit, level, levels, state, order, phi, (output, row, lane), pairs)
+                following = at(program.splits, i + 1).level if i + 1 < end else 2
+                for up in range(level - 1, following - 2, -1):  # each edge that the next split does not hang below
+                    for lane in range(0, LANES, WIDTH):
+                        credit = _go_up(up, levels, coefficients, state, order, lane, pairs)
+                        _add_credit(credit, up, levels, state, order, phi, (output, row, lane), pairs)
