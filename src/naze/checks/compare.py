@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from itertools import chain, count
 from typing import Any
 
@@ -11,7 +12,7 @@ from naze.checks.faithfulness import CELLS, faithfulness
 from naze.checks.randomization import randomization
 from naze.checks.rerun import run
 from naze.checks.similarity import similarity, vectors
-from naze.methods import cam, gradients
+from naze.methods import gradients
 from naze.methods.attention import attention
 from naze.methods.lime import lime
 from naze.methods.occlusion import occlusion
@@ -19,17 +20,9 @@ from naze.methods.scenes import kind_of
 from naze.methods.shap.api import shap
 from naze.models.torch.network import is_network
 from naze.results.check import Comparison
+from naze.results.methods import FUNCTIONS
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.validation import check_choice
-
-LOCAL_METHODS: dict[str, Callable[..., Any]] = {
-    method.__name__: method
-    for method in (
-        *(shap, lime, occlusion, gradients.saliency, gradients.grad_x_input, gradients.smoothgrad),
-        *(gradients.guided_backprop, gradients.integrated_gradients),
-        *(cam.cam, cam.grad_cam, cam.guided_grad_cam, cam.score_cam, attention),
-    )
-}
 
 
 def compare(
@@ -59,9 +52,10 @@ def compare(
         methods = [*names, *quick, occlusion]
     if not isinstance(methods, Mapping):
         for name in (each for each in methods or () if isinstance(each, str)):
-            check_choice("methods", name, LOCAL_METHODS)
+            check_choice("methods", name, FUNCTIONS)
         functions = [
-            LOCAL_METHODS[each] if isinstance(each, str) else each for each in methods or (shap, lime, occlusion)
+            getattr(import_module("naze"), each) if isinstance(each, str) else each
+            for each in methods or (shap, lime, occlusion)
         ]
         methods = _by_name(functions)
     options = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer, "random_state": random_state}

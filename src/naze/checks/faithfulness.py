@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from naze.checks.rerun import targets_of
-from naze.checks.similarity import UNSIGNED, as_array, predicted_outputs
+from naze.checks.similarity import as_array, predicted_outputs
 from naze.data.groups import Groups
 from naze.data.table import RecordTable, Table
 from naze.methods.scenes import Scene, Stage, kind_of
@@ -162,7 +162,7 @@ def _of_items(stage: Stage, own: Attribution | None, given: Any, rng: np.random.
     def find(scene: Scene) -> Array:
         one = next(pending)
         if isinstance(one, ImageAttribution):
-            values = replace(one, values=np.abs(one.values)).heat() if one.method in UNSIGNED else one.heat()
+            values = replace(one, values=np.abs(one.values)).heat() if not one.info.signed else one.heat()
         else:
             values = as_array(getattr(one, "values", one) if isinstance(one, Attribution) else one)
             values = (

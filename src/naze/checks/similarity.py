@@ -11,9 +11,6 @@ from naze.results.attribution import Attribution
 from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
 
-UNSIGNED = ("saliency", "smoothgrad", "guided_backprop", "guided_grad_cam")
-"""Methods whose sign by pixel means nothing, so that a region counts by their size."""
-
 
 def as_array(values: Any) -> Array:
     return np.asarray(values.detach().cpu() if is_tensor(values) else values, float)
@@ -31,7 +28,7 @@ def heat_seen(one: ImageAttribution) -> Array:
     """One image's values by position, without the margins that the model never saw."""
     heat = (
         np.abs(one.values).sum(2 if "box" in one.diagnostics else 0)
-        if one.method in UNSIGNED and one.values.ndim == 3
+        if not one.info.signed and one.values.ndim == 3
         else one.heat()
     )
     if "box" not in one.diagnostics:

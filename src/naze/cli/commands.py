@@ -9,14 +9,11 @@ from naze.cli import streaming
 from naze.cli.request import Request
 from naze.cli.writing import present, say
 from naze.models.torch.network import is_network
+from naze.results.methods import FUNCTIONS
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import current
 from naze.runtime.validation import check_choice, refuse
 
-LOCAL_METHODS = (
-    *("shap", "lime", "occlusion", "saliency", "grad_x_input", "smoothgrad", "guided_backprop", "integrated_gradients"),
-    *("cam", "grad_cam", "guided_grad_cam", "score_cam", "attention", "sensitivity"),
-)
 CHECKS = ("shortcuts", "faithfulness", "stability", "correlation", "randomization", "attention", "compare")
 CHECKED_ROWS = 200
 FAILED = 3
@@ -26,7 +23,7 @@ def _local_method(request: Request) -> Any:
     inside = request.kind != "table" and is_network(request.fitted)
     default = "shap" if not inside else "grad_cam" if request.kind == "photo" else "integrated_gradients"
     name = (request.method or default).lower().replace("-", "_")
-    check_choice("--method", name, LOCAL_METHODS)
+    check_choice("--method", name, FUNCTIONS)
     return getattr(naze, name)
 
 

@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 import naze
+from naze.results.methods import FUNCTIONS
 
 app = typer.Typer(
     help="Explain a trained model's predictions.\n\nExit codes: 1 bad input, 2 bad usage, 3 a failed check.",
@@ -75,9 +76,8 @@ def explain(
     method: Annotated[
         str | None,
         Option(
-            help="shap, lime, occlusion, saliency, grad_x_input, smoothgrad, guided_backprop, integrated_gradients, "
-            "cam, grad_cam, guided_grad_cam, score_cam, attention or sensitivity. By default shap; for a network's "
-            "photos grad_cam, and for its texts integrated_gradients."
+            help=f"One of {', '.join(FUNCTIONS)}. By default shap; for a network's photos grad_cam, and for its "
+            "texts integrated_gradients."
         ),
     ] = None,
     out: Annotated[

@@ -29,7 +29,7 @@ def cam(
     job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
     from naze.nets.cam import plain_cam
 
-    return job.run("cam", lambda probe, _: plain_cam(probe), additive=False)
+    return job.run("cam", lambda probe, _: plain_cam(probe))
 
 
 def grad_cam(
@@ -61,7 +61,7 @@ def grad_cam(
     job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
     from naze.nets.cam import weighted
 
-    return job.run(variant, lambda probe, _: weighted(probe, layer, variant), additive=False)
+    return job.run(variant, lambda probe, _: weighted(probe, layer, variant))
 
 
 def guided_grad_cam(
@@ -108,4 +108,4 @@ def score_cam(
     job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
     from naze.nets import cam
 
-    return job.run("score_cam", lambda probe, advance: cam.score_cam(probe, layer, advance), additive=False)
+    return job.run("score_cam", lambda probe, advance: cam.score_cam(probe, layer, advance))

@@ -12,6 +12,7 @@ from naze.inputs.detect import classify, is_tensor
 from naze.models.torch.network import Network, Targets, as_network, takes, with_preprocessing, with_tokenizer
 from naze.results.attribution import Attribution
 from naze.results.items import ImageAttribution, TextAttribution, from_items
+from naze.results.methods import method_info
 from naze.runtime.batching import BATCH_CELLS
 from naze.runtime.progress import Progress
 from naze.runtime.validation import check_choice, check_count
@@ -83,10 +84,8 @@ class Job:
             probe.Probe(self.network.module, each, targets, self.scale, self.batch_size, shared) for each in batches
         )
 
-    def run(self, method: str, find: Callable[[Any, Advance], Any], additive: bool = True, absent: Any = None) -> Any:
-        """``additive`` values keep their sum when they are resized; others, their level. ``absent`` names a
-        baseline.
-        """
+    def run(self, method: str, find: Callable[[Any, Advance], Any], absent: Any = None) -> Any:
+        """``absent`` names a baseline."""
         from naze.nets.runner import borrowed
 
         items: list[dict[str, Any]] = []
@@ -95,7 +94,7 @@ class Job:
             with Progress(self.n, method, self.progress) as progress:
                 for probe in probes:
                     found = find(probe, progress.advance)
-                    items += _items(probe, found, additive)
+                    items += _items(probe, found, method_info(method).by_area)
                     progress.reach(len(items))
         notes = {name: note for name, note in found.notes.items() if not isinstance(note, np.ndarray)}
         kind = TextAttribution if self.kind == "text" else ImageAttribution

@@ -12,7 +12,7 @@ from naze.plots.rules import rules
 from naze.plots.segments import neighbours, regions, segments
 from naze.plots.verdicts import check, comparison
 from naze.plots.words import highlight
-from naze.results.attribution import ADDITIVE_METHODS, Attribution
+from naze.results.attribution import Attribution
 from naze.results.items import TextAttribution
 
 __all__ = [
@@ -43,7 +43,7 @@ def choose(a: Attribution) -> Callable[..., Any]:
         return highlight if len(full) == 1 else bar
     if "item" in full.axes:
         return overlay if len(full) == 1 else grid
-    if full.method.partition(" + ")[0] not in ADDITIVE_METHODS and len(full) == 1:
+    if not full.info.additive and len(full) == 1:
         return weights
     if full.axes.count("feature") == 2:
         return heatmap

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from naze.plots import style
 from naze.plots.style import DOWN, GREY, INK, LEVELS, UP, name, text
-from naze.results.attribution import ADDITIVE_METHODS, Attribution
+from naze.results.attribution import Attribution
 from naze.results.base import number
 from naze.results.importance import Importance
 from naze.results.items import TextAttribution
@@ -24,7 +24,7 @@ def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax:
     a = style.one_output(a, target).main_values()
     if len(a) != 1:
         raise ArgumentError(f"A waterfall shows one row; got {len(a):,}. Pick one, as in a[0].")
-    if a.method.partition(" + ")[0] not in ADDITIVE_METHODS:
+    if not a.info.additive:
         raise ArgumentError(f"The values of {a.method!r} do not add up to the prediction. Use naze.plots.weights.")
     row = a[0]
     base, prediction = float(row.base_values), float(row.prediction)

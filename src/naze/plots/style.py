@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from naze.data.column import cell_text
-from naze.results.attribution import ADDITIVE_METHODS, SHAP_METHODS, Attribution
+from naze.results.attribution import Attribution
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
 from naze.runtime.validation import check_count, listing
@@ -133,7 +133,7 @@ def quantity(scale: str, outputs: tuple[str, ...]) -> str:
 
 
 def effect_label(a: Attribution) -> str:
-    if a.method.partition(" + ")[0] not in ADDITIVE_METHODS:
+    if not a.info.additive:
         return f"{method_name(a)} ({quantity(a.scale, a.output_names)})"
     return tr("Contribution to the {quantity}", quantity=quantity(a.scale, a.output_names))
 
@@ -162,33 +162,12 @@ def footnote(ax: Any, note: str) -> None:
     ax.annotate(note, (0.5, 0), **place, ha="center", va="top", **text(fontsize="small", color=INK))
 
 
-METHOD_NAMES = {
-    **dict.fromkeys(SHAP_METHODS, "SHAP"),
-    "deep": "Deep SHAP",
-    "lime": "LIME",
-    "occlusion": "Occlusion",
-    "sensitivity": "Change per step",
-    "saliency": "Saliency",
-    "grad_x_input": "Gradient × input",
-    "smoothgrad": "SmoothGrad",
-    "guided_backprop": "Guided Backprop",
-    "integrated_gradients": "Integrated Gradients",
-    "cam": "CAM",
-    "grad_cam": "Grad-CAM",
-    "grad_cam++": "Grad-CAM++",
-    "layer_cam": "LayerCAM",
-    "hires_cam": "HiResCAM",
-    "guided_grad_cam": "Guided Grad-CAM",
-    "score_cam": "Score-CAM",
-}
-
-
 def method_name(a: Attribution) -> str:
-    return tr(METHOD_NAMES.get(a.method, a.method.capitalize()))
+    return tr(a.info.label)
 
 
 def unit_of(a: Attribution) -> str:
-    return tr("weight") if a.method.startswith("attention") else tr(a.scale)
+    return tr(a.info.unit or a.scale)
 
 
 def warnings_of(a: Attribution) -> list[str]:

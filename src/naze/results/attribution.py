@@ -9,12 +9,11 @@ import numpy as np
 from naze.data.column import cell_text
 from naze.results.base import Result, SelectionError, number, positions, text_table
 from naze.results.importance import Importance
+from naze.results.methods import MethodInfo, method_info
 from naze.runtime.arrays import Array, stacked
 from naze.runtime.errors import ArgumentError, require
 from naze.runtime.validation import listing
 
-SHAP_METHODS = ("tree", "linear", "exact", "kernel", "deep")
-ADDITIVE_METHODS = (*SHAP_METHODS, "integrated_gradients")
 _BY_OUTPUT = ("r2", "effective_samples", "local_prediction", "poor_fit", "slopes")
 _BY_ROW = ("values", "std_error", "base_values", "prediction", "data", "index")
 
@@ -59,6 +58,10 @@ class Attribution(Result):
     @property
     def shape(self) -> tuple[int, ...]:
         return np.shape(self.values)
+
+    @property
+    def info(self) -> MethodInfo:
+        return method_info(self.method)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -211,7 +214,7 @@ class Attribution(Result):
         """Each feature's mean absolute value over the rows, with its standard error."""
         sizes = np.abs(self.main_values().as_rows().values)
         error = sizes.std(0, ddof=1) / np.sqrt(len(sizes)) if len(sizes) > 1 else np.full(sizes.shape[1:], np.nan)
-        label = "mean |SHAP value|" if self.method in SHAP_METHODS else "mean |value|"
+        label = "mean |SHAP value|" if self.info.function == "shap" else "mean |value|"
         return Importance(sizes.mean(0), error, self.feature_names, self.output_names, label, self.scale)
 
     def to_frame(self) -> Any:
