@@ -1,16 +1,18 @@
 """Write docs/reference.md from the docstrings."""
 
 import inspect
+import textwrap
 from pathlib import Path
 
 import naze
 
 PAGE = Path(__file__).with_name("reference.md")
+ADAPTER_METHODS = ("accepts", "predict", "decide", "weights")
 
 
 def signature(thing):
     found = inspect.signature(thing)
-    kept = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name[0] != "_" and p.name != "self"]
+    kept = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name not in ("self", "cls")]
     kept = [p.replace(default=Named(p.default.__name__)) if inspect.isfunction(p.default) else p for p in kept]
     return found.replace(parameters=kept, return_annotation=found.empty)
 
@@ -21,26 +23,36 @@ class Named(str):
 
 
 def prose(thing):
-    """The docstring as Markdown: its sections of arguments and attributes become lists."""
+    """The docstring as Markdown: its arguments and attributes become lists, and its examples a block of code."""
+    text, _, examples = inspect.cleandoc(thing.__doc__ or "").replace("``", "`").partition("\nExamples:\n")
     lines, listing = [], False
-    for line in inspect.cleandoc(thing.__doc__ or "").replace("``", "`").splitlines():
-        if line in ("Args:", "Attributes:", "Returns:"):
-            lines, listing = [*lines, *["Returns:"] * (line == "Returns:")], line != "Returns:"
+    for line in text.splitlines():
+        if line in ("Args:", "Attributes:"):
+            listing = True
+        elif line == "Returns:":
+            lines.append(line)
+            listing = False
         elif listing and line.startswith("    ") and line[4] != " ":
             lines.append("- `{}`:{}".format(*line.strip().split(":", 1)))
-        elif line.startswith((">>>", "array(")):
-            lines.append(f"    {line.partition('  # doctest')[0]}")
         else:
             lines.append(("  " if listing and line.startswith(" ") else "") + line.strip())
-    return "\n".join(lines)
+    return "\n".join(lines) + (f"\n```pycon\n{textwrap.dedent(examples)}\n```" if examples else "")
+
+
+def members(kind):
+    """The documented methods and properties that a class defines itself."""
+    for name, member in vars(kind).items():
+        function = getattr(member, "__func__", member)
+        shown = name in ADAPTER_METHODS if kind is naze.Adapter else name[0] != "_" or name == "__call__"
+        if shown and (isinstance(function, property) or inspect.isfunction(function)) and function.__doc__:
+            yield name, function
 
 
 def entry(name, thing):
-    called = inspect.isfunction(thing) or thing is naze.Explainer
-    parts = [f"### {name}", *[f"`{name}{signature(thing)}`" if called else ""], prose(thing)]
-    for own, member in vars(thing).items() if inspect.isclass(thing) else ():
-        if own[0] != "_" and isinstance(member, property) | inspect.isfunction(member) and member.__doc__:
-            parts.append(f"`.{own}{signature(member) if inspect.isfunction(member) else ''}`: {prose(member)}")
+    called = inspect.isfunction(thing) or thing in (naze.Explainer, naze.Network)
+    parts = [f"### {name}", f"`{name}{signature(thing)}`" if called else "", prose(thing)]
+    for own, member in members(thing) if inspect.isclass(thing) else ():
+        parts.append(f"`.{own}{signature(member) if inspect.isfunction(member) else ''}`: {prose(member)}")
     return "\n\n".join(filter(None, parts))
 
 

@@ -26,7 +26,9 @@ from .methods.shap.api import shap_interactions as shap_interactions
 from .methods.shap.explainer import Explainer as Explainer
 from .methods.shap.games import shapley_values as shapley_values
 from .methods.surrogate import surrogate as surrogate
+from .models.adapter import Adapter as Adapter
 from .models.loading import load_model as load_model
+from .models.registry import register_adapter as register_adapter
 from .models.torch.network import Network as Network
 from .reporting.report import report as report
 from .results.attribution import Attribution as Attribution

@@ -71,3 +71,21 @@ def test_an_upgrade_that_changes_only_an_inlined_step_runs_the_new_code(tmp_path
         return int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
 
     assert [run_with(1), run_with(22)] == [1, 22]
+
+
+FORKING = """
+import os, signal, lightgbm, numpy, xgboost, naze
+from sklearn.ensemble import HistGradientBoostingClassifier
+X = numpy.random.default_rng(0).normal(size=(400, 6))
+models = lightgbm.LGBMClassifier(verbose=-1), xgboost.XGBClassifier(n_jobs=2), HistGradientBoostingClassifier()
+explainers = [naze.Explainer(each.fit(X, X[:, 0] > 0), background=X[:5], scale="probability") for each in models]
+if not (child := os.fork()):
+    signal.alarm(60)
+    os._exit(sum(len(explainer(X[:300])) for explainer in explainers) != 900)
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+
+
+def test_a_model_that_has_used_openmp_answers_after_a_fork():
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", FORKING], env=environment, text=True).split() == ["0"]

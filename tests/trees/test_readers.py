@@ -17,7 +17,6 @@ from sklearn.utils import get_tags
 
 import naze
 from naze.models.model import Model
-from naze.models.registry import read_trees
 
 rng = np.random.default_rng(1)
 N = 300
@@ -164,7 +163,7 @@ def fit(model, y):
 
 def awkward_rows(model, X):
     """Data rows, then rows on thresholds and one step to either side in both precisions, zeros and NaN."""
-    trees = read_trees(Model(model).adapter)
+    trees = Model(model).trees()
     rows = np.tile(X[:4], (4, 1))
     for j in range(4):
         splits = (trees.nodes.left >= 0) & np.isfinite(trees.nodes.threshold) & (abs(trees.nodes.threshold) < 1e9)

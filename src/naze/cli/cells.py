@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from naze.cli.sheets import fold
-from naze.models.needs import Need
+from naze.data.needs import Need
 from naze.runtime.arrays import Array
 from naze.runtime.validation import listing
 

@@ -17,11 +17,11 @@ import numpy as np
 from naze.cli import cells
 from naze.cli.sheets import fold, fold_name, read_lines
 from naze.cli.tables import TableFile, read_columns
+from naze.data.needs import Need
 from naze.data.photos import SUFFIXES
 from naze.methods.scenes import reads_text
 from naze.models.loading import load_model
 from naze.models.model import Model
-from naze.models.needs import Need
 from naze.models.torch.network import is_network
 from naze.runtime.errors import ArgumentError, DataError, FileError
 from naze.runtime.files import check_output

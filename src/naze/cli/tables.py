@@ -14,9 +14,9 @@ from pyarrow import compute
 
 from naze.cli import cells
 from naze.cli.sheets import Sheet, fold_name, open_sheet
+from naze.data.needs import Need
 from naze.models.catboost.adapter import CatBoostAdapter
 from naze.models.model import Model
-from naze.models.needs import Need
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 from naze.runtime.files import reading

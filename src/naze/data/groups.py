@@ -7,10 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from naze.data.table import SparseTable, Table
-from naze.models.sklearn.pipeline import trace
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ArgumentError, UnsupportedModelError
-from naze.runtime.validation import listing, suggestion
+from naze.runtime.errors import ArgumentError
+from naze.runtime.validation import suggestion
 
 Groups: TypeAlias = Mapping[str, Sequence[str | int]]
 
@@ -71,19 +70,6 @@ class Players:
             return by_column
         starts = np.cumsum([0, *map(len, self.members[:-1])])
         return np.add.reduceat(by_column[:, np.concatenate(self.members)], starts, axis=1)
-
-    def behind(self, steps: list[Any], width: int | None, columns: Array) -> Array:
-        """The one player behind each of some columns that come out of a Pipeline's ``steps``, ``width`` in all."""
-        if not steps:
-            return np.asarray(self.of_column[columns])
-        traced = trace(steps, [frozenset([j]) for j in self.of_column.tolist()], width)
-        owners = [traced[j] for j in columns]
-        if mixed := next((owner for owner in owners if len(owner) > 1), None):
-            raise UnsupportedModelError(
-                f"a step of its Pipeline may mix {listing(self.names[j] for j in sorted(mixed))} into one column "
-                "(making them one of the groups would keep it exact)"
-            )
-        return np.array([min(owner) for owner in owners], np.int64)
 
     def data(self, table: Table) -> Array:
         """Each player's value in each row; a tuple for a group. The result shares no memory with the user's."""

@@ -33,7 +33,7 @@ def join(reference: Table, data: Table, data_leads: bool = True) -> Table:
 
 
 def _numeric(table: Table) -> Any:
-    return table.numbers(np.arange(table.width))
+    return table.numbers()
 
 
 def _same(before: Any, after: Any) -> bool:
@@ -56,7 +56,11 @@ def _frames(tables: tuple[Table, Table], lead: Any) -> Any:
         return pd.concat(frames, ignore_index=True)
     columns = {}
     for j, dtype in enumerate(lead.dtypes):
-        column = pd.concat([frame.iloc[:, j].astype(object) for frame in frames], ignore_index=True).infer_objects()
+        column = pd.concat([frame.iloc[:, j].astype(object) for frame in frames], ignore_index=True)
+        if pd.api.types.is_object_dtype(dtype):  # inferring a type would turn None into NaN
+            columns[j] = column
+            continue
+        column = column.infer_objects()
         if isinstance(dtype, pd.CategoricalDtype):
             new = pd.Index(column.dropna().unique()).difference(dtype.categories, sort=False)
             dtype = pd.CategoricalDtype(dtype.categories.append(new), dtype.ordered) if len(new) else dtype

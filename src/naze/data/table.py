@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from naze.data.needs import Needs, as_trained
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 
@@ -18,8 +19,11 @@ class Table:
     """A 2-D NumPy array; the subclasses hold the other containers.
 
     ``native`` is what the model receives. ``cells`` is the same data as one array: numeric where every
-    column is, and otherwise of objects, with NaN for every kind of missing value.
+    column is, and otherwise of objects, with NaN for every kind of missing value. ``is_mixed`` marks rows
+    that naze put together for one call of the model.
     """
+
+    is_mixed = False
 
     def __init__(self, native: Any, names: Sequence[str] | None = None) -> None:
         self.native = native
@@ -49,10 +53,23 @@ class Table:
         """The row labels, where the container has any."""
         return None
 
+    @property
+    def category_columns(self) -> list[int]:
+        """The columns of pandas's category dtype."""
+        return []
+
+    def expendable(self) -> Any:
+        """``native`` for code that may write to it."""
+        return self.native if self.is_mixed else self._copy()
+
+    def _copy(self) -> Any:
+        return self.native.copy(order="K")
+
     def rows(self, which: slice | Array) -> Table:
         if isinstance(which, slice) and which == slice(0, len(self)):
             return self
         part = self._like(self._take_rows(which))
+        part.is_mixed = self.is_mixed
         if "cells" in vars(self):
             part.cells = self.cells[which]
         return part
@@ -70,8 +87,12 @@ class Table:
         """Some columns of ``cells``. ``absent`` stands for the entries that a sparse matrix leaves out."""
         return self.cells[:, columns]
 
-    def numbers(self, columns: Array, absent: float = 0.0) -> Array:
-        """Some columns as float64, or an error that names the first cell that is no number."""
+    def column_numbers(self, j: int) -> Array:
+        return self.numbers(np.array([j]))[:, 0]
+
+    def numbers(self, columns: Array | None = None, absent: float = 0.0) -> Array:
+        """Some or all columns as float64, or an error that names the first cell that is no number."""
+        columns = np.arange(self.width) if columns is None else columns
         block = self.block(columns, absent)
         try:
             return block.astype(np.float64, copy=False)
@@ -87,7 +108,7 @@ class Table:
 
     def gather(self, index: Array) -> Table:
         """New rows in the same container and dtypes: cell (i, j) comes from row ``index[i, j]``."""
-        return self._like(self._gather(index))
+        return self._mixed(self._gather(index))
 
     def mix(self, masks: Array, own: Array, other: Array) -> Table:
         """New rows: row i has the columns ``masks[i]`` of row ``own[i]``, and the rest of row ``other[i]``."""
@@ -102,7 +123,7 @@ class Table:
         else:  # one mask for all rows
             j = np.flatnonzero(masks[0])
             rows[:, j] = self._by_row[own[:, None], j]
-        return self._like(self._from_block(rows))
+        return self._mixed(self._from_block(rows))
 
     @cached_property
     def _is_block(self) -> bool:
@@ -118,6 +139,11 @@ class Table:
 
     def _like(self, native: Any) -> Table:
         return type(self)(native, self.names if self.named else None)
+
+    def _mixed(self, native: Any) -> Table:
+        table = self._like(native)
+        table.is_mixed = True
+        return table
 
     def _gather(self, index: Array) -> Any:
         return self._from_block(self._by_row.take(index * np.int64(self.width) + np.arange(self.width)))
@@ -144,6 +170,9 @@ class TensorTable(Table):
     def _from_block(self, rows: Array) -> Any:
         return self.native.new_tensor(rows)
 
+    def _copy(self) -> Any:
+        return self.native.clone()
+
 
 class SparseTable(Table):
     """A SciPy sparse matrix, in CSR form."""
@@ -151,6 +180,9 @@ class SparseTable(Table):
     @cached_property
     def cells(self) -> Array:
         return np.asarray(self.native.toarray())
+
+    def _copy(self) -> Any:
+        return self.native.copy()
 
     def row(self, i: int) -> Array:
         return np.asarray(self.native[[i]].toarray()[0])
@@ -168,7 +200,7 @@ class SparseTable(Table):
             kept = masks[stored.row, stored.col] == present
             parts.append((stored.data[kept], stored.row[kept], stored.col[kept]))
         data, row, column = map(np.concatenate, zip(*parts, strict=True))
-        return self._like(type(self.native)((data, (row, column)), masks.shape))
+        return self._mixed(type(self.native)((data, (row, column)), masks.shape))
 
     def _gather(self, index: Array) -> Any:
         cells = self.native[index.ravel(), np.tile(np.arange(self.width), len(index))]
@@ -187,8 +219,15 @@ class PandasTable(Table):
     def index(self) -> Array | None:
         return np.asarray(self.native.index.to_numpy())
 
+    @cached_property
+    def category_columns(self) -> list[int]:
+        return [j for j, dtype in enumerate(self.native.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
+
     def to_pandas(self) -> Any:
         return self.native
+
+    def _copy(self) -> Any:
+        return self.native.copy()
 
     @cached_property
     def _arrays(self) -> list[Any]:
@@ -227,6 +266,9 @@ class FrameTable(Table):
     def to_pandas(self) -> Any:
         return nw.from_native(self.native).to_pandas()
 
+    def _copy(self) -> Any:
+        return nw.from_native(self.native).clone().to_native()
+
     def _gather(self, index: Array) -> Any:
         frame = nw.from_native(self.native)
         columns = {name: frame[name][np.ascontiguousarray(index[:, j])] for j, name in enumerate(frame.columns)}
@@ -242,12 +284,27 @@ class FrameTable(Table):
 class RecordTable(Table):
     """Named values with no container of their own, such as a dict. They become a frame only if a model is called."""
 
-    def __init__(self, cells: Array, names: Sequence[str] | None) -> None:
-        self.cells, self.names, self.named, self.width = cells, tuple(names or ()), True, cells.shape[1]
+    def __init__(self, cells: Array, names: Sequence[str] | None, needs: Callable[[], Needs] = dict) -> None:
+        self.cells = cells
+        self.names = tuple(names or ())
+        self.named = True
+        self.width = cells.shape[1]
+        self._needs = needs  # asked only if some cell is missing
 
     @cached_property
     def native(self) -> Any:
-        return self.to_pandas()
+        frame = super().to_pandas()
+        has_gaps = self.cells.dtype.kind not in "biu" and pd.isna(self.cells).any()
+        return as_trained(frame, self._needs()) if has_gaps else frame
+
+    def to_pandas(self) -> Any:
+        return self.native
+
+    def _copy(self) -> Any:
+        return self.native.copy()
+
+    def _like(self, native: Any) -> Table:
+        return RecordTable(native, self.names, self._needs)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -270,6 +327,9 @@ class Items(Table):
 
     def __len__(self) -> int:
         return len(self.native)
+
+    def _copy(self) -> Any:
+        return self.native  # made for this one call
 
 
 def choose_rows(masks: Array, own: Array, other: Array) -> Array:

@@ -56,7 +56,7 @@ def settle_dependence(asked: str | None, background: Table) -> str:
 
 
 def complete_numbers(table: Table) -> Array:
-    values = table.numbers(np.arange(table.width))
+    values = table.numbers()
     if (gaps := ~np.isfinite(values)).any():
         raise DataError(
             f"Column {table.names[gaps.any(0).argmax()]!r} has missing values, and the background has none to learn "

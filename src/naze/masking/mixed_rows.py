@@ -82,7 +82,7 @@ class TransformedMixer(TableMixer):
 
     def __init__(self, model: Model, players: Players, pool: Table) -> None:
         width = model.transform(pool.rows(slice(0, 1))).width
-        owners = players.behind(model.steps, width, np.arange(width))
+        owners = model.owners(players, width, np.arange(width))
         if len(pool) * width > MAX_POOL_CELLS:
             raise UnsupportedModelError("its transformed rows would not fit in the working memory")
         super().__init__(model, players, model.transform(pool))

@@ -6,7 +6,6 @@ from naze.data.groups import Players
 from naze.data.table import Table
 from naze.masking.mixed_rows import Mixer, TableMixer, TransformedMixer
 from naze.models.model import Model
-from naze.models.registry import is_tree_model
 from naze.runtime.errors import MismatchError, UnsupportedModelError, warn
 
 
@@ -14,7 +13,7 @@ def mixer_for(model: Model, players: Players, pool: Table, inside: bool = True) 
     """If naze may look ``inside``: through the model's trees, or else past its Pipeline. Otherwise it is just
     called.
     """
-    if inside and is_tree_model(model.adapter):
+    if inside and model.adapter.has_trees:
         from naze.masking.tree_rows import TreeMixer
 
         try:

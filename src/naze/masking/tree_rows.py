@@ -11,7 +11,6 @@ from scipy.special import expit, softmax
 from naze.data.groups import Players
 from naze.data.table import Table, choose_rows
 from naze.models.model import Model
-from naze.models.registry import read_trees
 from naze.models.target import check_totals
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, MAX_POOL_CELLS, batches
@@ -29,11 +28,11 @@ class TreeMixer:
     """A `Mixer` over encoded rows. Rows that join the pool are first compared with the model's own outputs."""
 
     def __init__(self, model: Model, players: Players, pool: Table) -> None:
-        self.model, self.trees = model, read_trees(model.adapter)
+        self.model, self.trees = model, model.trees()
         self.link = "identity" if model.is_raw else model.adapter.raw_unit
         if self.link not in ("identity", "log-odds", "logit", "log"):
             raise UnsupportedModelError("naze does not know the link from its score to its prediction")
-        self.owners = players.behind(model.steps, model.adapter.n_features, self.trees.sources)
+        self.owners = model.owners(players, model.adapter.n_features, self.trees.sources)
         self.threads, self.tolerance = model.threads, self.trees.tolerance()
         outputs = np.arange(len(self.trees.intercept))
         self.programs = programs(self.trees, self.owners.astype(np.int32), outputs, model.threads, whole=True)

@@ -9,9 +9,8 @@ from scipy import sparse
 from naze.data.table import Items, Table
 from naze.data.terms import Term
 from naze.methods.scenes import reads_text
-from naze.models.linear import coefficient_matrix, is_linear
 from naze.models.model import Model
-from naze.models.sklearn.features import through
+from naze.models.sklearn import pipeline
 from naze.results.importance import Coefficients
 from naze.results.surrogate import Surrogate, Tree
 from naze.runtime.errors import UnsupportedModelError
@@ -34,18 +33,16 @@ def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coeffic
     wrapped = Model(model)
     table = None if data is None else Items(list(data)) if reads_text(model) else wrapped.align(data)
     is_tree = "BaseDecisionTree" in lineage(wrapped.estimator, "sklearn")
-    if not is_tree and not is_linear(wrapped.estimator):
+    if not is_tree and not wrapped.is_linear:
         raise UnsupportedModelError(
             f"{wrapped.name} has no coefficients and is no single tree. "
             "Use naze.surrogate or naze.permutation_importance."
         )
-    terms = through(wrapped.steps, [Term(name) for name in _names(wrapped, table)])
-    if len(terms) != (width := wrapped.adapter.n_features or len(terms)):
-        terms = [Term(f"column {j} after the Pipeline", "given") for j in range(width)]
+    terms = pipeline.terms(wrapped.steps, _names(wrapped, table), wrapped.adapter.n_features)
     given = None if table is None else wrapped.transform(table)
     if is_tree:
         return _rules(wrapped, terms, given, target)
-    weights = coefficient_matrix(wrapped.estimator)
+    weights = wrapped.weights()
     if "BaseSVC" in lineage(wrapped.estimator, "sklearn") and weights.shape[1] > 1:
         raise UnsupportedModelError(
             "This SVC has coefficients for each pair of classes, not for each class. Use naze.shap."
@@ -67,7 +64,7 @@ def _deviations(table: Table) -> Any:
         from sklearn.utils.sparsefuncs import mean_variance_axis
 
         return np.sqrt(mean_variance_axis(table.native.astype(float), 0)[1])
-    return table.numbers(np.arange(table.width)).std(0)
+    return table.numbers().std(0)
 
 
 def _rules(model: Model, terms: list[Term], given: Table | None, target: Any) -> Surrogate:
@@ -77,7 +74,7 @@ def _rules(model: Model, terms: list[Term], given: Table | None, target: Any) ->
         )
     tree = Tree.of(model.estimator)
     if given is not None:
-        gaps = [bool(np.isnan(each).any()) for each in given.numbers(np.arange(given.width)).T]
+        gaps = [bool(np.isnan(each).any()) for each in given.numbers().T]
         terms = [replace(term, has_gaps=each) for term, each in zip(terms, gaps, strict=True)]
     outputs = model.outputs(tree.value.shape[1], target)
     return Surrogate(

@@ -6,10 +6,7 @@ import numpy as np
 
 from naze.data.groups import Groups, Players
 from naze.methods.coefficients import _names
-from naze.models.catboost.adapter import CatBoostAdapter
-from naze.models.lightgbm.adapter import LightGBMAdapter
 from naze.models.model import Model
-from naze.models.registry import is_tree_model, read_trees
 from naze.results.importance import Importance
 from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.libraries import lineage
@@ -24,25 +21,21 @@ def impurity_importance(model: Any, *, groups: Groups | None = None) -> Importan
     wrapped = Model(model)
     adapter, estimator, method = wrapped.adapter, wrapped.estimator, "total gain"
     kinds = lineage(estimator, "sklearn")
-    if not is_tree_model(adapter) or "IsolationForest" in kinds:
+    if not adapter.has_trees or "IsolationForest" in kinds:
         raise UnsupportedModelError(
             f"{wrapped.name} has no splits that lower an impurity. Use naze.permutation_importance."
         )
-    if isinstance(adapter, CatBoostAdapter):
-        gains, method = estimator.get_feature_importance(type="PredictionValuesChange"), "change in the prediction"
-    elif isinstance(adapter, LightGBMAdapter):
-        gains = adapter.booster.feature_importance("gain")
-    elif "BaseWeightBoosting" in kinds:
-        gains, method = estimator.feature_importances_, "weighted share of the gain"
+    if (own := adapter.gains()) is not None:
+        gains, method = own
     else:
-        trees = read_trees(adapter)
+        trees = wrapped.trees()
         splits = trees.nodes.left >= 0
         gains = np.bincount(
             trees.sources[trees.nodes.column[splits]], trees.nodes.gain[splits], adapter.n_features or 0
         )
     players, used = Players(_names(wrapped), groups, adapter.spelling), np.flatnonzero(gains)
     try:
-        values = np.bincount(players.behind(wrapped.steps, len(gains), used), gains[used], len(players))
+        values = np.bincount(wrapped.owners(players, len(gains), used), gains[used], len(players))
     except UnsupportedModelError as error:
         raise UnsupportedModelError(
             f"The gain has no original columns: {error}. Use naze.permutation_importance."

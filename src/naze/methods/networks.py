@@ -45,11 +45,7 @@ class Job:
         self.table: Table | None = None
         if self.kind == "table" and not is_tensor(data):
             self.table = as_table(data)
-            self.data = (
-                self.table.cells
-                if self.table.cells.dtype != object
-                else self.table.numbers(np.arange(self.table.width))
-            )
+            self.data = self.table.cells if self.table.cells.dtype != object else self.table.numbers()
         self.target, self.scale = target, scale
         self.batch_size, self.n_jobs, self.progress = batch_size, n_jobs, progress
 
@@ -60,7 +56,7 @@ class Job:
         from naze.models.model import Model
 
         table = Model(self.network.module).align(given, "reference", self.table.names if self.table.named else None)
-        return table.numbers(np.arange(table.width))
+        return table.numbers()
 
     def probes(self) -> Iterator[Any]:
         """The batches, to be used while the module is `borrowed`. Sets ``n``, the number of inputs."""

@@ -40,7 +40,7 @@ def reads_text(model: Any) -> bool:
     """Whether the model is known to take strings."""
     if is_network(model):
         return takes(as_network(model))["takes_text"]
-    steps = unwrap(getattr(model, "__self__", model))[0]
+    steps = unwrap(getattr(model, "__self__", model)).steps
     return bool(steps) and hasattr(steps[0], "build_analyzer")
 
 

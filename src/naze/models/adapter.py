@@ -1,21 +1,113 @@
-"""How to call each kind of estimator, and what its numbers mean."""
+"""What naze needs to know of one library's models."""
+
+from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from naze.data.needs import Need
 from naze.data.table import Table
+from naze.models.units import Task, Unit
 from naze.runtime.arrays import Array
+from naze.runtime.errors import UnsupportedModelError
+
+if TYPE_CHECKING:
+    from naze.trees.ensemble import TreeEnsemble
 
 
 class Adapter:
-    """A plain function from a table to numbers; the subclasses know one library each.
+    """Teaches naze to call the models of one library. Subclass it, and pass the class to `register_adapter`.
 
-    ``raw`` is the score before the last link, in ``raw_unit``. ``response`` is what comes after the link:
-    a classifier's probabilities, or the prediction of anything else.
+    A subclass needs `accepts` and `predict`. The attributes and the other methods are optional: set an attribute on
+    the class or in ``__init__``, or make it a property.
+
+    Args:
+        estimator: The fitted model, without any scikit-learn Pipeline or search around it.
+        threads: How many threads the model may use.
+
+    Attributes:
+        unit: What `predict` gives: ``"probability"``, or by default a plain ``"prediction"``.
+        classes: The label behind each column of probabilities. One column is the chance of the second of two.
+        feature_names: The columns that the model takes, in its order. Those of a frame are matched to them by name.
+        n_features: How many columns it takes.
+        task: ``"classification"``, ``"regression"``, ``"ranking"``, ``"clustering"``, ``"outliers"``, or None if
+            that is not known. It chooses the default score of `permutation_importance`.
+
+    Examples:
+        >>> class Scorecard:
+        ...     def points(self, rows):
+        ...         return 2.0 * rows["age"] - rows["debt"]
+        >>> @naze.register_adapter
+        ... class ScorecardAdapter(naze.Adapter):
+        ...     feature_names = ["age", "debt"]
+        ...
+        ...     @classmethod
+        ...     def accepts(cls, estimator):
+        ...         return isinstance(estimator, Scorecard)
+        ...
+        ...     def predict(self, rows):
+        ...         return self.estimator.points(rows)
+        >>> naze.shap(Scorecard(), {"debt": 5, "age": 40}, background={"debt": 0, "age": 30}).values
+        array([[20., -5.]])
     """
 
     def __init__(self, estimator: Any, threads: int) -> None:
-        self.estimator, self.threads = estimator, threads
+        self.estimator = estimator
+        self.threads = threads
+
+    @classmethod
+    def accepts(cls, estimator: Any) -> bool:
+        """Whether this adapter serves the object. Every model is asked about, so import nothing heavy here."""
+        raise NotImplementedError
+
+    def predict(self, rows: Any) -> Any:
+        """The model's own call on rows in the user's container: (n,) or (n, k) numbers, in ``unit``."""
+        raise NotImplementedError
+
+    def decide(self, model: Any, rows: Any) -> Any:
+        """Each row's class, where that need not be the likeliest; or None. ``model`` includes any wrappers."""
+        return model.predict(rows) if self.predict_gives_labels else None
+
+    def weights(self) -> Array | None:
+        """A linear model's coefficients, (columns, outputs), which give it Linear SHAP and `coefficients`."""
+        return None
+
+    # What the outputs mean
+
+    @cached_property
+    def unit(self) -> Unit:
+        return "prediction"
+
+    @cached_property
+    def raw_unit(self) -> Unit:
+        return self.unit
+
+    @cached_property
+    def classes(self) -> list[Any] | None:
+        return None
+
+    @cached_property
+    def task(self) -> Task | None:
+        return None if self.classes is None else "classification"
+
+    def output_names(self, k: int) -> list[str]:
+        return ["output"] if k == 1 else [f"output {j}" for j in range(k)]
+
+    @property
+    def may_give_probabilities(self) -> bool:
+        return self.unit == "probability"
+
+    @property
+    def predict_gives_labels(self) -> bool:
+        """Whether the estimator has a method called predict that returns classes or clusters."""
+        return False
+
+    @property
+    def decides_by_highest(self) -> bool:
+        """Where this is known to hold, `decide` need not be called for every row that is explained."""
+        return type(self).decide is Adapter.decide and not self.predict_gives_labels
+
+    # What the model takes
 
     @cached_property
     def feature_names(self) -> list[str] | None:
@@ -23,47 +115,75 @@ class Adapter:
 
     @cached_property
     def n_features(self) -> int | None:
-        return None
+        return None if self.feature_names is None else len(self.feature_names)
 
-    @cached_property
-    def classes(self) -> list[Any] | None:
-        return None
+    @property
+    def wants_names(self) -> bool:
+        """Whether a bare array must be given the names of the columns before the model sees it."""
+        return True
 
-    @cached_property
-    def raw_unit(self) -> str:
-        return "prediction"
+    def spelling(self, name: str) -> str:
+        """A column's name as the estimator stores it."""
+        return name
+
+    def need(self, column: int) -> Need:
+        return Need("anything")
 
     @cached_property
     def categories(self) -> dict[int, list[Any] | None]:
         """The columns that the estimator itself treats as categories, with their labels where it keeps them."""
         return {}
 
-    @property
-    def has_unplaced_categories(self) -> bool:
-        """Whether the estimator has category columns that it cannot point to."""
-        return False
+    def labels(self, table: Table) -> dict[int, list[Any] | None]:
+        """The labels behind the codes of each category column of the table; empty if it holds codes already."""
+        return self.categories
+
+    def check_known(self, table: Table, column: int, codes: Array) -> None:
+        """Refuse labels that the library refuses. A code of -1 is a missing or unseen label."""
+
+    # How naze calls it
+
+    @cached_property
+    def method(self) -> str | None:
+        """The name under which a Pipeline or another wrapper offers `predict`, if it does."""
+        return None
+
+    def as_outputs(self, answer: Any) -> Any:
+        """What that method returned, as `predict` gives it."""
+        return answer
+
+    def rows_for(self, table: Table) -> Any:
+        """The table as the library takes it."""
+        return table.expendable()
+
+    def response(self, table: Table) -> Any:
+        """What `predict` gives, by the fastest route."""
+        return self.predict(self.rows_for(table))
+
+    def raw(self, table: Table) -> Any:
+        """The score before the last link, in ``raw_unit``."""
+        return self.response(table)
 
     @property
     def wants_threads(self) -> bool:
         """Whether the estimator predicts on one core, and can safely be called from several threads."""
         return False
 
-    def labels(self, table: Table) -> dict[int, list[Any] | None]:
-        """The labels behind the codes of each category column of ``table``; empty if it holds codes already."""
-        return self.categories
+    @property
+    def uses_openmp(self) -> bool:
+        return False
 
-    def check_known(self, table: Table, column: int, codes: Array) -> None:
-        """Refuse labels that the library refuses. A code of -1 is a missing or unseen label."""
+    # What is inside it
 
-    def output_names(self, k: int) -> list[str]:
-        return ["output"] if k == 1 else [f"output {j}" for j in range(k)]
+    @property
+    def has_trees(self) -> bool:
+        """Whether the estimator is of a family made of trees. Reading them may still be refused."""
+        return False
 
-    def spelling(self, name: str) -> str:
-        """A column name as the estimator stores it."""
-        return name
+    def trees(self) -> TreeEnsemble:
+        """The raw score, as a sum of constant leaves."""
+        raise UnsupportedModelError("it is not a tree model")
 
-    def raw(self, table: Table) -> Any:
-        return self.response(table)
-
-    def response(self, table: Table) -> Any:
-        return self.estimator(table.native)
+    def gains(self) -> tuple[Array, str] | None:
+        """The library's own importance of each column, and its name, where the trees do not hold the gains."""
+        return None

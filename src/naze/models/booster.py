@@ -1,22 +1,24 @@
-"""Adapters for XGBoost, LightGBM and CatBoost: their wrappers and their native boosters alike."""
+"""What XGBoost, LightGBM and CatBoost share: a loss that fixes the unit, and categories that must arrive typed."""
 
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from naze.data.needs import Need
 from naze.data.table import Table
 from naze.models.adapter import Adapter
+from naze.models.units import Task, Unit
 from naze.runtime.arrays import plain
 
 
 class BoosterAdapter(Adapter):
-    """What the three share: a loss that fixes the unit, and categories that must arrive typed."""
+    """Serves a library's scikit-learn wrappers and its native booster alike. Losses are known by how they start."""
 
     binary_losses: tuple[str, ...]
     multiclass_losses: tuple[str, ...]
     logarithmic_losses: tuple[str, ...]
+    ranking_losses: tuple[str, ...]
     score_losses: tuple[str, ...]
 
     @cached_property
@@ -24,38 +26,88 @@ class BoosterAdapter(Adapter):
         raise NotImplementedError
 
     @cached_property
-    def raw_unit(self) -> str:
-        units = {
-            "log-odds": self.binary_losses,
-            "logit": self.multiclass_losses,
-            "log": self.logarithmic_losses,
-            "score": self.score_losses,
-        }
-        otherwise = "score" if hasattr(self.estimator, "predict_proba") else "prediction"
-        return next((unit for unit, losses in units.items() if self.loss.startswith(losses)), otherwise)
+    def n_outputs(self) -> int:
+        raise NotImplementedError
 
-    def _classes(self, n_outputs: int) -> list[Any] | None:
+    @property
+    def is_classifier(self) -> bool:
+        """Whether it is the wrapper whose ``predict`` gives labels."""
+        return hasattr(self.estimator, "predict_proba")
+
+    @cached_property
+    def raw_unit(self) -> Unit:
+        if self.loss.startswith(self.ranking_losses + self.score_losses):
+            return "score"
+        if self.loss.startswith(self.binary_losses):
+            return "log-odds"
+        if self.loss.startswith(self.multiclass_losses):
+            return "logit"
+        if self.loss.startswith(self.logarithmic_losses):
+            return "log"
+        return "score" if self.is_classifier else "prediction"
+
+    @cached_property
+    def unit(self) -> Unit:
+        if self.loss.startswith(self.binary_losses + self.multiclass_losses):
+            return "probability"
+        return "prediction" if self.raw_unit == "log" else self.raw_unit
+
+    @cached_property
+    def task(self) -> Task | None:
+        if self.loss.startswith(self.ranking_losses):
+            return "ranking"
+        if "Regressor" in "".join(kind.__name__ for kind in type(self.estimator).__mro__):
+            return "regression"
+        return "classification" if self.is_classifier or self.unit == "probability" else None
+
+    @cached_property
+    def classes(self) -> list[Any] | None:
         """A wrapper's labels, or the codes that a native booster was trained on."""
-        if n_outputs > 1 and self.raw_unit == "log-odds":
+        if self.n_outputs > 1 and self.raw_unit == "log-odds":
             return None  # several yes-or-no outputs, not one choice
         labels = getattr(self.estimator, "classes_", None)
         if labels is not None and len(labels):
             return [plain(label) for label in labels]
-        return list(range(max(n_outputs, 2))) if self.raw_unit in ("log-odds", "logit") else None
+        return list(range(max(self.n_outputs, 2))) if self.unit == "probability" else None
+
+    @property
+    def predict_gives_labels(self) -> bool:
+        return self.is_classifier
+
+    @property
+    def decides_by_highest(self) -> bool:
+        library = type(self.estimator).__module__.partition(".")[0]
+        return library in ("xgboost", "lightgbm", "catboost")  # a subclass may decide otherwise
+
+    @property
+    def wants_names(self) -> bool:
+        return False
+
+    def need(self, column: int) -> Need:
+        return Need("category", self.categories[column]) if column in self.categories else Need("number")
 
     def labels(self, table: Table) -> dict[int, list[Any] | None]:
         return self.categories if table.labelled else {}
 
-    def _typed(self, table: Table) -> Any:
-        """The table as the library takes it: a pandas frame with typed categories, or an array."""
+    def rows_for(self, table: Table) -> Any:
+        """A pandas frame with typed categories, or an array."""
         if not table.labelled:
             return table.native
-        frame, labels = table.to_pandas().copy(deep=False), self.labels(table)
+        frame = table.to_pandas().copy(deep=False)
+        labels = self.labels(table)
         for j, dtype in enumerate(frame.dtypes):
             if (known := labels.get(j)) is not None:
                 codes = pd.Index(known).get_indexer(frame.iloc[:, j].astype(object))
                 self.check_known(table, j, codes)
                 frame.isetitem(j, pd.Categorical.from_codes(codes, known))
             elif j not in labels and dtype.kind not in "biuf":
-                frame.isetitem(j, table.numbers(np.array([j]))[:, 0])
+                frame.isetitem(j, table.column_numbers(j))
         return frame
+
+    @property
+    def uses_openmp(self) -> bool:
+        return True
+
+    @property
+    def has_trees(self) -> bool:
+        return True

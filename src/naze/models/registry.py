@@ -1,36 +1,68 @@
-"""One reader per library. Each gives a `TreeEnsemble`, or says by name why the model is none."""
+"""Which adapter serves a model."""
+
+from typing import Any, TypeVar
 
 from naze.models.adapter import Adapter
-from naze.models.catboost import trees as catboost
 from naze.models.catboost.adapter import CatBoostAdapter
-from naze.models.lightgbm import trees as lightgbm
+from naze.models.function import FunctionAdapter
 from naze.models.lightgbm.adapter import LightGBMAdapter
-from naze.models.sklearn import trees as sklearn
 from naze.models.sklearn.adapter import EstimatorAdapter
-from naze.models.xgboost import trees as xgboost
+from naze.models.statsmodels import StatsmodelsAdapter
+from naze.models.torch.adapter import TorchAdapter
 from naze.models.xgboost.adapter import XGBoostAdapter
-from naze.runtime.errors import UnsupportedModelError
-from naze.trees.ensemble import TreeEnsemble
+from naze.runtime.errors import ArgumentError, ModelError
+
+AdapterClass = TypeVar("AdapterClass", bound=type[Adapter])
+
+# The first that accepts a model serves it, so the two that go by convention alone come last.
+_ADAPTERS: list[type[Adapter]] = [
+    TorchAdapter,
+    XGBoostAdapter,
+    LightGBMAdapter,
+    CatBoostAdapter,
+    StatsmodelsAdapter,
+    EstimatorAdapter,
+    FunctionAdapter,
+]
 
 
-def is_tree_model(adapter: Adapter) -> bool:
-    """Whether the estimator is of a family made of trees. Reading it may still be refused."""
-    if isinstance(adapter, EstimatorAdapter):
-        return sklearn.holds_trees(adapter)
-    if isinstance(adapter, XGBoostAdapter):
-        return bool(adapter.config["gradient_booster"]["name"] != "gblinear")
-    return isinstance(adapter, LightGBMAdapter | CatBoostAdapter)
+def register_adapter(adapter: AdapterClass) -> AdapterClass:
+    """Let every method take the models of another library as they are.
+
+    Args:
+        adapter: A subclass of `Adapter`. It is asked before naze's own, and before those registered earlier.
+
+    Returns:
+        The class, so that this serves as a decorator.
+
+    Examples:
+        >>> @naze.register_adapter
+        ... class PolynomialAdapter(naze.Adapter):
+        ...     @classmethod
+        ...     def accepts(cls, estimator):
+        ...         return isinstance(estimator, np.polynomial.Polynomial)
+        ...
+        ...     def predict(self, rows):
+        ...         return self.estimator(rows[:, 0])
+        >>> naze.shap(np.polynomial.Polynomial([0, 0, 1]), [[3.0]], background=[[1.0]]).values
+        array([[8.]])
+    """
+    if not isinstance(adapter, type) or not issubclass(adapter, Adapter):
+        raise ArgumentError(f"register_adapter takes a subclass of naze.Adapter, not an instance; got {adapter!r}.")
+    own = {name for kind in adapter.__mro__ if kind is not Adapter for name in vars(kind)}
+    if missing := [name for name in ("accepts", "predict") if name not in own]:
+        raise ArgumentError(f"{adapter.__name__} lacks {' and '.join(missing)}. Define both accepts and predict.")
+    _ADAPTERS.insert(0, adapter)
+    return adapter
 
 
-def read_trees(adapter: Adapter) -> TreeEnsemble:
-    """The estimator's raw score, as a sum of constant leaves."""
-    if not is_tree_model(adapter):
-        raise UnsupportedModelError("it is not a tree model")
-    if isinstance(adapter, XGBoostAdapter):
-        return xgboost.read(adapter)
-    if isinstance(adapter, LightGBMAdapter):
-        return lightgbm.read(adapter)
-    if isinstance(adapter, CatBoostAdapter):
-        return catboost.read(adapter)
-    assert isinstance(adapter, EstimatorAdapter)
-    return sklearn.read(adapter)
+def adapter_for(estimator: Any, threads: int) -> Adapter:
+    if isinstance(estimator, type):
+        raise ModelError(f"Got the class {estimator.__name__}, not a model. Make an instance and fit it.")
+    for adapter in _ADAPTERS:
+        if adapter.accepts(estimator):
+            return adapter(estimator, threads)
+    raise ModelError(
+        f"Expected a fitted model or a function; got a {type(estimator).__name__}. The model comes first, then the "
+        "data. naze.load_model opens a model file, and naze.register_adapter adds a library."
+    )

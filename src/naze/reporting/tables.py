@@ -15,9 +15,7 @@ from naze.methods.shap.api import shap
 from naze.methods.shap.explainer import Explainer
 from naze.methods.surrogate import surrogate
 from naze.methods.tables import Rows
-from naze.models.linear import is_linear
 from naze.models.model import Model
-from naze.models.registry import read_trees
 from naze.plots import style
 from naze.reporting.page import Page, picture
 from naze.results.attribution import Attribution
@@ -60,10 +58,10 @@ class TableReport:
         model, p = self.rows.model, len(self.rows.players)
         probe = self.rows.table.rows(slice(0, 2))
         with suppress(UnsupportedModelError):
-            if is_linear(model.estimator):
+            if model.is_linear:
                 if Explainer(self.model, background=probe).method == "linear":
                     return max(min(10_000, 1_000_000 // p), 200), None, True
-            elif (nodes := len(read_trees(Model(self.model).adapter).nodes.left)) and Explainer(
+            elif (nodes := len(Model(self.model).trees().nodes.left)) and Explainer(
                 self.model, background=probe
             ).method == "tree":
                 return (1000, 128, True) if nodes > DEEP_NODES else (10_000, None, True)

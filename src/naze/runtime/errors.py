@@ -31,6 +31,10 @@ class MismatchError(UnsupportedModelError):
     """What was read from a model's insides does not give the model's own prediction."""
 
 
+class ModelFailedError(ModelError):
+    """The user's own code raised an exception, which is the cause of this one."""
+
+
 class FileError(NazeError):
     """A file cannot be read or written."""
 
@@ -56,14 +60,21 @@ def require(module: str, purpose: str, package: str | None = None) -> Any:
 
 
 @contextmanager
-def blaming(model: Any) -> Iterator[None]:
-    """Turn a failure inside the user's model into a `ModelError` that keeps the cause."""
+def blaming(model: Any, remedy: str = "Check that the model itself accepts this input") -> Iterator[None]:
+    """Turn a failure inside the user's own code into a `ModelError` that keeps the cause."""
     try:
         yield
     except NazeError:
         raise
     except Exception as error:
-        name = getattr(model, "__name__", type(model).__name__)
-        cause = " ".join(str(error).split("Stack trace")[0].split())[:500].rstrip(".")
-        remedy = "Check that the model itself accepts this input"
-        raise ModelError(f"{name} failed with {type(error).__name__}: {cause}. {remedy}.") from error
+        raise ModelFailedError(f"{name_of(model)} failed with {in_short(error)}. {remedy}.") from error
+
+
+def name_of(model: Any) -> str:
+    return str(getattr(model, "__name__", type(model).__name__))
+
+
+def in_short(error: BaseException) -> str:
+    """An exception's type and message on one line."""
+    message = " ".join(str(error).split("Stack trace")[0].split())
+    return f"{type(error).__name__}: {message[:500].rstrip('.')}"

@@ -1,10 +1,11 @@
 """A thread pool that lives for one call, so it is safe after ``fork`` and inside servers."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from threading import current_thread
 from typing import TypeVar
@@ -14,6 +15,7 @@ from naze.runtime.validation import check_count
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 _limit: ContextVar[int | None] = ContextVar("cores", default=None)
+_forked = False
 
 
 @cache
@@ -43,6 +45,35 @@ def limited(cores: int) -> Iterator[None]:
 
 def allowed(threads: int) -> int:
     return min(threads, _limit.get() or threads)
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def safe_from_fork(function: Callable[[], Result]) -> Result:
+    """Call code that may use OpenMP.
+
+    OpenMP keeps a team for each thread that calls it, and a forked process inherits the team without its threads, so
+    it would wait for them for ever. A new thread gets a new team.
+    """
+    if not _forked or in_worker():
+        return function()
+    from sklearn import config_context, get_config
+
+    settings = get_config()  # these belong to the thread
+
+    def call() -> Result:
+        with config_context(**settings):
+            return function()
+
+    with ThreadPoolExecutor(1, thread_name_prefix="after_fork") as pool:
+        return pool.submit(copy_context().run, call).result()
 
 
 def in_worker() -> bool:

@@ -11,9 +11,7 @@ from naze.data.groups import Groups, Players
 from naze.data.table import RecordTable, Table
 from naze.methods.shap.engine import Engine, Question
 from naze.methods.tables import in_users_order
-from naze.models.linear import is_linear
 from naze.models.model import Model
-from naze.models.registry import is_tree_model
 from naze.results.attribution import Attribution
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import ArgumentError, DataError, MismatchError, UnsupportedModelError, warn
@@ -113,7 +111,7 @@ class Explainer:
         """An algorithm that reads the model's insides if one applies, and otherwise one that only calls it."""
         model, method = self._model, self._method
         if method == "auto":
-            method = "tree" if is_tree_model(model.adapter) else "linear" if is_linear(model.estimator) else method
+            method = "tree" if model.adapter.has_trees else "linear" if model.is_linear else method
         if method not in ("tree", "linear"):
             return self._black_box()
         try:

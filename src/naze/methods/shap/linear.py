@@ -7,7 +7,6 @@ from scipy import sparse
 
 from naze.data.table import SparseTable, Table
 from naze.methods.shap.engine import Advance, Answer, Question
-from naze.models.linear import coefficient_matrix
 from naze.models.target import check_totals
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
@@ -26,9 +25,9 @@ class LinearEngine:
 
     def __init__(self, question: Question, background: Table) -> None:
         self.question, model = question, question.model
-        self.coefficients = coefficient_matrix(model.estimator)
+        self.coefficients = model.weights()
         width, k = self.coefficients.shape
-        self.owners = question.players.behind(model.steps, width, np.arange(width))
+        self.owners = model.owners(question.players, width, np.arange(width))
         parts = batches(len(background), model.batch_rows(background))
         sums = [np.asarray(self._features(background.rows(part)).sum(0)).ravel() for part in parts]
         self.mean = np.sum(sums, 0) / len(background)
@@ -45,7 +44,7 @@ class LinearEngine:
 
     def _features(self, table: Table) -> Any:
         given = self.question.model.transform(table)
-        return given.native.astype(float) if isinstance(given, SparseTable) else given.numbers(np.arange(given.width))
+        return given.native.astype(float) if isinstance(given, SparseTable) else given.numbers()
 
     def _own_values(self, table: Table) -> Array:
         """(n, players, the model's own outputs)."""
@@ -77,7 +76,7 @@ class GaussianLinearEngine(LinearEngine):
         from naze.masking.conditional import complete_numbers, covariance, with_numbers
 
         self.question, model, players = question, question.model, question.players
-        coefficient_matrix(model.estimator)
+        model.weights()
         if len(players) > MAX_CONDITIONAL_PLAYERS or question.pairs:
             raise UnsupportedModelError(
                 f"the closed form serves up to {MAX_CONDITIONAL_PLAYERS} features, without pairs"

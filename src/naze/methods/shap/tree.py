@@ -4,7 +4,6 @@ import numpy as np
 
 from naze.data.table import Table
 from naze.methods.shap.engine import Advance, Answer, Question
-from naze.models.registry import read_trees
 from naze.models.target import check_totals
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
@@ -22,11 +21,11 @@ class TreeEngine:
 
     def __init__(self, question: Question) -> None:
         self.question, model = question, question.model
-        self.trees = trees = read_trees(model.adapter)
+        self.trees = trees = model.trees()
         self.tolerance = trees.tolerance()
         self.outputs = model.outputs(len(trees.intercept), question.target)
         self.needed = np.flatnonzero(self.outputs.weights.any(1))  # of the model's own outputs
-        players = question.players.behind(model.steps, model.adapter.n_features, trees.sources)
+        players = model.owners(question.players, model.adapter.n_features, trees.sources)
 
         def solver(background: Array | None, siblings: int = 1) -> TreeShapley:
             return TreeShapley(

@@ -1,26 +1,51 @@
-"""CatBoost's wrappers and its native booster alike."""
+"""CatBoost's wrappers and its plain model."""
+
+from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from naze.data.table import Table
 from naze.models.booster import BoosterAdapter
+from naze.models.sklearn.adapter import not_fitted
+from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
+from naze.runtime.libraries import lineage
 from naze.runtime.threads import allowed
+
+if TYPE_CHECKING:
+    from naze.trees.ensemble import TreeEnsemble
 
 
 class CatBoostAdapter(BoosterAdapter):
     binary_losses = ("Logloss", "CrossEntropy", "MultiLogloss", "MultiCrossEntropy", "Focal")
     multiclass_losses = ("MultiClass",)
     logarithmic_losses = ("Poisson", "Tweedie", "Cox", "SurvivalAft")
-    score_losses = ("YetiRank", "PairLogit", "Query", "LambdaMart", "Stochastic", "RMSEWithUncertainty")
+    ranking_losses = ("YetiRank", "PairLogit", "Query", "LambdaMart", "Stochastic", "GroupQuantile")
+    score_losses = ("RMSEWithUncertainty", "MultiClassOneVsAll")
+
+    @classmethod
+    def accepts(cls, estimator: Any) -> bool:
+        return "CatBoost" in lineage(estimator, "catboost")
+
+    def __init__(self, estimator: Any, threads: int) -> None:
+        super().__init__(estimator, threads)
+        if not estimator.is_fitted():
+            raise not_fitted(estimator)
 
     @cached_property
     def loss(self) -> str:
-        return str(self.estimator._object._get_loss_function_name() or "")
+        name = str(self.estimator._object._get_loss_function_name() or "")
+        if self.is_classifier and not name.startswith(self.binary_losses + self.multiclass_losses):
+            return "Logloss" if self.n_outputs == 1 else "MultiClass"  # predict_proba treats a custom loss as these
+        return name
+
+    @cached_property
+    def n_outputs(self) -> int:
+        return int(np.size(self.estimator.get_scale_and_bias()[1]))
 
     @cached_property
     def feature_names(self) -> list[str] | None:
@@ -30,10 +55,6 @@ class CatBoostAdapter(BoosterAdapter):
     @cached_property
     def n_features(self) -> int | None:
         return len(self.estimator.feature_names_)
-
-    @cached_property
-    def classes(self) -> list[Any] | None:
-        return self._classes(np.size(self.estimator.get_scale_and_bias()[1]))
 
     @cached_property
     def categories(self) -> dict[int, list[Any] | None]:
@@ -46,23 +67,55 @@ class CatBoostAdapter(BoosterAdapter):
         leaves = self.estimator.calc_leaf_indexes(rows)
         return int((leaves[1:] != leaves[0]).any(1).sum())
 
-    def _predict(self, table: Table, kind: str) -> Any:
-        from catboost import CatBoost
+    def rows_for(self, table: Table) -> Any:
+        if not table.labelled:
+            return table.native
+        frame = table.to_pandas().set_axis(self.estimator.feature_names_, axis=1)
+        for j in self.categories:
+            if frame.dtypes.iloc[j].kind in "fb" or frame.iloc[:, j].hasnans:
+                frame.isetitem(j, catboost_labels(table.cells[:, j], table.names[j]))
+        return frame
 
-        data = table.native
-        if table.labelled:
-            data = table.to_pandas().set_axis(self.estimator.feature_names_, axis=1)
-            for j in self.categories:
-                if data.dtypes.iloc[j].kind in "fb" or data.iloc[:, j].hasnans:
-                    data.isetitem(j, catboost_labels(table.cells[:, j], table.names[j]))
-        return CatBoost.predict(self.estimator, data, prediction_type=kind, thread_count=allowed(self.threads))
+    @cached_property
+    def method(self) -> str | None:
+        if self.is_classifier:
+            return "predict_proba"
+        return "predict" if self.raw_unit == "prediction" else None
+
+    @property
+    def _prediction_type(self) -> str:
+        if self.unit == "probability":
+            return "Probability"
+        return "Exponent" if self.raw_unit == "log" else "RawFormulaVal"
+
+    def predict(self, rows: Any) -> Any:
+        if self.method:
+            return getattr(self.estimator, self.method)(rows)
+        return self._predict_as(rows, self._prediction_type)
+
+    def decide(self, model: Any, rows: Any) -> Any:
+        if self.is_classifier:
+            return model.predict(rows)
+        return self._predict_as(rows, "Class") if self.classes is not None and self.task != "regression" else None
 
     def raw(self, table: Table) -> Any:
-        return self._predict(table, "RawFormulaVal")
+        return self._predict_as(self.rows_for(table), "RawFormulaVal")
 
     def response(self, table: Table) -> Any:
-        kinds = {"log-odds": "Probability", "logit": "Probability", "log": "Exponent"}
-        return self._predict(table, kinds.get(self.raw_unit, "RawFormulaVal"))
+        return self._predict_as(self.rows_for(table), self._prediction_type)
+
+    def _predict_as(self, rows: Any, kind: str) -> Any:
+        from catboost import CatBoost
+
+        return CatBoost.predict(self.estimator, rows, prediction_type=kind, thread_count=allowed(self.threads))
+
+    def trees(self) -> TreeEnsemble:
+        from naze.models.catboost.trees import read
+
+        return read(self)
+
+    def gains(self) -> tuple[Array, str]:
+        return self.estimator.get_feature_importance(type="PredictionValuesChange"), "change in the prediction"
 
 
 def catboost_labels(values: Any, column: str) -> list[Any]:

@@ -1,31 +1,52 @@
-"""LightGBM's wrappers and its native booster alike."""
+"""LightGBM's wrappers and its native booster."""
+
+from __future__ import annotations
 
 import re
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pandas as pd
-
+from naze.data.needs import Need
 from naze.data.table import Table
 from naze.models.booster import BoosterAdapter
-from naze.runtime.errors import DataError
+from naze.models.sklearn.adapter import check_fitted
+from naze.models.units import Unit
+from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError, UnsupportedModelError
+from naze.runtime.libraries import lineage
 from naze.runtime.threads import allowed
+
+if TYPE_CHECKING:
+    from naze.trees.ensemble import TreeEnsemble
 
 
 class LightGBMAdapter(BoosterAdapter):
     binary_losses = ("binary", "cross_entropy ")
     multiclass_losses = ("multiclass",)
     logarithmic_losses = ("poisson", "gamma", "tweedie")
-    score_losses = ("lambdarank", "rank_xendcg", "cross_entropy_lambda", "custom", "regression sqrt")
+    ranking_losses = ("lambdarank", "rank_xendcg")
+    score_losses = ("cross_entropy_lambda", "custom", "multiclassova")
+
+    @classmethod
+    def accepts(cls, estimator: Any) -> bool:
+        return bool(lineage(estimator, "lightgbm") & {"LGBMModel", "Booster", "CVBooster"})
 
     def __init__(self, estimator: Any, threads: int) -> None:
         super().__init__(estimator, threads)
+        if "CVBooster" in lineage(estimator, "lightgbm"):
+            raise UnsupportedModelError(
+                "A CVBooster holds one booster for each fold. Pass one of its boosters, or a function that averages "
+                "their predictions."
+            )
+        check_fitted(estimator)
         self.booster = getattr(estimator, "booster_", estimator)
-        self.header = self.booster.model_to_string(num_iteration=1)
+        self._text = self.booster.model_to_string(num_iteration=1)
+        self._stored_labels: list[list[Any]] = self.booster.pandas_categorical or []
 
     def setting(self, name: str) -> str | None:
-        found = re.search(rf"^{name}(?:=(.*))?$", self.header.partition("\nTree=")[0], re.MULTILINE)
+        """A line of the text model's header."""
+        header = self._text.partition("\nTree=")[0]
+        found = re.search(rf"^{name}(?:=(.*))?$", header, re.MULTILINE)
         return found and (found[1] or "")
 
     @cached_property
@@ -33,9 +54,21 @@ class LightGBMAdapter(BoosterAdapter):
         return f"{self.setting('objective') or 'custom'} "
 
     @cached_property
-    def raw_unit(self) -> str:
+    def n_outputs(self) -> int:
+        return int(self.booster.num_model_per_iteration())
+
+    @cached_property
+    def raw_unit(self) -> Unit:
         steepness = re.search(r"sigmoid:(\S+)", self.loss)
-        return "score" if (steepness and float(steepness[1]) != 1) or " sqrt" in self.loss else super().raw_unit
+        if (steepness and float(steepness[1]) != 1) or " sqrt" in self.loss:
+            return "score"
+        return super().raw_unit
+
+    @cached_property
+    def unit(self) -> Unit:
+        if " sqrt" in self.loss or self.loss.startswith("cross_entropy_lambda"):
+            return "prediction"
+        return super().unit
 
     @cached_property
     def divisor(self) -> int:
@@ -53,50 +86,79 @@ class LightGBMAdapter(BoosterAdapter):
     def n_features(self) -> int | None:
         return int(self.booster.num_feature())
 
-    @cached_property
-    def classes(self) -> list[Any] | None:
-        return self._classes(self.booster.num_model_per_iteration())
-
     def spelling(self, name: str) -> str:
         return name.replace(" ", "_")
 
     @cached_property
     def categories(self) -> dict[int, list[Any] | None]:
-        """LightGBM lists the labels of each typed column, but not which columns those were."""
-        stored = self.booster.pandas_categorical or []
+        """LightGBM lists the labels of each column of the category dtype, but not which columns those were.
+
+        They are the columns that it splits as categories, unless the user declared others, or some were ordered.
+        Either shows as a count or a code that does not fit, and then only a typed frame can place them.
+        """
         ranges = (self.setting("feature_infos") or "").split()
-        declared = re.search(r"\[categorical_feature: ([\d,]+)]", self.header)
         columns = {j for j, span in enumerate(ranges) if span[0] != "[" and span != "none"}
-        columns |= {int(j) for j in declared[1].split(",")} if declared else set()
-        return dict(zip(sorted(columns), stored, strict=True)) if len(columns) == len(stored) else {}
+        if declared := re.search(r"\[categorical_feature: ([\d,]+)]", self._text):
+            columns |= {int(j) for j in declared[1].split(",")}
+        if len(columns) != len(self._stored_labels):
+            return {}
+        placed = dict(zip(sorted(columns), self._stored_labels, strict=True))
+        highest = {j: max(map(int, re.findall(r"-?\d+", ranges[j])), default=-1) for j in placed}
+        return {**placed} if all(highest[j] < len(labels) for j, labels in placed.items()) else {}
 
     @property
-    def has_unplaced_categories(self) -> bool:
-        return len(self.categories) != len(self.booster.pandas_categorical or ())
+    def _all_placed(self) -> bool:
+        return len(self.categories) == len(self._stored_labels)
+
+    def need(self, column: int) -> Need:
+        return super().need(column) if self._all_placed else Need("anything")
 
     def labels(self, table: Table) -> dict[int, list[Any] | None]:
-        stored = self.booster.pandas_categorical or []
+        stored = self._stored_labels
         if not stored or not table.labelled:
             return {}
-        if not self.has_unplaced_categories:
+        typed = table.category_columns
+        if len(typed) == len(stored):  # LightGBM's own rule
+            return dict(zip(typed, stored, strict=True))
+        if self._all_placed:
             return self.categories
-        dtypes = table.to_pandas().dtypes
-        columns = [j for j, dtype in enumerate(dtypes) if dtype.kind not in "biuf"]
-        if len(columns) != len(stored):
+        not_numbers = [j for j, dtype in enumerate(table.to_pandas().dtypes) if dtype.kind not in "biuf"]
+        if len(not_numbers) != len(stored):
             raise DataError(
                 f"This LightGBM model was trained with {len(stored)} category columns, but the data has "
-                f"{len(columns)}. Give those columns the category dtype, as in training."
+                f"{len(not_numbers)}. Give those columns the category dtype, as in training."
             )
-        return dict(zip(columns, stored, strict=True))
+        return dict(zip(not_numbers, stored, strict=True))
 
-    def _predict(self, table: Table, raw: bool) -> Any:
-        data = self._typed(table)
-        if isinstance(data, pd.DataFrame) and self.booster.pandas_categorical is None:
-            data = table.numbers(np.arange(table.width))
-        return self.booster.predict(data, raw_score=raw, num_threads=allowed(self.threads))
+    def rows_for(self, table: Table) -> Any:
+        if table.labelled and self.booster.pandas_categorical is None:
+            return table.numbers()
+        return super().rows_for(table)
+
+    @cached_property
+    def method(self) -> str | None:
+        if self.booster is self.estimator or (self.is_classifier and self.unit != "probability"):
+            return None
+        return "predict_proba" if self.is_classifier else "predict"
+
+    def predict(self, rows: Any) -> Any:
+        return getattr(self.estimator, self.method)(rows) if self.method else self.booster.predict(rows)
+
+    @property
+    def predict_gives_labels(self) -> bool:
+        return self.is_classifier and self.unit == "probability"  # with a custom objective it gives scores
 
     def raw(self, table: Table) -> Any:
-        return self._predict(table, raw=True) / self.divisor
+        scores = self.booster.predict(self.rows_for(table), raw_score=True, num_threads=allowed(self.threads))
+        return scores / self.divisor
 
     def response(self, table: Table) -> Any:
-        return self._predict(table, raw=False)
+        return self.booster.predict(self.rows_for(table), num_threads=allowed(self.threads))
+
+    def trees(self) -> TreeEnsemble:
+        from naze.models.lightgbm.trees import read
+
+        return read(self)
+
+    def gains(self) -> tuple[Array, str]:
+        return self.booster.feature_importance("gain"), "total gain"

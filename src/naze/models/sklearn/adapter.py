@@ -1,24 +1,131 @@
 """Anything with scikit-learn's methods."""
 
+from __future__ import annotations
+
 from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
+from naze.data.needs import Need
 from naze.data.table import Table
 from naze.models.adapter import Adapter
+from naze.models.units import Task, Unit
 from naze.runtime.arrays import Array, plain
-from naze.runtime.errors import ModelError
+from naze.runtime.errors import ModelError, UnsupportedModelError
 from naze.runtime.libraries import lineage, stock_name
+
+if TYPE_CHECKING:
+    from naze.trees.ensemble import TreeEnsemble
+
+_TREE_FAMILIES = {"BaseDecisionTree", "BaseForest", "BaseGradientBoosting", "BaseHistGradientBoosting"}
+_LOGISTIC = {"LogisticRegression", "LinearDiscriminantAnalysis", "MLPClassifier"}
+_ONE_CORE = {"BaseLibSVM", "BaseGradientBoosting", "BaseForest"}
 
 
 class EstimatorAdapter(Adapter):
-    """Anything with scikit-learn's methods."""
+    """The output is a probability where there is one, then a score or a distance, and never a label."""
+
+    @classmethod
+    def accepts(cls, estimator: Any) -> bool:
+        predicts = any(hasattr(estimator, name) for name in ("predict", "predict_proba", "decision_function"))
+        return predicts or bool(stock_name(estimator))
 
     def __init__(self, estimator: Any, threads: int) -> None:
         super().__init__(estimator, threads)
+        check_fitted(estimator)
         self.kinds = lineage(estimator, "sklearn")
+        self.method = self._choose_method()
+
+    def _choose_method(self) -> str:
+        model, name = self.estimator, type(self.estimator).__name__
+        if "IsolationForest" in self.kinds:
+            return "score_samples"
+        if self.task == "regression":
+            return "predict"
+        if hasattr(model, "predict_proba") and self.task != "outliers":
+            return "predict_proba"
+        if hasattr(model, "decision_function"):
+            return "decision_function"
+        if "_BaseKMeans" in self.kinds:
+            return "transform"
+        if self.task == "clustering":
+            raise UnsupportedModelError(
+                f"{name} gives only a cluster's number, which is no quantity. Pass a function that gives each row's "
+                "distance from a cluster, or fit a classifier to the clusters and explain that."
+            )
+        if self.task == "classification":
+            raise ModelError(
+                f"{name} gives labels only, which are no quantity. Fit it so that predict_proba works "
+                "(a voting model needs voting='soft'), or pass a function that gives scores."
+            )
+        if not hasattr(model, "predict"):
+            remedy = "Fit it with novelty=True" if self.task == "outliers" else "Pass a model, or a function of rows"
+            raise ModelError(f"{name} makes no predictions for new rows. {remedy}.")
+        return "predict"
+
+    @cached_property
+    def task(self) -> Task | None:
+        if "RegressorMixin" in self.kinds:
+            return "regression"
+        if "OutlierMixin" in self.kinds:
+            return "outliers"
+        if self.kinds & {"ClusterMixin", "BaseMixture"}:
+            return "clustering"
+        if hasattr(self.estimator, "classes_") or hasattr(self.estimator, "predict_proba"):
+            return "classification"
+        return None
+
+    @cached_property
+    def unit(self) -> Unit:
+        if self.task == "outliers":
+            return "normality"
+        units: dict[str | None, Unit] = {
+            "predict_proba": "probability",
+            "decision_function": "score",
+            "transform": "distance",
+        }
+        return units.get(self.method, "prediction")
+
+    @cached_property
+    def raw_unit(self) -> Unit:
+        model = self.estimator
+        if "IsolationForest" in self.kinds:
+            return "path length"
+        if self.unit == "probability":
+            if self.kinds & _LOGISTIC or getattr(model, "loss", None) == "log_loss":
+                return "logit" if len(self.classes or ()) > 2 else "log-odds"
+            return "score" if hasattr(model, "decision_function") else "probability"
+        loss = getattr(model, "_loss", None) or getattr(model, "_base_loss", None)
+        return "log" if type(getattr(loss, "link", None)).__name__ == "LogLink" else self.unit
+
+    @cached_property
+    def classes(self) -> list[Any] | None:
+        model = self.estimator
+        classes = getattr(model, "classes_", None) if self.task == "classification" else None
+        if classes is None or np.ndim(classes[0]) or getattr(model, "multilabel_", False):
+            return None
+        if "MLPClassifier" in self.kinds and model._label_binarizer.y_type_.startswith("multilabel"):
+            return None
+        return [plain(label) for label in classes]
+
+    def output_names(self, k: int) -> list[str]:
+        if self.task == "clustering":
+            return [f"cluster {j}" for j in range(k)]
+        classes = getattr(self.estimator, "classes_", None)
+        if isinstance(classes, list) and np.ndim(classes[0]):
+            return [f"output {j} = {labels[c]}" for j, labels in enumerate(classes) for c in kept_classes(len(labels))]
+        return super().output_names(k)
+
+    @property
+    def predict_gives_labels(self) -> bool:
+        return self.task in ("classification", "clustering", "outliers") and hasattr(self.estimator, "predict")
+
+    @property
+    def decides_by_highest(self) -> bool:
+        return bool(stock_name(self.estimator) and self.kinds & (_TREE_FAMILIES | _LOGISTIC))
 
     @cached_property
     def feature_names(self) -> list[str] | None:
@@ -29,30 +136,6 @@ class EstimatorAdapter(Adapter):
         return getattr(self.estimator, "n_features_in_", None)
 
     @cached_property
-    def classes(self) -> list[Any] | None:
-        classes = getattr(self.estimator, "classes_", None)
-        if classes is None or np.ndim(classes[0]) or getattr(self.estimator, "multilabel_", False):
-            return None
-        if "MLPClassifier" in self.kinds and self.estimator._label_binarizer.y_type_.startswith("multilabel"):
-            return None
-        return [plain(label) for label in classes]
-
-    @cached_property
-    def raw_unit(self) -> str:
-        model, kinds = self.estimator, self.kinds
-        loss = getattr(model, "loss", None)
-        if "IsolationForest" in kinds:
-            return "path length"
-        if kinds & {"LogisticRegression", "LinearDiscriminantAnalysis", "MLPClassifier"} or loss == "log_loss":
-            return "logit" if len(self.classes or ()) > 2 else "log-odds"
-        if hasattr(model, "decision_function"):
-            return "score"
-        if hasattr(model, "predict_proba") and hasattr(model, "classes_"):
-            return "probability"
-        link = getattr(getattr(model, "_loss", None) or getattr(model, "_base_loss", None), "link", None)
-        return "log" if type(link).__name__ == "LogLink" else "prediction"
-
-    @cached_property
     def categories(self) -> dict[int, list[Any] | None]:
         marked = getattr(self.estimator, "is_categorical_", None)
         if marked is None or getattr(self.estimator, "_preprocessor", None) is None:
@@ -61,46 +144,92 @@ class EstimatorAdapter(Adapter):
         labels = [[plain(label) for label in known if label == label] for known in encoder.categories_]
         return dict(zip(np.flatnonzero(marked).tolist(), labels, strict=True))
 
-    @property
-    def wants_threads(self) -> bool:
-        single = self.kinds & {"BaseLibSVM", "BaseGradientBoosting", "BaseForest"}
-        return bool(single and stock_name(self.estimator)) and getattr(self.estimator, "n_jobs", None) in (None, 1)
+    def need(self, column: int) -> Need:
+        if column in self.categories:
+            return Need("category", self.categories[column])
+        return Need("number" if self._takes_numbers else "anything")
 
-    def output_names(self, k: int) -> list[str]:
-        classes = getattr(self.estimator, "classes_", None)
-        if isinstance(classes, list) and np.ndim(classes[0]):
-            return [f"output {j} = {labels[c]}" for j, labels in enumerate(classes) for c in kept_classes(len(labels))]
-        return super().output_names(k)
+    @cached_property
+    def _takes_numbers(self) -> bool:
+        """A model that holds other models may hold a Pipeline too."""
+        if not stock_name(self.estimator):
+            return False
+        return "BaseForest" in self.kinds or not {"estimator", "estimators", "regressor"} & set(vars(self.estimator))
+
+    def predict(self, rows: Any) -> Any:
+        return self.as_outputs(getattr(self.estimator, str(self.method))(rows))
+
+    def as_outputs(self, answer: Any) -> Any:
+        by_output = isinstance(answer, list) and answer and np.ndim(answer[0]) == 2
+        if by_output:
+            return np.hstack([each[:, kept_classes(each.shape[1])] for each in answer])
+        return answer
 
     def raw(self, table: Table) -> Any:
         model = self.estimator
         if self.raw_unit == "path length":
-            return -np.log2(-model.score_samples(table.native)) * mean_path_length(np.array(model.max_samples_))
+            return -np.log2(-self.response(table)) * mean_path_length(np.array(model.max_samples_))
+        if self.raw_unit == "log":
+            return np.log(self.response(table))
         if "MLPClassifier" in self.kinds:
             model = copy(model)
             model.out_activation_ = "identity"
-            scores = model.predict_proba(table.native)
+            scores = model.predict_proba(self.rows_for(table))
             return scores[:, 1] if model.n_outputs_ == 1 else scores
         if getattr(model, "decision_function_shape", None) == "ovo":
             model = copy(model)
             model.decision_function_shape = "ovr"  # one score per class, not one per pair
-        if hasattr(model, "decision_function"):
-            return model.decision_function(table.native)
-        return np.log(self.response(table)) if self.raw_unit == "log" else self.response(table)
+        if hasattr(model, "decision_function") and self.task != "regression":
+            return model.decision_function(self.rows_for(table))
+        return self.response(table)
 
-    def response(self, table: Table) -> Any:
-        model = self.estimator
-        if not hasattr(model, "classes_"):
-            return (model.score_samples if "IsolationForest" in self.kinds else model.predict)(table.native)
-        if not hasattr(model, "predict_proba"):
-            raise ModelError(
-                f"{type(model).__name__} gives no probabilities. Use scale='raw' if it has a decision_function, "
-                "or fit it so that predict_proba works (CalibratedClassifierCV does that for any classifier)."
-            )
-        probabilities = model.predict_proba(table.native)
-        if isinstance(probabilities, list):
-            return np.hstack([each[:, kept_classes(each.shape[1])] for each in probabilities])
-        return probabilities
+    @property
+    def wants_threads(self) -> bool:
+        one_core = self.kinds & _ONE_CORE and getattr(self.estimator, "n_jobs", None) in (None, 1)
+        return bool(one_core and stock_name(self.estimator))
+
+    @property
+    def uses_openmp(self) -> bool:
+        return bool(stock_name(self.estimator))
+
+    def weights(self) -> Array | None:
+        weights = getattr(self.estimator, "coef_", None)
+        if weights is None:
+            return None
+        return np.atleast_2d(weights.toarray() if sparse.issparse(weights) else np.asarray(weights, float)).T
+
+    @property
+    def has_trees(self) -> bool:
+        if self.kinds & {"BaseBagging", "BaseWeightBoosting", "BaseForest"}:
+            return "BaseDecisionTree" in lineage(self.estimator.estimators_[0], "sklearn")
+        return bool(self.kinds & _TREE_FAMILIES)
+
+    def trees(self) -> TreeEnsemble:
+        from naze.models.sklearn.trees import read
+
+        return read(self) if self.has_trees else super().trees()
+
+    def gains(self) -> tuple[Array, str] | None:
+        if "BaseWeightBoosting" in self.kinds:
+            return self.estimator.feature_importances_, "weighted share of the gain"
+        return None
+
+
+def check_fitted(estimator: Any) -> None:
+    """Only where the estimator can tell: a class of the user's own need not follow scikit-learn's conventions."""
+    if not stock_name(estimator) and not hasattr(estimator, "__sklearn_is_fitted__"):
+        return
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        raise not_fitted(estimator) from None
+
+
+def not_fitted(estimator: Any) -> ModelError:
+    return ModelError(f"This {type(estimator).__name__} is not fitted. Call its fit method first.")
 
 
 def names_seen(estimator: Any) -> list[str] | None:

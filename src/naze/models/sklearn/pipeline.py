@@ -1,110 +1,115 @@
-"""scikit-learn's wrappers and transformers: what is inside them, and which inputs feed which outputs."""
+"""The one walk through a Pipeline's steps, and the three things that it finds out about their columns."""
 
-from collections.abc import Iterator
-from copy import copy
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-import numpy as np
-
+from naze.data.needs import Need
+from naze.data.terms import Term
+from naze.models.adapter import Adapter
+from naze.models.sklearn.transformers import Imputer, Rule, Weight, rule_for
 from naze.models.sklearn.wrappers import active
-from naze.runtime.errors import UnsupportedModelError
-from naze.runtime.libraries import lineage, stock_name
+from naze.runtime.libraries import stock_name
 
-Sources: TypeAlias = list[frozenset[int]]
-"""For each output column, the input columns that it may depend on."""
-
-_ONE_TO_ONE = {
-    "Binarizer",
-    "MaxAbsScaler",
-    "MinMaxScaler",
-    "OrdinalEncoder",
-    "PowerTransformer",
-    "QuantileTransformer",
-    "RobustScaler",
-    "StandardScaler",
-}
+Fact = TypeVar("Fact")
+Visit: TypeAlias = Callable[[Rule, list[Fact], int | None], list[Fact]]
+"""From a step's rule, a fact about each of its inputs and the number of its outputs, to a fact about each of those."""
 
 
-def trace(steps: list[Any], sources: Sources, width: int | None) -> Sources:
-    """Follow ``sources`` through ``steps``, which give ``width`` columns in the end.
-
-    A step that is not known to work column by column is taken to mix all that it is given.
-    """
-    for position, step in enumerate(steps):
-        after = getattr(steps[position + 1], "n_features_in_", None) if position + 1 < len(steps) else width
-        known = _trace_step(step, sources, after)
-        if known is None:
-            mixed = frozenset().union(*sources)
-            if after is None and width is not None:
-                return [mixed] * width
-            known = [mixed] * (after or len(step.get_feature_names_out()))
-        sources = known
-    if width is not None and len(sources) != width:
-        raise UnsupportedModelError(f"the Pipeline was traced to {len(sources)} columns, but gives {width}")
-    return sources
+def walk(steps: list[Any], facts: list[Fact], visit: Visit[Fact], width: int | None) -> list[Fact]:
+    """Carry one fact for each column through ``steps``, which give ``width`` columns in the end if that is known."""
+    for position, step in enumerate(steps, 1):
+        after = getattr(steps[position], "n_features_in_", None) if position < len(steps) else width
+        found = _walk_step(step, facts, visit, after)
+        lost_count = after is not None and len(found) != after
+        facts = visit(Rule(step), facts, after) if lost_count else found
+    return facts
 
 
-def branches(transformer: Any) -> Iterator[tuple[Any, list[int], slice]]:
-    """A ColumnTransformer's parts: each one's transformer, input columns and output columns."""
-    for name, part, _ in transformer.transformers_:
-        outputs = transformer.output_indices_[name]
-        if outputs.stop > outputs.start:
-            yield part, list(transformer._transformer_to_input_indices[name]), outputs
-
-
-def _trace_step(step: Any, sources: Sources, width: int | None) -> Sources | None:
+def _walk_step(step: Any, facts: list[Fact], visit: Visit[Fact], width: int | None) -> list[Fact]:
     name = stock_name(step)
     if name == "Pipeline":
-        return trace(active(step.steps), sources, width)
+        return walk(active(step.steps), facts, visit, width)
     if name == "FrozenEstimator":
-        return trace([step.estimator], sources, width)
-    if name == "ColumnTransformer":
-        return [
-            source
-            for part, inputs, outputs in branches(step)
-            for source in trace([part], [sources[j] for j in inputs], outputs.stop - outputs.start)
-        ]
+        return walk([step.estimator], facts, visit, width)
+    if name not in ("ColumnTransformer", "FeatureUnion"):
+        rule = rule_for(step)
+        counted = getattr(step, "n_features_in_", len(facts)) == len(facts)
+        return visit(rule if counted else Rule(step), facts, width)
+    joined: list[Fact] = []
+    for branch in _branches(step, len(facts)):
+        found = walk([branch.transformer], [facts[j] for j in branch.inputs], visit, branch.width)
+        weight = (step.transformer_weights or {}).get(branch.name)
+        joined += found if weight is None else visit(Weight(weight), found, len(found))
+    return joined
+
+
+class _Branch(NamedTuple):
+    name: str
+    transformer: Any
+    inputs: list[int]
+    width: int | None
+
+
+def _branches(step: Any, n_inputs: int) -> Iterator[_Branch]:
+    if stock_name(step) == "FeatureUnion":
+        for name, transformer in step.transformer_list:
+            if transformer != "drop":
+                yield _Branch(name, transformer, list(range(n_inputs)), None)
+        return
+    for name, transformer, _ in step.transformers_:
+        outputs = step.output_indices_[name]
+        if width := outputs.stop - outputs.start:
+            yield _Branch(name, transformer, list(step._transformer_to_input_indices[name]), width)
+
+
+def sources(steps: list[Any], inputs: list[frozenset[int]], width: int | None) -> list[frozenset[int]]:
+    """For each column that comes out, the union of the ``inputs`` that it may depend on."""
+
+    def visit(rule: Rule, given: list[frozenset[int]], n_outputs: int | None) -> list[frozenset[int]]:
+        origins = rule.origins(len(given))
+        if origins is not None:
+            return [given[j] for j in origins]
+        return [frozenset().union(*given)] * (n_outputs or _named_width(rule.step))
+
+    return walk(steps, inputs, visit, width)
+
+
+def _named_width(step: Any) -> int:
+    """One column stands in for an unknown number, until a later step shows that the count is off."""
     try:
-        if name == "FeatureUnion":
-            parts = [part for _, part in step.transformer_list if part != "drop"]
-            return [source for part in parts for source in trace([part], sources, None)]
-        origins = column_origins(step, len(sources))
-    except AttributeError:  # a part that cannot tell its width
-        return None
-    return None if origins is None else [sources[j] for j in origins]
+        return len(step.get_feature_names_out())
+    except (AttributeError, TypeError, ValueError):
+        return 1
 
 
-def column_origins(step: Any, n: int) -> list[int] | None:
-    """The one input column behind each output of a step that works column by column; None for any other."""
-    name, columns = stock_name(step), np.arange(n)
-    origins: Any
-    if (
-        step == "passthrough"
-        or name in _ONE_TO_ONE
-        or (name == "FunctionTransformer" and (step.func is None or isinstance(step.func, np.ufunc)))
-    ):
-        origins = columns
-    elif name and "SelectorMixin" in lineage(step, "sklearn"):
-        origins = step.get_support(indices=True)
-    elif name == "OneHotEncoder":
-        origins = np.repeat(columns, step._n_features_outs)
-    elif name == "TargetEncoder":
-        origins = np.repeat(columns, len(step.encodings_) // n)
-    elif name == "KBinsDiscretizer":
-        origins = np.repeat(columns, 1 if step.encode == "ordinal" else step.n_bins_)
-    elif name == "SplineTransformer":
-        origins = np.repeat(columns, step.n_features_out_ // n)
-    elif name == "MissingIndicator":
-        origins = step.features_
-    elif name == "SimpleImputer":
-        origins = [int(output.rpartition("x")[2]) for output in _names_by_position(step, n)]
-    else:
-        return None
-    return [int(j) for j in origins]
+def terms(steps: list[Any], names: list[str], width: int | None) -> list[Term]:
+    """What each column that comes out stands for, in terms of the named columns that go in."""
+    return walk(steps, [Term(name) for name in names], lambda rule, given, n: rule.terms(given, n), width)
 
 
-def _names_by_position(step: Any, n: int) -> list[str]:
-    """A step's output names had its inputs been called x0, x1, and so on."""
-    anonymous = copy(step)
-    vars(anonymous).pop("feature_names_in_", None)
-    return list(anonymous.get_feature_names_out([f"x{j}" for j in range(n)]))
+def needs(steps: list[Any], adapter: Adapter, n_inputs: int) -> dict[int, Need]:
+    """For each input column, the need of the first step that reads it. A column that is dropped has none."""
+    found: dict[int, Need] = {}
+    imputers: dict[int, Any] = {}
+
+    def note(column: int | None, need: Need) -> None:
+        if column is not None:
+            found.setdefault(column, need.imputed(imputers[column].missing_values) if column in imputers else need)
+
+    def visit(rule: Rule, columns: list[int | None], n_outputs: int | None) -> list[int | None]:
+        """A column is None once it no longer holds the user's cells."""
+        origins = rule.origins(len(columns))
+        for j, column in enumerate(columns):
+            if column is not None and isinstance(rule, Imputer):
+                imputers.setdefault(column, rule.step)
+            if column is not None and (need := rule.need(j)) is not None:
+                note(column, need)
+        if origins is None:
+            return [None] * (n_outputs or 1)
+        return [None if columns[j] in found else columns[j] for j in origins]
+
+    inputs: list[int | None] = list(range(n_inputs))
+    for j, column in enumerate(walk(steps, inputs, visit, adapter.n_features if steps else None)):
+        if column is not None:
+            note(column, adapter.need(j))
+    return found

@@ -12,7 +12,6 @@ from naze.runtime.libraries import lineage
 from naze.trees.encoding import Encoding
 from naze.trees.ensemble import NUMERIC, CategorySets, Nodes, TreeEnsemble, join
 
-_FAMILIES = {"BaseDecisionTree", "BaseForest", "BaseGradientBoosting", "BaseHistGradientBoosting"}
 _NODE_FIELDS = {
     *("left_child", "right_child", "feature", "threshold", "impurity", "n_node_samples"),
     *("weighted_n_node_samples", "missing_go_to_left", "left_cat_bitset", "split_kind"),
@@ -21,12 +20,6 @@ _BITSET_SPLIT, _HASH_SPLIT = 1, 2
 
 Member = tuple[Any, Array, int, Array | None]
 """A fitted tree, its leaf values, its first output, and the input columns that it was given (None for all)."""
-
-
-def holds_trees(adapter: EstimatorAdapter) -> bool:
-    if adapter.kinds & {"BaseBagging", "BaseWeightBoosting"}:
-        return "BaseDecisionTree" in lineage(adapter.estimator.estimators_[0], "sklearn")
-    return bool(adapter.kinds & _FAMILIES) and "RandomTreesEmbedding" not in adapter.kinds
 
 
 def read(adapter: EstimatorAdapter) -> TreeEnsemble:

@@ -1,25 +1,57 @@
-"""What is inside scikit-learn's wrappers."""
+"""What is inside scikit-learn's wrappers, where a wrapper passes its inner model's scores on unchanged."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
+from naze.runtime.errors import ModelError
 from naze.runtime.libraries import lineage, stock_name
 
-_SEARCHES = {"GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV"}
+
+@dataclass(frozen=True)
+class Unwrapped:
+    """The transformers that run before the estimator, and the estimator.
+
+    ``own_decision`` says that a wrapper turns the scores into labels by a rule of its own.
+    """
+
+    steps: list[Any]
+    estimator: Any
+    own_decision: bool = False
 
 
-def unwrap(model: Any) -> tuple[list[Any], Any]:
-    """The transformers that run before the estimator, and the estimator, with every wrapper peeled off."""
-    name = stock_name(model)
-    if name == "Pipeline":
-        steps, estimator = unwrap(model.steps[-1][1])
-        return [*active(model.steps[:-1]), *steps], estimator
-    if name == "FrozenEstimator":
-        return unwrap(model.estimator)
-    if hasattr(model, "best_estimator_") and (name in _SEARCHES or "BaseSearchCV" in lineage(model, "sklearn")):
-        return unwrap(model.best_estimator_)
-    if name in ("FixedThresholdClassifier", "TunedThresholdClassifierCV"):
-        return unwrap(model.estimator_ if hasattr(model, "estimator_") else model.estimator)
-    return [], model
+def _pipeline(pipeline: Any) -> Unwrapped:
+    inner = unwrap(pipeline.steps[-1][1])
+    return replace(inner, steps=[*active(pipeline.steps[:-1]), *inner.steps])
+
+
+def _search(search: Any) -> Unwrapped:
+    if hasattr(search, "best_estimator_"):
+        return unwrap(search.best_estimator_)
+    if hasattr(search, "best_params_") or hasattr(search, "cv_results_"):
+        name = type(search).__name__
+        raise ModelError(f"This {name} kept no model. Search with refit=True, or fit its best parameters.")
+    return Unwrapped([], search)
+
+
+def _threshold(wrapper: Any) -> Unwrapped:
+    return replace(unwrap(getattr(wrapper, "estimator_", wrapper.estimator)), own_decision=True)
+
+
+_UNWRAPPERS: dict[str, Callable[[Any], Unwrapped]] = {
+    "Pipeline": _pipeline,
+    "FrozenEstimator": lambda frozen: unwrap(frozen.estimator),
+    "FixedThresholdClassifier": _threshold,
+    "TunedThresholdClassifierCV": _threshold,
+}
+
+
+def unwrap(model: Any) -> Unwrapped:
+    if "BaseSearchCV" in lineage(model, "sklearn"):  # other libraries' searches derive from it too
+        return _search(model)
+    if unwrapper := _UNWRAPPERS.get(stock_name(model)):
+        return unwrapper(model)
+    return Unwrapped([], model)
 
 
 def active(steps: list[tuple[str, Any]]) -> list[Any]:

@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-import numpy as np
 from scipy.special import expit, softmax
 
 from naze.data.table import Table
 from naze.models.adapter import Adapter
 from naze.runtime.errors import ModelError
+from naze.runtime.libraries import lineage
 
 
 @contextmanager
@@ -88,6 +88,17 @@ def probabilities(scores: Any, link: str | None) -> Any:
 class TorchAdapter(Adapter):
     """A module that takes the table as one tensor."""
 
+    @classmethod
+    def accepts(cls, estimator: Any) -> bool:
+        return "Module" in lineage(estimator, "torch") or "Network" in lineage(estimator, "naze")
+
+    def __init__(self, estimator: Any, threads: int) -> None:
+        super().__init__(estimator.module if lineage(estimator, "naze") else estimator, threads)
+
+    @cached_property
+    def unit(self) -> Any:
+        return "probability"
+
     @cached_property
     def raw_unit(self) -> str:
         return "score"
@@ -100,7 +111,7 @@ class TorchAdapter(Adapter):
         if embeds and table.cells.dtype.kind in "iu":
             rows = torch.tensor(table.cells, device=place["device"])
         else:
-            rows = torch.tensor(table.numbers(np.arange(table.width)), **place)
+            rows = torch.tensor(table.numbers(), **place)
         with evaluating(self.estimator), torch.no_grad():
             scores, link = scores_and_link(self.estimator, rows)
         return scores.cpu().double().numpy().reshape(len(table), -1), link

@@ -1,33 +1,54 @@
-"""XGBoost's wrappers and its native booster alike."""
+"""XGBoost's wrappers and its native booster."""
+
+from __future__ import annotations
 
 import json
 import re
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
 import pandas as pd
+from scipy.special import expit, softmax
 
+from naze.data.needs import Need
 from naze.data.table import Table
 from naze.models.booster import BoosterAdapter
-from naze.runtime.errors import DataError
+from naze.models.sklearn.adapter import check_fitted
+from naze.models.units import Unit
+from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError, blaming
 from naze.runtime.libraries import lineage
 from naze.runtime.validation import listing
+
+if TYPE_CHECKING:
+    from naze.trees.ensemble import TreeEnsemble
+
+
+_NO_PROBABILITY_FROM_PREDICT = ("binary:hinge", "binary:logitraw", "multi:softmax")
 
 
 class XGBoostAdapter(BoosterAdapter):
     binary_losses = ("binary:logi", "reg:logistic")
     multiclass_losses = ("multi:",)
     logarithmic_losses = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:")
-    score_losses = ("rank:", "binary:hinge", "reg:expectile")
+    ranking_losses = ("rank:",)
+    score_losses = ("binary:hinge", "reg:expectile")
+
+    @classmethod
+    def accepts(cls, estimator: Any) -> bool:
+        return bool(lineage(estimator, "xgboost") & {"XGBModel", "Booster"})
 
     def __init__(self, estimator: Any, threads: int) -> None:
         super().__init__(estimator, threads)
+        check_fitted(estimator)
         self.wrapped = "XGBModel" in lineage(estimator, "xgboost")
         self.booster = estimator.get_booster() if self.wrapped else estimator
-        self.config = json.loads(self.booster.save_config())["learner"]
+        with blaming(estimator, "Check that it has been trained or loaded"):
+            self.config = json.loads(self.booster.save_config())["learner"]
         sentinel = estimator.missing if self.wrapped else None
         self.missing = np.nan if sentinel is None else float(sentinel)
 
@@ -56,8 +77,12 @@ class XGBoostAdapter(BoosterAdapter):
         return int(self.booster.num_features())
 
     @cached_property
+    def unit(self) -> Unit:
+        return "prediction" if self.loss.startswith("reg:expectile") else super().unit
+
+    @cached_property
     def classes(self) -> list[Any] | None:
-        return self._classes(self.n_outputs)
+        return [0, 1] if self.loss == "binary:hinge" and not self.wrapped else super().classes
 
     @cached_property
     def _stored_labels(self) -> dict[int, Any]:
@@ -78,18 +103,30 @@ class XGBoostAdapter(BoosterAdapter):
 
     def _own_labels(self, table: Table, column: int) -> list[Any] | None:
         """Where the model's labels are absent or cut short, XGBoost goes by the frame's own codes."""
-        values, stored = table.to_pandas().iloc[:, column], self._stored_labels[column]
-        typed = isinstance(values.dtype, pd.CategoricalDtype)
-        if stored is None and values.dtype.kind in "biuf":
+        values = table.to_pandas().iloc[:, column]
+        stored = self._stored_labels[column]
+        if stored is None and values.dtype.kind in "biuf" and self._was_given_codes:
             return None
         labels = list(values.astype("category").cat.categories)
-        if typed if stored is None else _cut_short(labels) == (stored["offsets"], _bytes(stored)):
+        if stored is None and isinstance(values.dtype, pd.CategoricalDtype):
             return labels
+        if stored is not None and _cut_short(labels) == (stored["offsets"], _bytes(stored)):
+            return labels
+        cause = "releases before 3.1 keep none" if stored is None else "releases before 3.4 damage those not in ASCII"
         raise DataError(
-            f"This XGBoost model does not hold the labels of column {table.names[column]!r} (releases before 3.4 "
-            "damage labels that are not ASCII). Give the column the category dtype that it had in training, "
-            "with the same categories in the same order, or train with XGBoost 3.4 or later."
+            f"This XGBoost model does not hold the labels of column {table.names[column]!r} ({cause}). Give the "
+            "column the category dtype that it had in training, with the same categories in the same order, or "
+            "train with XGBoost 3.4 or later. If the column holds the codes themselves, pass a NumPy array."
         )
+
+    @property
+    def _was_given_codes(self) -> bool:
+        """Otherwise a column of whole numbers may as well hold labels, such as 12, 36 and 60 for the codes 0 to 2."""
+        declared = self.wrapped and self.estimator.feature_types is not None
+        return declared or self.feature_names is None
+
+    def need(self, column: int) -> Need:
+        return replace(super().need(column), strict=column in self.categories)
 
     def check_known(self, table: Table, column: int, codes: Any) -> None:
         values = table.cells[codes < 0, column]
@@ -99,29 +136,63 @@ class XGBoostAdapter(BoosterAdapter):
                 "Correct it, or mark it as missing."
             )
 
-    def _predict(self, table: Table, margin: bool) -> Any:
-        data = self._typed(table)
-        if self.wrapped and not margin and hasattr(self.estimator, "predict_proba"):
-            return self.estimator.predict_proba(data, validate_features=False)
-        if self.wrapped:
-            return self.estimator.predict(data, output_margin=margin, validate_features=False)
-        if self.config["gradient_booster"]["name"] == "gblinear":
-            from xgboost import DMatrix
+    @cached_property
+    def method(self) -> str | None:
+        if not self.wrapped or self.loss in _NO_PROBABILITY_FROM_PREDICT:
+            return None
+        return "predict_proba" if self.is_classifier else "predict"
 
-            return self.booster.predict(DMatrix(data), output_margin=margin, validate_features=False)
-        return self.booster.inplace_predict(data, predict_type="margin" if margin else "value", validate_features=False)
+    def predict(self, rows: Any) -> Any:
+        if self.method:
+            return getattr(self.estimator, self.method)(rows)
+        if not self.wrapped:
+            rows = self._matrix(rows)
+        if self.loss in _NO_PROBABILITY_FROM_PREDICT:
+            return self._linked(self.estimator.predict(rows, output_margin=True))
+        return self.estimator.predict(rows)
+
+    def _matrix(self, rows: Any) -> Any:
+        from xgboost import DMatrix
+
+        names = None if hasattr(rows, "columns") else self.feature_names
+        return DMatrix(rows, feature_names=names, enable_categorical=True)
+
+    def _linked(self, margin: Any) -> Any:
+        if self.raw_unit == "logit":
+            return softmax(margin, axis=1)
+        return expit(margin) if self.raw_unit == "log-odds" else margin
 
     def raw(self, table: Table) -> Any:
-        return self._predict(table, margin=True)
+        return self._fast_predict(table, margin=True)
 
     def response(self, table: Table) -> Any:
-        from scipy.special import expit, softmax
+        if self.loss in _NO_PROBABILITY_FROM_PREDICT:
+            return self._linked(self.raw(table))
+        return self._fast_predict(table, margin=False)
 
-        if self.loss == "multi:softmax":  # these two predict a label and a score
-            return softmax(self.raw(table), axis=1)
-        if self.loss == "binary:logitraw":
-            return expit(self.raw(table))
-        return self._predict(table, margin=False)
+    def _fast_predict(self, table: Table, margin: bool) -> Any:
+        rows = self.rows_for(table)
+        if self.is_classifier and not margin:
+            return self.estimator.predict_proba(rows, validate_features=False)
+        if self.wrapped:
+            return self.estimator.predict(rows, output_margin=margin, validate_features=False)
+        if not self.has_trees:
+            return self.booster.predict(self._matrix(rows), output_margin=margin, validate_features=False)
+        return self.booster.inplace_predict(rows, predict_type="margin" if margin else "value", validate_features=False)
+
+    def weights(self) -> Array | None:
+        if self.has_trees or not self.wrapped:
+            return None
+        return np.atleast_2d(np.asarray(self.estimator.coef_, float)).T
+
+    @property
+    def has_trees(self) -> bool:
+        return bool(self.config["gradient_booster"]["name"] != "gblinear")
+
+    def trees(self) -> TreeEnsemble:
+        from naze.models.xgboost.trees import read
+
+        return read(self) if self.has_trees else super().trees()
 
 
 def _bytes(stored: Any) -> bytes:

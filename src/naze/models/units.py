@@ -1,0 +1,31 @@
+"""The units of a model's outputs, and the links between them."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from naze.runtime.arrays import Array
+
+Scale: TypeAlias = Literal["raw", "probability", "prediction"]
+"""What a user asks for: the output before the model's last link, or after it."""
+
+Unit: TypeAlias = Literal[
+    "probability", "log-odds", "logit", "log", "prediction", "score", "distance", "path length", "normality"
+]
+"""What the numbers then are. "prediction" and "score" claim nothing."""
+
+Task: TypeAlias = Literal["classification", "regression", "ranking", "clustering", "outliers"]
+
+LINKED_UNITS = ("log-odds", "logit", "log")
+
+
+def through_link(unit: Unit, scores: Array) -> Array:
+    """(n, k) raw scores as the probabilities or predictions that they stand for. Other units stay as they are."""
+    if unit == "log-odds":
+        return np.asarray(expit(scores))
+    if unit == "logit":
+        return np.asarray(softmax(scores, axis=-1))
+    if unit == "log":
+        return np.asarray(np.exp(scores))
+    return scores

@@ -1,0 +1,103 @@
+"""A Pipeline's steps get the user's cells, and are followed back to the user's columns."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from samples import model_of_missing_cells, table
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import FeatureUnion, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+import naze
+
+
+def test_coefficients_are_per_unit_of_the_original_column_under_transformer_weights():
+    X = table()
+    parts = [("scaled", StandardScaler(), ["a"]), ("kept", "passthrough", ["b", "c"])]
+    model = make_pipeline(ColumnTransformer(parts, transformer_weights={"scaled": 10}), LinearRegression())
+    model.fit(X, 2 * X["a"] + X["b"])
+    np.testing.assert_allclose(naze.coefficients(model).values, [2, 1, 0], atol=1e-6)
+
+
+def test_a_step_that_works_in_place_changes_neither_the_data_nor_the_answer():
+    def log_income(rows):
+        rows["income"] = np.log1p(rows["income"])
+        return rows
+
+    X = table(200).assign(income=np.random.default_rng(1).uniform(1e3, 1e5, 200))
+    model = make_pipeline(FunctionTransformer(log_income), GradientBoostingRegressor(n_estimators=30, random_state=0))
+    model.fit(X.copy(), np.log(X["income"]) + X["a"])
+    given = X[:40].copy()
+    why = naze.shap(model, given, background=given)
+    pd.testing.assert_frame_equal(given, X[:40])
+    np.testing.assert_allclose(why.base_values + why.values.sum(1), model.predict(X[:40].copy()), atol=1e-6)
+
+
+def test_coefficients_pass_a_step_that_names_its_outputs_from_the_names_it_was_fitted_on():
+    class PlanFlag(TransformerMixin, BaseEstimator):
+        def fit(self, X, y=None):
+            self.feature_names_in_, self.n_features_in_ = list(X), X.shape[1]
+            return self
+
+        def transform(self, X):
+            return X.drop(columns="plan").assign(plan_pro=1 * (X["plan"] == "pro"))
+
+        def get_feature_names_out(self, input_features=None):
+            return [name for name in self.feature_names_in_ if name != "plan"] + ["plan_pro"]
+
+    X = table().assign(plan=["basic", "pro"] * 200)
+    model = make_pipeline(PlanFlag(), LogisticRegression()).fit(X, X["a"] + (X["plan"] == "pro") > 0.5)
+    np.testing.assert_allclose(np.sort(naze.coefficients(model).values), np.sort(model[-1].coef_[0]))
+
+
+def test_coefficients_pass_an_encoder_with_its_own_way_of_naming_levels():
+    X = table().assign(plan=["basic", "plus", "pro", "pro"] * 100)
+    encoder = OneHotEncoder(drop="first", feature_name_combiner=lambda column, level: f"{level} ({column})")
+    model = make_pipeline(make_column_transformer((encoder, ["plan"])), LinearRegression())
+    found = naze.coefficients(model.fit(X, X["plan"].map({"basic": 0, "plus": 1, "pro": 3})))
+    (pro,) = (value for name, value in zip(found.feature_names, found.values, strict=True) if "pro" in name)
+    assert pro == pytest.approx(3)
+
+
+def test_coefficients_undo_a_frozen_scaler():
+    X = 5 * table()
+    model = make_pipeline(FrozenEstimator(StandardScaler().fit(X)), LinearRegression()).fit(X, 2 * X["a"] + X["b"])
+    np.testing.assert_allclose(naze.coefficients(model).values, [2, 1, 0], atol=1e-6)
+
+
+def test_the_weights_of_a_union_are_undone():
+    X = table()
+    union = FeatureUnion([("scaled", StandardScaler())], transformer_weights={"scaled": -4})
+    model = make_pipeline(union, LinearRegression()).fit(X, 2 * X["a"] + X["b"])
+    np.testing.assert_allclose(naze.coefficients(model).values, [2, 1, 0], atol=1e-6)
+
+
+def doubling(rows):
+    rows *= 2
+    return np.asarray(rows)[:, 0]
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, np.array])
+@pytest.mark.parametrize("method", [naze.shap, naze.lime, naze.occlusion, naze.sensitivity])
+def test_a_function_or_a_scaler_that_works_in_place_leaves_the_data_alone(method, make):
+    X = make(table(60))
+    scaled = make_pipeline(StandardScaler(copy=False), LinearRegression()).fit(5 * X + 1, 2 * np.asarray(X)[:, 0])
+    for model, expected in ((doubling, doubling(X.copy())), (scaled, scaled.predict(X.copy()))):
+        np.testing.assert_allclose(method(model, X, background=X).prediction, expected)
+        np.testing.assert_array_equal(X, table(60))
+
+
+@pytest.mark.parametrize("missing", [np.nan, None])
+@pytest.mark.parametrize("options", [{}, {"method": "exact"}])
+def test_a_missing_cell_of_a_dict_or_arrow_is_the_one_that_the_model_knows(missing, options):
+    model, X = model_of_missing_cells(missing)
+    explainer = naze.Explainer(model, background=X[:24], **options)
+    expected = explainer(X[:4])
+    np.testing.assert_allclose(expected.base_values + expected.values.sum(1), model.predict(X[:4]))
+    for found in (naze.concat(map(explainer, X[:4].to_dict("records"))), explainer(pa.Table.from_pandas(X[:4]))):
+        np.testing.assert_allclose(found.values, expected.values, atol=1e-9)
