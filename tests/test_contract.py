@@ -17,6 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 import naze
+from naze.results import diagnostics
 
 X = np.random.default_rng(0).normal(size=(90, 4)).round(2)
 Y = np.digitize(X[:, 0] + X[:, 1] * X[:, 2], [-0.5, 0.5])
@@ -65,6 +66,7 @@ def state():
 
 
 def assert_saves_and_draws(result, folder):
+    assert not isinstance(result, naze.Attribution) or set(result.diagnostics) <= set(diagnostics.AXES)
     result.save(folder / "result.npz")
     loaded = naze.load(folder / "result.npz")
     same(loaded, result, 0)

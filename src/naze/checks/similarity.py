@@ -27,11 +27,9 @@ def predicted_outputs(a: Attribution, like: Attribution | None = None) -> Array:
 def heat_seen(one: ImageAttribution) -> Array:
     """One image's values by position, without the margins that the model never saw."""
     heat = (
-        np.abs(one.values).sum(2 if "box" in one.diagnostics else 0)
-        if not one.info.signed and one.values.ndim == 3
-        else one.heat()
+        np.abs(one.values).sum(2 if one.is_photo else 0) if not one.info.signed and one.values.ndim == 3 else one.heat()
     )
-    if "box" not in one.diagnostics:
+    if not one.is_photo:
         return np.asarray(heat)
     top, bottom, left, right = one.diagnostics["box"].round().astype(int)
     return np.asarray(heat[top:bottom, left:right])

@@ -32,10 +32,10 @@ def single(a: Any, kind: type = ImageAttribution) -> Any:
 
 def picture(a: ImageAttribution) -> Array:
     """The input as RGB from 0 to 1. A tensor's range is stretched, since its normalisation is unknown."""
-    if "box" in a.diagnostics and a.data.dtype == np.uint8:
+    if a.is_photo and a.data.dtype == np.uint8:
         pixels = shrunk(a.data) / 255
     else:
-        pixels = shrunk(a.data if "box" in a.diagnostics or a.data.ndim == 2 else np.moveaxis(a.data, 0, -1))
+        pixels = shrunk(a.data if a.is_photo or a.data.ndim == 2 else np.moveaxis(a.data, 0, -1))
         pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
     pixels = np.atleast_3d(pixels)
     return np.asarray(pixels[..., :3] if pixels.shape[2] in (3, 4) else pixels.mean(2, keepdims=True).repeat(3, 2))
@@ -47,7 +47,7 @@ def shrunk(pixels: Array) -> Array:
 
 
 def show(ax: Any, a: ImageAttribution, pixels: Array, **options: Any) -> Any:
-    height, width = a.data.shape[:2] if "box" in a.diagnostics else a.data.shape[-2:]
+    height, width = a.data.shape[:2] if a.is_photo else a.data.shape[-2:]
     ax.set_axis_off()
     return ax.imshow(pixels, extent=(0, width, height, 0), **options)
 
@@ -102,7 +102,7 @@ def _draw(ax: Any, a: ImageAttribution, heat: Array, limits: Normalize) -> Any:
         return ax.imshow(heat[None], extent=(-0.5, len(heat) - 0.5, *ax.get_ylim()), aspect="auto", **colours)
     grey = picture(a).mean(2)
     show(ax, a, 0.45 + 0.55 * grey if signed else 0.75 * grey, cmap="gray", vmin=0, vmax=1)
-    if "box" in a.diagnostics:
+    if a.is_photo:
         top, bottom, left, right = a.diagnostics["box"]
         if (bottom - top) * (right - left) < 0.99 * a.data.shape[0] * a.data.shape[1]:  # the model saw only this
             ax.add_patch(

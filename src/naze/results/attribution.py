@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from naze.data.column import cell_text
-from naze.results.base import Result, SelectionError, number, positions, text_table
+from naze.results import summaries
+from naze.results.base import Result, SelectionError, positions
+from naze.results.diagnostics import along
 from naze.results.importance import Importance
 from naze.results.methods import MethodInfo, method_info
 from naze.runtime.arrays import Array, stacked
 from naze.runtime.errors import ArgumentError, require
 from naze.runtime.validation import listing
 
-_BY_OUTPUT = ("r2", "effective_samples", "local_prediction", "poor_fit", "slopes")
 _BY_ROW = ("values", "std_error", "base_values", "prediction", "data", "index")
 
 
@@ -97,7 +98,7 @@ class Attribution(Result):
     def _map_rows(self, function: Any, **changes: Any) -> "Attribution":
         """Apply ``function`` to everything that has one entry per row."""
         fields = {name: function(value) for name in _BY_ROW if (value := getattr(self, name)) is not None}
-        notes = {name: function(v) if isinstance(v, np.ndarray) else v for name, v in self.diagnostics.items()}
+        notes = along(self.diagnostics, "row", function)
         target = function(self.target) if isinstance(self.target, np.ndarray) else self.target
         return replace(self, **fields, diagnostics=notes, target=target, **changes)
 
@@ -119,7 +120,7 @@ class Attribution(Result):
         k = positions(key, len(self.output_names), "output", self.output_names)
         names = tuple(self.output_names[i] for i in np.atleast_1d(k))
         fields = {name: getattr(self, name)[..., k] for name in ("values", "std_error", "base_values", "prediction")}
-        fields["diagnostics"] = {name: v[..., k] if name in _BY_OUTPUT else v for name, v in self.diagnostics.items()}
+        fields["diagnostics"] = along(self.diagnostics, "output", lambda figure: figure[..., k])
         if np.ndim(k):
             return replace(self, **fields, output_names=names)
         return replace(self, **fields, output_names=names, target=names[0], axes=self.axes[:-1])
@@ -142,9 +143,7 @@ class Attribution(Result):
         names = tuple(self.feature_names[j] for j in (kept if np.ndim(kept) else chosen))
         names = names if np.ndim(kept) else (" × ".join(names),)
         data = self.data[..., kept]
-        notes = {
-            name: v.take(kept, first) if name in ("conditions", "slopes") else v for name, v in self.diagnostics.items()
-        }
+        notes = along(self.diagnostics, "feature", lambda figure: figure.take(kept, first))
         return replace(
             self, values=values, std_error=errors, data=data, diagnostics=notes, feature_names=names, axes=tuple(axes)
         )
@@ -156,9 +155,7 @@ class Attribution(Result):
             result = result._map_rows(lambda array: np.asarray(array)[None], axes=("row", *self.axes))
         if "feature" not in self.axes:
             fields = {name: getattr(result, name)[:, None] for name in ("values", "std_error", "data")}
-            notes = {
-                name: v[:, None] if name in ("conditions", "slopes") else v for name, v in result.diagnostics.items()
-            }
+            notes = along(result.diagnostics, "feature", lambda figure: figure[:, None])
             result = replace(result, **fields, diagnostics=notes, axes=("row", "feature", *result.axes[1:]))
         return result
 
@@ -181,9 +178,7 @@ class Attribution(Result):
         fields = {
             name: getattr(full, name)[rows, ..., k] for name in ("values", "std_error", "base_values", "prediction")
         }
-        fields["diagnostics"] = {
-            name: v[rows, ..., k] if name in _BY_OUTPUT else v for name, v in full.diagnostics.items()
-        }
+        fields["diagnostics"] = along(full.diagnostics, "output", lambda figure: figure[rows, ..., k])
         return replace(
             full, **fields, output_names=("target",), target=np.array(full.output_names)[k], axes=full.axes[:-1]
         )
@@ -252,68 +247,7 @@ class Attribution(Result):
         return plots.choose(self)(self, ax=ax, **options)
 
     def __repr__(self) -> str:
-        sizes = " × ".join(
-            f"{size:,} {axis}{'s' * (size != 1)}" for size, axis in zip(self.shape, self.axes, strict=True)
-        )
-        of = "" if self.output_names == ("output",) else f" of {listing(self.output_names, 4)}"
-        lines = [f"Attribution: {sizes or 'one value'}; {self.scale}{of}", self._how()]
-        full = self.main_values().as_rows()
-        if len(full) == 1 and "output" not in full.axes:
-            base = "" if np.isnan(full.base_values[0]) else f"base {number(full.base_values[0])}, "
-            lines.append(f"  {base}prediction {number(full.prediction[0])}")
-            order = np.argsort(-np.abs(full.values[0]), kind="stable")
-            labels = [full[0].describe(j) for j in order[:10]]
-            lines.append(
-                text_table([[text, number(full.values[0, j], True)] for text, j in zip(labels, order, strict=False)])
-            )
-        elif len(full):
-            lines += ["  mean |value|:", self.importance().top_lines(5)]
-        return "\n".join(lines)
-
-    def _how(self) -> str:
-        notes = self.diagnostics
-        parts = [f"method {self.method!r}" + " (Owen values)" * ("owen" in notes)]
-        if self.absent is not None:
-            parts.append(f"absent {self.absent!r}" + (f" ({notes['dependence']})" if "dependence" in notes else ""))
-        if notes.get("background_rows", 0) > 1:
-            parts[-1] += f" over {notes['background_rows']:,} background rows"
-            if np.any(notes.get("background_sampled", np.inf) < notes["background_rows"]):
-                parts[-1] += f" ({np.mean(notes['background_sampled']):,.0f} sampled)"
-        if "layer" in notes:
-            parts.append(f"layer {notes['layer']!r}")
-        errors = self.std_error if self.std_error.dtype == object else [self.std_error]
-        largest = float(
-            np.max([each.flat[:1] if not any(each.strides) else [each.max()] for each in errors if each.size] or 0)
-        )
-        parts.append(
-            "approximate" if np.isnan(largest) else f"standard error up to {number(largest)}" if largest else "exact"
-        )
-        lines = [", ".join(parts)]
-        if np.size(notes.get("model_rows", ())):
-            lines.append(f"{np.mean(notes['model_rows']):,.0f} model rows per input")
-            if "converged" in notes:
-                late, n = np.size(notes["converged"]) - np.sum(notes["converged"]), np.size(notes["converged"])
-                limit = (
-                    f"{late:,} of {n:,} not converged within the limit of {np.max(notes.get('row_limit', 0)):,} rows"
-                )
-                lines[-1] += f"; {limit if late else 'converged'}"
-        if np.size(notes.get("r2", ())):
-            poor, n = np.sum(notes["poor_fit"]), np.size(notes["r2"])
-            lines.append(
-                f"held-out R² {np.median(notes['r2']):.2f}, {np.median(notes['effective_samples']):,.0f} "
-                "effective samples"
-            )
-            lines[-1] += (
-                " (medians)" if n > 1 else f", surrogate's prediction {number(np.sum(notes['local_prediction']))}"
-            )
-            lines[-1] += "" if not poor else f"; poor fit for {poor:,} of {n:,}" if n > 1 else "; poor fit"
-        if np.size(notes.get("steps", ())):
-            gap, error = np.max(notes["gap"]), np.max(notes["error"])
-            lines.append(
-                f"up to {np.max(notes['steps']):,} steps, completeness gap {gap:.1%}, estimated error {error:.1%}"
-            )
-            lines[-1] += "" if np.all(notes["converged"]) else "; not converged"
-        return "\n".join(f"  {line}" for line in (*lines, notes.get("note")) if line)
+        return summaries.of_table(self)
 
 
 def _is_everything(key: Any) -> bool:

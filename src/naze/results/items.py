@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from naze.results import summaries
 from naze.results.attribution import Attribution
 from naze.results.base import SelectionError, number, positions, text_table
+from naze.results.diagnostics import along
 from naze.results.importance import Importance
 from naze.runtime.arrays import Array, stacked
 from naze.runtime.errors import ArgumentError
@@ -40,9 +42,7 @@ class ItemAttribution(Attribution):
             name: stacked([getattr(self, name)])
             for name in ("values", "std_error", "base_values", "prediction", "data")
         }
-        notes = {
-            name: stacked([v]) if isinstance(v, np.ndarray | np.generic) else v for name, v in self.diagnostics.items()
-        }
+        notes = along(self.diagnostics, "row", lambda figure: stacked([figure]))
         names: dict[str, Any] = {"target": stacked([self.target]), "output_names": ("target",)}
         return replace(self, **fields, **names, diagnostics=notes, axes=("row", "item"))
 
@@ -53,19 +53,9 @@ class ItemAttribution(Attribution):
             "" if np.isnan(chance) else f" ({chance:.1%})" if chance >= 1e-3 else f" ({chance:.1e})"
         )
 
-    def _lines(self) -> list[str]:
+    def highlights(self) -> list[str]:
+        """What is printed under one input's label."""
         return []
-
-    def _noun(self) -> str:
-        return "input"
-
-    def __repr__(self) -> str:
-        full = self.as_rows()
-        lines = [f"Attribution: {len(full):,} {full._noun()}{'s' * (len(full) != 1)}; {self.scale}", self._how()]
-        for one in full[:5]:
-            base = "" if np.isnan(one.base_values) else f"base {number(one.base_values)}, "
-            lines += [f"  {one.label()}: {base}prediction {number(one.prediction)}", *one._lines()]
-        return "\n".join(lines + [f"  and {len(full) - 5:,} more"] * (len(full) > 5))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,17 +65,22 @@ class ImageAttribution(ItemAttribution):
     For a photo, ``diagnostics["box"]`` is the top, bottom, left and right of the part that the model saw.
     """
 
-    def _noun(self) -> str:
-        return "photo" if "box" in self.diagnostics else "input"
+    @property
+    def is_photo(self) -> bool:
+        """Whether the inputs are photos, (height, width, channels), and not tensors as the model takes them."""
+        return "box" in self.diagnostics
 
-    def _lines(self) -> list[str]:
+    def __repr__(self) -> str:
+        return summaries.of_items(self, "photo" if self.is_photo else "input")
+
+    def highlights(self) -> list[str]:
         return [] if self.values.any() else ["    all values are zero: this method finds nothing that speaks for it"]
 
     def heat(self) -> Array:
         """One input's values, summed over any channels."""
         if "row" in self.axes:
             raise ArgumentError("heat is of one input. Pick one, as in a[0].")
-        if "box" in self.diagnostics:
+        if self.is_photo:
             return self.values.sum(2) if self.values.ndim == 3 else self.values
         return self.values.sum(0) if self.values.ndim == self.data.ndim > 1 else self.values
 
@@ -135,10 +130,10 @@ class TextAttribution(ItemAttribution):
     def as_rows(self) -> Any:
         return self if "row" in self.axes else replace(super().as_rows(), feature_names=())
 
-    def _noun(self) -> str:
-        return "text"
+    def __repr__(self) -> str:
+        return summaries.of_items(self, "text")
 
-    def _lines(self) -> list[str]:
+    def highlights(self) -> list[str]:
         order = np.argsort(-np.abs(self.values), kind="stable")[:5]
         return [text_table([[f"  {self.feature_names[j]}", number(self.values[j], True)] for j in order])]
 
@@ -182,7 +177,7 @@ class TextAttribution(ItemAttribution):
 
     def _repr_html_(self) -> str:
         full = self.as_rows()
-        return f"{full[:20].to_html()}<pre>{escape(self._how())}</pre>"
+        return f"{full[:20].to_html()}<pre>{escape(summaries.of_run(self))}</pre>"
 
 
 def from_items(kind: type[ItemAttribution], items: Sequence[dict[str, Any]], **shared: Any) -> ItemAttribution:

@@ -1,0 +1,55 @@
+"""Every figure that a method may put in an attribution's ``diagnostics``, with the axes that it runs over."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+Axis: TypeAlias = Literal["row", "feature", "output"]
+
+_RUN: tuple[Axis, ...] = ()
+_ROW: tuple[Axis, ...] = ("row",)
+_FIT: tuple[Axis, ...] = ("row", "output")
+
+AXES: dict[str, tuple[Axis, ...]] = {
+    # Any method
+    "note": _RUN,  # why the usual way was not taken
+    "decision": _ROW,  # the class that the model's own predict gives, where that need not be the likeliest
+    "probability": _ROW,  # of the class explained, for an image or a text
+    "model_rows": _ROW,
+    "converged": _ROW,
+    "gap": _ROW,  # between the sum of the values and the change in the output
+    # SHAP
+    "background_rows": _RUN,
+    "background_sampled": _ROW,
+    "row_limit": _ROW,
+    "dependence": _RUN,
+    "owen": _RUN,
+    # LIME and sensitivity
+    "r2": _FIT,
+    "effective_samples": _FIT,
+    "local_prediction": _FIT,
+    "poor_fit": _FIT,
+    "conditions": ("row", "feature"),
+    "slopes": ("row", "feature", "output"),
+    "neighbours": _ROW,
+    "neighbour_outputs": _ROW,
+    # Images and texts
+    "box": _ROW,
+    "segments": _ROW,
+    "spans": _ROW,
+    "weights": _ROW,  # each segment's value, or the attention matrices
+    # Networks
+    "layer": _RUN,
+    "steps": _ROW,
+    "error": _ROW,
+}
+
+
+def along(diagnostics: dict[str, Any], axis: Axis, change: Callable[[Any], Any]) -> dict[str, Any]:
+    """With ``change`` applied to each array that runs over ``axis``. One of the user's own runs over the rows."""
+
+    def runs_over(name: str, figure: Any) -> bool:
+        return isinstance(figure, np.ndarray | np.generic) and axis in AXES.get(name, _ROW)
+
+    return {name: change(figure) if runs_over(name, figure) else figure for name, figure in diagnostics.items()}

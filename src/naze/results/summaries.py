@@ -1,0 +1,115 @@
+"""What an attribution prints as."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from naze.results.base import number, text_table
+from naze.runtime.validation import listing
+
+if TYPE_CHECKING:
+    from naze.results.attribution import Attribution
+    from naze.results.items import ItemAttribution
+
+SHOWN_FEATURES, SHOWN_ITEMS = 10, 5
+
+
+def of_table(a: Attribution) -> str:
+    sizes = " × ".join(_counted(size, axis) for size, axis in zip(a.shape, a.axes, strict=True))
+    outputs = "" if a.output_names == ("output",) else f" of {listing(a.output_names, 4)}"
+    lines = [f"Attribution: {sizes or 'one value'}; {a.scale}{outputs}", of_run(a)]
+    full = a.main_values().as_rows()
+    if len(full) == 1 and "output" not in full.axes:
+        row = full[0]
+        largest = np.argsort(-np.abs(row.values), kind="stable")[:SHOWN_FEATURES]
+        lines.append(f"  {_outcome(row)}")
+        lines.append(text_table([[row.describe(j), number(row.values[j], True)] for j in largest]))
+    elif len(full):
+        lines += ["  mean |value|:", a.importance().top_lines(5)]
+    return "\n".join(lines)
+
+
+def of_items(a: ItemAttribution, noun: str) -> str:
+    full = a.as_rows()
+    lines = [f"Attribution: {_counted(len(full), noun)}; {a.scale}", of_run(a)]
+    for one in full[:SHOWN_ITEMS]:
+        lines += [f"  {one.label()}: {_outcome(one)}", *one.highlights()]
+    if len(full) > SHOWN_ITEMS:
+        lines.append(f"  and {len(full) - SHOWN_ITEMS:,} more")
+    return "\n".join(lines)
+
+
+def of_run(a: Attribution) -> str:
+    """How the values were reached, and how far they hold."""
+    notes = a.diagnostics
+    lines = [_method(a), _spending(notes), _fit(notes), _integration(notes), notes.get("note")]
+    return "\n".join(f"  {line}" for line in lines if line)
+
+
+def _counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s"
+
+
+def _outcome(one: Attribution) -> str:
+    base = "" if np.isnan(one.base_values) else f"base {number(float(one.base_values))}, "
+    return f"{base}prediction {number(float(one.prediction))}"
+
+
+def _method(a: Attribution) -> str:
+    notes = a.diagnostics
+    parts = [f"method {a.method!r}" + (" (Owen values)" if "owen" in notes else "")]
+    if a.absent is not None:
+        parts.append(f"absent {a.absent!r}" + (f" ({notes['dependence']})" if "dependence" in notes else ""))
+    if notes.get("background_rows", 0) > 1:
+        parts[-1] += f" over {notes['background_rows']:,} background rows"
+        if np.any(notes.get("background_sampled", np.inf) < notes["background_rows"]):
+            parts[-1] += f" ({np.mean(notes['background_sampled']):,.0f} sampled)"
+    if "layer" in notes:
+        parts.append(f"layer {notes['layer']!r}")
+    largest = _largest_error(a)
+    if np.isnan(largest):
+        parts.append("approximate")
+    else:
+        parts.append(f"standard error up to {number(largest)}" if largest else "exact")
+    return ", ".join(parts)
+
+
+def _largest_error(a: Attribution) -> float:
+    arrays = a.std_error if a.std_error.dtype == object else [a.std_error]
+    # An array with no strides holds one value throughout, and may be as large as a photo.
+    largest = [each.max() if any(each.strides) else each.flat[0] for each in arrays if each.size]
+    return float(np.max(largest or 0))
+
+
+def _spending(notes: dict[str, Any]) -> str | None:
+    if not np.size(notes.get("model_rows", ())):
+        return None
+    spent = f"{np.mean(notes['model_rows']):,.0f} model rows per input"
+    if "converged" not in notes:
+        return spent
+    n = np.size(notes["converged"])
+    if late := n - np.sum(notes["converged"]):
+        limit = np.max(notes.get("row_limit", 0))
+        return f"{spent}; {late:,} of {n:,} not converged within the limit of {limit:,} rows"
+    return f"{spent}; converged"
+
+
+def _fit(notes: dict[str, Any]) -> str | None:
+    n = np.size(notes.get("r2", ()))
+    if not n:
+        return None
+    fit = f"held-out R² {np.median(notes['r2']):.2f}, {np.median(notes['effective_samples']):,.0f} effective samples"
+    poor = np.sum(notes["poor_fit"])
+    if n > 1:
+        return f"{fit} (medians)" + (f"; poor fit for {poor:,} of {n:,}" if poor else "")
+    return f"{fit}, surrogate's prediction {number(np.sum(notes['local_prediction']))}" + ("; poor fit" if poor else "")
+
+
+def _integration(notes: dict[str, Any]) -> str | None:
+    if not np.size(notes.get("steps", ())):
+        return None
+    steps, gap, error = (np.max(notes[name]) for name in ("steps", "gap", "error"))
+    figures = f"up to {steps:,} steps, completeness gap {gap:.1%}, estimated error {error:.1%}"
+    return figures if np.all(notes["converged"]) else f"{figures}; not converged"
