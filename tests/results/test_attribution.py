@@ -106,8 +106,8 @@ def test_damaged_newer_and_oversized_files_are_refused(iris, tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(naze.FileError, match="damaged"):
             naze.load(path)
-    np.savez(path, naze=np.frombuffer(json.dumps({"version": 2}).encode(), np.uint8))
-    with pytest.raises(naze.FileError, match=r"version 2.*Upgrade"):
+    np.savez(path, naze=np.frombuffer(json.dumps({"version": 3}).encode(), np.uint8))
+    with pytest.raises(naze.FileError, match=r"version 3.*Upgrade"):
         naze.load(path)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("naze.npy", bytes(30_000_000))

@@ -117,7 +117,7 @@ class _Stepper:
 
 def _frame(request: Request, a: Attribution, rows: Rows) -> Any:
     if request.reasons is not None:
-        frame = Reasons.of(a, request.reasons, None, "higher").wide()
+        frame = Reasons.of(a, request.reasons, None, None).wide()
     else:
         frame = flat(a, a.info.sampled or "background_sampled" in a.diagnostics)
     which = np.arange(len(a)).repeat(len(frame) // len(a))

@@ -49,8 +49,8 @@ class Table:
         return self.named or self.native.dtype.kind not in "biuf"
 
     @property
-    def index(self) -> Array | None:
-        """The row labels, where the container has any."""
+    def index(self) -> Any:
+        """A pandas frame's index; None for any other container."""
         return None
 
     @property
@@ -216,8 +216,8 @@ class PandasTable(Table):
         return with_nan(self.native.astype(object).to_numpy() if cells.dtype.kind in "mM" else cells)
 
     @property
-    def index(self) -> Array | None:
-        return np.asarray(self.native.index.to_numpy())
+    def index(self) -> Any:
+        return self.native.index
 
     @cached_property
     def category_columns(self) -> list[int]:

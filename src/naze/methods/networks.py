@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from naze.data.containers import as_table
+from naze.data.index import as_fields
 from naze.data.table import Table
 from naze.inputs.detect import classify, is_tensor
 from naze.models.torch.network import Network, Targets, as_network, takes, with_preprocessing, with_tokenizer
@@ -105,7 +106,7 @@ class Job:
 
     def _as_table(self, result: Any) -> Attribution:
         table = self.table or Table(result.data)
-        fields = {**vars(result), "feature_names": table.names, "index": table.index, "axes": ("row", "feature")}
+        fields = {**vars(result), "feature_names": table.names, **as_fields(table.index), "axes": ("row", "feature")}
         if len(chosen := set(result.target.tolist())) == 1 and np.ndim(self.target) == 0:
             one = chosen.pop()
             fields |= {"target": one, "output_names": ("output" if result.scale == "score" and one == 0 else str(one),)}

@@ -10,6 +10,7 @@ import pandas as pd
 from naze.data.column import Column
 from naze.data.containers import as_table
 from naze.data.groups import Groups, Players, column_position
+from naze.data.index import as_fields
 from naze.data.joining import join
 from naze.data.table import RecordTable, Table
 from naze.data.terms import Term, of_column, terms_of
@@ -213,7 +214,7 @@ class Rows:
             absent=absent,
             std_error=np.broadcast_to(0.0, values.shape) if errors is None else errors,
             diagnostics=notes,
-            index=self.given.index,
+            **as_fields(self.given.index),
             axes=("row", "feature", "output")[: values.ndim],
         )
         return in_users_order(result, self.players, self.table, self.given)

@@ -1,14 +1,16 @@
 """Credit for single predictions, shared among the features of each input."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from naze.data.column import cell_text
+from naze.data.index import by_label
 from naze.results import summaries
-from naze.results.base import Result, SelectionError, positions
+from naze.results.base import Result, SelectionError, is_mask, positions
 from naze.results.diagnostics import along
 from naze.results.importance import Importance
 from naze.results.methods import MethodInfo, method_info
@@ -24,6 +26,7 @@ class Attribution(Result):
     """Each feature's share in each prediction.
 
     Index it as its ``values``, with names allowed: ``a[0]``, ``a[:, "age"]``, ``a["age"]``, ``a[..., "setosa"]``.
+    Numbers are positions; `loc` goes by the data's index, and so does a boolean Series.
 
     Attributes:
         values: (n, p), or (n, p, k) for several outputs. Interactions are (n, p, p[, k]).
@@ -37,8 +40,10 @@ class Attribution(Result):
         absent: What it means for a feature to be absent.
         std_error: Of each value: zero when exact.
         diagnostics: Figures about the run. The arrays among them have one entry per row.
-        index: The row labels of a pandas frame.
+        index: The row labels of a pandas frame or Series.
         axes: What each axis of ``values`` runs over.
+        index_names: The name of that index, or of each of its levels.
+        function: The target, if it was a function. It is neither saved nor pickled.
     """
 
     values: Array
@@ -55,6 +60,30 @@ class Attribution(Result):
     diagnostics: dict[str, Any] = field(default_factory=dict)
     index: Array | None = None
     axes: tuple[str, ...] = ("row", "feature")
+    index_names: tuple[Any, ...] = ()
+    function: Callable[[Any], Any] | None = field(default=None, metadata={"saved": False})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"function": None}
+
+    @property
+    def loc(self) -> "_ByLabel":
+        """Rows by the labels of the data's index, as in pandas: ``a.loc["A-1042"]``, ``a.loc[[3, 7], "age"]``."""
+        return _ByLabel(self)
+
+    def row_labels(self) -> Any:
+        """The data's index as pandas has it; or 0, 1, 2 and so on, if it had none."""
+        full = self.as_rows()
+        if full.index is None:
+            return pd.RangeIndex(len(full))
+        if len(self.index_names) > 1:
+            return pd.MultiIndex.from_tuples(full.index, names=self.index_names)
+        return pd.Index(full.index, name=next(iter(self.index_names), None), tupleize_cols=False)
+
+    def _row_positions(self, key: Any, noun: str = "row") -> Any:
+        if is_mask(key) and self.index is not None:
+            key = by_label(key, self.row_labels(), "the mask")
+        return positions(key, len(self), noun)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -105,7 +134,7 @@ class Attribution(Result):
     def _take_rows(self, key: Any) -> "Attribution":
         if _is_everything(key):
             return self
-        rows = positions(key, len(self), "row")
+        rows = self._row_positions(key)
         if np.ndim(rows):
             return self._map_rows(lambda array: array[rows])
         names = (str(self.target[rows]),) if isinstance(self.target, np.ndarray) else self.output_names
@@ -170,11 +199,14 @@ class Attribution(Result):
         )
 
     def predicted(self) -> "Attribution":
-        """Of several outputs, each row's highest. Any other attribution is returned as it is."""
+        """Of several outputs, the one of each row's predicted class, or else its highest.
+
+        Any other attribution is returned as it is.
+        """
         if "output" not in self.axes:
             return self
         full = self.as_rows()
-        rows, k = np.arange(len(full)), full.prediction.argmax(1)
+        rows, k = np.arange(len(full)), full.decided_outputs()
         fields = {
             name: getattr(full, name)[rows, ..., k] for name in ("values", "std_error", "base_values", "prediction")
         }
@@ -183,12 +215,23 @@ class Attribution(Result):
             full, **fields, output_names=("target",), target=np.array(full.output_names)[k], axes=full.axes[:-1]
         )
 
-    def reasons(self, n: int = 4, *, target: Any = None, toward: str = "higher") -> Any:
+    def decided_outputs(self) -> Array:
+        """Of several outputs, the position of each row's predicted class, or else of its highest output."""
+        full = self.as_rows()
+        highest = (-full.prediction if self.scale == "distance" else full.prediction).argmax(1)
+        if "decision" not in full.diagnostics:
+            return np.asarray(highest)
+        decided = pd.Index(self.output_names).get_indexer(full.diagnostics["decision"])
+        return np.where(decided < 0, highest, decided)
+
+    def reasons(self, n: int = 4, *, target: Any = None, toward: Literal["higher", "lower"] | None = None) -> Any:
         """For each row, up to n features that push toward the outcome explained, the strongest first.
 
         Args:
+            n: The most reasons for one row.
             target: Which of several outputs; by default each row's predicted class.
-            toward: ``"lower"`` gives what pushes the output down instead.
+            toward: Whether a reason pushes the output ``"higher"`` or ``"lower"``. By default higher; but lower for
+                a distance from a cluster, and for an outlier detector, whose reasons say what makes a row odd.
 
         Returns:
             A pandas frame with one line per reason, under the data's index: ``outcome``, ``rank``, ``feature``, its
@@ -217,13 +260,15 @@ class Attribution(Result):
 
         Several outputs, and the other feature of an interaction, become further levels of the index.
         """
-        import pandas as pd
-
         full = self.as_rows()
-        index = pd.RangeIndex(len(full)) if full.index is None else pd.Index(full.index, tupleize_cols=False)
+        index = self.row_labels()
         if further := full.axes[2:]:
             levels = [self.output_names if axis == "output" else self.feature_names for axis in further]
-            index = pd.MultiIndex.from_product([index, *levels], names=["row", *further])
+            lines = pd.MultiIndex.from_product([range(len(full)), *levels])
+            own = index[lines.get_level_values(0)]
+            arrays = [own.get_level_values(level) for level in range(own.nlevels)]
+            arrays += [lines.get_level_values(level) for level in range(1, lines.nlevels)]
+            index = pd.MultiIndex.from_arrays(arrays, names=[*(name or "row" for name in own.names), *further])
         values = np.moveaxis(full.values, 1, -1).reshape(-1, len(self.feature_names))
         return pd.DataFrame(values, index, list(self.feature_names), copy=True)
 
@@ -248,6 +293,22 @@ class Attribution(Result):
 
     def __repr__(self) -> str:
         return summaries.of_table(self)
+
+
+@dataclass(frozen=True)
+class _ByLabel:
+    attribution: Attribution
+
+    def __getitem__(self, key: Any) -> Attribution:
+        full = self.attribution.as_rows()
+        labels = full.row_labels()
+        has_columns = isinstance(key, tuple) and (labels.nlevels == 1 or isinstance(key[0], tuple | list | slice))
+        wanted, *rest = key if has_columns else (key,)
+        try:
+            rows = pd.Series(np.arange(len(full)), labels).loc[wanted]
+        except (KeyError, TypeError, pd.errors.IndexingError) as error:
+            raise SelectionError(f"The index has no such row: {error}. It holds {listing(labels, 4)}.") from error
+        return full[(np.asarray(rows), *rest)] if rest else full[np.asarray(rows)]
 
 
 def _is_everything(key: Any) -> bool:
@@ -283,4 +344,7 @@ def concat(parts: Iterable[Attribution]) -> Attribution:
     fields = {name: joined([getattr(part, name) for part in every]) for name in (*_BY_ROW, "target")}
     notes = {name: joined([part.diagnostics.get(name) for part in every]) for name in first.diagnostics}
     method = " + ".join(dict.fromkeys(part.method for part in every))
-    return replace(first, **fields, method=method, diagnostics={k: v for k, v in notes.items() if v is not None})
+    function = first.function if all(part.function is first.function for part in rest) else None
+    return replace(
+        first, **fields, method=method, function=function, diagnostics={k: v for k, v in notes.items() if v is not None}
+    )

@@ -6,7 +6,9 @@ from typing import Any
 from unicodedata import east_asian_width
 
 import numpy as np
+import pandas as pd
 
+from naze.data.index import by_label
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.files import PathLike
@@ -31,6 +33,11 @@ class Result:
         return f"<pre>{escape(repr(self))}</pre>"
 
 
+def is_mask(key: Any) -> bool:
+    """Whether the key is a pandas Series of booleans."""
+    return isinstance(key, pd.Series) and pd.api.types.is_bool_dtype(key.infer_objects())
+
+
 def positions(key: Any, size: int, axis: str, names: tuple[str, ...] = ()) -> Any:
     """An index along one axis as a position or an array of them. Strings are names; numbers are positions."""
 
@@ -41,6 +48,9 @@ def positions(key: Any, size: int, axis: str, names: tuple[str, ...] = ()) -> An
             raise SelectionError(f"There is no {axis} {item!r}. {suggestion(item, names) if names else ''}".strip())
         return names.index(item)
 
+    if is_mask(key):
+        by_name = names and pd.api.types.is_string_dtype(key.index)
+        key = (by_label(key, pd.Index(names), "the mask") if by_name else key).to_numpy(bool, na_value=False)
     if not isinstance(key, slice):
         listed = np.ndim(key) == 1 and np.asarray(key).dtype.kind in "UO"
         key = np.array([position(item) for item in key], int) if listed else np.asarray(position(key))

@@ -6,10 +6,11 @@ from html import escape
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from naze.results import summaries
 from naze.results.attribution import Attribution
-from naze.results.base import SelectionError, number, positions, text_table
+from naze.results.base import SelectionError, number, text_table
 from naze.results.diagnostics import along
 from naze.results.importance import Importance
 from naze.runtime.arrays import Array, stacked
@@ -27,11 +28,9 @@ class ItemAttribution(Attribution):
     def __getitem__(self, key: Any) -> Any:
         if "row" not in self.axes or isinstance(key, tuple | str):
             raise SelectionError("This attribution is indexed by input alone. Index its values for anything finer.")
-        rows = positions(key, len(self), "input")
+        rows = self._row_positions(key, "input")
         if np.ndim(rows):
-            return self._map_rows(
-                lambda array: stacked(list(array[rows])) if array.dtype == object and len(rows) else array[rows]
-            )
+            return self._map_rows(lambda array: _restacked(array[rows]))
         names = (str(self.target[rows]),) if isinstance(self.target, np.ndarray) else self.output_names
         return self._map_rows(lambda array: array[int(rows)], axes=("item",), output_names=names)
 
@@ -42,6 +41,8 @@ class ItemAttribution(Attribution):
             name: stacked([getattr(self, name)])
             for name in ("values", "std_error", "base_values", "prediction", "data")
         }
+        if self.index is not None:
+            fields["index"] = np.fromiter([self.index], object, 1)
         notes = along(self.diagnostics, "row", lambda figure: stacked([figure]))
         names: dict[str, Any] = {"target": stacked([self.target]), "output_names": ("target",)}
         return replace(self, **fields, **names, diagnostics=notes, axes=("row", "item"))
@@ -63,7 +64,12 @@ class ImageAttribution(ItemAttribution):
     """Of photos, in their own pixels, or of tensors of any shape. ``data`` holds the inputs.
 
     For a photo, ``diagnostics["box"]`` is the top, bottom, left and right of the part that the model saw.
+
+    Attributes:
+        channel_axis: The axis of one tensor that runs over its channels: 0 or -1, or None if it has none.
     """
+
+    channel_axis: int | None = 0
 
     @property
     def is_photo(self) -> bool:
@@ -80,9 +86,17 @@ class ImageAttribution(ItemAttribution):
         """One input's values, summed over any channels."""
         if "row" in self.axes:
             raise ArgumentError("heat is of one input. Pick one, as in a[0].")
+        axis = -1 if self.is_photo else self.channel_axis
+        by_channel = axis is not None and self.values.ndim == self.data.ndim > 1
+        return self.values.sum(axis) if by_channel else self.values
+
+    def channels_last(self) -> Array:
+        """One input as (..., channels)."""
         if self.is_photo:
-            return self.values.sum(2) if self.values.ndim == 3 else self.values
-        return self.values.sum(0) if self.values.ndim == self.data.ndim > 1 else self.values
+            return np.atleast_3d(self.data)
+        if self.channel_axis is None or self.data.ndim == 1:
+            return self.data[..., None]
+        return np.moveaxis(self.data, self.channel_axis, -1)
 
     def shrunk(self, side: int) -> "ImageAttribution":
         """One photo at no more than ``side`` pixels either way, for display. Sums over its pixels no longer hold."""
@@ -98,21 +112,20 @@ class ImageAttribution(ItemAttribution):
 
     def to_frame(self) -> Any:
         """One row per input: its class, the output explained, and the sum and the peak of its values."""
-        import pandas as pd
 
         def summary(one: ImageAttribution) -> dict[str, Any]:
             heat = one.heat()
-            peak = tuple(map(int, np.unravel_index(heat.argmax(), heat.shape)))
-            figures = {
+            shares = one.diagnostics["weights"] if "segments" in one.diagnostics else heat
+            return {
+                "target": one.output_names[0],
                 "prediction": one.prediction,
                 "base_value": one.base_values,
-                "sum": float(
-                    one.diagnostics.get("weights" if "segments" in one.diagnostics else "", heat).sum(dtype=float)
-                ),
+                "sum": float(shares.sum(dtype=float)),
+                "max": float(heat.max()),
+                "peak": tuple(map(int, np.unravel_index(heat.argmax(), heat.shape))),
             }
-            return {"target": one.output_names[0], **figures, "max": float(heat.max()), "peak": peak}
 
-        return pd.DataFrame(map(summary, self.as_rows()))
+        return pd.DataFrame(map(summary, self.as_rows()), self.row_labels())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,19 +151,19 @@ class TextAttribution(ItemAttribution):
         return [text_table([[f"  {self.feature_names[j]}", number(self.values[j], True)] for j in order])]
 
     def to_frame(self) -> Any:
-        """One row per word."""
-        import pandas as pd
+        """One row per word. ``text`` is the position of the word's text, and the index is that of a Series of them."""
 
         def words(i: int, one: TextAttribution) -> Any:
             start, end = one.diagnostics["spans"].T
             columns = {"text": i, "target": one.output_names[0], "word": one.feature_names, "start": start, "end": end}
             return pd.DataFrame({**columns, "value": one.values, "std_error": one.std_error})
 
-        return pd.concat([words(i, one) for i, one in enumerate(self.as_rows())], ignore_index=True)
+        frame = pd.concat([words(i, one) for i, one in enumerate(self.as_rows())], ignore_index=True)
+        return frame if self.index is None else frame.set_axis(self.row_labels()[frame["text"]])
 
     def importance(self) -> Importance:
         """Each distinct word's absolute value in a text, averaged over all texts."""
-        frame, n = self.to_frame(), len(self.as_rows())
+        frame, n = self.to_frame().reset_index(drop=True), len(self.as_rows())
         sizes = frame.groupby([frame["word"].str.casefold(), "text"])["value"].sum().abs()
         mean = sizes.groupby(level=0).sum() / n
         error = np.sqrt(((sizes**2).groupby(level=0).sum() / n - mean**2).clip(lower=0) / (n - 1 or np.nan))
@@ -178,6 +191,12 @@ class TextAttribution(ItemAttribution):
     def _repr_html_(self) -> str:
         full = self.as_rows()
         return f"{full[:20].to_html()}<pre>{escape(summaries.of_run(self))}</pre>"
+
+
+def _restacked(items: Array) -> Array:
+    """Some of inputs of several sizes may all have one size."""
+    holds_arrays = items.dtype == object and len(items) and isinstance(items[0], np.ndarray)
+    return stacked(list(items)) if holds_arrays else items
 
 
 def from_items(kind: type[ItemAttribution], items: Sequence[dict[str, Any]], **shared: Any) -> ItemAttribution:

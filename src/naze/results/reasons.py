@@ -14,6 +14,9 @@ from naze.runtime.validation import check_choice, check_count, listing
 if TYPE_CHECKING:
     from naze.results.attribution import Attribution
 
+_NORMALITY = ("path length", "normality")
+"""The units of outlier detectors, in which a low output means an odd row."""
+
 
 @dataclass
 class Reasons:
@@ -28,9 +31,10 @@ class Reasons:
     valid: Array
 
     @classmethod
-    def of(cls, a: "Attribution", n: int, target: Any, toward: str) -> "Reasons":
+    def of(cls, a: "Attribution", n: int, target: Any, toward: str | None) -> "Reasons":
         check_count("n", n)
-        check_choice("toward", toward, ("higher", "lower"))
+        check_choice("toward", toward, (None, "higher", "lower"))
+        toward = toward or ("lower" if a.scale in (*_NORMALITY, "distance") else "higher")
         a = a.main_values().as_rows()
         if "item" in a.axes:
             raise ArgumentError("Reasons are for tables. For a text's words or an image's peak, use to_frame.")
@@ -38,10 +42,12 @@ class Reasons:
             raise ArgumentError(
                 f"This attribution explains {listing(a.output_names)}, not {target!r}. Explain again with that target."
             )
-        a = a[..., str(target)] if target is not None and "output" in a.axes else a
-        outcome = a.target if np.ndim(a.target) else np.full(len(a), a.output_names[0], object)
         if "output" in a.axes:
-            a, outcome = a.predicted(), np.array(a.output_names, object)[a.prediction.argmax(1)]
+            a = a.predicted() if target is None else a[..., str(target)]
+        if a.scale in _NORMALITY:
+            outcome = np.full(len(a), "outlier" if toward == "lower" else "inlier", object)
+        else:
+            outcome = np.asarray(a.target, object) if np.ndim(a.target) else np.full(len(a), a.output_names[0], object)
         pushes = np.pad(a.values if toward == "higher" else -a.values, ((0, 0), (0, n + 1)), constant_values=-np.inf)
         order = np.argsort(-pushes, axis=1, kind="stable")[:, : n + 1]
         sizes, features = np.take_along_axis(pushes, order, 1).clip(min=0), order.clip(max=len(a.feature_names) - 1)
@@ -68,9 +74,8 @@ class Reasons:
             "std_error": self.errors[row, rank],
             "tied": self.tied[row, rank],
         }
-        return pd.DataFrame(
-            columns, pd.Index(row if a.index is None else a.index[row], name="row", tupleize_cols=False)
-        )
+        index = a.row_labels()[row]
+        return pd.DataFrame(columns, index.rename("row") if index.names == [None] else index)
 
     def wide(self) -> Any:
         """One row per input, blank where it has fewer reasons. The columns' types do not depend on the rows."""

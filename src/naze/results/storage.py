@@ -23,7 +23,8 @@ from naze.runtime.arrays import Array, plain
 from naze.runtime.errors import FileError
 from naze.runtime.files import PathLike, atomic, check_archive, reading
 
-VERSION = 1
+VERSION = 2
+"""Version 1 lacks only fields that have a default: an index's names, and the axis of a tensor's channels."""
 
 _RESULTS = {
     kind.__name__: kind
@@ -70,7 +71,8 @@ def load(path: PathLike) -> Any:
 def _pack(value: Any, arrays: dict[str, Any]) -> Any:
     """JSON for ``value``: itself if it is simple, else ``[tag, ...]``. Plain arrays go into ``arrays``."""
     if isinstance(value, Result | Term):
-        return [type(value).__name__, {each.name: _pack(getattr(value, each.name), arrays) for each in fields(value)}]
+        names = [each.name for each in fields(value) if each.metadata.get("saved", True)]
+        return [type(value).__name__, {name: _pack(getattr(value, name), arrays) for name in names}]
     if isinstance(value, np.ndarray) and value.dtype == object:
         columns = value.reshape(len(value), -1).T if value.ndim > 1 and value.size else [value.ravel()]
         return ["objects", value.shape, [_pack_column(column, arrays) for column in columns]]

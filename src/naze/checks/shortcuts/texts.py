@@ -13,8 +13,10 @@ TRIGGER, DOMINANT = 0.4, 0.2
 
 
 def search_texts(findings: Findings, a: Any, wrong: Array | None) -> None:
-    words = a.to_frame().assign(
-        word=lambda frame: frame["word"].str.casefold(), value=lambda frame: frame["value"].clip(lower=0)
+    words = (
+        a.to_frame()
+        .reset_index(drop=True)
+        .assign(word=lambda frame: frame["word"].str.casefold(), value=lambda frame: frame["value"].clip(lower=0))
     )
     groups = [(name, own, True) for name, own in words.groupby("target")]
     if wrong is not None and wrong.any():

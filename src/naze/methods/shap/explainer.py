@@ -8,6 +8,7 @@ import numpy as np
 
 from naze.data.containers import as_table
 from naze.data.groups import Groups, Players
+from naze.data.index import as_fields
 from naze.data.table import RecordTable, Table
 from naze.methods.shap.engine import Engine, Question
 from naze.methods.tables import in_users_order
@@ -197,7 +198,7 @@ class Explainer:
             absent=question.absent,
             std_error=np.broadcast_to(0.0, values.shape) if errors is None else outputs.squeezed(errors),
             diagnostics=notes,
-            index=given.index,
+            **as_fields(given.index),
             axes=("row", "feature", "feature")[: 2 + question.pairs] + ("output",) * (values.ndim - 2 - question.pairs),
         )
         return in_users_order(result, players, table, given)

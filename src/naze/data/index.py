@@ -1,0 +1,48 @@
+"""Things that come with a pandas index, matched to the rows by it."""
+
+from typing import Any
+
+import pandas as pd
+
+from naze.runtime.errors import DataError
+from naze.runtime.validation import listing
+
+
+def by_label(values: Any, index: Any, name: str) -> Any:
+    """A Series or a frame with one entry for each label of ``index``, in its order. Anything else stays as it is."""
+    if not _differs(values, index):
+        return values
+    remedy = f"Give it the same index, or pass {name}.to_numpy() to match by position."
+    if not values.index.is_unique:
+        raise DataError(f"The index of {name} differs from that of the rows, and repeats labels. {remedy}")
+    found = values.index.get_indexer(index)
+    if (found < 0).any():
+        raise DataError(f"The index of {name} lacks {listing(index[found < 0], 4)}, which the rows have. {remedy}")
+    return values.iloc[found]
+
+
+def beside_rows(values: Any, index: Any, name: str) -> Any:
+    """`by_label`, for something such as the true labels, which other libraries match by position.
+
+    Where one side has only pandas's default numbers, those may have been reset, so neither reading is safe.
+    """
+    numbered = _differs(values, index) and any(_is_default(each) for each in (index, values.index))
+    if numbered and len(values) == len(index):
+        raise DataError(
+            f"The index of {name} differs from that of the data, and one of them is only 0, 1, 2 and so on. Pass "
+            f"{name}.to_numpy() to match them by position, or {name}.loc[data.index] to match them by label."
+        )
+    return by_label(values, index, name)
+
+
+def _differs(values: Any, index: Any) -> bool:
+    return index is not None and isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index)
+
+
+def _is_default(index: Any) -> bool:
+    return isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
+
+
+def as_fields(index: Any) -> dict[str, Any]:
+    """An index as the two fields of an attribution that hold it."""
+    return {} if index is None else {"index": index.to_numpy(copy=True), "index_names": tuple(index.names)}
