@@ -10,7 +10,7 @@ from naze.data.groups import Players
 from naze.data.joining import join
 from naze.data.table import Table
 from naze.models.model import Model
-from naze.models.target import check_totals
+from naze.models.outputs import check_totals
 from naze.runtime.arrays import Array
 from naze.runtime.batching import MAX_POOL_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError

@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 from naze.data.groups import Players
 from naze.data.table import Table, choose_rows
 from naze.models.model import Model
-from naze.models.target import check_totals
+from naze.models.outputs import check_totals
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, MAX_POOL_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError

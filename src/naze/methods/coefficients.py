@@ -47,8 +47,8 @@ def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coeffic
         raise UnsupportedModelError(
             "This SVC has coefficients for each pair of classes, not for each class. Use naze.shap."
         )
-    outputs = wrapped.outputs(weights.shape[1], target)
-    weights, scales = weights @ outputs.weights, np.array([term.scale for term in terms])
+    outputs = wrapped.target(weights.shape[1], target)
+    weights, scales = weights @ outputs.slopes(weights.shape[1]), np.array([term.scale for term in terms])
     deviations = np.abs(scales) * [term.deviation for term in terms] if given is None else _deviations(given)
     raw, per_sd = (outputs.squeezed(weights * each[:, None]) for each in (scales, deviations * np.sign(scales)))
     details = {"per_sd": per_sd}
@@ -76,7 +76,7 @@ def _rules(model: Model, terms: list[Term], given: Table | None, target: Any) ->
     if given is not None:
         gaps = [bool(np.isnan(each).any()) for each in given.numbers().T]
         terms = [replace(term, has_gaps=each) for term, each in zip(terms, gaps, strict=True)]
-    outputs = model.outputs(tree.value.shape[1], target)
+    outputs = model.target(tree.value.shape[1], target)
     return Surrogate(
         replace(tree, value=outputs.of(tree.value)), tuple(terms), 1.0, outputs.names, model.unit, {"exact": True}
     )

@@ -268,6 +268,6 @@ def _of_row(rows: Rows, row: int, near: lime_samples.Neighbourhood, ys: Array, f
     for j in np.flatnonzero(~np.isnan(near.units)):
         own, unit = rows.numbers_of(row, rows.players.members[j][0]), near.units[j]
         terms[j] = Term(rows.players.names[j], own[1], scale=1 / unit, shift=-own[0] / unit)
-    name = outputs.names[k] if outputs.pick is None else outputs.target[row]
+    name = outputs.names[k] if outputs.pick is None else outputs.label[row]
     about = {"target": name, "prediction": rows.prediction[row, k], "scale": rows.model.unit}
     return fitter.tree(near.samples, near.point, ys[k], weights, terms, False, **about)

@@ -12,8 +12,8 @@ from naze.data.table import Items
 from naze.inputs.detect import classify, is_tensor
 from naze.models.model import Model
 from naze.models.sklearn.wrappers import unwrap
-from naze.models.target import Outputs
-from naze.models.torch.network import Targets, as_network, is_network, takes
+from naze.models.target import Target, choose_target, is_for_each_input
+from naze.models.torch.network import as_network, is_network, takes
 from naze.results.attribution import Attribution
 from naze.results.items import ImageAttribution, TextAttribution, from_items
 from naze.runtime.arrays import Array
@@ -141,26 +141,26 @@ class Stage:
         if isinstance(self.data, tuple | dict):
             raise ArgumentError("Masking takes one image input. Pass a function that supplies the others.")
         model, self.n = Model(self.model, self.scale, self.n_jobs), len(self.data)
-        targets: Targets | None = None
         for i, given in enumerate(self.data):
             item, fields, as_input = (
                 (given, {"data": given}, list) if self.kind == "text" else _canvas(given, self.kind)
             )
             masker = self._masker(i, item, self.tokenizer)
             own = model(Items(as_input([item] if self.kind == "text" else item.pixels[None])))
-            outputs = model.outputs(own.shape[1], self.target if callable(self.target) else None, every=True)
-            classes = model.adapter.classes
-            targets = targets or Targets(self.target, classes, self.n, by_label=classes is not None)
-            scores = outputs.of(own)[0]
-            j = 0 if callable(self.target) else targets.position(i, scores)
+            outputs = model.outputs(own.shape[1])
+            asked = self.target[i] if is_for_each_input(self.target) else self.target
+            target = choose_target(
+                outputs.label(int(outputs.by_choice(own).argmax())) if asked is None else asked, outputs
+            )
+            chances = None if callable(asked) else outputs.chances(own)
             self.unit = model.unit
             fields |= {
-                "target": targets.name(j, len(scores)),
-                "prediction": scores[j],
-                "probability": _probability(model, scores, j),
+                "target": target.label,
+                "prediction": target.of(own)[0, 0],
+                "probability": np.nan if chances is None else chances[0, outputs.position(target.label)],
             }
             size = 2048 if self.kind == "text" else int(np.clip(2 * BATCH_CELLS // item.pixels.size, 1, 256))
-            yield Scene(masker, partial(_plain_outputs, model, outputs, j, as_input), self.batch_size or size, fields)
+            yield Scene(masker, partial(_plain_outputs, model, target, as_input), self.batch_size or size, fields)
 
     def _network_scenes(self) -> Iterator[Scene]:
         from naze.masking.image import Canvas
@@ -191,21 +191,8 @@ class Stage:
                         )
 
 
-def _plain_outputs(model: Model, outputs: Outputs, j: int, as_input: Callable[[Any], Any], inputs: Any) -> Array:
-    return outputs.of(model(Items(as_input(inputs))))[:, j]
-
-
-def _probability(model: Model, scores: Array, j: int) -> float:
-    from scipy.special import expit, softmax
-
-    sums_to_one = len(scores) > 1 and scores.min() >= 0 and abs(scores.sum() - 1) < 1e-4
-    if model.unit == "probability" or sums_to_one:
-        return float(scores[j])
-    return (
-        float({"log-odds": expit, "logit": softmax}[model.unit](scores)[j])
-        if model.unit in ("log-odds", "logit")
-        else np.nan
-    )
+def _plain_outputs(model: Model, target: Target, as_input: Callable[[Any], Any], inputs: Any) -> Array:
+    return target.of(model(Items(as_input(inputs))))[:, 0]
 
 
 def _canvas(given: Any, kind: str) -> tuple[Any, dict[str, Any], Callable[[Any], Any]]:

@@ -19,7 +19,7 @@ from naze.masking.mixing import mixer_for
 from naze.models.booster import BoosterAdapter
 from naze.models.model import Model
 from naze.models.sklearn.adapter import EstimatorAdapter
-from naze.models.target import Outputs
+from naze.models.target import Target
 from naze.models.torch.adapter import probabilities
 from naze.results.attribution import Attribution
 from naze.results.importance import Importance
@@ -68,9 +68,9 @@ class Rows:
         return self.model(self.table)
 
     @cached_property
-    def outputs(self) -> Outputs:
+    def outputs(self) -> Target:
         k = self.model.n_outputs or self.model(self.table.rows(slice(0, 1))).shape[1]
-        outputs = self.model.outputs(k, self.target)
+        outputs = self.model.target(k, self.target)
         if outputs.pick is not None and len(outputs.pick) != len(self.table):
             raise ArgumentError(
                 f"target has {len(outputs.pick)} entries for {len(self.table)} rows. Give one, or one for each row."
@@ -210,7 +210,7 @@ class Rows:
             output_names=outputs.names,
             scale=self.model.unit,
             method=method,
-            target=outputs.target,
+            target=outputs.label,
             absent=absent,
             std_error=np.broadcast_to(0.0, values.shape) if errors is None else errors,
             diagnostics=notes,

@@ -13,11 +13,12 @@ from naze.data.groups import Players
 from naze.data.needs import Need, Needs, as_trained, needs_shown
 from naze.data.table import PandasTable, RecordTable, SparseTable, Table
 from naze.models.bad_cells import name_bad_cell
+from naze.models.outputs import Outputs, checked_outputs
 from naze.models.registry import adapter_for
 from naze.models.sklearn import pipeline
 from naze.models.sklearn.adapter import names_seen
 from naze.models.sklearn.wrappers import unwrap
-from naze.models.target import Outputs, checked_outputs, choose_outputs
+from naze.models.target import Target, choose_target
 from naze.models.units import Scale, Unit
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
@@ -98,8 +99,14 @@ class Model:
             return "log-odds"  # the difference of two logits
         return self.adapter.raw_unit if self.is_raw else self.adapter.unit
 
-    def outputs(self, k: int, target: Any, every: bool = False) -> Outputs:
-        return choose_outputs(self.adapter.output_names(k), self.adapter.classes, self.unit, target, every)
+    def outputs(self, k: int) -> Outputs:
+        """What its ``k`` own outputs are."""
+        classes = self.adapter.classes
+        fits = classes is not None and len(classes) == max(k, 2)
+        return Outputs(tuple(self.adapter.output_names(k)), self.unit, tuple(classes) if classes and fits else None)
+
+    def target(self, k: int, asked: Any) -> Target:
+        return choose_target(asked, self.outputs(k))
 
     # What it takes
 

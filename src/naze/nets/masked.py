@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from naze.data.photos import Frame
-from naze.models.target import checked_outputs
+from naze.models.outputs import checked_outputs
 from naze.models.torch.adapter import scores_and_link
 from naze.models.torch.network import Network
 from naze.nets.batches import Photos, Tensors, called, to_numpy

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from naze.data.groups import Players
 from naze.data.table import Table
 from naze.models.model import Model
-from naze.models.target import Outputs
+from naze.models.target import Target
 from naze.runtime.arrays import Array
 
 Advance = Callable[[float], None]
@@ -43,7 +43,7 @@ class Answer:
 
 class Engine(Protocol):
     method: str
-    outputs: Outputs
+    outputs: Target
     base: Array  # (k,)
     cells_per_row: int  # the working memory that one row takes
 

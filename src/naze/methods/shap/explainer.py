@@ -194,7 +194,7 @@ class Explainer:
             output_names=outputs.names,
             scale=self._model.unit,
             method=engine.method,
-            target=outputs.target,
+            target=outputs.label,
             absent=question.absent,
             std_error=np.broadcast_to(0.0, values.shape) if errors is None else outputs.squeezed(errors),
             diagnostics=notes,

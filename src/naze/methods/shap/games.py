@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from naze.models.target import checked_outputs
+from naze.models.outputs import checked_outputs
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, blaming
 from naze.runtime.validation import check_count

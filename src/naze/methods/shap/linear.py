@@ -7,7 +7,7 @@ from scipy import sparse
 
 from naze.data.table import SparseTable, Table
 from naze.methods.shap.engine import Advance, Answer, Question
-from naze.models.target import check_totals
+from naze.models.outputs import check_totals
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
@@ -39,7 +39,7 @@ class LinearEngine:
             raise UnsupportedModelError("it has not one set of coefficients for each output")
         self.own_mean, self.cells_per_row = own.mean(0), cells_per_row
         self.spread = float(np.abs(own).max())
-        self.outputs = self.question.model.outputs(k, self.question.target)
+        self.outputs = self.question.model.target(k, self.question.target)
         self.base = self.outputs.of(self.own_mean[None])[0]
 
     def _features(self, table: Table) -> Any:

@@ -40,7 +40,7 @@ class BlackBoxEngine:
         self.question, model, players = question, question.model, question.players
         self.method = self._settle(method, len(background))
         own = model(background)
-        self.outputs = model.outputs(own.shape[1], question.target)
+        self.outputs = model.target(own.shape[1], question.target)
         self.empty = self.outputs.of(own)
         self.base = self.empty.mean(0)
         self.cells_per_row = 8 * background.width

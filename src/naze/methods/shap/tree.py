@@ -4,7 +4,7 @@ import numpy as np
 
 from naze.data.table import Table
 from naze.methods.shap.engine import Advance, Answer, Question
-from naze.models.target import check_totals
+from naze.models.outputs import check_totals
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import ArgumentError
@@ -23,7 +23,7 @@ class TreeEngine:
         self.question, model = question, question.model
         self.trees = trees = model.trees()
         self.tolerance = trees.tolerance()
-        self.outputs = model.outputs(len(trees.intercept), question.target)
+        self.outputs = model.target(len(trees.intercept), question.target)
         self.needed = np.flatnonzero(self.outputs.weights.any(1))  # of the model's own outputs
         players = model.owners(question.players, model.adapter.n_features, trees.sources)
 
