@@ -16,7 +16,7 @@ from .methods.gradients import integrated_gradients as integrated_gradients
 from .methods.gradients import saliency as saliency
 from .methods.gradients import smoothgrad as smoothgrad
 from .methods.impurity import impurity_importance as impurity_importance
-from .methods.lime import lime as lime
+from .methods.lime.api import lime as lime
 from .methods.occlusion import occlusion as occlusion
 from .methods.partial_dependence import partial_dependence as partial_dependence
 from .methods.permutation import permutation_importance as permutation_importance

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 import naze
 from naze.data.words import word_spans
 from naze.masking.text import TextMasker
+from naze.models.witness import WITNESSED_ROWS
 from naze.solvers import sparse_fit
 
 X = np.random.default_rng(0).normal(size=(4000, 6))
@@ -111,7 +112,8 @@ def test_a_poor_fit_is_said_and_a_constant_model_is_no_trouble():
 def test_many_rows_share_the_models_calls_and_several_classes_get_their_axis():
     asked = []
     a = naze.lime(lambda rows: asked.append(len(rows)) or rows[:, :3], X[:50], background=X, n_samples=1000)
-    assert sum(asked) < 1100 and a.shape == (50, 6, 3) and a[0, :, 1].diagnostics["r2"].shape == ()
+    witnessed = 4 * WITNESSED_ROWS  # naze's call and the user's, on the data and on the background
+    assert sum(asked) - witnessed <= 1050 and a.shape == (50, 6, 3) and a[0, :, 1].diagnostics["r2"].shape == ()
 
 
 PHOTO = np.random.default_rng(0).integers(150, 255, (40, 60, 3), np.uint8)
@@ -141,7 +143,7 @@ def test_a_planted_region_is_recovered(method):
     ],
 )
 def test_segmenters_fills_and_figures(options):
-    a = naze.lime(cnn(), PHOTO, preprocess=to_tensor, n_samples=200, **options)
+    a = naze.lime(naze.Network(cnn(), link="softmax"), PHOTO, preprocess=to_tensor, n_samples=200, **options)
     assert a.shape == (1, 40, 60) and np.isfinite(a.values).all() and a.scale == "probability"
     for figure in (naze.plots.overlay, naze.plots.segments, naze.plots.regions, naze.plots.neighbours):
         np.ravel(figure(a))[0].figure.canvas.draw()
@@ -188,7 +190,7 @@ def test_a_planted_word_is_recovered_in_any_script(method, text, word):
     assert dict(zip(a.feature_names, a.values, strict=True)) == pytest.approx(
         dict.fromkeys(a.feature_names, 0) | {word: 2}, abs=1e-6
     )
-    assert len(seen) <= 2 ** len(a.values) + 2
+    assert len(seen) <= 2 ** len(a.values) + 3  # each coalition, the two ends again, and the witness
 
 
 @given(st.text(min_size=1).filter(str.strip))

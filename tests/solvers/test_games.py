@@ -22,7 +22,9 @@ def test_too_many_players_are_refused_with_the_cost():
     with pytest.raises(naze.ArgumentError, match=r"1.1e\+12 payoffs"):
         naze.shapley_values(lambda present: 1 / 0, 40)
     with pytest.raises(naze.ArgumentError, match="40 features against 3 background rows"):
-        naze.shap(lambda X: 1 / 0, np.ones((1, 40)), background=np.zeros((3, 40)), method="exact")
+        naze.shap(
+            lambda X: X[:, 0] if len(X) <= 3 else 1 / 0, np.ones((1, 40)), background=np.zeros((3, 40)), method="exact"
+        )
 
 
 games = st.builds(lambda p, seed: np.random.default_rng(seed).normal(size=2**p), st.integers(2, 7), st.integers(0, 999))

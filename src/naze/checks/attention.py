@@ -4,29 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from naze.methods.networks import Job
+from naze.problem import Problem
 from naze.results.check import Chart, Check, Verdict
+from naze.runtime.arrays import Array
 from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.language import tr
+from naze.runtime.options import RunOptions
 
 DRAWS = 3
 LITTLE_CHANGE, CLEAR_CHANGE = 0.02, 0.1
 
 
-def attention(model: Any, data: Any, *, preprocess: Any = None, tokenizer: Any = None, random_state: int = 0) -> Check:
+def attention(
+    model: Any, data: Any, *, preprocess: Any = None, tokenizer: Any = None, random_state: int | None = 0
+) -> Check:
     """Does the output change when the attention weights are shuffled, or made uniform (Jain and Wallace 2019)?
 
     If not, other weights give the same answer, and these explain nothing.
     """
-    job = Job(model, data, preprocess=preprocess, tokenizer=tokenizer)
+    run = RunOptions(random_state=random_state)
+    problem = Problem.of_network(model, data, preprocess=preprocess, tokenizer=tokenizer, run=run)
     import torch
 
-    from naze.models.torch.adapter import probabilities
-    from naze.nets.batches import to_numpy
+    from naze.models.torch.state import to_numpy
     from naze.nets.rules.attending import Attending
-    from naze.nets.runner import borrowed
 
-    generator = torch.Generator().manual_seed(random_state)
+    generator = torch.Generator().manual_seed(run.seed)
 
     def shuffled(weights: Any) -> Any:
         masked = (weights == 0).float()
@@ -37,17 +40,17 @@ def attention(model: Any, data: Any, *, preprocess: Any = None, tokenizer: Any =
         return ((weights > 0) / (weights > 0).sum(-1, keepdim=True)).to(weights)
 
     changes = []
-    with borrowed(job.network.module), torch.no_grad():
-        for probe in job.probes():
-            for part in probe.parts(len(probe.x)):
-                rules = [Attending(change) for change in (None, uniform, *[shuffled] * DRAWS)]
-                scores = np.array([to_numpy(probe.scores(probe.x[part], probe.rows[part], each)) for each in rules])
+    with problem.runners() as runners, torch.no_grad():
+        for runner in runners:
+            runner.predict()
+            for part in runner.parts(len(runner.x)):
+                rules = [Attending(change) for change in (uniform, *[shuffled] * DRAWS)]
+                scores = np.array([to_numpy(runner.scores(runner.x[part], runner.rows[part], each)) for each in rules])
                 if not rules[0].weights:
                     raise UnsupportedModelError(
                         "naze saw no self-attention in this network, so there is none to check."
                     )
-                chances = probabilities(scores, probe.link)
-                changes.append(np.abs(chances[1:] - chances[0]).sum(-1).T / min(chances.shape[-1], 2))
+                changes.append(np.stack([_change(problem, runner.own[part], each) for each in scores], 1))
     every = np.concatenate(changes)
     figures = {"uniform": float(every[:, 0].mean()), "shuffled": float(every[:, 1:].mean())}
     least = min(figures.values())
@@ -66,3 +69,12 @@ def attention(model: Any, data: Any, *, preprocess: Any = None, tokenizer: Any =
         CLEAR_CHANGE,
     )
     return Check("attention", verdict, tr(summary, change=least), figures, (chart,))
+
+
+def _change(problem: Problem, before: Array, after: Array) -> Array:
+    """For each input, the probability that moved; for plain scores, their change as a share of their size."""
+    outputs = problem.model.outputs(before.shape[1])
+    old, new = outputs.chances(before), outputs.chances(after)
+    if old is None or new is None:
+        return np.asarray(np.abs(after - before).sum(1) / np.maximum(np.abs(before).sum(1), 1e-30))
+    return np.asarray(np.abs(new - old).sum(1) / 2)

@@ -12,16 +12,17 @@ from naze.checks.faithfulness import CELLS, faithfulness
 from naze.checks.randomization import randomization
 from naze.checks.rerun import run
 from naze.checks.similarity import similarity, vectors
+from naze.inputs.texts import Texts
 from naze.methods import gradients
 from naze.methods.attention import attention
-from naze.methods.lime import lime
+from naze.methods.lime.api import lime
 from naze.methods.occlusion import occlusion
-from naze.methods.scenes import kind_of
 from naze.methods.shap.api import shap
-from naze.models.torch.network import is_network
+from naze.problem import Problem
 from naze.results.check import Comparison
 from naze.results.methods import FUNCTIONS
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
+from naze.runtime.seeds import seed_from
 from naze.runtime.validation import check_choice
 
 
@@ -34,7 +35,7 @@ def compare(
     target: Any = None,
     preprocess: Any = None,
     tokenizer: Any = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
 ) -> Comparison:
     """Run the methods that apply, check each, and measure how far they agree.
 
@@ -44,13 +45,17 @@ def compare(
         methods: Functions or their names, or a dict of functions by label. By default SHAP, LIME and occlusion; for
             a network's images or texts, occlusion and the quick gradient methods.
     """
-    kind = kind_of(model, data, background, preprocess, tokenizer)[0]
-    inside = is_network(model) and kind != "table"
+    helpers = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer}
+    problem = Problem(model, data, **helpers)
+    inside = problem.is_network and not problem.is_table
     if methods is None and inside:
-        names = ("grad_x_input",) if kind == "text" else ("grad_cam", "saliency", "guided_backprop")
+        reads = isinstance(problem.inputs, Texts)
+        names = ("grad_x_input",) if reads else ("grad_cam", "saliency", "guided_backprop")
         quick = partial(gradients.integrated_gradients, n_steps=32), partial(attention, kind="gradient")
         methods = [*names, *quick, occlusion]
     if not isinstance(methods, Mapping):
+        if not isinstance(methods, list | tuple | None):
+            raise ArgumentError(f"methods must be a list of functions or their names, or a dict; got {methods!r}.")
         for name in (each for each in methods or () if isinstance(each, str)):
             check_choice("methods", name, FUNCTIONS)
         functions = [
@@ -58,7 +63,7 @@ def compare(
             for each in methods or (shap, lime, occlusion)
         ]
         methods = _by_name(functions)
-    options = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer, "random_state": random_state}
+    options: dict[str, Any] = helpers | {"random_state": seed_from(random_state)}
     results, checks, skipped = {}, {}, {}
     for name, method in methods.items():
         try:

@@ -12,6 +12,7 @@ from naze.results.check import Chart, Check, Verdict
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.language import tr
+from naze.runtime.seeds import seed_from
 
 MOST_ROWS, LEAST_ROWS, MOST_COLUMNS, QUERIES = 5000, 40, 2000, 500
 SOME_STRAY, MOST_STRAY = 0.2, 0.5
@@ -44,7 +45,7 @@ def _cramers_v(a: Array, b: Array) -> float:
     return float(np.sqrt(max(excess, 0) / room)) if room > 0 else 0.0
 
 
-def correlation(data: Any, *, threshold: float = 0.7, random_state: int = 0) -> Check:
+def correlation(data: Any, *, threshold: float = 0.7, random_state: int | None = 0) -> Check:
     """Find clusters of dependent columns. Credit among those is ambiguous, and masking one makes impossible rows.
 
     The result's ``groups`` holds the clusters, ready for ``groups=``. Up to 5,000 rows are used.
@@ -54,9 +55,9 @@ def correlation(data: Any, *, threshold: float = 0.7, random_state: int = 0) -> 
     """
     from scipy.cluster.hierarchy import fcluster, linkage
 
-    if not 0 < threshold <= 1:
+    if not isinstance(threshold, int | float) or not 0 < threshold <= 1:
         raise ArgumentError(f"threshold must lie between 0 and 1; got {threshold!r}.")
-    table, rng = as_table(data), np.random.default_rng(random_state)
+    table, rng = as_table(data), np.random.default_rng(seed_from(random_state))
     if table.width > MOST_COLUMNS:
         raise DataError(
             f"This check takes up to {MOST_COLUMNS:,} columns; got {table.width:,}. Pass the important ones."

@@ -1,25 +1,32 @@
 """Faithfulness: does removing what is called important lower the prediction?"""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
-from naze.checks.rerun import targets_of
-from naze.checks.similarity import as_array, predicted_outputs
+from naze.checks.rerun import in_order_of, targets_of
+from naze.checks.similarity import as_array, predicted_outputs, strength
 from naze.data.groups import Groups
+from naze.data.index import beside_rows
 from naze.data.table import RecordTable, Table
-from naze.methods.scenes import Scene, Stage, kind_of
-from naze.methods.tables import Rows
-from naze.models.model import Model
+from naze.inputs.texts import Texts
+from naze.masking.base import MaskOptions
+from naze.masking.image import ImageMasker
+from naze.masking.items import ItemMasker
+from naze.models.units import Scale
+from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.check import Chart, Check, Verdict
+from naze.results.explained import Predicted
 from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.language import tr
+from naze.runtime.options import RunOptions
 from naze.runtime.validation import refuse
 
 STEPS, RANDOM_ORDERS, CELLS = 8, 8, 64
@@ -39,7 +46,7 @@ def faithfulness(
     fill: Any = None,
     preprocess: Any = None,
     tokenizer: Any = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
     progress: bool | None = None,
 ) -> Check:
     """Delete, and insert, features in the attribution's order, and compare the curves with those of random orders.
@@ -51,50 +58,53 @@ def faithfulness(
         target: The output that a plain array explains; by default as `shap` would choose.
     """
     own = attribution.as_rows() if isinstance(attribution, Attribution) else None
-    if own is None and data is None:
-        raise ArgumentError("A plain array does not hold the inputs that it explains. Pass them as data=.")
-    target = targets_of(own) if target is None else target
-    if own is not None and data is None:
-        data = (
-            (own.data if "item" in own.axes and own.data.dtype != object else list(own.data))
-            if "item" in own.axes
-            else _table_of(own)
-        )
-    kind, items = kind_of(model, data, background, preprocess, tokenizer)
-    rng = np.random.default_rng(random_state)
-    if kind == "table":
-        refuse("a table", fill=fill, preprocess=preprocess, tokenizer=tokenizer)
-        target = None if own is not None and own.output_names == ("output",) else _as_classes(model, target)
-        scale = (
-            own.scale
-            if own is not None and own.scale in ("probability", "prediction") and background is not None
-            else "raw"
-        )
-        rows = Rows(model, data, None if scale != "raw" else scale, groups, target=target).against(
-            background, "Faithfulness"
-        )
-        return _verdict(np.array(list(_of_table(rows, own, attribution, rng))), len(rows.table))
-    refuse("images or text", background=background, groups=groups)
-    stage = Stage(
-        model, items, kind, target, "raw", fill=fill, preprocess=preprocess, tokenizer=tokenizer, progress=progress
+    if data is None:
+        data = _inputs_of(own)
+    run = RunOptions(progress=progress, random_state=random_state)
+    problem = Problem(
+        model,
+        data,
+        target=target,
+        scale=_scale_of(own),
+        background=background,
+        groups=groups,
+        preprocess=preprocess,
+        tokenizer=tokenizer,
+        run=run,
     )
-    curves = _of_items(stage, own, attribution, rng)
-    return _verdict(np.array(curves), len(curves))
+    rng = np.random.default_rng(run.seed)
+    if own is not None:
+        own = in_order_of(problem.inputs, own)
+    if target is None:
+        problem = problem.asking(targets_of(own))
+    if problem.is_table:
+        refuse("a table", fill=fill)
+        values = _table_values(problem, attribution) if own is None else _own_values(problem, own)
+        curves = list(_of_table(problem, values, rng))
+    else:
+        refuse("images or text", groups=groups)
+        curves = _of_items(problem, list(attribution if own is None else own), _masking(problem, own, fill), rng)
+    return _verdict(np.array(curves), len(problem.inputs))
 
 
-def _as_classes(model: Any, target: Any) -> Any:
-    """An attribution that was cut to one output knows its class only by name."""
-    classes = {str(label): label for label in Model(model).adapter.classes or ()}
-    if isinstance(target, list):
-        return [classes.get(each, each) for each in target]
-    return classes.get(target, target) if isinstance(target, str) else target
-
-
-def _table_of(a: Attribution) -> Table:
+def _inputs_of(a: Attribution | None) -> Any:
+    if a is None:
+        raise ArgumentError("A plain array does not hold the inputs that it explains. Pass them as data=.")
+    if "item" in a.axes:
+        return list(a.data) if a.data.dtype == object else a.data
     if any(isinstance(cell, tuple) for cell in a.data[0]):
         raise ArgumentError("This attribution has groups. Pass data= and the same groups=.")
-    unnamed = a.feature_names == tuple(f"x{j}" for j in range(len(a.feature_names)))
-    return Table(a.data) if unnamed else RecordTable(a.data, a.feature_names)
+    is_unnamed = a.feature_names == tuple(f"x{j}" for j in range(len(a.feature_names)))
+    return Table(a.data) if is_unnamed else RecordTable(a.data, a.feature_names)
+
+
+def _scale_of(a: Attribution | None) -> Scale | None:
+    """The raw score, which does not saturate; but a table's own scale, and that which a function was written for."""
+    if a is None or a.scale not in ("probability", "prediction"):
+        return "raw"
+    if "item" not in a.axes:
+        return None
+    return "probability" if a.function is not None and a.scale == "probability" else "raw"
 
 
 def _curves(payoffs: Callable[[Array], Array], values: Array, rng: np.random.Generator) -> Array:
@@ -112,67 +122,82 @@ def _curves(payoffs: Callable[[Array], Array], values: Array, rng: np.random.Gen
     return payoffs(np.stack([~inserted, inserted], 1).reshape(-1, p)).reshape(len(orders), 2, -1)
 
 
-def _of_table(rows: Rows, own: Attribution | None, given: Any, rng: np.random.Generator) -> Iterator[Array]:
-    outputs, (n, p), prediction = rows.outputs, (len(rows.table), len(rows.players)), rows.prediction
-    if own is not None:
-        values = predicted_outputs(own[:, list(rows.players.names)] if rows.table.named else own)
-    else:
-        values = as_array(given).reshape(n, p, -1) if np.size(given) in (n * p, n * p * len(outputs)) else np.zeros(0)
-        if values.size and len(rows.given.names) == p and rows.given.named:
-            values = values[
-                :,
-                [
-                    rows.given.names.index(name) if name in rows.given.names else j
-                    for j, name in enumerate(rows.players.names)
-                ],
-            ]
-        values = values[np.arange(n), :, prediction.argmax(1) % values.shape[2]] if values.size else values
-    if values.shape != (n, p):
-        raise DataError(f"The attribution has shape {np.shape(given)}, and the data {(n, p)}. They must match.")
-    mixer, first = rows.mixer().with_rows(rows.table), len(rows.background)
-    for row in np.sort(rng.permutation(n)[:MOST_ROWS]):
-        k = prediction[row].argmax() if outputs.pick is None else outputs.pick[row]
-
-        donors = rng.integers(first, size=DONORS)
-
-        def payoffs(masks: Array, row: int = row, k: int = k, donors: Array = donors) -> Array:
-            mixed = mixer.mix(
-                np.tile(masks, (DONORS, 1)), np.full(DONORS * len(masks), first + row), donors.repeat(len(masks))
-            )
-            return np.asarray(outputs.of(mixed)[:, k].reshape(DONORS, -1).mean(0))
-
-        yield _curves(payoffs, values[row], rng)
+def _own_values(problem: Problem, a: Attribution) -> Array:
+    rows = problem.rows
+    return predicted_outputs(a[:, list(rows.players.names)] if rows.table.named else a)
 
 
-def _of_items(stage: Stage, own: Attribution | None, given: Any, rng: np.random.Generator) -> list[Array]:
-    items = list(given) if own is None else list(own)
-    if len(items) != len(stage.data):
+def _table_values(problem: Problem, given: Any) -> Array:
+    """(rows, players) from another library's array, whose columns are the data's, or from a frame."""
+    rows = problem.rows
+    n, names = len(rows), list(rows.players.names)
+    columns = list(rows.given.names) if rows.given.width == len(names) else names
+    if isinstance(given, pd.DataFrame):
+        given = beside_rows(given, rows.index, "attribution")
+        columns = list(given) if set(given) == set(names) else columns
+    values = as_array(given)
+    if values.size not in (n * len(names), n * len(names) * len(problem.target)):
+        raise DataError(f"The attribution has shape {values.shape}, and the data {(n, len(names))}. They must match.")
+    values = values.reshape(n, len(names), -1)
+    if set(columns) == set(names):
+        values = values[:, [columns.index(name) for name in names]]
+    return np.asarray(values[np.arange(n), :, _columns(problem) if values.shape[2] > 1 else 0])
+
+
+def _columns(problem: Problem) -> Array:
+    """For each row, the column of the target that is tested."""
+    target = problem.target
+    if target.pick is not None:
+        return target.pick
+    return problem.decided if len(target) > 1 else np.zeros(len(problem.rows), int)
+
+
+def _of_table(problem: Problem, values: Array, rng: np.random.Generator) -> Iterator[Array]:
+    rows, columns = problem.rows, _columns(problem)
+    if values.shape != (len(rows), len(rows.players)):
         raise DataError(
-            f"The attribution is of {len(items)} inputs, and the data has {len(stage.data)}. They must match."
+            f"The attribution has shape {values.shape}, and the data {(len(rows), len(rows.players))}. They must match."
         )
-    if stage.kind != "text":
-        segmented = own is not None and "segments" in own.diagnostics
-        stage.segments, stage.n_segments = (
-            (iter(own.diagnostics["segments"]), None) if own and segmented else ("grid", CELLS)
+    n_background = len(problem.reference("Faithfulness"))
+    mixer = problem.mixer().with_rows(rows.table)
+
+    def payoffs(row: int, donors: Array, masks: Array) -> Array:
+        own = np.full(DONORS * len(masks), n_background + row)
+        mixed = mixer.mix(np.tile(masks, (DONORS, 1)), own, donors.repeat(len(masks)))
+        return np.asarray(problem.target.of(mixed)[:, columns[row]].reshape(DONORS, -1).mean(0))
+
+    for row in np.sort(rng.permutation(len(rows))[:MOST_ROWS]):
+        yield _curves(partial(payoffs, row, rng.integers(n_background, size=DONORS)), values[row], rng)
+
+
+def _masking(problem: Problem, a: Attribution | None, fill: Any) -> MaskOptions:
+    """The attribution's own words or segments, or else a grid."""
+    notes = {} if a is None else a.diagnostics
+    settled = notes.get("spans", notes.get("segments"))
+    if settled is not None or isinstance(problem.inputs, Texts):
+        return MaskOptions(fill=fill, settled=settled)
+    return MaskOptions(fill=fill, segments="grid", n_segments=CELLS)
+
+
+def _of_items(problem: Problem, items: list[Any], masking: MaskOptions, rng: np.random.Generator) -> list[Array]:
+    if len(items) != len(problem.inputs):
+        raise DataError(
+            f"The attribution is of {len(items)} inputs, and the data has {len(problem.inputs)}. They must match."
         )
-    elif own is not None:
-        stage.spans = own.diagnostics["spans"]
     pending = iter(items)
 
-    def find(scene: Scene) -> Array:
+    def curves(masker: ItemMasker, _: Predicted) -> Array:
         one = next(pending)
         if isinstance(one, ImageAttribution):
-            values = replace(one, values=np.abs(one.values)).heat() if not one.info.signed else one.heat()
+            values = strength(one)
         else:
-            values = as_array(getattr(one, "values", one) if isinstance(one, Attribution) else one)
-            values = (
-                values.sum(int(np.argmin(values.shape)))
-                if stage.kind != "text" and values.ndim > scene.masker.labels.ndim
-                else values
-            )
-        return _curves(lambda masks: scene.payoffs(masks, 250), scene.masker.pooled(values), rng)
+            values = as_array(one.values if isinstance(one, Attribution) else one)
+        if isinstance(masker, ImageMasker) and values.ndim > masker.labels.ndim:
+            values = values.sum(int(np.argmin(values.shape)))  # over the channels
+        masker.expected_rows = masker.n_players + 2 * (STEPS + 1) * (RANDOM_ORDERS + 2)
+        return _curves(masker.outputs, masker.pooled(values), rng)
 
-    return stage.each("Faithfulness", find)
+    return problem.each_masked("Faithfulness", masking, curves)
 
 
 def _verdict(curves: Array, total: int) -> Check:

@@ -1,24 +1,29 @@
-"""Sanity checks: an explanation must depend on what the model has learnt."""
+"""A sanity check: an explanation must depend on what the model has learnt."""
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from naze.checks.rerun import run, some_rows, targets_of
+from naze.checks.rerun import run, targets_of
 from naze.checks.similarity import similarity, vectors
-from naze.methods.scenes import kind_of
+from naze.methods.gradients import saliency
 from naze.methods.shap.api import shap
-from naze.models.torch.network import as_network, is_network
+from naze.models.torch.network import as_network
+from naze.problem import Problem
 from naze.results.check import Chart, Check, Verdict
+from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, UnsupportedModelError, blaming
 from naze.runtime.language import tr
+from naze.runtime.options import RunOptions
+from naze.runtime.seeds import seed_from
 from naze.runtime.validation import refuse
 
 FAIL_FROM, WARN_FROM = 0.9, 0.8
-DRAWS, STAGES, MOST_ROWS = 3, 4, 100
+DRAWS, STAGES = 3, 4
+MOST_ROWS, MOST_ITEMS = 100, 20
 
 
 def randomization(
@@ -30,7 +35,7 @@ def randomization(
     background: Any = None,
     preprocess: Any = None,
     tokenizer: Any = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
 ) -> Check:
     """Does the explanation change when what the model learnt is destroyed (Adebayo et al. 2018)?
 
@@ -41,35 +46,15 @@ def randomization(
         method: A function ``(model, data)``; by default `saliency` for a network, and otherwise `shap`. Set its
             options with ``functools.partial``.
     """
-    rng = np.random.default_rng(random_state)
+    seed = seed_from(random_state)
     options = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer}
-    if is_network(model):
-        from naze.methods.gradients import saliency
-
+    problem = Problem(model, data, run=RunOptions(random_state=seed), **options)
+    if problem.is_network:
         refuse("a network, whose weights are randomised", y=y)
-        original = run(method := method or saliency, model, data, **options)
-        options["target"] = targets_of(original)
-        stages = [
-            (label, [vectors(run(method, each, data, **options)) for each in copies])
-            for label, copies in _ruined(model, rng)
-        ]
+        before, stages = _with_random_weights(problem, method or saliency, options)
     else:
-        kind, items = kind_of(model, data, background)
-        rows = some_rows(data, MOST_ROWS, random_state)[0] if kind == "table" else items[:20]
-        if kind == "table" and background is None:
-            options["background"] = some_rows(data, MOST_ROWS, random_state + 1)[0]
-        original = run(method := method or shap, model, rows, **options)
-        options["target"] = targets_of(original) if kind != "table" else None
-        stages = [
-            (
-                tr("shuffled labels"),
-                [
-                    vectors(run(method, _refitted(model, data, y, rng), rows, **options), like=original)
-                    for _ in range(DRAWS)
-                ],
-            )
-        ]
-    before, size = vectors(original), np.abs if is_network(model) else np.asarray
+        before, stages = _with_shuffled_labels(problem, method or shap, y, options)
+    size = np.abs if problem.is_network else np.asarray
     kept = [
         float(np.mean([similarity(size(a), size(b)) for after in draws for a, b in zip(before, after, strict=True)]))
         for _, draws in stages
@@ -99,15 +84,46 @@ def randomization(
     )
 
 
-def _refitted(model: Any, data: Any, y: Any, rng: np.random.Generator) -> Any:
+Stages: TypeAlias = list[tuple[str, list[list[Array]]]]
+"""For each way of destroying the model, its name and several draws of each input's values."""
+
+
+def _with_random_weights(
+    problem: Problem, method: Callable[..., Any], options: dict[str, Any]
+) -> tuple[list[Array], Stages]:
+    model, data = problem.given_model, problem.inputs.data
+    original = run(method, model, data, **options)
+    again = options | {"target": targets_of(original)}
+    stages = [
+        (label, [vectors(run(method, copy, data, **again)) for copy in copies])
+        for label, copies in _ruined(model, np.random.default_rng(problem.run.seed))
+    ]
+    return vectors(original), stages
+
+
+def _with_shuffled_labels(
+    problem: Problem, method: Callable[..., Any], y: Any, options: dict[str, Any]
+) -> tuple[list[Array], Stages]:
     from sklearn.base import clone
 
-    if y is None or not hasattr(model, "fit"):
+    model, inputs, seed = problem.model.given, problem.inputs, problem.run.seed
+    if y is None or not hasattr(model, "fit") or not hasattr(model, "get_params"):
         raise ArgumentError(
             "This check refits the model on shuffled labels. Pass an estimator with a fit method, and y=."
         )
-    with blaming(model):
-        return clone(model).fit(data, rng.permutation(np.asarray(y)))
+    labels, rng = inputs.beside(y, "y"), np.random.default_rng(seed)
+    some = inputs.take(inputs.sample(MOST_ROWS, seed) if problem.is_table else np.arange(len(inputs))[:MOST_ITEMS])
+    if problem.is_table and problem.background is None:
+        options = options | {"background": inputs.take(inputs.sample(MOST_ROWS, seed + 1))}
+    original = run(method, model, some, **options)
+    again = options | {"target": None if problem.is_table else targets_of(original)}
+    draws = []
+    for _ in range(DRAWS):
+        rows = problem.model.rows_for(problem.rows.table) if problem.is_table else inputs.data
+        with blaming(model, "This check needs a model that can be fitted again to the data and y alone"):
+            refitted = clone(model).fit(rows, rng.permutation(labels))
+        draws.append(vectors(run(method, refitted, some, **again), like=original))
+    return vectors(original), [(tr("shuffled labels"), draws)]
 
 
 def _ruined(model: Any, rng: np.random.Generator) -> Iterator[tuple[str, Iterator[Any]]]:

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from naze.data.containers import as_table
+from naze.data.index import by_label
+from naze.inputs.base import Inputs
 from naze.results.attribution import Attribution
-from naze.runtime.arrays import Array
-from naze.runtime.errors import ArgumentError
+from naze.runtime.errors import ArgumentError, DataError
 
 
 def accepts(method: Callable[..., Any], name: str) -> bool:
@@ -20,20 +21,26 @@ def run(method: Callable[..., Any], model: Any, data: Any, /, **options: Any) ->
     """``method`` with those of the options that it takes and that are set."""
     if not callable(method):
         raise ArgumentError(f"method must be a function such as naze.shap; got {method!r}.")
-    return method(
-        model, data, **{name: value for name, value in options.items() if value is not None and accepts(method, name)}
-    )
-
-
-def some_rows(data: Any, most: int, seed: int) -> tuple[Any, Array]:
-    """At most so many rows of a table, in their container, and which they are."""
-    table = as_table(data)
-    rows = np.sort(np.random.default_rng(seed).permutation(len(table))[:most])
-    return table.rows(rows).native, rows
+    taken = {name: value for name, value in options.items() if value is not None and accepts(method, name)}
+    return method(model, data, **taken)
 
 
 def targets_of(result: Any) -> Any:
-    """The classes that an image's or a text's attribution explains, to ask for the same again."""
-    if not isinstance(result, Attribution) or result.target is None:
+    """What an attribution explains, to ask for the same again."""
+    if not isinstance(result, Attribution) or result.target is None or result.output_names == ("output",):
         return None
-    return np.atleast_1d(result.target).tolist() if "item" in result.axes or np.ndim(result.target) else result.target
+    if result.function is not None:
+        return result.function
+    if "item" in result.axes or np.ndim(result.target):
+        return np.atleast_1d(result.target).tolist()
+    return result.target
+
+
+def in_order_of(inputs: Inputs, a: Attribution) -> Attribution:
+    """An attribution that the user brings, with its rows in the order of the data that it is of."""
+    if a.index is not None:
+        rows = by_label(pd.Series(range(len(a)), a.row_labels()), inputs.index, "attribution")
+        a = a[rows.to_numpy()]
+    if len(a) != len(inputs):
+        raise DataError(f"The attribution is of {len(a):,} inputs, and the data has {len(inputs):,}. They must match.")
+    return a

@@ -5,22 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from naze.checks.rerun import accepts, run, some_rows, targets_of
-from naze.checks.similarity import as_array, vectors
-from naze.data.column import Column
-from naze.data.containers import as_table
-from naze.inputs.detect import is_tensor
-from naze.methods.scenes import kind_of
+from naze.checks.rerun import accepts, run, targets_of
+from naze.checks.similarity import vectors
 from naze.methods.shap.api import shap
-from naze.methods.tables import rows_like
+from naze.problem import Problem
 from naze.results.check import Chart, Check, Verdict
 from naze.runtime.arrays import Array
 from naze.runtime.language import tr
+from naze.runtime.seeds import seed_from
 from naze.runtime.validation import check_count
 
 MOST_ROWS, CELLS = 50, 25
-NUDGE = 0.01
-"""Of a column's standard deviation, or of an image's range."""
 TIE = 0.1
 """Two features whose sizes are this close may change places."""
 SETTLED, UNSETTLED = 0.9, 0.75
@@ -36,30 +31,25 @@ def stability(
     n_ranks: int = 3,
     preprocess: Any = None,
     tokenizer: Any = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
 ) -> Check:
     """How often each of the top ranks keeps its feature when something that should not matter changes.
 
     Those things are the method's seed, a resample of the background, and noise of 1% on numbers or pixels. Up to 50
     rows of a table are tested. ``figures["settled_ranks"]`` counts the ranks from the top that hold nine times in ten.
     """
-    check_count("n_repeats", n_repeats)
-    check_count("n_ranks", n_ranks)
-    rng, (kind, items) = np.random.default_rng(random_state), kind_of(model, data, background, preprocess, tokenizer)
-    data = some_rows(data, MOST_ROWS, random_state)[0] if kind == "table" else items
-    options = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer, "random_state": random_state}
+    check_count("n_repeats", n_repeats, required=True)
+    check_count("n_ranks", n_ranks, required=True)
+    seed = seed_from(random_state)
+    helpers = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer}
+    problem = Problem(model, data, **helpers)
+    if problem.is_table:
+        problem = Problem.of_table(model, problem.inputs.take(problem.inputs.sample(MOST_ROWS, seed)), **helpers)
+    data = problem.inputs.data
+    options = helpers | {"random_state": seed}
     original = run(method, model, data, **options)
-    options["target"] = None if kind == "table" else targets_of(original)
-    changes: dict[str, Callable[[], dict[str, Any]]] = {}
-    if accepts(method, "random_state"):
-        changes["seed"] = lambda: {"random_state": int(rng.integers(1, 1 << 30))}
-    if kind == "table" and background is not None and len(reference := as_table(background)) > 1:
-        # Half as many rows, drawn with replacement, lie as far from these as another whole sample would.
-        changes["background"] = lambda: {
-            "background": reference.rows(rng.integers(len(reference), size=(len(reference) + 1) // 2)).native
-        }
-    if kind != "text" and _nudged(kind, data, background, rng) is not None:
-        changes["input"] = lambda: {"data": _nudged(kind, data, background, rng)}
+    options["target"] = None if problem.is_table else targets_of(original)
+    changes = _changes(problem, method, np.random.default_rng(seed))
     if not changes:
         return Check(
             "stability",
@@ -103,38 +93,25 @@ def stability(
     )
 
 
+def _changes(
+    problem: Problem, method: Callable[..., Any], rng: np.random.Generator
+) -> dict[str, Callable[[], dict[str, Any]]]:
+    """What can be changed here, and how to draw the changed arguments."""
+    changes: dict[str, Callable[[], dict[str, Any]]] = {}
+    background = problem.background
+    if accepts(method, "random_state"):
+        changes["seed"] = lambda: {"random_state": int(rng.integers(1, 1 << 30))}
+    if background is not None and len(background) > 1:
+        # Half as many rows, drawn with replacement, lie as far from these as another whole sample would.
+        n = len(background)
+        changes["background"] = lambda: {"background": background.rows(rng.integers(n, size=(n + 1) // 2)).native}
+    if problem.inputs.nudged(rng, background) is not None:
+        changes["input"] = lambda: {"data": problem.inputs.nudged(rng, background)}
+    return changes
+
+
 def _kept(before: Array, after: Array, n_ranks: int) -> Array:
     """For each rank, whether its new holder was of about that size, and of the same sign, before."""
     holders, sizes = np.argsort(-np.abs(after), kind="stable")[:n_ranks], np.sort(np.abs(before))[::-1][:n_ranks]
     same = np.abs(before[holders] * np.sign(after[holders]) - sizes) <= TIE * sizes + 1e-6 * sizes[0]
     return np.pad(same, (0, n_ranks - len(same)), constant_values=True)
-
-
-def _nudged(kind: str, data: Any, background: Any, rng: np.random.Generator) -> Any:
-    if kind == "photo":
-        from naze.data.photos import open_photo
-
-        photos = [each if isinstance(each, np.ndarray) else np.asarray(open_photo(each)) for each in data]
-        moved = [
-            np.clip(each + rng.normal(0, NUDGE * float(np.ptp(each)), each.shape), each.min(), each.max())
-            for each in photos
-        ]
-        return [
-            (new.round() if old.dtype == np.uint8 else new).astype(old.dtype)
-            for new, old in zip(moved, photos, strict=True)
-        ]
-    if kind == "tensor":
-        if isinstance(data, tuple | dict | list) or "int" in str(data.dtype):
-            return None
-        values = as_array(data)
-        values = values + rng.normal(0, NUDGE * np.ptp(values), values.shape)
-        return data.new_tensor(values) if is_tensor(data) else values.astype(data.dtype)
-    table, reference = as_table(data), as_table(data if background is None else background)
-    cells, moved_any = table.cells.astype(object), False
-    for j, name in enumerate(table.names):
-        column = Column(table.column(j))
-        known = Column(reference.column(reference.names.index(name))) if name in reference.names else column
-        if column.is_ordered and not column.is_date and known.is_ordered and np.nanmax(known.numbers % 1):
-            new = column.numbers + rng.normal(0, NUDGE * np.nanstd(known.numbers), len(table))
-            cells[:, j], moved_any = new.clip(np.fmin(np.nanmin(known.numbers), column.numbers), None), True
-    return rows_like(table, cells).native if moved_any else None

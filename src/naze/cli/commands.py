@@ -8,10 +8,10 @@ import naze
 from naze.cli import streaming
 from naze.cli.request import Request
 from naze.cli.writing import present, say
+from naze.inputs.tables import TableInputs
 from naze.models.torch.network import is_network
 from naze.results.methods import FUNCTIONS
 from naze.runtime.errors import ArgumentError
-from naze.runtime.language import current
 from naze.runtime.validation import check_choice, refuse
 
 CHECKS = ("shortcuts", "faithfulness", "stability", "correlation", "randomization", "attention", "compare")
@@ -45,7 +45,7 @@ def report(request: Request) -> None:
     request.check_output(request.out, (".html", ".htm"))
     loaded, protected = request.loaded, request.protected and [request.column(name) for name in request.protected]
     options = request.options(naze.report, path=request.out, protected=protected, ids=loaded.ids, title=request.title)
-    path = naze.report(request.fitted, loaded.data, loaded.y, include_rows=request.rows, lang=current.get(), **options)
+    path = naze.report(request.fitted, loaded.data, loaded.y, include_rows=request.rows, **options)
     say(f"Wrote {path}" + ", which contains rows of the data; --no-rows leaves them out" * request.rows)
 
 
@@ -85,7 +85,7 @@ def effect(request: Request) -> None:
 
 
 def check(request: Request) -> int:
-    from naze.checks.rerun import run, some_rows
+    from naze.checks.rerun import run
     from naze.results.check import SEVERITY
 
     names = [name for each in request.only or CHECKS[:3] for name in each.split(",")]
@@ -99,7 +99,10 @@ def check(request: Request) -> int:
     if tabular and shared["background"] is None:
         shared["background"] = data
         say("naze: the data is its own background; --background names another.", error=True)
-    method, few = partial(function, **options), some_rows(data, CHECKED_ROWS, request.seed)[0] if tabular else data[:8]
+    method, few = partial(function, **options), data[:8]
+    if tabular:
+        rows = TableInputs(request.wrapped, data)
+        few = rows.take(rows.sample(CHECKED_ROWS, request.seed))
     protected = request.protected and [request.column(name) for name in request.protected]
     asked = method if request.method or request.settings else None
     checks: dict[str, Callable[[], Any]] = {

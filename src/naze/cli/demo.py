@@ -1,6 +1,7 @@
 """``naze demo``: a first report, from data that every installation has."""
 
 from pathlib import Path
+from typing import Any
 
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import GradientBoostingClassifier
@@ -12,7 +13,7 @@ from naze.runtime.files import atomic, make_folder
 from naze.runtime.language import language
 
 
-def run(folder: Path, lang: str) -> None:
+def run(folder: Path, lang: Any) -> None:
     data = load_breast_cancer(as_frame=True)
     train, test, known, y = train_test_split(data.data, data.target_names[data.target], test_size=0.4, random_state=0)
     model = GradientBoostingClassifier(random_state=0).fit(train, known)

@@ -19,7 +19,6 @@ from naze.cli.sheets import fold, fold_name, read_lines
 from naze.cli.tables import TableFile, read_columns
 from naze.data.needs import Need
 from naze.data.photos import SUFFIXES
-from naze.methods.scenes import reads_text
 from naze.models.loading import load_model
 from naze.models.model import Model
 from naze.models.torch.network import is_network
@@ -98,7 +97,7 @@ class Request:
     def kind(self) -> str:
         if self.data is None and not self.text:
             raise ArgumentError("This needs DATA, the file to explain. See --help.")
-        if self.text or self.text_column or reads_text(self.fitted):
+        if self.text or self.text_column or self.wrapped.takes == "text":
             return "text"
         return "photo" if self.photos else "table"
 
@@ -168,7 +167,7 @@ class Request:
                     f"{suggestion(self.positive, texts.unique())}"
                 )
             texts = texts.where(texts.str.strip() == "", np.where(chosen, "1", "0"))
-        classes = None if is_network(self.fitted) else self.wrapped.adapter.classes
+        classes = self.wrapped.adapter.classes
         if classes is None:
             return cells.inferred(texts, self.decimal).to_numpy()
         try:
@@ -212,7 +211,7 @@ class Request:
     def _target(self) -> Any:
         if self.target is None:
             return None
-        classes = None if is_network(self.fitted) else self.wrapped.adapter.classes
+        classes = self.wrapped.adapter.classes
         if classes is None:
             return int(self.target) if self.target.isdecimal() else self.target
         return {str(label): label for label in classes}.get(self.target, self.target)

@@ -15,7 +15,6 @@ from naze.cli.parts import Parts
 from naze.cli.request import Request
 from naze.cli.tables import Rows
 from naze.cli.writing import JsonWriter, draw, say, table_writer
-from naze.data.containers import as_table
 from naze.results.attribution import Attribution, concat
 from naze.results.base import number, text_table
 from naze.results.reasons import Reasons, flat
@@ -75,22 +74,12 @@ def explain(request: Request, method: Callable[..., Any], folder: bool) -> None:
 
 
 def _prepared(request: Request, method: Callable[..., Any], options: dict[str, Any]) -> Callable[[Any], Any]:
-    if (
-        method is not naze.shap
-        or not set(options) <= set(inspect.signature(naze.Explainer).parameters)
-        or options.get("method") == "deep"
-    ):
-        if method is naze.sensitivity and request.background is None:
-            options["background"] = request.table_file(request.data).whole().features  # steps must not vary by batch
-        return lambda rows: method(request.fitted, rows, **options, progress=False)
-    made: list[Any] = []
-
-    def run(rows: Any) -> Any:
-        """Every batch is checked against the model, as in a plain call."""
-        made[:] = made or [naze.Explainer(request.fitted, **options, progress=False, _data=as_table(rows), _again=True)]
-        return made[0](rows)
-
-    return run
+    takes = set(inspect.signature(naze.Explainer).parameters) - {"groups"}  # it may not know the file's names
+    if method is naze.shap and set(options) <= takes and options.get("method") != "deep":
+        return naze.Explainer(request.fitted, **options, check="always", progress=False)
+    if method is naze.sensitivity and request.background is None:
+        options["background"] = request.table_file(request.data).whole().features  # steps must not vary by batch
+    return lambda rows: method(request.fitted, rows, **options, progress=False)
 
 
 class _Stepper:

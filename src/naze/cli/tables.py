@@ -14,7 +14,7 @@ from pyarrow import compute
 
 from naze.cli import cells
 from naze.cli.sheets import Sheet, fold_name, open_sheet
-from naze.data.needs import Need
+from naze.data.needs import Need, as_trained
 from naze.models.catboost.adapter import CatBoostAdapter
 from naze.models.model import Model
 from naze.runtime.arrays import Array
@@ -70,12 +70,16 @@ class TableFile:
                 index = pd.RangeIndex(kept, kept := kept + len(batch))
                 typed = {name: self._typed(batch, name, j, numbers) for name, j in features.items()}
                 extra = {name: batch.column(j).to_pandas().set_axis(index) for name, j in carried.items()}
-                yield Rows(pd.DataFrame(typed).set_axis(index), pd.DataFrame(extra, index))
+                yield Rows(self._as_trained(pd.DataFrame(typed)).set_axis(index), pd.DataFrame(extra, index))
         if not kept:
             raise DataError(f"{self.path} has no rows of data. It needs a header and at least one row.")
         for name, labels in self._labels.items():
             if labels.unseen:
                 print(f"naze: the model never saw {listing(labels.unseen, 4)} in column {name!r}.", file=sys.stderr)
+
+    def _as_trained(self, frame: Any) -> Any:
+        """Parquet and JSON have their own missing string and boolean."""
+        return as_trained(frame, self.model.needs(frame.shape[1]))
 
     def _features(self, header: list[str], carried: set[int]) -> dict[str, int]:
         """The position of each of the model's columns, in the model's order."""

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from naze.data.needs import needs_shown
 from naze.data.table import FrameTable, PandasTable, RecordTable, SparseTable, Table, TensorTable
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError
 
 
 def join(reference: Table, data: Table, data_leads: bool = True) -> Table:
@@ -30,6 +33,29 @@ def join(reference: Table, data: Table, data_leads: bool = True) -> Table:
     if isinstance(lead, TensorTable):
         return TensorTable(lead.native.new_tensor(cells))
     return Table(_narrowed(cells, lead.cells.dtype), names)
+
+
+def same_types(first: Table, second: Table) -> bool:
+    """Whether `join` leaves both as they are."""
+    if type(first.native) is not type(second.native):
+        return False
+    if isinstance(first, FrameTable):
+        return bool(nw.from_native(first.native).schema == nw.from_native(second.native).schema)
+    if isinstance(first.native, pd.DataFrame):
+        return list(first.native.dtypes) == list(second.native.dtypes)
+    return bool(first.native.dtype == second.native.dtype)
+
+
+def rows_like(table: Table, cells: Array) -> Table:
+    """New rows in the table's own container, and in its dtypes as far as those hold them."""
+    first = table.rows(slice(0, 1))
+    if first.cells.dtype != object:
+        try:
+            cells = cells.astype(float)
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(f"The table holds numbers only, and these values are none ({error}).") from error
+    new = RecordTable(cells, first.names, lambda: needs_shown(table.to_pandas())) if first.named else Table(cells)
+    return join(first, new, data_leads=False).rows(slice(1, None))
 
 
 def _numeric(table: Table) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
-from scipy import sparse
+from scipy import ndimage, sparse
 
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
@@ -24,37 +24,82 @@ def is_photo_file(item: Any) -> bool:
     return isinstance(item, str) and item.lower().endswith(SUFFIXES) and (" " not in item or os.path.isfile(item))  # noqa: PTH113
 
 
+def is_photo(item: Any) -> bool:
+    """Whether one item is a path, a PIL image, or an array of (height, width[, channels])."""
+    if isinstance(item, np.ndarray):
+        return has_channels_last(item) or (item.ndim == 2 and item.dtype == np.uint8)
+    return isinstance(item, str | os.PathLike | Image.Image)
+
+
+def has_channels_last(array: Array) -> bool:
+    return array.ndim in (3, 4) and array.shape[-1] in (1, 3, 4) and array.shape[-3] not in (1, 3)
+
+
 def open_photo(item: Any) -> Image.Image:
     """Upright and in RGB, with anything transparent laid on white."""
+    return in_rgb(open_upright(item))
+
+
+def open_upright(item: Any) -> Image.Image:
     if isinstance(item, np.ndarray):
-        if item.dtype != np.uint8:
-            if item.dtype.kind != "f" or not 0 <= item.min() <= item.max() <= 1:
-                raise DataError("A photo as an array must be uint8, or floats from 0 to 1. Convert it to one of those.")
-            item = (item * 255).round().astype(np.uint8)
-        item = Image.fromarray(item[..., 0] if item.shape[2:] == (1,) else item)
+        item = _from_array(item)
     if isinstance(item, Image.Image):
-        return _in_rgb(item, "The photo")
+        return _upright(item, "The photo")
     with reading(item, "image file") as path, Image.open(path) as image:
-        return _in_rgb(image, str(Path(item)))
+        return _upright(image, str(Path(item)))
 
 
-def _in_rgb(image: Image.Image, name: str) -> Image.Image:
+def _from_array(pixels: Array) -> Image.Image:
+    if pixels.dtype != np.uint8:
+        if pixels.dtype.kind != "f" or not 0 <= pixels.min() <= pixels.max() <= 1:
+            raise DataError("A photo as an array must be uint8, or floats from 0 to 1. Convert it to one of those.")
+        pixels = (pixels * 255).round().astype(np.uint8)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def _upright(image: Image.Image, name: str) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise DataError(
             f"{name} has {image.width:,} × {image.height:,} pixels, over the limit of {MAX_PIXELS:,}. Shrink it."
         )
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):  # more than 8 bits, which convert would clip
-        values = np.asarray(image, float)
-        top = 65535 if image.mode.startswith("I;16") or values.max() > 255 else 1 if values.max() <= 1 else 255
-        image = Image.fromarray((values * 255 / top).clip(0, 255).round().astype(np.uint8))
+    return ImageOps.exif_transpose(image)
+
+
+def _is_deep(image: Image.Image) -> bool:
+    """Whether it has more than 8 bits, which PIL's conversions would clip."""
+    return image.mode.startswith(("I", "F"))
+
+
+def _white_level(image: Image.Image) -> float:
+    """Of a deep image. A file does not say how many of its bits are used."""
+    brightest = float(np.asarray(image).max())
+    if image.mode.startswith("I;16") or brightest > 255:
+        return 65535
+    return 1 if brightest <= 1 else 255
+
+
+def in_rgb(image: Image.Image) -> Image.Image:
+    if _is_deep(image):
+        levels = np.asarray(image, float) * 255 / _white_level(image)
+        image = Image.fromarray(levels.clip(0, 255).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def like(photo: Image.Image, picture: Image.Image) -> Image.Image:
+    """An RGB ``picture`` in the mode of ``photo``. For a deep one, white is its brightest level."""
+    if not _is_deep(photo):
+        return picture if photo.mode == "RGB" else picture.convert(photo.mode)
+    own = np.asarray(photo)
+    return Image.fromarray((np.asarray(picture.convert("L")) / 255 * (own.max() or 1)).astype(own.dtype))
+
+
 def blurred(photo: Image.Image) -> Image.Image:
-    return photo.filter(ImageFilter.GaussianBlur(min(photo.size) / 20))
+    width = min(photo.size) / 20
+    if _is_deep(photo):
+        return Image.fromarray(ndimage.gaussian_filter(np.asarray(photo), width))
+    return photo.filter(ImageFilter.GaussianBlur(width))
 
 
 @dataclass(frozen=True)
@@ -70,7 +115,7 @@ class Frame:
 
     @classmethod
     def of(cls, prepare: Callable[[Image.Image], Array], black: Array, shape: tuple[int, int]) -> "Frame":
-        """Found by passing ramps of grey through ``prepare``, which gives (channels, height, width).
+        """BatchValues by passing ramps of grey through ``prepare``, which gives (channels, height, width).
 
         Each output pixel then tells where it came from, whatever resizing, cropping or padding took place.
         """
@@ -108,13 +153,13 @@ class Frame:
         own = ((middle - edges[0]) / (edges[1] - edges[0])).astype(int).clip(0, len(edges) - 2)
         return sparse.csr_array((np.diff(cuts), (middle.astype(int), own)), (size, len(edges) - 1))
 
-    def lift(self, values: Array, additive: bool) -> Array:
+    def lift(self, values: Array, by_area: bool) -> Array:
         """(h, w) or (channels, h, w) as the photo's (H, W[, channels]), and zero where the network saw nothing.
 
-        Additive values keep their sum; others keep their level.
+        Values that go ``by_area`` keep their sum; others keep their level.
         """
         rows, columns = self._overlap(0), self._overlap(1)
-        if additive:
+        if by_area:
             rows, columns = (each / np.maximum(each.sum(0), 1e-12) for each in (rows, columns))
         rows, columns = rows.astype(values.dtype).tocsr(), columns.astype(values.dtype).tocsr()
         if values.ndim == 2:

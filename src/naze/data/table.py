@@ -62,6 +62,10 @@ class Table:
         """``native`` for code that may write to it."""
         return self.native if self.is_mixed else self._copy()
 
+    def copy(self) -> Table:
+        """One that later changes to the user's container do not reach."""
+        return self._like(self._copy())
+
     def _copy(self) -> Any:
         return self.native.copy(order="K")
 
@@ -302,6 +306,9 @@ class RecordTable(Table):
 
     def _copy(self) -> Any:
         return self.native.copy()
+
+    def copy(self) -> Table:
+        return self._like(self.cells.copy())
 
     def _like(self, native: Any) -> Table:
         return RecordTable(native, self.names, self._needs)

@@ -38,7 +38,7 @@ class Task:
             texts = dict.fromkeys(self.columns[: self.copies > 1], object)
             return pd.DataFrame(columns=self.columns, dtype=float).astype(texts), np.zeros(0, int)
         with limited(cores):
-            a = self.explainer(rows[self.inputs])
+            a = self.explainer(self.explainer.as_trained(rows[self.inputs]))
         return flat(a, self.explainer.is_sampled).set_axis(self.columns, axis=1), np.arange(len(rows)).repeat(
             self.copies
         )

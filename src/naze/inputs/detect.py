@@ -1,69 +1,130 @@
-"""Which kind of input the user gave: a table, photos, texts or tensors."""
+"""The one place that tells the kinds of input apart. What the model is known to take settles the doubts."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from naze.data.groups import Groups
+from naze.data.photos import has_channels_last, is_photo_file
+from naze.inputs.base import Inputs
+from naze.inputs.images import Images
+from naze.inputs.tables import TableInputs
+from naze.inputs.tensors import Tensors
+from naze.inputs.texts import Texts
+from naze.models import huggingface
+from naze.models.model import Model
+from naze.models.torch.adapter import TorchAdapter
 from naze.runtime.errors import DataError
-from naze.runtime.libraries import lineage
-
-Kind = Literal["table", "photo", "text", "tensor"]
+from naze.runtime.libraries import is_tensor, lineage
 
 
-def is_tensor(value: Any) -> bool:
-    return "Tensor" in lineage(value, "torch")
+@dataclass(frozen=True)
+class _Call:
+    """``items`` is the data as a list, where it may be one of photos or texts, and ``index`` is theirs."""
+
+    model: Model
+    data: Any
+    items: list[Any]
+    index: Any
+    tokenizer: Any
+    has_background: bool
+
+    @property
+    def is_network(self) -> bool:
+        return isinstance(self.model.adapter, TorchAdapter)
 
 
-def classify(data: Any, takes_photos: bool = False, takes_text: bool = False) -> tuple[Kind, Any]:
-    """The kind, and for photos and texts a list of them. What the model is known to take settles the doubts."""
-    if lineage(data, "naze"):
-        return "table", data
-    several = list(data.values()) if isinstance(data, Mapping) else data if isinstance(data, tuple) else ()
-    if len(several) and all(map(is_tensor, several)):
-        return "tensor", data
-    if is_tensor(data) or (isinstance(data, list) and data and is_tensor(data[0])):
-        return ("table" if is_tensor(data) and data.ndim < 3 else "tensor"), data
+def detect(
+    model: Model, data: Any, groups: Groups | None = None, tokenizer: Any = None, has_background: bool = False
+) -> Inputs:
+    items = _as_items(model, data, has_background)
+    index = data.index if items and isinstance(data, pd.Series) else None
+    call = _Call(model, data, items, index, tokenizer, has_background)
+    for recognise in _RECOGNISERS:
+        if (inputs := recognise(call)) is not None:
+            return inputs
+    return TableInputs(model, data, groups)
+
+
+def _as_items(model: Model, data: Any, has_background: bool) -> list[Any]:
+    if isinstance(data, str | PathLike) or lineage(data, "PIL"):
+        return [data]
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
-        return _array(data, takes_photos)
-    if isinstance(data, str | Path) or lineage(data, "PIL"):
-        data = [data]
-    elif getattr(data, "ndim", 0) == 1 or "Series" in lineage(data, "polars"):
-        labelled = hasattr(data, "iloc") and all(isinstance(label, str) for label in data.index)
-        if labelled and not takes_text:  # one row of a frame
-            return "table", data
-        items = list(data)
-        if not takes_text and not all(isinstance(item, str) for item in items):
-            return "table", data
-        data = items
-    if not isinstance(data, list | tuple) or not data:
-        return "table", data
-    return _listed(list(data), takes_photos, takes_text)
+        return list(data) if data.ndim == 4 else [data] if data.ndim > 1 else []
+    if isinstance(data, pd.Series) and _is_one_row(model, data, has_background):
+        return []
+    is_column = getattr(data, "ndim", 0) == 1 or "Series" in lineage(data, "polars")
+    return list(data) if isinstance(data, list | tuple) or (is_column and not is_tensor(data)) else []
 
 
-def _array(data: Any, takes_photos: bool) -> tuple[Kind, Any]:
-    pixels = data.dtype == np.uint8
-    if data.ndim < 3:
-        return ("photo", [data]) if data.ndim == 2 and pixels and takes_photos else ("table", data)
-    channels_last = data.shape[-1] in (1, 3, 4) and data.shape[-3] not in (1, 3) and data.ndim < 5
-    if channels_last and (pixels or takes_photos):
-        return "photo", list(data) if data.ndim == 4 else [data]
-    return "tensor", data
+def _is_one_row(model: Model, series: Any, has_background: bool) -> bool:
+    """Its index then holds the names of columns, and not those of texts."""
+    if model.takes is not None:
+        return False
+    return has_background or bool(set(model.feature_names or ()) & set(map(str, series.index)))
 
 
-def _listed(items: list[Any], takes_photos: bool, takes_text: bool) -> tuple[Kind, Any]:
-    first = items[0]
-    if isinstance(first, np.ndarray) and first.ndim > 1:
-        return ("photo", items) if _array(first, takes_photos)[0] == "photo" else ("tensor", np.stack(items))
-    if not isinstance(first, str | Path) and not lineage(first, "PIL") and not takes_text:
-        return "table", items
-    from naze.data.photos import is_photo_file
+def _photos(call: _Call) -> Inputs | None:
+    if not call.items or call.model.takes in ("text", "tensors"):
+        return None
+    first, known = call.items[0], call.model.takes == "photos"
+    if isinstance(first, np.ndarray):
+        in_bytes = first.dtype == np.uint8
+        is_grey = first.ndim == 2 and in_bytes and known
+        is_colour = first.ndim == 3 and has_channels_last(first) and (in_bytes or known or not call.is_network)
+        are_photos = is_grey or is_colour
+    elif isinstance(first, str | PathLike):
+        are_photos = known or all(map(is_photo_file, call.items))
+    else:
+        are_photos = bool(lineage(first, "PIL"))
+    return Images(call.items, call.index) if are_photos else None
 
-    if not takes_text and (takes_photos or lineage(first, "PIL") or all(map(is_photo_file, items))):
-        return "photo", items
-    if wrong := [(i, item) for i, item in enumerate(items) if not isinstance(item, str)]:
-        if not takes_text:
-            return "table", items
-        raise DataError(f"Text number {wrong[0][0]} is {wrong[0][1]!r}, not a string. Fill it in, or leave it out.")
-    return "text", [str(item) for item in items]
+
+def _tensors(call: _Call) -> Inputs | None:
+    data = call.data
+    if isinstance(data, Mapping | tuple):
+        parts = list(data.values() if isinstance(data, Mapping) else data)
+        are_tensors = bool(parts) and all(map(is_tensor, parts))
+    elif isinstance(data, list) and data and isinstance(data[0], np.ndarray) and data[0].ndim > 1:
+        data, are_tensors = _stacked(data), True
+    elif isinstance(data, list):
+        are_tensors = bool(data) and is_tensor(data[0])
+    else:
+        are_tensors = (is_tensor(data) or isinstance(data, np.ndarray)) and data.ndim > 2
+    if not are_tensors:
+        return None
+    adapter = call.model.adapter
+    return Tensors(data).for_network(adapter) if isinstance(adapter, TorchAdapter) else Tensors(data)
+
+
+def _stacked(arrays: list[Any]) -> Any:
+    if len(shapes := {np.shape(each) for each in arrays}) > 1:
+        raise DataError(f"The arrays differ in shape: {sorted(shapes)[:3]}. Explain those of each shape apart.")
+    return np.stack(arrays)
+
+
+def _texts(call: _Call) -> Inputs | None:
+    known = call.model.takes == "text"
+    if not call.items or isinstance(call.items[0], np.ndarray):
+        return None
+    others = [(i, item) for i, item in enumerate(call.items) if not isinstance(item, str)]
+    if not known and (others or (call.has_background and not call.is_network)):
+        return None
+    if others:
+        i, item = others[0]
+        if isinstance(item, tuple | list | Mapping):
+            raise DataError(
+                f"Text number {i} is a {type(item).__name__}, and naze takes one string for each input. For a pair, "
+                "pass a function of the one text that supplies the other, or the dict that the tokenizer gives."
+            )
+        raise DataError(f"Text number {i} is {item!r}, not a string. Fill it in, or leave it out.")
+    is_networks_own = call.is_network and huggingface.is_tokenizer(call.tokenizer)
+    return Texts([str(item) for item in call.items], call.index, None if is_networks_own else call.tokenizer)
+
+
+_RECOGNISERS: tuple[Callable[[_Call], Inputs | None], ...] = (_photos, _tensors, _texts)
+"""In order. Whatever none of them takes is a table."""

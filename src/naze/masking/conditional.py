@@ -15,7 +15,7 @@ from naze.data.column import Column, normal_scores
 from naze.data.containers import wrap
 from naze.data.groups import Players
 from naze.data.table import SparseTable, Table, TensorTable
-from naze.masking.marginal import Game
+from naze.masking.base import TableMasker
 from naze.masking.mixed_rows import Mixer
 from naze.models.model import Model
 from naze.runtime.arrays import Array
@@ -99,25 +99,22 @@ def conditioned(sigma: Array, masks: Array, x: Array, draws: Array) -> Array:
     return draws
 
 
-def _everyone(players: Players, references: Array) -> Array:
-    """A column that equals the reference's still tells about the others."""
-    return np.ones((len(references), len(players)), bool)
+class GaussianMasker(TableMasker):
+    """Here, as in the other two, a column that equals the reference's still tells about the others."""
 
-
-class GaussianMasker:
     def __init__(self, model: Model, players: Players, background: Table) -> None:
-        self.model, self.players = model, players
+        self.model, self.players, self.n_players = model, players, len(players)
         self.draws = complete_numbers(background)
         self.sigma = covariance(self.draws)
 
-    def game(self, table: Table) -> Game:
-        x = complete_numbers(table)
+    def _take(self, table: Table) -> None:
+        self._table = table
+        self._rows = complete_numbers(table)
 
-        def payoffs(rows: Array, references: Array, masks: Array) -> Array:
-            present = np.ascontiguousarray(masks[:, self.players.of_column])
-            return self.model(with_numbers(table, conditioned(self.sigma, present, x[rows], self.draws[references])))
-
-        return Game(payoffs, lambda _, references: _everyone(self.players, references))
+    def payoffs(self, inputs: Array, references: Array, coalitions: Array) -> Array:
+        present = np.ascontiguousarray(coalitions[:, self.players.of_column])
+        drawn = conditioned(self.sigma, present, self._rows[inputs], self.draws[references])
+        return self.model(with_numbers(self._table, drawn))
 
 
 def with_numbers(table: Table, numbers: Array) -> Table:
@@ -136,11 +133,11 @@ def with_numbers(table: Table, numbers: Array) -> Table:
     return wrap(nw.from_dict(columns, backend=frame.implementation).to_native())
 
 
-class CopulaMasker:
+class CopulaMasker(TableMasker):
     """``mixer`` has one player per column."""
 
     def __init__(self, mixer: Mixer, players: Players, background: Table) -> None:
-        self.mixer, self.players = mixer, players
+        self.mixer, self.players, self.n_players = mixer, players, len(players)
         values = complete_numbers(background)
         self.order = np.argsort(values, axis=0, kind="stable")
         self.sorted = np.take_along_axis(values, self.order, 0)
@@ -150,16 +147,16 @@ class CopulaMasker:
     def _scores(self, values: Array) -> Array:
         return np.stack([normal_scores(*pair) for pair in zip(self.sorted.T, values.T, strict=True)], 1)
 
-    def game(self, table: Table) -> Game:
-        mixer, x, n = self.mixer.with_rows(table), self._scores(complete_numbers(table)), len(self.draws)
+    def _take(self, table: Table) -> None:
+        self.mixer = self.mixer.with_rows(table)
+        self._rows = self._scores(complete_numbers(table))
 
-        def payoffs(rows: Array, references: Array, masks: Array) -> Array:
-            present = np.ascontiguousarray(masks[:, self.players.of_column])
-            scores = conditioned(self.sigma, present, x[rows], self.draws[references])
-            donors = np.take_along_axis(self.order, np.minimum(ndtr(scores) * n, n - 1).astype(int), 0)
-            return mixer.gather(np.where(present, n + rows[:, None], donors))
-
-        return Game(payoffs, lambda _, references: _everyone(self.players, references))
+    def payoffs(self, inputs: Array, references: Array, coalitions: Array) -> Array:
+        n = len(self.draws)
+        present = np.ascontiguousarray(coalitions[:, self.players.of_column])
+        scores = conditioned(self.sigma, present, self._rows[inputs], self.draws[references])
+        donors = np.take_along_axis(self.order, np.minimum(ndtr(scores) * n, n - 1).astype(int), 0)
+        return self.mixer.gather(np.where(present, n + inputs[:, None], donors))
 
 
 @kernel
@@ -180,11 +177,12 @@ def _nearest(distances: Array, starts: Array, masks: Array, run: int) -> Array:
     return found
 
 
-class NeighbourMasker:
+class NeighbourMasker(TableMasker):
     """Two categories are at distance 1. So are two numbers whose normal scores differ by 2; it goes by the square."""
 
     def __init__(self, mixer: Mixer, players: Players, background: Table, seed: int) -> None:
-        self.mixer, self.players, n = mixer, players, len(background)
+        self.mixer, self.players, self.n_players = mixer, players, len(players)
+        n = len(background)
         self.columns = [Column(cells) for cells in background.cells.T]
         self.sorted = [np.sort(c.numbers[~np.isnan(c.numbers)]) for c in self.columns]
         self.run = int(np.clip(n // 6, 8, MOST_CANDIDATES))
@@ -203,17 +201,22 @@ class NeighbourMasker:
                 point[:] = column.codes_of(cells)
         return points
 
-    def game(self, table: Table) -> Game:
-        mixer, x, n = self.mixer.with_rows(table), self._points(table), len(self.place)
+    def _take(self, table: Table) -> None:
+        self.mixer = self.mixer.with_rows(table)
+        self._rows = self._points(table)
 
-        def payoffs(rows: Array, references: Array, masks: Array) -> Array:
-            donors = np.empty(len(rows), int)
-            for row in np.unique(rows):
-                gaps, own = self.points - x[:, [row]], rows == row
-                distances = np.where(self.ordered, gaps * gaps, gaps != 0)
-                distances = np.where(np.isnan(gaps), np.isnan(self.points) != np.isnan(x[:, [row]]), distances)
-                by_player = np.ascontiguousarray(self.players.summed(distances.T).T, np.float32)
-                donors[own] = self.ring[_nearest(by_player, self.place[references[own]], masks[own], self.run)]
-            return mixer.mix(masks, n + rows, donors)
+    def payoffs(self, inputs: Array, references: Array, coalitions: Array) -> Array:
+        donors = np.empty(len(inputs), int)
+        for row in np.unique(inputs):
+            own = inputs == row
+            nearest = _nearest(self._distances(row), self.place[references[own]], coalitions[own], self.run)
+            donors[own] = self.ring[nearest]
+        return self.mixer.mix(coalitions, len(self.place) + inputs, donors)
 
-        return Game(payoffs, lambda _, references: _everyone(self.players, references))
+    def _distances(self, row: int) -> Array:
+        """(players, candidates). A missing number is near only to another."""
+        point = self._rows[:, [row]]
+        gaps = self.points - point
+        distances = np.where(self.ordered, gaps * gaps, gaps != 0)
+        distances = np.where(np.isnan(gaps), np.isnan(self.points) != np.isnan(point), distances)
+        return np.ascontiguousarray(self.players.summed(distances.T).T, np.float32)

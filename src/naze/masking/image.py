@@ -6,10 +6,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import ImageColor
 from scipy import ndimage
 
 from naze.data.photos import Frame
+from naze.masking.items import ItemMasker
+from naze.results.explained import Explained
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.validation import check_choice, check_count
@@ -24,10 +27,14 @@ class Canvas:
     """One image as the model takes it, held with its channels first.
 
     ``plain`` gives the same for a photo of one RGB colour; a tensor has no known colours. ``frame`` places it on
-    the user's photo, if the model takes other pixels than the photo's own.
+    the user's photo, if the model takes other pixels than the photo's own. ``data`` is the image as a result holds it,
+    and ``as_input`` turns a batch of pixels into what the model takes.
     """
 
     pixels: Array
+    data: Any = None
+    as_input: Callable[[Array], Any] = np.asarray
+    box: Array | None = None  # of a photo: the part that the model sees
     plain: Callable[[tuple[int, ...]], Array] | None = None
     frame: Frame | None = None
 
@@ -69,8 +76,6 @@ def segment(canvas: Canvas, segments: Any, n_segments: int | None) -> Array:
         if labels.shape != shape:
             wanted = canvas.frame.shape if canvas.frame else shape
             raise ArgumentError(f"segments must hold one label for each pixel, shape {wanted}; got {labels.shape}.")
-    import pandas as pd
-
     codes = pd.factorize(labels.ravel(), sort=True, use_na_sentinel=False)[0]
     return np.asarray(codes.reshape(shape), np.int32)
 
@@ -92,7 +97,9 @@ def _superpixels(canvas: Canvas, method: str, count: int) -> Array:
     return np.asarray(labels.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]])
 
 
-class ImageMasker:
+class ImageMasker(ItemMasker):
+    default_samples = 1000
+
     def __init__(self, canvas: Canvas, labels: Array, fill: Any) -> None:
         self.canvas, self.labels, self.n_players = canvas, labels, int(labels.max()) + 1
         fill = ("grey" if canvas.plain else "zeros") if fill is None else fill
@@ -124,8 +131,13 @@ class ImageMasker:
     def means(self, values: Array) -> Array:
         return np.asarray(np.bincount(self.labels.ravel(), values.ravel()) / np.bincount(self.labels.ravel()))
 
-    def __call__(self, masks: Array) -> Array:
-        return np.where(masks.take(self.labels, 1)[:, None], self.canvas.pixels, self.filling)
+    def __call__(self, coalitions: Array) -> Any:
+        present = coalitions.take(self.labels, 1)[:, None]
+        return self.canvas.as_input(np.where(present, self.canvas.pixels, self.filling))
+
+    @property
+    def content(self) -> Array:
+        return self.labels
 
     def unions(self, groups: Any) -> Array:
         """Each segment's region."""
@@ -134,28 +146,30 @@ class ImageMasker:
         centres = tuple(self.means(np.asarray(axis)).round().astype(int) for axis in np.indices(self.labels.shape))
         return np.unique(cells[centres], return_inverse=True)[1]
 
-    def merged(self, unions: Array) -> "ImageMasker":
-        self.labels, self.n_players = unions[self.labels].astype(np.int32), int(unions.max()) + 1
-        return self
+    def merge(self, unions: Array) -> None:
+        self.labels = unions[self.labels].astype(np.int32)
+        self.n_players = int(unions.max()) + 1
 
-    def describe(self, values: Array, errors: Array) -> dict[str, Any]:
+    def describe(self, values: Array, errors: Array) -> Explained:
         """Each pixel holds its segment's value."""
+        canvas = self.canvas
         labels: Array = self.labels.astype(np.int16 if self.n_players < 1 << 15 else np.int32)
-        labels = self.canvas.frame.lift_labels(labels) if self.canvas.frame else labels
+        labels = canvas.frame.lift_labels(labels) if canvas.frame else labels
         by_pixel = [np.append(each, 0).astype(np.float32)[labels] for each in (values, errors)]
-        return {"values": by_pixel[0], "std_error": by_pixel[1], "segments": labels, "weights": values}
+        notes = {"segments": labels, "weights": values} | ({} if canvas.box is None else {"box": canvas.box})
+        return Explained(values=by_pixel[0], std_error=by_pixel[1], data=canvas.data, notes=notes)
 
     def conditions(self) -> list[str]:
         return [f"segment {j}" for j in range(self.n_players)]
 
-    def pooled(self, a: Array) -> Array:
+    def pooled(self, values: Array) -> Array:
         """Each segment's mean of one input's values by pixel."""
-        if self.canvas.frame and a.shape == self.canvas.frame.shape:
+        if self.canvas.frame and values.shape == self.canvas.frame.shape:
             labels = self.canvas.frame.lift_labels(self.labels).ravel() + 1
             counts = np.bincount(labels, minlength=self.n_players + 1).clip(min=1)
-            return np.asarray(np.bincount(labels, a.ravel(), self.n_players + 1) / counts)[1:]
-        if a.shape != self.labels.shape:
+            return np.asarray(np.bincount(labels, values.ravel(), self.n_players + 1) / counts)[1:]
+        if values.shape != self.labels.shape:
             raise ArgumentError(
-                f"The attribution has shape {a.shape}, and the input {self.labels.shape}. They must match."
+                f"The attribution has shape {values.shape}, and the input {self.labels.shape}. They must match."
             )
-        return self.means(a)
+        return self.means(values)

@@ -1,35 +1,23 @@
 """Absent columns as the background's own values: the marginal meaning."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple, Protocol
-
 import numpy as np
 from scipy import sparse
 
 from naze.data.column import Column
 from naze.data.groups import Players
 from naze.data.table import SparseTable, Table
+from naze.masking.base import TableMasker
 from naze.masking.mixed_rows import Mixer
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 
 
-class Game(NamedTuple):
-    """Some rows, each played against every background row."""
+class MarginalMasker(TableMasker):
+    """Once it has rows, the pool of its ``mixer`` is the background and then those."""
 
-    payoffs: Callable[[Array, Array, Array], Array]  # (rows, references, coalitions) to the model's own outputs
-    active: Callable[[int, Array], Array]  # (row, references) to the players that can matter
-    mixer: Mixer | None = None  # whose pool is the background, then the rows
-
-
-class Masker(Protocol):
-    def game(self, table: Table) -> Game: ...
-
-
-class MarginalMasker:
     def __init__(self, mixer: Mixer, players: Players, background: Table) -> None:
         self.mixer, self.players, self.background = mixer, players, background
+        self.n_players = len(players)
         self._columns: list[Column] = []
         if isinstance(background, SparseTable):
             return
@@ -43,21 +31,19 @@ class MarginalMasker:
                     f"A cell of the background is no single value ({error}). Give each its column."
                 ) from error
 
-    def game(self, table: Table) -> Game:
-        mixer, n = self.mixer.with_rows(table), len(self.background)
-        codes = table.cells if not isinstance(table, SparseTable) else None
+    def _take(self, table: Table) -> None:
+        self.mixer = self.mixer.with_rows(table)
+        self._rows = table
         if self._columns:
-            codes = np.stack(
-                [c.codes_of(cells) for c, cells in zip(self._columns, table.cells.T, strict=True)], 1, dtype=np.int32
-            )
-        return Game(
-            lambda rows, references, masks: mixer.mix(masks, n + rows, references),
-            partial(self._active, table, codes),
-            mixer,
-        )
+            codes = [column.codes_of(cells) for column, cells in zip(self._columns, table.cells.T, strict=True)]
+            self._rows = Table(np.stack(codes, 1, dtype=np.int32))
 
-    def _active(self, table: Table, codes: Array | None, row: int, references: Array) -> Array:
-        own = table.row(row) if codes is None else codes[row]
+    def payoffs(self, inputs: Array, references: Array, coalitions: Array) -> Array:
+        return self.mixer.mix(coalitions, len(self.background) + inputs, references)
+
+    def active(self, position: int, references: Array) -> Array:
+        """A cell that equals the reference's cannot matter."""
+        own = self._rows.row(position)
         if isinstance(self.background, SparseTable):
             stored = self.background.native[references].tocoo()
             differs = np.tile(own != 0, (len(references), 1))
@@ -66,9 +52,9 @@ class MarginalMasker:
             differs = (others := self._codes.take(references, 0)) != own
             gaps = np.flatnonzero(own != own)
             differs[:, gaps] = others[:, gaps] == others[:, gaps]
-        if len(self.players) == table.width:
+        if len(self.players) == len(own):
             return differs
-        membership = sparse.csr_array((np.ones(table.width, bool), (np.arange(table.width), self.players.of_column)))
+        membership = sparse.csr_array((np.ones(len(own), bool), (np.arange(len(own)), self.players.of_column)))
         return np.asarray(differs @ membership, bool)
 
 

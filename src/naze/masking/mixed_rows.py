@@ -7,13 +7,16 @@ from typing import Protocol, Self
 import numpy as np
 
 from naze.data.groups import Players
-from naze.data.joining import join
+from naze.data.joining import join, same_types
 from naze.data.table import Table
 from naze.models.model import Model
 from naze.models.outputs import check_totals
+from naze.models.witness import agree
 from naze.runtime.arrays import Array
 from naze.runtime.batching import MAX_POOL_CELLS, batches
-from naze.runtime.errors import UnsupportedModelError
+from naze.runtime.errors import DataError, ModelError, UnsupportedModelError
+
+CHECKED_ROWS = 16
 
 
 class Mixer(Protocol):
@@ -49,7 +52,23 @@ class TableMixer:
     def with_rows(self, table: Table, lead: bool = True) -> Self:
         mixer = copy(self)
         mixer.pool = join(self.pool, table, lead)
+        if not same_types(self.pool, table):
+            mixer._check_rows(self.pool, 0)
+            mixer._check_rows(table, len(self.pool))
         return mixer
+
+    def _check_rows(self, original: Table, start: int) -> None:
+        """Rows must mean to the model what they did before they were given a common container and dtypes."""
+        rows = np.unique(np.linspace(0, len(original) - 1, CHECKED_ROWS).astype(int))
+        try:
+            before = self._predict(original.rows(rows))
+        except ModelError:
+            return  # it takes them only in the common form
+        if not agree(self._predict(self.pool.rows(start + rows)), before, self.model.adapter.tolerance):
+            raise DataError(
+                "The model predicts otherwise once the data and the background have the same container and dtypes, "
+                "which mixing their cells needs. Pass both in the form that the model was trained on."
+            )
 
     def gather(self, index: Array) -> Array:
         return np.concatenate([self._predict(self.pool.gather(index[i, self._columns])) for i in self._parts(index)])

@@ -6,12 +6,12 @@ from itertools import chain, product
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from naze.data.groups import Players
 from naze.data.table import Table, choose_rows
 from naze.models.model import Model
 from naze.models.outputs import check_totals
+from naze.models.units import LINKED_UNITS, Unit, through_link
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, MAX_POOL_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
@@ -29,8 +29,8 @@ class TreeMixer:
 
     def __init__(self, model: Model, players: Players, pool: Table) -> None:
         self.model, self.trees = model, model.trees()
-        self.link = "identity" if model.is_raw else model.adapter.raw_unit
-        if self.link not in ("identity", "log-odds", "logit", "log"):
+        self.link: Unit = "score" if model.is_raw else model.adapter.raw_unit
+        if not model.is_raw and self.link not in LINKED_UNITS:
             raise UnsupportedModelError("naze does not know the link from its score to its prediction")
         self.owners = model.owners(players, model.adapter.n_features, self.trees.sources)
         self.threads, self.tolerance = model.threads, self.trees.tolerance()
@@ -134,8 +134,5 @@ class TreeMixer:
 
     def linked(self, scores: Array) -> Array:
         """Raw outputs on the model's scale."""
-        if self.link == "log-odds" and scores.shape[1] < self.width:
-            return np.hstack([1 - (positive := expit(scores)), positive])
-        if self.link == "logit":
-            return np.asarray(softmax(scores, axis=1))
-        return np.asarray({"identity": np.asarray, "log-odds": expit, "log": np.exp}[self.link](scores))
+        outputs = through_link(self.link, scores)
+        return np.hstack([1 - outputs, outputs]) if scores.shape[1] < self.width else outputs

@@ -1,16 +1,20 @@
 """Accumulated local effects."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from naze.data.column import Column
-from naze.methods.partial_dependence import _check_varies, _typed
-from naze.methods.tables import Rows
+from naze.inputs.tables import TableInputs
+from naze.methods.partial_dependence import check_varies, typed_grid
+from naze.models.units import Scale
+from naze.problem import Problem
 from naze.results.effect import Effect
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.options import RunOptions
 from naze.runtime.validation import check_count
 
 
@@ -21,7 +25,7 @@ def ale(
     *,
     n_points: int = 21,
     target: Any = None,
-    scale: str | None = None,
+    scale: Scale | None = None,
     batch_size: int | None = None,
     n_jobs: int | None = None,
 ) -> Effect:
@@ -30,49 +34,84 @@ def ale(
     Unlike partial dependence, it asks the model about no row far from the data, so it suits correlated features.
     Categories are put in an order in which neighbours have similar rows. The curve has a mean of zero.
     """
-    check_count("n_points", n_points, least=2)
-    rows = Rows(model, data, scale, None, batch_size, n_jobs, target).whole()
+    check_count("n_points", n_points, least=2, required=True)
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs)
+    problem = Problem.of_table(model, data, target=target, scale=scale, run=run).as_a_whole()
+    rows = problem.rows
     j, *others = rows.positions(feature)
     if others:
         raise ArgumentError("ale takes one feature. For a pair, use naze.partial_dependence.")
-    column, name, n = rows.column(j), rows.players.columns[j], len(rows.table)
-    _check_varies(column, name)
-    if column.is_ordered:
-        few = len(column.factors[1]) <= n_points
-        points = column.quantile_rows(np.linspace(0, 1, n + 1 if few else n_points))
-        moved = np.flatnonzero(~np.isnan(column.numbers))
-        if len(points) < 2:
-            raise DataError(f"Column {name!r} has one value and gaps, so ALE has no step. Use naze.partial_dependence.")
-        at = np.searchsorted(column.numbers[points], column.numbers[moved])
-        step = (at - 1).clip(min=0)
-    else:
-        points, at = _similar_levels(rows, j, column)
-        up, down = np.flatnonzero(at < len(points) - 1), np.flatnonzero(at > 0)
-        moved, step = np.r_[up, down], np.r_[at[up], at[down] - 1]
-    ends = np.stack([points[step], points[step + 1]], 1).ravel()
-    masks = np.broadcast_to(np.arange(rows.table.width) == j, (len(ends), rows.table.width))
-    given = rows.outputs.of(rows.mixer().mix(masks, ends, moved.repeat(2)))
-    changes = pd.DataFrame(given[1::2] - given[0::2]).groupby(step)
-    zero, density = np.zeros((1, given.shape[1])), np.bincount(at, minlength=len(points))
-    curve = np.vstack([zero, changes.mean().cumsum()])
+    column, name = rows.column(j), rows.players.columns[j]
+    check_varies(column, name)
+    moves = _along_numbers(column, name, n_points) if column.is_ordered else _between_levels(rows, j)
+    curve, error = _accumulated(problem, j, moves)
+    notes: dict[str, Any] = {"rows": len(rows)}
+    if column.is_ordered and len(moves.rows) < len(rows):
+        notes["note"] = f"{len(rows) - len(moves.rows):,} rows lack a value, and are left out"
+    return Effect(
+        grid=typed_grid(column.cells.iloc[moves.points].to_numpy(object)),
+        average=problem.target.squeezed(curve),
+        individual=None,
+        std_error=problem.target.squeezed(error),
+        density=moves.density,
+        feature_names=(name,),
+        output_names=problem.target.names,
+        scale=problem.unit,
+        method="ALE",
+        diagnostics=notes,
+    )
+
+
+@dataclass(frozen=True)
+class _Moves:
+    """Each of ``rows`` is moved across one of the ``steps`` between neighbouring points of the grid."""
+
+    points: Array  # a row that holds each value of the grid
+    rows: Array
+    steps: Array
+    density: Array  # the rows at each point
+    centre: Array  # each point's weight in the mean, which is made zero
+
+
+def _along_numbers(column: Column, name: str, n_points: int) -> _Moves:
+    has_few_values = len(column.factors[1]) <= n_points
+    points = column.quantile_rows(np.linspace(0, 1, len(column.cells) + 1 if has_few_values else n_points))
+    if len(points) < 2:
+        raise DataError(f"Column {name!r} has one value and gaps, so ALE has no step. Use naze.partial_dependence.")
+    rows = np.flatnonzero(~np.isnan(column.numbers))
+    at = np.searchsorted(column.numbers[points], column.numbers[rows])
+    steps, density = (at - 1).clip(min=0), np.bincount(at, minlength=len(points))
+    if has_few_values:
+        return _Moves(points, rows, steps, density, density / len(rows))
+    between_points = np.convolve(np.bincount(steps) / len(rows), [0.5, 0.5])
+    return _Moves(points, rows, steps, density, between_points)
+
+
+def _between_levels(rows: TableInputs, j: int) -> _Moves:
+    points, at = _similar_levels(rows, j, rows.column(j))
+    up, down = np.flatnonzero(at < len(points) - 1), np.flatnonzero(at > 0)
+    density = np.bincount(at, minlength=len(points))
+    return _Moves(points, np.r_[up, down], np.r_[at[up], at[down] - 1], density, density / len(at))
+
+
+def _accumulated(problem: Problem, j: int, moves: _Moves) -> tuple[Array, Array]:
+    """The centred curve and its standard error, (points, outputs)."""
+    width, n_points = problem.rows.table.width, len(moves.points)
+    ends = np.stack([moves.points[moves.steps], moves.points[moves.steps + 1]], 1).ravel()
+    masks = np.broadcast_to(np.arange(width) == j, (len(ends), width))
+    outputs = problem.target.of(problem.mixer().mix(masks, ends, moves.rows.repeat(2)))
+    changes = pd.DataFrame(outputs[1::2] - outputs[0::2]).groupby(moves.steps)
+    curve = np.vstack([np.zeros((1, outputs.shape[1])), changes.mean().cumsum()])
     # Row by row the centred curve is a weighted sum of the steps, so its variance is one of theirs.
-    reach = np.tri(len(points), len(points) - 1, -1)
-    centre = density / density.sum()
-    if column.is_ordered and not few:  # a row lies between two points
-        centre = np.convolve(np.bincount(step) / len(step), [0.5, 0.5])
-    error = np.sqrt((reach - centre @ reach) ** 2 @ (changes.sem().fillna(0).to_numpy() ** 2))
-    notes: dict[str, Any] = {"rows": n}
-    if column.is_ordered and len(moved) < n:
-        notes["note"] = f"{n - len(moved):,} rows lack a value, and are left out"
-    values = _typed(column.cells.iloc[points].to_numpy(object))
-    average, error = (rows.outputs.squeezed(each) for each in (curve - centre @ curve, error))
-    return Effect(values, average, None, error, density, (name,), rows.outputs.names, rows.model.unit, "ALE", notes)
+    reach = np.tri(n_points, n_points - 1, -1)
+    error = np.sqrt((reach - moves.centre @ reach) ** 2 @ (changes.sem().fillna(0).to_numpy() ** 2))
+    return curve - moves.centre @ curve, error
 
 
-def _similar_levels(rows: Rows, j: int, column: Column) -> tuple[Array, Array]:
+def _similar_levels(rows: TableInputs, j: int, column: Column) -> tuple[Array, Array]:
     """A row of each level, in the order of the levels' first principal component; and each row's place in it."""
     codes = column.factors[0]
-    _, others = rows.design([other for other in range(rows.table.width) if other != j], standardised=True)
+    others = rows.standardised(other for other in range(rows.table.width) if other != j)
     means = pd.DataFrame(others).groupby(codes).mean().to_numpy()
     axis = np.linalg.svd(means - means.mean(0), full_matrices=False)[0][:, 0] if means.size else np.arange(len(means))
     order = np.argsort(axis * (1 if axis[0] <= 0 else -1), kind="stable")

@@ -1,9 +1,12 @@
 """Attention as a map of the input."""
 
-from typing import Any
+from typing import Any, Literal
 
-from naze.methods.networks import Job
+from naze.methods.networks import explain_network
+from naze.problem import Problem
+from naze.results.attribution import Attribution
 from naze.runtime.errors import ArgumentError
+from naze.runtime.options import RunOptions
 from naze.runtime.validation import check_choice
 
 
@@ -12,7 +15,7 @@ def attention(
     data: Any,
     *,
     target: Any = None,
-    kind: str = "rollout",
+    kind: Literal["rollout", "gradient", "weights"] = "rollout",
     layer: int | None = None,
     head: int | None = None,
     matrices: bool = False,
@@ -21,7 +24,7 @@ def attention(
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Attribution:
     """Where a transformer's class token attends. That is a picture, not always an explanation: see
     `naze.checks.attention`. See `saliency` for the other arguments.
 
@@ -37,7 +40,8 @@ def attention(
         raise ArgumentError(
             f"Attention of kind={kind!r} is the same for every class. Use kind='gradient', or no target."
         )
-    job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
-    from naze.nets import attention
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
+    problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
+    from naze.nets.attention import attention as weigh
 
-    return job.run(f"attention {kind}", lambda probe, _: attention.attention(probe, kind, layer, head, matrices))
+    return explain_network(problem, f"attention {kind}", lambda runner, _: weigh(runner, kind, layer, head, matrices))

@@ -1,12 +1,15 @@
 """The family of class activation maps."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
-from naze.methods.networks import Job
+from naze.methods.networks import explain_network
+from naze.problem import Problem
+from naze.results.attribution import Attribution
 from naze.runtime.errors import ArgumentError
+from naze.runtime.options import RunOptions
 from naze.runtime.validation import check_choice
 
-VARIANTS = ("grad_cam", "grad_cam++", "layer_cam", "hires_cam")
+Variant: TypeAlias = Literal["grad_cam", "grad_cam++", "layer_cam", "hires_cam"]
 
 
 def cam(
@@ -19,17 +22,18 @@ def cam(
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Attribution:
     """The class activation map (Zhou et al. 2016), for a network that ends in average pooling and one linear layer.
 
     Its mean plus ``base_values``, the bias, is the score. See `saliency` for the arguments.
     """
     if callable(target):
         raise ArgumentError("cam takes one class's weights, so target cannot be a function. Use naze.grad_cam.")
-    job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
-    from naze.nets.cam import plain_cam
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
+    problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
+    from naze.nets import cam as maps
 
-    return job.run("cam", lambda probe, _: plain_cam(probe))
+    return explain_network(problem, "cam", lambda runner, _: maps.plain_cam(runner))
 
 
 def grad_cam(
@@ -38,13 +42,13 @@ def grad_cam(
     *,
     target: Any = None,
     layer: Any = None,
-    variant: str = "grad_cam",
+    variant: Variant = "grad_cam",
     preprocess: Any = None,
     tokenizer: Any = None,
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Attribution:
     """A layer's feature maps, weighted by the score's gradient (Selvaraju et al. 2017).
 
     See `saliency` for the other arguments.
@@ -57,11 +61,12 @@ def grad_cam(
     Returns:
         An `Attribution` of shape (n, height, width), on the score's own scale, so that maps can be compared.
     """
-    check_choice("variant", variant, VARIANTS)
-    job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
-    from naze.nets.cam import weighted
+    check_choice("variant", variant, get_args(Variant))
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
+    problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
+    from naze.nets import cam as maps
 
-    return job.run(variant, lambda probe, _: weighted(probe, layer, variant))
+    return explain_network(problem, variant, lambda runner, _: maps.weighted(runner, layer, variant))
 
 
 def guided_grad_cam(
@@ -75,18 +80,13 @@ def guided_grad_cam(
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Attribution:
     """`guided_backprop` times `grad_cam`."""
-    job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
-    from naze.nets.cam import weighted
-    from naze.nets.gradients import guided
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
+    problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
+    from naze.nets import cam as maps
 
-    def find(probe: Any, _: Any) -> Any:
-        found = weighted(probe, layer, "grad_cam")
-        found.values = guided(probe) * found.values.unsqueeze(probe.subjects.channel_axis)
-        return found
-
-    return job.run("guided_grad_cam", find)
+    return explain_network(problem, "guided_grad_cam", lambda runner, _: maps.guided_grad_cam(runner, layer))
 
 
 def score_cam(
@@ -100,12 +100,13 @@ def score_cam(
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Attribution:
     """A layer's feature maps, weighted by the softmax of the score that each keeps as a mask (Wang et al. 2020).
 
     See `grad_cam` for the other arguments.
     """
-    job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
-    from naze.nets import cam
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
+    problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
+    from naze.nets import cam as maps
 
-    return job.run("score_cam", lambda probe, advance: cam.score_cam(probe, layer, advance))
+    return explain_network(problem, "score_cam", lambda runner, advance: maps.score_cam(runner, layer, advance))

@@ -1,4 +1,4 @@
-"""What a model says of itself: a linear model's coefficients, a tree's rules, and the gain of its splits."""
+"""What a model says of itself: a linear model's coefficients, or a tree's rules."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,18 +8,14 @@ from scipy import sparse
 
 from naze.data.table import Items, Table
 from naze.data.terms import Term
-from naze.methods.scenes import reads_text
 from naze.models.model import Model
 from naze.models.sklearn import pipeline
+from naze.models.target import choose_target, is_for_each_input
+from naze.problem import Problem
 from naze.results.importance import Coefficients
 from naze.results.surrogate import Surrogate, Tree
-from naze.runtime.errors import UnsupportedModelError
+from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.libraries import lineage
-
-
-def _names(model: Model, table: Table | None = None) -> list[str]:
-    named = table.names if table is not None and table.named else None
-    return list(named or model.feature_names or (f"x{j}" for j in range(model.n_features or 1)))
 
 
 def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coefficients | Surrogate:
@@ -31,32 +27,42 @@ def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coeffic
         data: Rows that give the standard deviations. A StandardScaler in the Pipeline gives them too.
     """
     wrapped = Model(model)
-    table = None if data is None else Items(list(data)) if reads_text(model) else wrapped.align(data)
     is_tree = "BaseDecisionTree" in lineage(wrapped.estimator, "sklearn")
     if not is_tree and not wrapped.is_linear:
         raise UnsupportedModelError(
             f"{wrapped.name} has no coefficients and is no single tree. "
             "Use naze.surrogate or naze.permutation_importance."
         )
-    terms = pipeline.terms(wrapped.steps, _names(wrapped, table), wrapped.adapter.n_features)
-    given = None if table is None else wrapped.transform(table)
-    if is_tree:
-        return _rules(wrapped, terms, given, target)
-    weights = wrapped.weights()
-    if "BaseSVC" in lineage(wrapped.estimator, "sklearn") and weights.shape[1] > 1:
+    if is_for_each_input(target):
+        raise ArgumentError("Coefficients take one target. Name one class or output.")
+    names, received = wrapped.input_names, None
+    if data is not None and wrapped.takes == "text":
+        received = wrapped.transform(Items(list(data)))
+    elif data is not None:
+        problem = Problem.of_table(wrapped, data)
+        problem.confirm()
+        names, received = list(problem.rows.players.columns), wrapped.transform(problem.rows.table)
+    terms = pipeline.terms(wrapped.steps, names, wrapped.adapter.n_features)
+    return (_rules if is_tree else _weights)(wrapped, terms, received, target)
+
+
+def _weights(model: Model, terms: list[Term], received: Table | None, asked: Any) -> Coefficients:
+    own = model.weights()
+    if "BaseSVC" in lineage(model.estimator, "sklearn") and own.shape[1] > 1:
         raise UnsupportedModelError(
             "This SVC has coefficients for each pair of classes, not for each class. Use naze.shap."
         )
-    outputs = wrapped.target(weights.shape[1], target)
-    weights, scales = weights @ outputs.slopes(weights.shape[1]), np.array([term.scale for term in terms])
-    deviations = np.abs(scales) * [term.deviation for term in terms] if given is None else _deviations(given)
-    raw, per_sd = (outputs.squeezed(weights * each[:, None]) for each in (scales, deviations * np.sign(scales)))
-    details = {"per_sd": per_sd}
-    if wrapped.unit == "log-odds":
+    target = choose_target(asked, model.outputs(own.shape[1]))
+    weights = own @ target.slopes(own.shape[1])
+    scales = np.array([term.scale for term in terms])
+    deviations = np.abs(scales) * [term.deviation for term in terms] if received is None else _deviations(received)
+    values = target.squeezed(weights * scales[:, None])
+    details = {"per_sd": target.squeezed(weights * (deviations * np.sign(scales))[:, None])}
+    if model.unit == "log-odds" and not callable(asked):
         with np.errstate(over="ignore"):
-            details["odds_ratio"] = np.exp(raw)
+            details["odds_ratio"] = np.exp(values)
     names = tuple(term.label for term in terms)
-    return Coefficients(raw, np.full(raw.shape, np.nan), names, outputs.names, "coefficient", wrapped.unit, details)
+    return Coefficients(values, np.full(values.shape, np.nan), names, target.names, "coefficient", model.unit, details)
 
 
 def _deviations(table: Table) -> Any:
@@ -76,7 +82,7 @@ def _rules(model: Model, terms: list[Term], given: Table | None, target: Any) ->
     if given is not None:
         gaps = [bool(np.isnan(each).any()) for each in given.numbers().T]
         terms = [replace(term, has_gaps=each) for term, each in zip(terms, gaps, strict=True)]
-    outputs = model.target(tree.value.shape[1], target)
+    outputs = choose_target(target, model.outputs(tree.value.shape[1]))
     return Surrogate(
         replace(tree, value=outputs.of(tree.value)), tuple(terms), 1.0, outputs.names, model.unit, {"exact": True}
     )

@@ -1,10 +1,12 @@
 """Explanations from a network's gradients. PyTorch is imported only once one of them is called."""
 
-from typing import Any
+from typing import Any, Literal
 
-from naze.methods.networks import Job, baseline_name
-from naze.runtime.errors import ArgumentError
-from naze.runtime.validation import check_count
+from naze.methods.networks import explain_network, references
+from naze.problem import Problem
+from naze.results.attribution import Attribution
+from naze.runtime.options import RunOptions
+from naze.runtime.validation import check_choice, check_count, check_positive
 
 
 def saliency(
@@ -18,7 +20,7 @@ def saliency(
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Attribution:
     """The size of the score's gradient at each input value (Simonyan et al. 2014).
 
     The other methods for networks share these arguments.
@@ -39,10 +41,11 @@ def saliency(
     Returns:
         An `Attribution` in the shape of the input: a photo's own pixels, a text's words, a table's columns.
     """
-    job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
-    from naze.nets.gradients import Found, plain
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
+    problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
+    from naze.nets import gradients
 
-    return job.run("saliency", lambda probe, _: Found(plain(probe) if signed else plain(probe).abs()))
+    return explain_network(problem, "saliency", lambda runner, _: gradients.saliency(runner, signed))
 
 
 def grad_x_input(
@@ -55,12 +58,13 @@ def grad_x_input(
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Attribution:
     """The gradient times the input. See `saliency` for the arguments."""
-    job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
-    from naze.nets.gradients import Found, plain
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
+    problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
+    from naze.nets import gradients
 
-    return job.run("grad_x_input", lambda probe, _: Found(plain(probe) * probe.x))
+    return explain_network(problem, "grad_x_input", lambda runner, _: gradients.times_input(runner))
 
 
 def smoothgrad(
@@ -71,27 +75,30 @@ def smoothgrad(
     n_samples: int = 32,
     noise: float = 0.15,
     signed: bool = False,
-    random_state: int = 0,
+    random_state: int | None = 0,
     preprocess: Any = None,
     tokenizer: Any = None,
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Attribution:
     """The mean `saliency` of noisy copies of the input (Smilkov et al. 2017), with its standard error.
 
     Args:
         n_samples: The copies.
         noise: The noise's standard deviation, as a share of the input's range.
     """
-    check_count("n_samples", n_samples, least=2)
-    check_count("random_state", random_state, least=0)
-    if not noise > 0:
-        raise ArgumentError(f"noise must be above 0; got {noise!r}. Without noise, this is naze.saliency.")
-    job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
-    from naze.nets.gradients import smooth
+    check_count("n_samples", n_samples, least=2, required=True)
+    check_positive("noise", noise, required=True)
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
+    problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
+    from naze.nets import gradients
 
-    return job.run("smoothgrad", lambda probe, advance: smooth(probe, n_samples, noise, signed, random_state, advance))
+    return explain_network(
+        problem,
+        "smoothgrad",
+        lambda runner, advance: gradients.smooth(runner, n_samples, noise, signed, run.seed, advance),
+    )
 
 
 def guided_backprop(
@@ -104,15 +111,16 @@ def guided_backprop(
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Attribution:
     """The gradient, passed back only where both it and an activation are positive (Springenberg et al. 2015).
 
     It shows edges more than it shows the class: see `naze.checks.randomization`. See `saliency` for the arguments.
     """
-    job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress)
-    from naze.nets.gradients import Found, guided
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
+    problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
+    from naze.nets import gradients
 
-    return job.run("guided_backprop", lambda probe, _: Found(guided(probe)))
+    return explain_network(problem, "guided_backprop", lambda runner, _: gradients.guided(runner))
 
 
 def integrated_gradients(
@@ -122,13 +130,13 @@ def integrated_gradients(
     target: Any = None,
     baseline: Any = None,
     n_steps: int | None = None,
-    scale: str = "raw",
+    scale: Literal["raw", "probability"] = "raw",
     preprocess: Any = None,
     tokenizer: Any = None,
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Attribution:
     """The gradient integrated along the line from a baseline, times the way (Sundararajan et al. 2017).
 
     The values add up to the change in the output. ``diagnostics`` has each input's ``gap`` from that, the estimated
@@ -141,12 +149,17 @@ def integrated_gradients(
         scale: ``"raw"`` or ``"probability"``.
     """
     check_count("n_steps", n_steps, least=2)
-    job = Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress, scale)
-    from naze.nets.gradients import integrated
+    check_choice("scale", scale, ("raw", "probability"))
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
+    problem = Problem.of_network(
+        model, data, target=target, scale=scale, preprocess=preprocess, tokenizer=tokenizer, run=run
+    )
+    from naze.nets import gradients
 
-    start = job.references(baseline)
-    return job.run(
+    starts = references(problem, baseline)
+    return explain_network(
+        problem,
         "integrated_gradients",
-        lambda probe, advance: integrated(probe, start, n_steps, advance),
-        absent=baseline_name(baseline),
+        lambda runner, advance: gradients.integrated(runner, starts, n_steps, advance),
+        baseline,
     )

@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from naze.data.groups import Groups, Players
-from naze.methods.coefficients import _names
 from naze.models.model import Model
 from naze.results.importance import Importance
 from naze.runtime.errors import UnsupportedModelError
-from naze.runtime.libraries import lineage
 
 
 def impurity_importance(model: Any, *, groups: Groups | None = None) -> Importance:
@@ -19,9 +17,8 @@ def impurity_importance(model: Any, *, groups: Groups | None = None) -> Importan
     CatBoost keeps no gain, so its own measure, the change in the prediction, stands in. ``details["share"]`` sums to 1.
     """
     wrapped = Model(model)
-    adapter, estimator, method = wrapped.adapter, wrapped.estimator, "total gain"
-    kinds = lineage(estimator, "sklearn")
-    if not adapter.has_trees or "IsolationForest" in kinds:
+    adapter, method = wrapped.adapter, "total gain"
+    if not adapter.has_trees or adapter.task == "outliers":
         raise UnsupportedModelError(
             f"{wrapped.name} has no splits that lower an impurity. Use naze.permutation_importance."
         )
@@ -33,7 +30,7 @@ def impurity_importance(model: Any, *, groups: Groups | None = None) -> Importan
         gains = np.bincount(
             trees.sources[trees.nodes.column[splits]], trees.nodes.gain[splits], adapter.n_features or 0
         )
-    players, used = Players(_names(wrapped), groups, adapter.spelling), np.flatnonzero(gains)
+    players, used = Players(wrapped.input_names, groups, adapter.spelling), np.flatnonzero(gains)
     try:
         values = np.bincount(wrapped.owners(players, len(gains), used), gains[used], len(players))
     except UnsupportedModelError as error:

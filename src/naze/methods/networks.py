@@ -1,145 +1,76 @@
-"""What the methods for networks share: from the user's inputs to batches, and from what was found to a result."""
+"""What the methods for a network's gradients and layers share: one algorithm, run over every batch of the inputs."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from naze.data.containers import as_table
-from naze.data.index import as_fields
-from naze.data.table import Table
-from naze.inputs.detect import classify, is_tensor
-from naze.models.torch.network import Network, Targets, as_network, takes, with_preprocessing, with_tokenizer
+from naze.problem import Problem
 from naze.results.attribution import Attribution
-from naze.results.items import ImageAttribution, TextAttribution, from_items
+from naze.results.explained import Explained
 from naze.results.methods import method_info
-from naze.runtime.batching import BATCH_CELLS
-from naze.runtime.progress import Progress
-from naze.runtime.validation import check_choice, check_count
+from naze.runtime.libraries import is_tensor
 
-Advance = Callable[[float], None]
+if TYPE_CHECKING:
+    from naze.nets.runner import Runner
+    from naze.nets.values import BatchValues
 
+    Algorithm = Callable[[Runner, Callable[[float], None]], BatchValues]
 
-class Job:
-    """A network and its inputs. The keywords are those that every such method has."""
-
-    def __init__(
-        self,
-        model: Any,
-        data: Any,
-        target: Any = None,
-        preprocess: Any = None,
-        tokenizer: Any = None,
-        batch_size: int | None = None,
-        n_jobs: int | None = None,
-        progress: bool | None = None,
-        scale: str = "raw",
-    ) -> None:
-        check_count("batch_size", batch_size)
-        check_choice("scale", scale, ("raw", "probability"))
-        network = as_network(model, preprocess, tokenizer)
-        self.kind, self.data = classify(data, **takes(network))
-        self.network: Network = {"photo": with_preprocessing, "text": with_tokenizer}.get(self.kind, lambda same: same)(
-            network
-        )
-        self.table: Table | None = None
-        if self.kind == "table" and not is_tensor(data):
-            self.table = as_table(data)
-            self.data = self.table.cells if self.table.cells.dtype != object else self.table.numbers()
-        self.target, self.scale = target, scale
-        self.batch_size, self.n_jobs, self.progress = batch_size, n_jobs, progress
-
-    def references(self, given: Any) -> Any:
-        """A baseline or background, with a table's columns matched by name."""
-        if self.table is None or given is None or isinstance(given, str | int | float) or is_tensor(given):
-            return given
-        from naze.models.model import Model
-
-        table = Model(self.network.module).align(given, "reference", self.table.names if self.table.named else None)
-        return table.numbers()
-
-    def probes(self) -> Iterator[Any]:
-        """The batches, to be used while the module is `borrowed`. Sets ``n``, the number of inputs."""
-        from naze.nets import batches as subjects
-        from naze.nets import documents
-        from naze.nets import runner as probe
-
-        batches: Iterator[subjects.Subjects]
-        if self.kind == "photo":
-            self.n, batches = len(self.data), subjects.photo_batches(self.network, self.data, BATCH_CELLS)
-        elif self.kind == "text":
-            self.n, batches = (
-                len(self.data),
-                (documents.Document(self.network, text, i) for i, text in enumerate(self.data)),
-            )
-        else:
-            self.n, batches = subjects.tensor_batches(self.network, self.data, BATCH_CELLS)
-        targets = Targets(self.target, self.network.labels, self.n)
-        shared: dict[str, Any] = {}
-        return (
-            probe.Probe(self.network.module, each, targets, self.scale, self.batch_size, shared) for each in batches
-        )
-
-    def run(self, method: str, find: Callable[[Any, Advance], Any], absent: Any = None) -> Any:
-        """``absent`` names a baseline."""
-        from naze.nets.runner import borrowed
-
-        items: list[dict[str, Any]] = []
-        with borrowed(self.network.module, self.n_jobs):
-            probes = self.probes()
-            with Progress(self.n, method, self.progress) as progress:
-                for probe in probes:
-                    found = find(probe, progress.advance)
-                    items += _items(probe, found, method_info(method).by_area)
-                    progress.reach(len(items))
-        notes = {name: note for name, note in found.notes.items() if not isinstance(note, np.ndarray)}
-        kind = TextAttribution if self.kind == "text" else ImageAttribution
-        scale = (
-            "probability" if self.scale == "probability" else "logit" if not np.isnan(probe.probability[0]) else "score"
-        )
-        absent = absent(probe.subjects) if callable(absent) else absent
-        result = from_items(kind, items, scale=scale, method=method, absent=absent, diagnostics=notes)
-        if hasattr(probe.subjects, "split"):
-            return _by_input(result, probe.subjects, isinstance(self.data, Mapping))
-        return self._as_table(result) if self.kind == "table" else result
-
-    def _as_table(self, result: Any) -> Attribution:
-        table = self.table or Table(result.data)
-        fields = {**vars(result), "feature_names": table.names, **as_fields(table.index), "axes": ("row", "feature")}
-        if len(chosen := set(result.target.tolist())) == 1 and np.ndim(self.target) == 0:
-            one = chosen.pop()
-            fields |= {"target": one, "output_names": ("output" if result.scale == "score" and one == 0 else str(one),)}
-        return Attribution(**fields)
+NO_BASELINE = object()
 
 
-def _items(probe: Any, found: Any, additive: bool) -> Iterator[dict[str, Any]]:
-    from naze.nets.batches import to_numpy
-
-    values, errors = to_numpy(found.values), to_numpy(found.errors) if is_tensor(found.errors) else None
-    for i, position in enumerate(probe.positions.tolist()):
-        item = probe.subjects.describe(i, values[i], None if errors is None else errors[i], additive)
-        if errors is None:
-            item["std_error"] = np.broadcast_to(np.float32(found.errors), item["values"].shape)
-        yield item | {
-            "base_values": np.nan if found.base is None else float(found.base[i]),
-            "prediction": probe.prediction[i],
-            "probability": probe.probability[i],
-            "target": probe.targets.name(position, probe.n_outputs),
-            **{name: note[i] for name, note in found.notes.items() if isinstance(note, np.ndarray)},
-        }
+def explain_network(problem: Problem, method: str, algorithm: Algorithm, baseline: Any = NO_BASELINE) -> Attribution:
+    """``algorithm`` takes a runner, and a function that counts the inputs done. ``baseline`` is only named here."""
+    each: list[Explained] = []
+    with problem.runners() as runners, problem.progress(len(problem.inputs), method) as progress:
+        for runner in runners:
+            found = algorithm(runner, progress.advance)
+            each += _each_input(runner, found, method_info(method).by_area)
+            progress.reach(len(each))
+    explained = Explained.together(each)
+    explained.notes |= {name: note for name, note in found.notes.items() if not isinstance(note, np.ndarray)}
+    if problem.is_table:
+        _as_a_table(problem, explained, runner)
+    return problem.result(method, explained, _name_of(runner.batch.default_baseline if baseline is None else baseline))
 
 
-def _by_input(result: Any, subjects: Any, named: bool) -> Any:
-    """One attribution for each of several inputs; None for one of integers."""
-    pieces = {name: subjects.split(getattr(result, name)) for name in ("values", "std_error", "data")}
-    parts = {key: replace(result, **{name: piece[key] for name, piece in pieces.items()}) for key in subjects.moved}
-    return {key: parts.get(key) for key in subjects.parts} if named else tuple(map(parts.get, subjects.parts))
+def _each_input(runner: Runner, found: BatchValues, by_area: bool) -> Iterator[Explained]:
+    from naze.models.torch.state import to_numpy
+
+    values = to_numpy(found.values)
+    errors = None if isinstance(found.errors, float) else to_numpy(found.errors)
+    for i, predicted in enumerate(runner.predicted()):
+        explained = runner.batch.describe(i, values[i], None if errors is None else errors[i], by_area).of(predicted)
+        if isinstance(found.errors, float):
+            explained.std_error = found.errors
+        if found.base is not None:
+            explained.base_values = float(found.base[i])
+        explained.notes |= {name: note[i] for name, note in found.notes.items() if isinstance(note, np.ndarray)}
+        yield explained
 
 
-def baseline_name(baseline: Any) -> Callable[[Any], str]:
-    def name(subjects: Any) -> str:
-        given = subjects.default_baseline if baseline is None else baseline
-        return f"baseline {given}" if isinstance(given, str | int | float) else "baseline as given"
+def _as_a_table(problem: Problem, explained: Explained, runner: Runner) -> None:
+    """The user's own cells; and one named output, where all rows have the same."""
+    explained.data = problem.rows.players.data(problem.rows.table)
+    labels = set(explained.target.tolist())
+    if len(labels) == 1 and np.ndim(problem.asked) == 0:
+        explained.target = label = labels.pop()
+        is_only_output = runner.output_shape == (1,) and problem.model.adapter.classes is None and label == 0
+        explained.output_names = ("output" if is_only_output else str(label),)
 
-    return name
+
+def _name_of(baseline: Any) -> str | None:
+    if baseline is NO_BASELINE:
+        return None
+    return f"baseline {baseline}" if isinstance(baseline, str | int | float) else "baseline as given"
+
+
+def references(problem: Problem, given: Any) -> Any:
+    """A baseline or a background as a network takes it. A table's columns are matched by name."""
+    if not problem.is_table or given is None or isinstance(given, str | int | float) or is_tensor(given):
+        return given
+    return problem.rows.align(as_table(given, "reference"), "reference").numbers()

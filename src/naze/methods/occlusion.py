@@ -1,20 +1,26 @@
 """Occlusion: the fall in the output when one feature at a time is absent."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from naze.data.column import Column
 from naze.data.groups import Groups
-from naze.methods.scenes import Scene, Stage, kind_of
-from naze.methods.tables import Rows
+from naze.data.table import Table
+from naze.masking.base import MaskOptions
+from naze.masking.items import ItemMasker
+from naze.models.units import Scale
+from naze.problem import Problem
+from naze.results.attribution import Attribution
+from naze.results.explained import Explained, Predicted
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
-from naze.runtime.progress import Progress
+from naze.runtime.options import RunOptions
 from naze.runtime.validation import check_count, refuse
 
 DONORS = 256
 """Background values tried for each feature, where ``n_samples`` is left out."""
+LEAST_DONORS = 16
 
 
 def occlusion(
@@ -23,8 +29,8 @@ def occlusion(
     *,
     background: Any = None,
     target: Any = None,
-    scale: str = "raw",
-    groups: Groups | str | None = None,
+    scale: Scale = "raw",
+    groups: Groups | Literal["sentences", "regions"] | None = None,
     n_samples: int | None = None,
     segments: Any = None,
     n_segments: int | None = None,
@@ -33,86 +39,76 @@ def occlusion(
     preprocess: Any = None,
     tokenizer: Any = None,
     batch_size: int | None = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Attribution:
     """The output less the output without each column, segment or word. See `lime` for the arguments.
 
     An image is cut into a grid by default. An absent column takes every value of the background in turn; where
     those are more than 256, or than ``n_samples`` allows, a sample of them, with a standard error.
     """
-    kind, items = kind_of(model, data, background, preprocess, tokenizer)
     check_count("n_samples", n_samples)
-    if kind == "table":
-        refuse(
-            "a table",
-            segments=segments,
-            n_segments=n_segments,
-            fill=fill,
-            bag=bag,
-            preprocess=preprocess,
-            tokenizer=tokenizer,
-        )
-        rows = Rows(model, data, scale, groups, batch_size, n_jobs, target).against(background, "Occlusion")  # type: ignore[arg-type]
-        return _of_table(rows, n_samples, random_state, progress)
-    refuse("images or text", background=background, n_samples=n_samples)
-    stage = Stage(
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
+    masking = MaskOptions(segments=segments, n_segments=n_segments, fill=fill, bag=bag, default_segments="grid")
+    problem = Problem(
         model,
-        items,
-        kind,
-        target,
-        scale,
-        segments,
-        n_segments,
-        fill,
-        bag,
-        preprocess,
-        tokenizer,
-        batch_size,
-        n_jobs,
-        progress,
-        "grid",
+        data,
+        target=target,
+        scale=scale,
+        background=background,
+        groups=groups,
+        preprocess=preprocess,
+        tokenizer=tokenizer,
+        run=run,
     )
-
-    def find(scene: Scene) -> dict[str, Any]:
-        scene.masker = masker = scene.masker.merged(scene.masker.unions(groups)) if groups else scene.masker
-        falls = scene.fields["prediction"] - scene.payoffs(~np.eye(masker.n_players, dtype=bool))
-        return {**scene.fields, **masker.describe(falls, 0 * falls), "base_values": np.nan, "model_rows": scene.rows}
-
-    return stage.result("occlusion", stage.each("Occlusion", find))
+    if problem.is_table:
+        problem.inputs.refuse_masking(masking)
+        return _of_table(problem, n_samples)
+    refuse("images or text", n_samples=n_samples)
+    return problem.masked_result("occlusion", problem.each_masked("Occlusion", masking, _of_item))
 
 
-def _donors(rows: Rows, members: list[int], most: int, rng: np.random.Generator) -> tuple[Array, Array, float]:
-    """Background rows, their weights, and the share of the background that they leave out."""
-    codes, n = np.stack([Column(rows.background.column(j)).factors[0] for j in members], 1), len(rows.background)
-    _, first, counts = np.unique(
-        codes if len(members) > 1 else codes[:, 0], return_index=True, return_counts=True, axis=0
-    )
-    if len(first) <= most:
-        return first, counts / n, 0.0
-    if most < 16:
-        raise ArgumentError(f"n_samples is too few for {len(rows.players)} features. Allow {16 * len(rows.players):,}.")
-    return rng.choice(n, most, replace=False), np.full(most, 1 / most), 1 - most / n
+def _of_item(masker: ItemMasker, predicted: Predicted) -> Explained:
+    falls = predicted.value - masker.outputs(~np.eye(masker.n_players, dtype=bool))
+    explained = masker.describe(falls, np.zeros_like(falls)).of(predicted)
+    explained.notes["model_rows"] = masker.model_rows
+    return explained
 
 
-def _of_table(rows: Rows, n_samples: int | None, seed: int, shown: bool | None) -> Any:
-    n, p, outputs, rng = len(rows.table), len(rows.players), rows.outputs, np.random.default_rng(seed)
-    mixer, first = rows.mixer().with_rows(rows.table), len(rows.background)
-    values, errors = np.zeros((2, n, p, len(outputs)))
+def _of_table(problem: Problem, n_samples: int | None) -> Attribution:
+    background, rows, target = problem.reference("Occlusion"), problem.rows, problem.target
+    n, p = len(rows), len(rows.players)
+    most_donors = n_samples // p if n_samples else DONORS
+    rng = np.random.default_rng(problem.run.seed)
+    mixer = problem.mixer().with_rows(rows.table)
+    own_rows = len(background) + np.arange(n)
+    values, errors = np.zeros((2, n, p, len(target)))
     spent = 0
-    with Progress(n * p, "Occlusion", shown) as progress:
+    with problem.progress(n * p, "Occlusion") as progress:
         for player, members in enumerate(rows.players.members):
-            donors, weights, left_out = _donors(rows, members, n_samples // p if n_samples else DONORS, rng)
+            donors, weights, left_out = _donors(background, members, most_donors, rng)
+            if len(donors) < LEAST_DONORS and left_out:
+                raise ArgumentError(f"n_samples is too few for {p} features. Allow {LEAST_DONORS * p:,}.")
             spent += len(donors)
             done = 0
-            for given in mixer.sweep(
-                np.array([player]), rows.background.rows(donors), first + np.arange(n), outputs.of
-            ):
-                part = slice(done, done := done + len(given))
-                values[part, player] = rows.prediction[part] - weights @ given
-                errors[part, player] = given.std(1) * np.sqrt(left_out / max(len(donors) - 1, 1))
-                progress.advance(len(given))
-    notes = {"background_rows": first, "model_rows": np.full(n, spent)}
-    base = outputs.squeezed(np.full(rows.prediction.shape, np.nan))
-    return rows.attribution("occlusion", outputs.squeezed(values), base, outputs.squeezed(errors), "marginal", notes)
+            for outputs in mixer.sweep(np.array([player]), background.rows(donors), own_rows, target.of):
+                part = slice(done, done + len(outputs))
+                values[part, player] = problem.prediction[part] - weights @ outputs
+                errors[part, player] = outputs.std(1) * np.sqrt(left_out / max(len(donors) - 1, 1))
+                done = part.stop
+                progress.advance(len(outputs))
+    notes = {"background_rows": len(background), "model_rows": np.full(n, spent)}
+    return problem.table_result(
+        "occlusion", target.squeezed(values), std_error=target.squeezed(errors), absent="marginal", notes=notes
+    )
+
+
+def _donors(background: Table, members: list[int], most: int, rng: np.random.Generator) -> tuple[Array, Array, float]:
+    """Background rows, their weights, and the share of the background that they leave out."""
+    n = len(background)
+    codes = np.stack([Column(background.column(j)).factors[0] for j in members], 1)
+    _, first, counts = np.unique(codes if members[1:] else codes[:, 0], return_index=True, return_counts=True, axis=0)
+    if len(first) <= most:
+        return first, counts / n, 0.0
+    return rng.choice(n, most, replace=False), np.ones(most) / most, 1 - most / n

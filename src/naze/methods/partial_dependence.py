@@ -1,4 +1,4 @@
-"""Effects of features on a model's output over a whole table: partial dependence, ALE, and Friedman's H."""
+"""Partial dependence: a feature's effect on the mean output over a whole table."""
 
 from collections.abc import Mapping
 from itertools import product
@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from naze.data.column import Column
+from naze.inputs.tables import TableInputs
 from naze.masking.mixed_rows import Mixer
-from naze.methods.tables import Rows
+from naze.models.units import Scale
+from naze.problem import Problem
 from naze.results.effect import Effect, Effects
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.options import RunOptions
 from naze.runtime.progress import Progress
 from naze.runtime.validation import check_count
 
@@ -29,11 +32,11 @@ def partial_dependence(
     individual: bool = False,
     centered: bool = False,
     target: Any = None,
-    scale: str | None = None,
+    scale: Scale | None = None,
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Any:
+) -> Effect | Effects:
     """The mean output over all rows, with a feature set to each value of a grid (Friedman 2001).
 
     Args:
@@ -47,56 +50,72 @@ def partial_dependence(
         scale: By default the probability of a classifier, and otherwise the prediction.
     """
     check_count("n_points", n_points, least=2)
-    rows = Rows(model, data, scale, None, batch_size, n_jobs, target).whole()
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
+    problem = Problem.of_table(model, data, target=target, scale=scale, run=run).as_a_whole()
+    rows = problem.rows
     several = features is None or isinstance(features, list)
-    sets = [
-        rows.positions(each)
-        for each in (rows.players.names if features is None else features if several else [features])
-    ]
-    if several and (not sets or max(map(len, sets)) > 1 or not isinstance(grid, Mapping | None)):
-        raise ArgumentError("A list of features takes single names, and grid= as a dict. For a pair, pass a tuple.")
-    if isinstance(grid, Mapping):
-        given = {rows.positions(name)[0]: values for name, values in grid.items()}
-    elif grid is not None and len(sets[0]) == 2 and (len(grid) != 2 or not all(map(np.ndim, grid))):
-        raise ArgumentError("grid must be two lists of values, one for each feature of the pair.")
+    if several:
+        sets = [rows.positions(name) for name in (rows.players.names if features is None else features)]
+        if not sets or max(map(len, sets)) > 1 or not isinstance(grid, Mapping | None):
+            raise ArgumentError("A list of features takes single names, and grid= as a dict. For a pair, pass a tuple.")
     else:
-        given = {} if grid is None else dict(zip(sets[0], grid if len(sets[0]) == 2 else [grid], strict=True))
+        sets = [rows.positions(features)]
+    grids = _grids_by_column(rows, sets[0], grid)
     if features is None:  # a column with nothing to vary has no curve
-        sets = [each for each in sets if each[0] in given or len(rows.column(each[0]).factors[1]) > 1] or sets
-    mixer, found = rows.mixer(), []
-    with Progress(len(sets) * len(rows.table), "Partial dependence", progress) as bar:
+        sets = [each for each in sets if each[0] in grids or len(rows.column(each[0]).factors[1]) > 1] or sets
+    mixer, found = problem.mixer(), []
+    with problem.progress(len(sets) * len(rows), "Partial dependence") as bar:
         for columns in sets:
-            axes = [_Axis(rows, j, given.get(j), n_points or (50 if len(columns) == 1 else 20)) for j in columns]
-            found.append(_dependence(rows, mixer, axes, individual, centered, bar))
+            axes = [_Axis(rows, j, grids.get(j), n_points or (50 if len(columns) == 1 else 20)) for j in columns]
+            found.append(_dependence(problem, mixer, axes, individual, centered, bar))
     return Effects(tuple(found)) if several else found[0]
+
+
+def _grids_by_column(rows: TableInputs, columns: list[int], grid: Any) -> dict[int, Any]:
+    if grid is None:
+        return {}
+    if isinstance(grid, Mapping):
+        return {rows.positions(name)[0]: values for name, values in grid.items()}
+    if len(columns) == 1:
+        return {columns[0]: grid}
+    if not isinstance(grid, list | tuple | np.ndarray) or len(grid) != 2 or not all(map(np.ndim, grid)):
+        raise ArgumentError("grid must be two lists of values, one for each feature of the pair.")
+    return dict(zip(columns, grid, strict=True))
 
 
 class _Axis:
     """One feature's grid, and the grid point nearest to each row (-1 for none)."""
 
-    def __init__(self, rows: Rows, j: int, given: Any, n: int) -> None:
-        self.j, self.name, column = j, rows.players.columns[j], rows.column(j)
-        self.note, gaps = None, column.cells.isna().to_numpy()
-        if given is not None:
-            values = pd.Series(list(given) if np.ndim(given) == 1 else [], dtype=object)
-            if not len(values):
-                raise ArgumentError(f"grid must list values of {self.name!r}; got {given!r}.")
-            values = column.like_own_dates(values) if column.is_date else values
-            self.values = values.astype(object).where(values.notna(), np.nan).infer_objects().to_numpy(object)
-        else:
-            _check_varies(column, self.name)
-            levels = len(column.factors[1]) - gaps.any()
-            if column.is_ordered:
-                picked = column.quantile_rows(
-                    np.linspace(0, 1, len(gaps) + 1) if levels <= n else (np.arange(n) + 0.5) / n
-                )
-                picked = picked if len(picked) > 1 or levels == 1 else column.quantile_rows(np.linspace(0, 1, n))
-            else:
-                first = np.unique(column.factors[0], return_index=True)[1][column.bins(0).marks]
-                picked = first[~gaps[first]][:n]
-                self.note = f"the commonest {n:,} of {levels:,} categories" if levels > n else None
-            self.values = np.array([*column.cells.iloc[picked], *[np.nan] * int(gaps.any())], object)
+    def __init__(self, rows: TableInputs, j: int, given: Any, n: int) -> None:
+        self.j, self.name = j, rows.players.columns[j]
+        self.note: str | None = None
+        column = rows.column(j)
+        self.values = self._inferred(column, n) if given is None else self._as_given(column, given)
         self.nearest = self._nearest(column)
+
+    def _as_given(self, column: Column, given: Any) -> Array:
+        values = pd.Series(list(given) if np.ndim(given) == 1 else [], dtype=object)
+        if not len(values):
+            raise ArgumentError(f"grid must list values of {self.name!r}; got {given!r}.")
+        if column.is_date:
+            values = column.like_own_dates(values)
+        return np.asarray(values.astype(object).where(values.notna(), np.nan).infer_objects().to_numpy(object))
+
+    def _inferred(self, column: Column, n: int) -> Array:
+        check_varies(column, self.name)
+        gaps = column.cells.isna().to_numpy()
+        levels = len(column.factors[1]) - gaps.any()
+        if not column.is_ordered:
+            commonest = np.unique(column.factors[0], return_index=True)[1][column.bins(0).marks]
+            picked = commonest[~gaps[commonest]][:n]
+            self.note = f"the commonest {n:,} of {levels:,} categories" if levels > n else None
+        elif levels <= n:
+            picked = column.quantile_rows(np.linspace(0, 1, len(gaps) + 1))
+        else:
+            picked = column.quantile_rows((np.arange(n) + 0.5) / n)
+            if len(picked) == 1:  # one value fills nearly all of the column
+                picked = column.quantile_rows(np.linspace(0, 1, n))
+        return np.array([*column.cells.iloc[picked], *([np.nan] if gaps.any() else [])], object)
 
     def _nearest(self, column: Column) -> Array:
         if not column.is_ordered:
@@ -115,7 +134,7 @@ class _Axis:
         )
 
 
-def _check_varies(column: Column, name: str) -> None:
+def check_varies(column: Column, name: str) -> None:
     if len(column.factors[1]) < 2:
         state = "is missing in every row" if column.cells.isna().all() else "has the same value in every row"
         raise DataError(
@@ -123,41 +142,52 @@ def _check_varies(column: Column, name: str) -> None:
         )
 
 
-def _typed(values: Array) -> Array:
+def typed_grid(values: Array) -> Array:
     numeric = Column(values)
     return np.asarray(numeric.cells.to_numpy()) if numeric.is_ordered and not numeric.is_date else values
 
 
-def _dependence(rows: Rows, mixer: Mixer, axes: list[_Axis], individual: bool, centered: bool, bar: Progress) -> Effect:
-    shape, n, outputs = tuple(len(axis.values) for axis in axes), len(rows.table), rows.outputs
+def _dependence(
+    problem: Problem, mixer: Mixer, axes: list[_Axis], individual: bool, centered: bool, bar: Progress
+) -> Effect:
+    n, target = len(problem.rows), problem.target
+    shape = tuple(len(axis.values) for axis in axes)
     points = np.array(list(product(*(axis.values for axis in axes))), object)
-    if individual and n * len(points) * len(outputs) > MAX_CURVE_CELLS:
+    if individual and n * len(points) * len(target) > MAX_CURVE_CELLS:
         raise DataError(
             f"The curves would hold over {MAX_CURVE_CELLS:,} values. Pass fewer rows, or leave out individual=."
         )
-    sums, squares = np.zeros((2, len(points), len(outputs)))
+    sums, squares = np.zeros((2, len(points), len(target)))
     kept, done = np.empty((n * individual, *sums.shape)), 0
     columns = [axis.j for axis in axes]
     order = mixer.in_fast_order(np.arange(n), np.array(columns))
-    for curves in mixer.sweep(np.array(columns), rows.rows_with(columns, points), order, outputs.of):
+    for curves in mixer.sweep(np.array(columns), problem.rows.rows_with(columns, points), order, target.of):
         curves = curves - curves[:, :1] if centered else curves
         sums += curves.sum(0)
         squares += np.einsum("ngk,ngk->gk", curves, curves)
         if individual:
-            kept[order[done : (done := done + len(curves))]] = curves
+            kept[order[done : done + len(curves)]] = curves
+        done += len(curves)
         bar.advance(len(curves))
     error = np.sqrt((squares / n - (sums / n) ** 2).clip(min=0) / (n - 1 or np.nan))
     nearest = np.array([axis.nearest for axis in axes])
-    density = np.bincount(np.ravel_multi_index(tuple(nearest[:, (nearest >= 0).all(0)]), shape), minlength=len(points))
-    average, error, ice = (
-        outputs.squeezed(each.reshape(*lead, *shape, len(outputs)))
-        for each, lead in ((sums / n, ()), (error, ()), (kept, (len(kept),)))
-    )
-    grids = tuple(_typed(axis.values) for axis in axes)
+    on_grid = nearest[:, (nearest >= 0).all(0)]
+    density = np.bincount(np.ravel_multi_index(tuple(on_grid), shape), minlength=len(points))
+
+    def shaped(by_point: Array) -> Array:
+        return target.squeezed(by_point.reshape(*by_point.shape[:-2], *shape, len(target)))
+
+    grids = tuple(typed_grid(axis.values) for axis in axes)
     note = "; ".join(axis.note for axis in axes if axis.note)
-    notes = {"rows": n, "centered": centered, **({"note": note} if note else {})}
-    names = tuple(axis.name for axis in axes)
     return Effect(
-        grids if len(axes) > 1 else grids[0], average, ice if individual else None, error, density.reshape(shape),
-        names, outputs.names, rows.model.unit, "partial dependence", notes,
-    )  # fmt: skip
+        grid=grids if len(axes) > 1 else grids[0],
+        average=shaped(sums / n),
+        individual=shaped(kept) if individual else None,
+        std_error=shaped(error),
+        density=density.reshape(shape),
+        feature_names=tuple(axis.name for axis in axes),
+        output_names=target.names,
+        scale=problem.unit,
+        method="partial dependence",
+        diagnostics={"rows": n, "centered": centered} | ({"note": note} if note else {}),
+    )

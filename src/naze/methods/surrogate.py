@@ -1,15 +1,17 @@
 """A global surrogate: a small model fitted to a large one's outputs."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from naze.data.terms import Term
-from naze.methods.tables import Rows
+from naze.models.units import Scale
+from naze.problem import Problem
 from naze.results.surrogate import Line, Surrogate, Tree
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
+from naze.runtime.options import RunOptions
 from naze.runtime.validation import check_choice, check_count, refuse
 from naze.solvers import sparse_fit
 
@@ -20,13 +22,13 @@ def surrogate(
     model: Any,
     data: Any,
     *,
-    kind: str = "tree",
+    kind: Literal["tree", "linear"] = "tree",
     max_depth: int | None = None,
     n_features: int | None = None,
     target: Any = None,
-    scale: str | None = None,
+    scale: Scale | None = None,
     batch_size: int | None = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> Surrogate:
     """Fit a small tree, or a sparse linear model, to the model's outputs, in the original columns.
@@ -42,20 +44,21 @@ def surrogate(
     check_count("max_depth", max_depth)
     check_count("n_features", n_features)
     refuse(f"kind={kind!r}", **({"n_features": n_features} if kind == "tree" else {"max_depth": max_depth}))
-    rows = Rows(model, data, scale, None, batch_size, n_jobs, target).whole()
-    terms, design = rows.design(range(rows.table.width), filled=kind == "linear")
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, random_state=random_state)
+    problem = Problem.of_table(model, data, target=target, scale=scale, run=run).as_a_whole()
+    terms, design = problem.rows.design(range(problem.rows.table.width), filled=kind == "linear")
     if len(design) < LEAST_ROWS or not terms:
         raise DataError(
             f"A surrogate needs {LEAST_ROWS} rows or more that differ; got {len(design)}. Pass the training data."
         )
-    held, train = np.split(np.random.default_rng(random_state).permutation(len(design)), [len(design) // 4])
-    y = rows.prediction
+    held, train = np.split(np.random.default_rng(run.seed).permutation(len(design)), [len(design) // 4])
+    y = problem.prediction
     fitted: Tree | Line
     if kind == "tree":
         from sklearn.tree import DecisionTreeRegressor
 
         grown = DecisionTreeRegressor(
-            max_depth=max_depth or 3, min_samples_leaf=max(len(train) // 200, 5), random_state=random_state
+            max_depth=max_depth or 3, min_samples_leaf=max(len(train) // 200, 5), random_state=run.seed
         )
         fitted = Tree.of(grown.fit(design[train], y[train]))
     else:
@@ -65,10 +68,22 @@ def surrogate(
     centre = truth.mean(0) - truth.mean()
     fidelity = sparse_fit.r_squared((truth - centre).ravel(), (guess - centre).ravel(), np.ones(truth.size))
     notes: dict[str, Any] = {"poor_fit": fidelity < sparse_fit.POOR_R2}
-    if rows.model.unit == "probability":
-        same = guess.argmax(1) == truth.argmax(1) if y.shape[1] > 1 else (guess > 0.5) == (truth > 0.5)
-        notes["agreement"] = float(same.mean())
-    return Surrogate(fitted, tuple(terms), fidelity, rows.outputs.names, rows.model.unit, notes)
+    if problem.unit == "probability" and not callable(target):
+        notes["agreement"] = _agreement(problem, held, guess)
+    return Surrogate(fitted, tuple(terms), fidelity, problem.target.names, problem.model.unit, notes)
+
+
+def _agreement(problem: Problem, rows: Array, guess: Array) -> float:
+    """How often the surrogate's probabilities lead to the class that the model itself gives those rows."""
+    truth, target = problem.prediction[rows], problem.target
+    if len(target) > 1:
+        return float(np.mean(guess.argmax(1) == problem.decided[rows]))
+    if not problem.outputs.is_binary:
+        return float(np.mean((guess > 0.5) == (truth > 0.5)))
+    is_chosen = problem.decided == problem.outputs.position(target.label)
+    everywhere = problem.prediction[:, 0]
+    threshold = np.clip(0.5, everywhere[~is_chosen].max(initial=0), everywhere[is_chosen].min(initial=1))
+    return float(np.mean((guess[:, 0] > threshold) == is_chosen[rows]))
 
 
 def _measured(terms: list[Term], design: Array, chosen: Array) -> list[Term]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from naze.data.needs import Need
 from naze.data.table import Table
@@ -13,6 +14,8 @@ from naze.runtime.errors import UnsupportedModelError
 
 if TYPE_CHECKING:
     from naze.trees.ensemble import TreeEnsemble
+
+Takes: TypeAlias = Literal["photos", "text", "tensors"]
 
 
 class Adapter:
@@ -50,6 +53,8 @@ class Adapter:
         >>> naze.shap(Scorecard(), {"debt": 5, "age": 40}, background={"debt": 0, "age": 30}).values
         array([[20., -5.]])
     """
+
+    how_to_get_probabilities = "calibrate a classifier, as CalibratedClassifierCV does"
 
     def __init__(self, estimator: Any, threads: int) -> None:
         self.estimator = estimator
@@ -93,9 +98,9 @@ class Adapter:
     def output_names(self, k: int) -> list[str]:
         return ["output"] if k == 1 else [f"output {j}" for j in range(k)]
 
-    @property
-    def may_give_probabilities(self) -> bool:
-        return self.unit == "probability"
+    def choice_labels(self, n: int) -> tuple[Any, ...] | None:
+        """Names for ``n`` outputs or classes, where a target may be such a name as well as a number."""
+        return None
 
     @property
     def predict_gives_labels(self) -> bool:
@@ -108,6 +113,15 @@ class Adapter:
         return type(self).decide is Adapter.decide and not self.predict_gives_labels
 
     # What the model takes
+
+    @property
+    def takes(self) -> Takes | None:
+        """The kind of input, if it is known to be no table."""
+        return None
+
+    def takes_as_is(self, table: Table) -> bool:
+        """Whether the library itself reads the user's table as naze does."""
+        return True
 
     @cached_property
     def feature_names(self) -> list[str] | None:
@@ -165,6 +179,11 @@ class Adapter:
         return self.response(table)
 
     @property
+    def tolerance(self) -> float:
+        """By what share of their size two calls on the same row may differ through rounding."""
+        return 1e-5
+
+    @property
     def wants_threads(self) -> bool:
         """Whether the estimator predicts on one core, and can safely be called from several threads."""
         return False
@@ -172,6 +191,10 @@ class Adapter:
     @property
     def uses_openmp(self) -> bool:
         return False
+
+    def snapshot(self) -> Any:
+        """A copy of the estimator, which a later refit does not reach."""
+        return deepcopy(self.estimator)
 
     # What is inside it
 

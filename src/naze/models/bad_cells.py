@@ -1,5 +1,7 @@
 """Which cell made a model fail. Its own message numbers the columns of some inner step, which tells the user little."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from naze.data.needs import Need, Needs
@@ -8,10 +10,11 @@ from naze.runtime.errors import DataError, ModelFailedError
 from naze.runtime.validation import listing
 
 
-def name_bad_cell(table: Table, needs: Needs, error: ModelFailedError) -> None:
+def name_bad_cell(table: Table, needs_for: Callable[[int], Needs], error: ModelFailedError) -> None:
     """Raise an error that names a column which does not meet its need, if there is one."""
     if isinstance(table, SparseTable | Items):
         return
+    needs = needs_for(table.width)
     for j, need in needs.items():
         if problem := _category_problem(table, j, need):
             raise DataError(f"Column {table.names[j]!r} has {problem}.") from error.__cause__

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from naze.runtime.errors import FileError, require
-from naze.runtime.files import PathLike, check_archive, reading
+from naze.runtime.files import PathLike, as_path, check_archive, reading
 from naze.runtime.validation import listing
 
 _SUFFIXES = (".json", ".ubj", ".txt", ".cbm", ".skops", ".pkl", ".pickle", ".joblib", ".pt", ".pth", ".bin")
@@ -48,14 +48,14 @@ def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
     No code from it is run. Pickle and joblib files, whole PyTorch modules, and skops files that hold types unknown
     to naze can run any code as they open, so they need ``trust_pickle=True``.
     """
-    path = Path(source)
+    path = as_path(source, "source")
     on_hub = (
         isinstance(source, str)
         and re.fullmatch(r"[\w-][\w.-]*/[\w.-]+", source)
         and path.suffix.lower() not in _SUFFIXES
     )
     if path.is_dir() or (on_hub and not path.exists() and not path.parent.is_dir()):
-        from naze.models.torch.network import from_hub_or_folder
+        from naze.models.hub import from_hub_or_folder
 
         return from_hub_or_folder(str(source))
     with reading(source, "model file") as path:

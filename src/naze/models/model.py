@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import numpy as np
+import pandas as pd
 
 from naze.data.containers import as_table, wrap
 from naze.data.groups import Players
 from naze.data.needs import Need, Needs, as_trained, needs_shown
 from naze.data.table import PandasTable, RecordTable, SparseTable, Table
+from naze.models.adapter import Takes
 from naze.models.bad_cells import name_bad_cell
 from naze.models.outputs import Outputs, checked_outputs
 from naze.models.registry import adapter_for
 from naze.models.sklearn import pipeline
 from naze.models.sklearn.adapter import names_seen
 from naze.models.sklearn.wrappers import unwrap
-from naze.models.target import Target, choose_target
 from naze.models.units import Scale, Unit
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
@@ -72,14 +74,24 @@ class Model:
         self._needs: dict[int, dict[int, Need]] = {}
         self._check_scale()
 
+    def snapshot(self) -> Model | None:
+        """A copy that a refit does not reach. None for a function or a network, which may be anything, or huge."""
+        if not self.adapter.has_trees and not self.is_linear:
+            return None
+        try:
+            given = deepcopy(self.given, {id(self.estimator): self.adapter.snapshot()})
+        except TypeError:  # it holds a lock, a file or a connection
+            return None
+        return Model(given, self.scale, self.threads, self.batch_size)
+
     # What it gives
 
     def _check_scale(self) -> None:
         adapter = self.adapter
-        if self.scale == "probability" and not adapter.may_give_probabilities:
+        if self.scale == "probability" and adapter.unit != "probability":
             raise ArgumentError(
-                f"{self.name} gives no probabilities that naze knows of. Use scale='raw' "
-                "to explain its outputs as they are, or calibrate a classifier (CalibratedClassifierCV does that)."
+                f"{self.name} gives no probabilities that naze knows of. Use scale='raw' to explain its outputs as "
+                f"they are, or {adapter.how_to_get_probabilities}."
             )
         if self.scale == "prediction" and adapter.task == "classification":
             remedy = "probability" if adapter.unit == "probability" else "raw"
@@ -101,14 +113,23 @@ class Model:
 
     def outputs(self, k: int) -> Outputs:
         """What its ``k`` own outputs are."""
-        classes = self.adapter.classes
-        fits = classes is not None and len(classes) == max(k, 2)
-        return Outputs(tuple(self.adapter.output_names(k)), self.unit, tuple(classes) if classes and fits else None)
-
-    def target(self, k: int, asked: Any) -> Target:
-        return choose_target(asked, self.outputs(k))
+        self._check_scale()  # a network shows what it gives only once it is called
+        adapter = self.adapter
+        classes = tuple(adapter.classes) if adapter.classes is not None and len(adapter.classes) == max(k, 2) else None
+        labels = adapter.choice_labels(len(classes) if classes else k)
+        return Outputs(tuple(adapter.output_names(k)), self.unit, classes, labels)
 
     # What it takes
+
+    @property
+    def takes(self) -> Takes | None:
+        reads_text = self.steps and hasattr(self.steps[0], "build_analyzer")
+        return "text" if reads_text else self.adapter.takes
+
+    @property
+    def input_names(self) -> list[str]:
+        """Its columns, by the names that it stores or else by position."""
+        return list(self.feature_names or (f"x{j}" for j in range(self.n_features or 1)))
 
     def align(self, data: Any, role: str = "data", names: Sequence[str] | None = None) -> Table:
         """The model's columns of ``data``, in the model's order. ``names`` serve a model that stores none."""
@@ -162,7 +183,7 @@ class Model:
         try:
             return self.estimate(self.transform(table))
         except ModelFailedError as error:
-            name_bad_cell(table, self.needs(table.width), error)
+            name_bad_cell(table, self.needs, error)
             raise
 
     def batch_rows(self, table: Table) -> int:
@@ -179,7 +200,7 @@ class Model:
             for step in self.steps:
                 rows = self.call(step, partial(step.transform, rows), table.is_mixed)
         except ModelFailedError as error:
-            name_bad_cell(table, self.needs(table.width), error)
+            name_bad_cell(table, self.needs, error)
             raise
         transformed = wrap(rows)
         transformed.is_mixed = table.is_mixed
@@ -224,6 +245,15 @@ class Model:
             found.append(np.asarray(labels).reshape(len(rows), -1))
         labels = np.concatenate(found)
         return labels[:, 0] if labels.shape[1] == 1 else labels
+
+    def decided_positions(self, table: Table, outputs: Outputs) -> Array | None:
+        """Which of ``outputs`` the model's own ``predict`` names for each row, where that need not be the highest."""
+        known = outputs.classes or (range(outputs.n_choices) if self.adapter.task == "clustering" else None)
+        labels = None if self.decides_by_highest or known is None else self.decisions(table)
+        if labels is None or labels.ndim > 1:
+            return None
+        positions: Array = pd.Index(list(known or ())).get_indexer(labels)
+        return positions if (positions >= 0).all() else None
 
     # What is inside it
 

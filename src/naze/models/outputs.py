@@ -85,6 +85,11 @@ class Outputs:
         weights, offset = self.as_sums(np.arange(2))
         return np.asarray(own @ weights + offset)
 
+    def likeliest(self, own: Array) -> Array:
+        """Each row's highest choice; of clusters, the nearest."""
+        scores = self.by_choice(own)
+        return np.asarray((-scores if self.unit == "distance" else scores).argmax(1))
+
     def chances(self, own: Array) -> Array | None:
         """Each choice's probability, if the unit says how to get it or the outputs plainly are that."""
         if self.unit in ("probability", "log-odds", "logit"):

@@ -8,7 +8,8 @@ import numpy as np
 
 from naze.models.outputs import Outputs, checked_outputs
 from naze.models.units import Unit
-from naze.runtime.arrays import Array, plain
+from naze.results.explained import Predicted
+from naze.runtime.arrays import Array, plain, stacked
 from naze.runtime.errors import ArgumentError, blaming, name_of
 
 
@@ -48,6 +49,10 @@ class Target:
             return np.asarray(array[np.arange(len(array)), ..., self.pick])
         return array[..., 0] if len(self) == 1 else array
 
+    def predicted(self, values: Array, chances: Array | None) -> list[Predicted]:
+        """For each input's one number. ``chances`` are those of all the model's choices, if it has any."""
+        return [Predicted(value, self.label) for value in values.tolist()]
+
     def slopes(self, k: int) -> Array:
         """(k, columns): how `of` moves with each own output. Refused unless that is the same everywhere."""
         at_zero = self.of(np.zeros((1, k)))
@@ -66,6 +71,7 @@ class Selection(Target):
 
     weights: Array
     offset: Array
+    positions: Array  # of each column among the model's choices
 
     def __len__(self) -> int:
         return len(self.offset)
@@ -74,6 +80,13 @@ class Selection(Target):
         if isinstance(own, np.ndarray):
             return own.dot(self.weights) + self.offset
         return own @ own.new_tensor(self.weights) + own.new_tensor(self.offset)
+
+    def predicted(self, values: Array, chances: Array | None) -> list[Predicted]:
+        n = len(values)
+        positions = self.positions[np.zeros(n, int) if self.pick is None else self.pick]
+        labels = [self.label] * n if self.pick is None else self.label.tolist()
+        own = np.full(n, np.nan) if chances is None else chances[np.arange(n), positions]
+        return list(map(Predicted, values.tolist(), labels, own.tolist()))
 
     def slopes(self, k: int) -> Array:
         return self.weights
@@ -103,7 +116,7 @@ def choose_target(asked: Any, outputs: Outputs) -> Target:
         return FunctionTarget(names=(name,), unit=outputs.unit, label=name, function=asked)
     if asked is None and not outputs.is_binary:
         every = np.arange(outputs.n_choices)
-        return _selection(outputs, every, names=tuple(map(outputs.name, every)))
+        return _selection(outputs, every, names=tuple(map(outputs.name, every.tolist())))
     if is_for_each_input(asked):
         return for_each_input(outputs, positions_of(asked, outputs))
     position = 1 if asked is None else outputs.position(asked)
@@ -129,10 +142,10 @@ def positions_of(asked: Any, outputs: Outputs) -> Array:
 
 def for_each_input(outputs: Outputs, positions: Array) -> Target:
     used, pick = np.unique(positions, return_inverse=True)
-    labels = np.array([outputs.label(position) for position in used.tolist()])
+    labels = stacked([outputs.label(position) for position in used.tolist()])
     return _selection(outputs, used, names=("target",), label=labels[pick], pick=pick)
 
 
 def _selection(outputs: Outputs, positions: Array, **about: Any) -> Selection:
     weights, offset = outputs.as_sums(positions)
-    return Selection(unit=outputs.unit, weights=weights, offset=offset, **about)
+    return Selection(unit=outputs.unit, weights=weights, offset=offset, positions=positions, **about)

@@ -1,1 +1,1 @@
-"""The inside of PyTorch networks. Only `network` can be imported without PyTorch."""
+"""The inside of PyTorch networks. Nothing here can be imported without PyTorch."""

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from naze.nets.batches import to_numpy
-from naze.nets.found import Found
+from naze.models.torch.state import to_numpy
+from naze.nets.gradients import guided
 from naze.nets.layers import Layer, catching, enlarged, find_layer
-from naze.nets.runner import Probe
+from naze.nets.runner import Runner
+from naze.nets.values import BatchValues
+from naze.runtime.arrays import Array
 from naze.runtime.errors import UnsupportedModelError
 
 
@@ -32,15 +34,15 @@ WEIGHTS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def _maps_and_gradients(probe: Probe, layer: Layer) -> Iterator[tuple[Tensor, Tensor]]:
-    for part in probe.parts(len(probe.x)):
-        with catching(probe.module, layer) as (caught, rules):
-            y = probe.output(probe.x[part], probe.rows[part], rules, own=True)
+def _maps_and_gradients(runner: Runner, layer: Layer) -> Iterator[tuple[Tensor, Tensor]]:
+    for part in runner.parts(len(runner.x)):
+        with catching(runner.module, layer) as (caught, rules):
+            y = runner.own_output(part, rules)
         if not caught or len(caught[0]) != len(y):
             raise UnsupportedModelError(
                 f"The layer {layer.name!r} gives no maps for each input. Name another as layer=."
             )
-        gradient = layer.layout.maps(probe.back(y, caught)[0])
+        gradient = layer.layout.maps(runner.back(y, caught)[0])
         if not gradient.any():
             raise UnsupportedModelError(
                 f"No gradient reaches the positions of layer {layer.name!r}, so its map would be blank. After a "
@@ -50,68 +52,75 @@ def _maps_and_gradients(probe: Probe, layer: Layer) -> Iterator[tuple[Tensor, Te
         yield layer.layout.maps(caught[0].detach()).to(kind), gradient.to(kind)
 
 
-def _finished(probe: Probe, maps: list[Tensor], layer: Layer, **fields: Any) -> Found:
-    found = Found(enlarged(torch.cat(maps)[:, None], probe.subjects.grid)[:, 0], **fields)
+def _finished(runner: Runner, maps: list[Tensor], layer: Layer, **fields: Any) -> BatchValues:
+    found = BatchValues(enlarged(torch.cat(maps)[:, None], runner.batch.grid)[:, 0], **fields)
     found.notes["layer"] = layer.name
     return found
 
 
-def weighted(probe: Probe, asked: Any, variant: str) -> Found:
-    layer = find_layer(probe, asked)
+def weighted(runner: Runner, asked: Any, variant: str) -> BatchValues:
+    layer = find_layer(runner, asked)
     return _finished(
-        probe, [(WEIGHTS[variant](a, g) * a).sum(1).relu() for a, g in _maps_and_gradients(probe, layer)], layer
+        runner, [(WEIGHTS[variant](a, g) * a).sum(1).relu() for a, g in _maps_and_gradients(runner, layer)], layer
     )
 
 
-def plain_cam(probe: Probe) -> Found:
+def plain_cam(runner: Runner) -> BatchValues:
     """Under global average pooling and a linear head, G is w / Z at every position, whatever the input.
 
     So the weights are read from G, and the head is proved by the score being the map's mean plus the bias.
     """
-    layer, maps = find_layer(probe, None), []
+    layer, maps = find_layer(runner, None), []
     refusal = "CAM needs global average pooling and then one linear layer, but this network {}. Use naze.grad_cam."
-    for a, g in _maps_and_gradients(probe, layer):
+    for a, g in _maps_and_gradients(runner, layer):
         if (g - g.mean(**_over_space(g))).abs().max() > 1e-4 * g.abs().max():
             raise UnsupportedModelError(refusal.format(f"does not average the positions of {layer.name!r} alike"))
         maps.append((g * a).sum(1) * a[0, 0].numel())
-    head = probe.module.get_submodule(
-        next(
-            (name for name, _ in reversed(probe.survey.layers) if hasattr(probe.module.get_submodule(name), "weight")),
-            "",
-        )
-    )
-    bias = np.zeros(len(probe.x))
-    if getattr(head, "bias", None) is not None and len(head.bias) == probe.n_outputs:
-        bias = to_numpy(head.bias[probe.positions])
+    bias = _bias(runner)
     joined = to_numpy(torch.cat(maps).flatten(1))
-    slack = max(1e-4, 10 * torch.finfo(probe.x.dtype).eps) * (np.abs(joined).mean(1) + np.abs(bias))
-    if (np.abs(joined.mean(1) + bias - probe.prediction) > slack).any():
+    slack = max(1e-4, 10 * torch.finfo(runner.x.dtype).eps) * (np.abs(joined).mean(1) + np.abs(bias))
+    if (np.abs(joined.mean(1) + bias - runner.prediction) > slack).any():
         raise UnsupportedModelError(refusal.format("has more than that between its last maps and its score"))
-    return _finished(probe, maps, layer, base=bias)
+    return _finished(runner, maps, layer, base=bias)
 
 
-def score_cam(probe: Probe, asked: Any, advance: Callable[[float], None]) -> Found:
-    layer, maps = find_layer(probe, asked), []
-    every = [a for batch, _ in _maps_and_gradients(probe, layer) for a in batch]
-    with probe.hurrying(len(every) * len(every[0])):
+def _bias(runner: Runner) -> Array:
+    """The last layer's bias for each input's class."""
+    parts = (runner.module.get_submodule(name) for name, _ in reversed(runner.trace.layers))
+    bias = getattr(next((part for part in parts if hasattr(part, "weight")), None), "bias", None)
+    n, k = runner.own.shape
+    own = to_numpy(bias).astype(float) if bias is not None and len(bias) == k else np.zeros(k)
+    return np.asarray(runner.target.each(np.tile(own, (n, 1)), np.arange(n)))
+
+
+def score_cam(runner: Runner, asked: Any, advance: Callable[[float], None]) -> BatchValues:
+    layer, maps = find_layer(runner, asked), []
+    every = [a for batch, _ in _maps_and_gradients(runner, layer) for a in batch]
+    with runner.hurrying(len(every) * len(every[0])):
         for i, a in enumerate(every):
-            scores = _masked_scores(probe, i, a, lambda done: advance(done / len(every[0])))
+            scores = _masked_scores(runner, i, a, lambda done: advance(done / len(every[0])))
             maps.append(torch.tensordot(scores.softmax(0), a, 1).relu()[None])
-    return _finished(probe, maps, layer)
+    return _finished(runner, maps, layer)
 
 
-def _masked_scores(probe: Probe, i: int, channels: Tensor, advance: Callable[[float], None]) -> Tensor:
+def _masked_scores(runner: Runner, i: int, channels: Tensor, advance: Callable[[float], None]) -> Tensor:
     """The score of input i under each channel's map, scaled to [0, 1]. Flat maps all mask alike."""
     flat = channels.flatten(1).amax(1) == channels.flatten(1).amin(1)
     needed = torch.cat([torch.nonzero(~flat)[:, 0], torch.nonzero(flat)[:1, 0]])
     scores = channels.new_zeros(len(channels))
-    for part in probe.parts(len(needed)):
-        masks = enlarged(channels[needed[part], None], probe.subjects.grid)
+    for part in runner.parts(len(needed)):
+        masks = enlarged(channels[needed[part], None], runner.batch.grid)
         low, high = masks.amin(**_over_space(masks)), masks.amax(**_over_space(masks))
         masks = ((masks - low) / (high - low).clamp(min=1e-30)) * ~flat[needed[part]].reshape(low.shape)
-        masks = masks.movedim(1, probe.subjects.channel_axis)
-        scores[needed[part]] = probe.outputs(probe.x[i] * masks.to(probe.x), probe.rows[i].expand(len(masks))).to(
+        masks = masks.movedim(1, runner.batch.channel_axis)
+        scores[needed[part]] = runner.outputs(runner.x[i] * masks.to(runner.x), runner.rows[i].expand(len(masks))).to(
             scores
         )
         advance(len(masks))
     return torch.where(flat, scores[needed[-1]], scores)
+
+
+def guided_grad_cam(runner: Runner, asked: Any) -> BatchValues:
+    found = weighted(runner, asked, "grad_cam")
+    found.values = guided(runner).values * found.values.unsqueeze(runner.batch.channel_axis)
+    return found

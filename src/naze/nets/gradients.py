@@ -7,35 +7,42 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from naze.nets.batches import to_numpy
-from naze.nets.found import Found
+from naze.models.torch.state import to_numpy
 from naze.nets.rules.deeplift import DeepLift
 from naze.nets.rules.guided import Guided
-from naze.nets.runner import Probe
-from naze.runtime.errors import MismatchError, UnsupportedModelError
+from naze.nets.runner import Rules, Runner
+from naze.nets.values import BatchValues
+from naze.runtime.errors import MismatchError, UnsupportedModelError, warn
 from naze.runtime.seeds import generator_for
 from naze.runtime.validation import listing
 
-__all__ = ["Found", "deep", "guided", "integrated", "plain", "smooth"]
-
 FIRST_STEPS, MOST_STEPS = 16, 1024
 MOST_GAP, MOST_ERROR = 0.01, 0.03
+WRONG_GAP = 0.05
+"""Values that miss the change in the output by this share of it, or of their own size, are no answer."""
 
 
-def plain(probe: Probe, rules: Any = None) -> Tensor:
-    return torch.cat(
-        [probe.gradient(probe.x[part], probe.rows[part], rules, own=True) for part in probe.parts(len(probe.x))]
-    )
+def plain(runner: Runner, rules: Rules = None) -> Tensor:
+    return torch.cat([runner.own_gradient(part, rules) for part in runner.parts(len(runner.x))])
 
 
-def guided(probe: Probe) -> Tensor:
-    gradient = plain(probe, rules := Guided())
+def saliency(runner: Runner, signed: bool) -> BatchValues:
+    gradient = plain(runner)
+    return BatchValues(gradient if signed else gradient.abs())
+
+
+def times_input(runner: Runner) -> BatchValues:
+    return BatchValues(plain(runner) * runner.x)
+
+
+def guided(runner: Runner) -> BatchValues:
+    gradient = plain(runner, rules := Guided())
     if not rules.fired:
         raise UnsupportedModelError(
             "Guided Backprop saw no ReLU, GELU or SiLU in this network (TorchScript hides them), so its result "
             "would be the plain gradient. Use naze.saliency."
         )
-    return gradient
+    return BatchValues(gradient)
 
 
 def _each(factors: Tensor, like: Tensor) -> Tensor:
@@ -50,43 +57,62 @@ def _zeros(like: Tensor) -> Tensor:
     return torch.zeros_like(like, dtype=torch.promote_types(like.dtype, torch.float32))
 
 
-def smooth(probe: Probe, n: int, noise: float, signed: bool, seed: int, advance: Callable[[float], None]) -> Found:
+def smooth(
+    runner: Runner, n: int, noise: float, signed: bool, seed: int, advance: Callable[[float], None]
+) -> BatchValues:
     """The noise's standard deviation is a share of each input's range."""
-    probe.predict()
-    x, total, squares = probe.x, _zeros(probe.x), _zeros(probe.x)
+    runner.predict()
+    x, total, squares = runner.x, _zeros(runner.x), _zeros(runner.x)
     spread = noise * (x.flatten(1).amax(1) - x.flatten(1).amin(1))
     generators = [generator_for(seed, to_numpy(each)) for each in x]
-    with probe.hurrying(n * len(x)):
-        for part in probe.parts(n * len(x)):
+    with runner.hurrying(n * len(x)):
+        for part in runner.parts(n * len(x)):
             rows = torch.arange(part.start, part.stop, device=x.device) // n
             drawn = np.stack([generators[i].standard_normal(x.shape[1:], np.float32) for i in rows.tolist()])
-            gradient = probe.gradient(x[rows] + torch.as_tensor(drawn).to(x) * _each(spread[rows], x), rows).to(total)
+            gradient = runner.gradient(x[rows] + torch.as_tensor(drawn).to(x) * _each(spread[rows], x), rows).to(total)
             total.index_add_(0, rows, gradient if signed else gradient.abs())
             squares.index_add_(0, rows, gradient**2)
             advance(len(rows) / n)
-    return Found(total / n, errors=((squares - total**2 / n).clamp(min=0) / (n - 1) / n).sqrt())
+    return BatchValues(total / n, errors=((squares - total**2 / n).clamp(min=0) / (n - 1) / n).sqrt())
 
 
-def integrated(probe: Probe, baseline: Any, n_steps: int | None, advance: Callable[[float], None]) -> Found:
+def integrated(runner: Runner, baseline: Any, n_steps: int | None, advance: Callable[[float], None]) -> BatchValues:
     """The mean over the baselines. Each input and baseline is refined on its own."""
-    probe.predict()
-    baselines = probe.subjects.baselines(baseline)
-    count, values = baselines.shape[1], _zeros(probe.x)
-    base, steps, error = np.zeros((3, len(probe.x)))
-    with probe.hurrying((n_steps or 4 * FIRST_STEPS) * len(probe.x) * count):
+    runner.predict()
+    baselines = runner.batch.baselines(baseline)
+    count, values = baselines.shape[1], _zeros(runner.x)
+    base, steps, error = np.zeros((3, len(runner.x)))
+    with runner.hurrying((n_steps or 4 * FIRST_STEPS) * len(runner.x) * count):
         for start in baselines.transpose(0, 1):
-            path = _Path(probe, start.expand_as(probe.x))
+            path = _Path(runner, start.expand_as(runner.x))
             path.refine(n_steps, lambda done: advance(done / count))
             values += path.values / count
             base, steps, error = base + path.base / count, steps + path.steps, np.maximum(error, path.error)
-    gap = _gap(values, probe.prediction - base)
+    gap = _gap(values, runner.prediction - base)
+    if n_steps is None:
+        _check_adds_up(values, runner.prediction - base, gap)
     notes = {
         "steps": steps.astype(int),
         "gap": gap,
         "error": error,
         "converged": (gap <= MOST_GAP) & (error <= MOST_ERROR),
     }
-    return Found(values, base, np.nan, notes)
+    return BatchValues(values, base, np.nan, notes)
+
+
+def _check_adds_up(values: Tensor, change: Any, gap: Any) -> None:
+    if (gap <= MOST_GAP).all():
+        return
+    missed = np.abs(to_numpy(_sums(values)) - change)
+    size = np.maximum(np.abs(change), to_numpy(values.flatten(1).norm(dim=1)))
+    finding = f"After {MOST_STEPS:,} steps, Integrated Gradients misses the change in the output by {gap.max():.0%}"
+    if (missed > WRONG_GAP * size).any():
+        raise MismatchError(
+            f"{finding}: the network has a step with no usable gradient on the way, such as a lookup of category "
+            "codes, a rounding or a very steep curve. Use naze.shap, or another baseline. With n_steps= you get the "
+            "values as they are, with their gap."
+        )
+    warn(f"{finding}. The result's diagnostics give each input's gap.")
 
 
 def _gap(values: Tensor, change: Any) -> Any:
@@ -101,24 +127,26 @@ class _Path:
     Doubling the steps reuses every node, and the change from the half rule estimates the error.
     """
 
-    def __init__(self, probe: Probe, start: Tensor) -> None:
-        self.probe, self.start, self.way = probe, start, probe.x - start
-        self.base = to_numpy(probe.outputs(start, probe.rows))
+    def __init__(self, runner: Runner, start: Tensor) -> None:
+        self.runner, self.start, self.way = runner, start, runner.x - start
+        self.base = to_numpy(runner.outputs(start, runner.rows))
         self.values, self.steps, self.error = _zeros(start), np.zeros(len(start)), np.zeros(len(start))
 
     def _sum(self, rows: Tensor, t: Tensor, advance: Callable[[float], None]) -> Tensor:
         """For each of ``rows``, the sum over ``t`` of 2 t times the gradient; the end of the path counts half."""
         total, weights = _zeros(self.way[rows]), torch.where(t == 1, t, 2 * t)
-        for part in self.probe.parts(len(rows) * len(t)):
+        for part in self.runner.parts(len(rows) * len(t)):
             job = torch.arange(part.start, part.stop)
             which, node = (job // len(t)).to(rows.device), job % len(t)
             points = self.start[rows[which]] + _each(t[node] ** 2, self.way) * self.way[rows[which]]
-            total.index_add_(0, which, self.probe.gradient(points, rows[which]).to(total) * _each(weights[node], total))
+            total.index_add_(
+                0, which, self.runner.gradient(points, rows[which]).to(total) * _each(weights[node], total)
+            )
             advance(len(job))
         return total * self.way[rows]
 
     def refine(self, n_steps: int | None, advance: Callable[[float], None]) -> None:
-        n, rows = n_steps or FIRST_STEPS, self.probe.rows
+        n, rows = n_steps or FIRST_STEPS, self.runner.rows
 
         def count(passes: float) -> None:
             advance(passes / (n_steps or MOST_STEPS))
@@ -132,7 +160,7 @@ class _Path:
             values, listed = total / n, rows.tolist()
             error = to_numpy((values - before).flatten(1).norm(dim=1) / values.flatten(1).norm(dim=1).clamp(min=1e-30))
             self.values[rows], self.steps[listed], self.error[listed] = values, n, error
-            going = (error > MOST_ERROR) | (_gap(values, (self.probe.prediction - self.base)[listed]) > MOST_GAP)
+            going = (error > MOST_ERROR) | (_gap(values, (self.runner.prediction - self.base)[listed]) > MOST_GAP)
             if n_steps or n >= MOST_STEPS:
                 return
             count(float((~going).sum() * (MOST_STEPS - n)))
@@ -143,35 +171,43 @@ class _Path:
             rest = torch.arange(1, n, 2, dtype=torch.float64) / n
 
 
-def deep(probe: Probe, background: Any, advance: Callable[[float], None]) -> Found:
+def deep(runner: Runner, background: Any, advance: Callable[[float], None]) -> BatchValues:
     """DeepLIFT against each reference, averaged; every pair's sum is checked."""
-    probe.predict()
-    references = probe.subjects.baselines(background)
-    n, count = len(probe.x), references.shape[1]
+    runner.predict()
+    references = runner.batch.baselines(background)
+    n, count = len(runner.x), references.shape[1]
     references = references.expand(n, *references.shape[1:])
-    values, base = _zeros(probe.x), np.zeros(n)
-    for part in probe.parts(n * count, weight=4):
-        job = torch.arange(part.start, part.stop, device=probe.x.device)
+    values, base = _zeros(runner.x), np.zeros(n)
+    for part in runner.parts(n * count, weight=4):
+        job = torch.arange(part.start, part.stop, device=runner.x.device)
         rows, rules = job // count, DeepLift()
-        x, start = probe.x[rows], references[rows, job % count]
-        before = to_numpy(probe.output(start.requires_grad_(), rows, rules))
+        x, start = runner.x[rows], references[rows, job % count]
+        before = to_numpy(runner.output(start.requires_grad_(), rows, rules))
         rules.recording = False
-        shares = (probe.gradient(x, rows, rules) * (x - start.detach())).to(values)
-        after = probe.prediction[rows.tolist()]
+        shares = (runner.gradient(x, rows, rules) * (x - start.detach())).to(values)
+        after = runner.prediction[rows.tolist()]
         gap = np.abs(to_numpy(_sums(shares)) - (after - before))
-        rounding = torch.finfo(x.dtype).eps * (
-            10 * to_numpy(_sums(shares.abs())) + 100 * (np.abs(after) + np.abs(before))
-        )
-        if not (gap <= 1e-3 * np.abs(after - before) + rounding).all():
-            cause = (
-                f"it has no rule for {listing(rules.unruled)}"
-                if rules.unruled
-                else "some step hides from its rules, as TorchScript does"
-            )
+        if not (gap <= _allowed_gap(shares, before, after, x.dtype)).all():
             raise MismatchError(
-                f"Deep SHAP misses this network's output by {gap.max():.3g}: {cause}. Use naze.integrated_gradients."
+                f"Deep SHAP misses this network's output by {gap.max():.3g}: {_cause(rules, x.dtype)}. "
+                "Use naze.integrated_gradients."
             )
         values.index_add_(0, rows, shares / count)
         np.add.at(base, rows.tolist(), before / count)
         advance(len(job) / count)
-    return Found(values, base, np.nan, {"background_rows": count, "gap": _gap(values, probe.prediction - base)})
+    return BatchValues(values, base, np.nan, {"background_rows": count, "gap": _gap(values, runner.prediction - base)})
+
+
+def _allowed_gap(shares: Tensor, before: Any, after: Any, dtype: torch.dtype) -> Any:
+    epsilon, change, size = torch.finfo(dtype).eps, np.abs(after - before), np.abs(after) + np.abs(before)
+    if dtype.itemsize < 4:  # the bound on rounding would let anything pass
+        return WRONG_GAP * change + 2 * epsilon * size
+    return 1e-3 * change + epsilon * (10 * to_numpy(_sums(shares.abs())) + 100 * size)
+
+
+def _cause(rules: DeepLift, dtype: torch.dtype) -> str:
+    if rules.unruled:
+        return f"it has no rule for {listing(rules.unruled)}"
+    if dtype.itemsize < 4:
+        return f"{dtype} is too coarse for it, and module.float() would serve"
+    return "some step hides from its rules, as TorchScript does"

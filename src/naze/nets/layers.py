@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from naze.nets.batches import Tokens
-from naze.nets.runner import Probe
-from naze.nets.trace import is_map
+from naze.nets.runner import Runner
+from naze.nets.trace import Operation, is_map
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.validation import suggestion
 
@@ -44,11 +43,13 @@ def token_layout(n_tokens: int, grid: tuple[int, ...]) -> Layout | None:
     return None
 
 
-def layout_of(shape: tuple[int, ...], probe: Probe) -> Layout | None:
-    grid = probe.subjects.grid
-    if isinstance(probe.subjects, Tokens) and shape[:-1] == grid:
+def layout_of(shape: tuple[int, ...], runner: Runner) -> Layout | None:
+    grid = runner.batch.grid
+    if runner.batch.has_tokens and shape[:-1] == grid:
         return Layout(grid, True)
     if len(shape) == len(grid) + 1:
+        if len(grid) == 1 and shape[:1] == grid != shape[1:]:  # the steps of a recurrent layer
+            return Layout(grid, True)
         options = [Layout(shape[1:]), Layout(shape[:-1], True)][: 1 + (len(grid) > 1)]
         for option in options:  # the one with the input's proportions
             ratios = [own / size for own, size in zip(option.grid, grid, strict=True)]
@@ -111,58 +112,90 @@ def catching(module: Any, layer: Layer) -> Iterator[tuple[list[Tensor], Any]]:
         yield caught, None
 
 
-def find_layer(probe: Probe, asked: Any) -> Layer:
-    survey = probe.survey
+def find_layer(runner: Runner, asked: Any) -> Layer:
+    if not runner.batch.grid:
+        raise UnsupportedModelError(
+            "A map lies over one image, signal or text, and this input is a table or several tensors. Use "
+            "naze.integrated_gradients; or wrap the network in a module that takes one input and holds the others."
+        )
     if asked is not None:
-        return _named(probe, asked)
-    if survey.layer is None and probe.subjects.grid:
-        survey.layer = _token_layer(probe) or _last_maps(probe)
-    if survey.layer is None:
+        return _named(runner, asked)
+    trace = runner.trace
+    if not runner.batch.has_tokens and _gives_several_objects(runner):
+        raise UnsupportedModelError(
+            f"The network gives a list of objects, of shape {trace.output}, whose last layers have no place in the "
+            "image. Name a layer of its backbone with layer=."
+        )
+    trace.layer = trace.layer or _token_layer(runner) or _last_maps(runner)
+    if trace.layer is None:
         raise UnsupportedModelError(
             "naze finds no feature maps in this network: it has no convolution or tokens over the input, or is "
             "TorchScript. Name a layer with layer=, or use naze.integrated_gradients."
         )
-    return survey.layer  # type: ignore[no-any-return]
+    return trace.layer  # type: ignore[no-any-return]
 
 
-def _named(probe: Probe, asked: Any) -> Layer:
-    shapes = dict(probe.survey.layers)
-    name = next((name for name, part in probe.module.named_modules() if part is asked), asked)
+def _gives_several_objects(runner: Runner) -> bool:
+    output = runner.trace.output
+    return len(output) == 2 == len(runner.batch.grid) and min(output) > 1
+
+
+def _named(runner: Runner, asked: Any) -> Layer:
+    shapes = dict(runner.trace.layers)
+    name = next((name for name, part in runner.module.named_modules() if part is asked), asked)
     if name not in shapes:
         raise ArgumentError(f"The network runs no layer {asked!r}. {suggestion(name, reversed(shapes))}")
-    if (layout := layout_of(shapes[name], probe)) is None:
+    if (layout := layout_of(shapes[name], runner)) is None:
         raise ArgumentError(
             f"The layer {name!r} gives shape {shapes[name]}, which is no map of the input. Name an earlier one."
         )
     return Layer(name, layout, shapes[name])
 
 
-def _last_maps(probe: Probe) -> Layer | None:
+def _last_maps(runner: Runner) -> Layer | None:
     """The tensor that is pooled, which may come from a function and not from a module."""
-    survey, rank = probe.survey, len(probe.subjects.grid) + 1
-    for shape in (whole[1:] for whole in reversed(survey.operations) if whole[0] == 1):
-        if len(shape) == rank and (layout := layout_of(shape, probe)):
-            name = next((name for name, own in reversed(survey.layers) if own == shape), "the last feature maps")
-            return Layer(name, layout, shape, sum(whole[1:] == shape for whole in survey.operations))
+    trace, rank = runner.trace, len(runner.batch.grid) + 1
+    maps = [each for each in trace.operations if each.shape[0] == 1 and len(each.shape) == rank + 1]
+    if len(trace.output) == rank and prod(trace.output[1:]) > 1:  # a segmenter, whose last maps are its own scores
+        while maps and maps[-1].shape[1] == trace.output[0]:
+            maps.pop()
+    while maps:
+        shape = maps[-1].shape[1:]
+        layout = layout_of(shape, runner)
+        last = max(i for i, each in enumerate(trace.operations) if each is maps[-1])
+        alike = []
+        while maps and maps[-1].shape[1:] == shape:
+            alike.append(maps.pop())
+        maker, convolved = alike[-1], any("conv" in each.name for each in alike)
+        pools_for_head = maps and _sums_up(maker, maps[-1]) and not convolved
+        if layout is not None and not pools_for_head:
+            name = next((name for name, own in reversed(trace.layers) if own == shape), "the last feature maps")
+            return Layer(name, layout, shape, sum(each.shape[1:] == shape for each in trace.operations[: last + 1]))
     return None
 
 
-def _token_layer(probe: Probe) -> Layer | None:
+def _sums_up(operation: Operation, before: Operation) -> bool:
+    """Whether it pools for the head, and does not merely halve the maps between two blocks."""
+    shrinks = max(old / new for old, new in zip(before.shape[2:], operation.shape[2:], strict=True))
+    return "pool" in operation.name and ("adaptive" in operation.name or shrinks >= 3)
+
+
+def _token_layer(runner: Runner) -> Layer | None:
     """In a transformer, the last block's tokens that still reach the output.
 
     After the last attention only the class token does, so a map from there would be blank.
     """
     layers = [
-        Layer(name, layout, shape) for name, shape in probe.survey.layers[-80:] if (layout := layout_of(shape, probe))
+        Layer(name, layout, shape) for name, shape in runner.trace.layers[-80:] if (layout := layout_of(shape, runner))
     ]
     tokens = [layer for layer in layers if len(layer.shape) == 2 and layer.layout.channels_last]
-    norms = [layer for layer in tokens if "Norm" in type(probe.module.get_submodule(layer.name)).__name__]
+    norms = [layer for layer in tokens if "Norm" in type(runner.module.get_submodule(layer.name)).__name__]
     if not norms or layers[-1] not in tokens:
         return None
     with ExitStack() as stack:
-        caught = [stack.enter_context(catching(probe.module, layer))[0] for layer in norms[-6:]]
-        scores = probe.scores(probe.x[:1], probe.rows[:1])
-    gradients = probe.back(scores.flatten()[0], [each[0] for each in caught])
+        caught = [stack.enter_context(catching(runner.module, layer))[0] for layer in norms[-6:]]
+        scores = runner.scores(runner.x[:1], runner.rows[:1])
+    gradients = runner.back(scores.flatten()[0], [each[0] for each in caught])
     for layer, gradient in zip(norms[-6:][::-1], gradients[::-1], strict=True):
         if layer.layout.maps(gradient).any(1).sum() > 1:
             return layer

@@ -1,191 +1,204 @@
-"""The one way in which methods call a network: scores and gradients in bounded batches, with no trace left."""
+"""The one way in which methods call a network: scores and gradients in bounded batches."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from naze.models.torch.adapter import evaluating, probabilities, scores_and_link
-from naze.models.torch.network import Targets
-from naze.nets.batches import Subjects, to_numpy
-from naze.nets.trace import Survey, survey
+from naze.models.model import Model
+from naze.models.target import Target
+from naze.models.torch.adapter import TorchAdapter
+from naze.models.torch.scores import Reading, read
+from naze.models.torch.state import to_numpy
+from naze.models.torch.witness import NetworkWitness
+from naze.nets.batches import Batch
+from naze.nets.trace import Trace, trace
+from naze.results.explained import Predicted
+from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
 from naze.runtime.errors import ModelError, UnsupportedModelError, blaming
-from naze.runtime.threads import thread_count
 
+Rules: TypeAlias = AbstractContextManager[Any] | None
 PASS_BYTES = {"cpu": 300 << 20, "other": 1 << 30}
 """What the tensors of one pass may add up to. On a CPU, larger batches are slower: they leave the cache."""
+MANY_PASSES = 16
+MOST_FOLDED_PARAMETERS = 100_000_000
 
 
-@contextmanager
-def borrowed(module: Any, n_jobs: int | None = None) -> Iterator[None]:
-    """The module in evaluation mode, with gradients for its inputs but none for its parameters."""
-    learning = [parameter for parameter in module.parameters() if parameter.requires_grad]
-    with ExitStack() as stack:
-        for context in (torch.inference_mode(False), torch.enable_grad(), evaluating(module)):
-            stack.enter_context(context)
-        for parameter in learning:
-            stack.callback(parameter.requires_grad_, True)
-            parameter.requires_grad_(False)
-        if n_jobs is not None:
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(thread_count(n_jobs))
-        if any(isinstance(part, torch.nn.RNNBase) for part in module.modules()):  # cuDNN's has no gradient in eval
-            stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
-            torch.backends.cudnn.enabled = False
-        yield
+@dataclass
+class Session:
+    """What the batches of one call share.
+
+    Attributes:
+        choose: The target of some inputs, from the model's own outputs for them and their positions.
+        selects: Whether that picks among flat outputs; any other target takes them in their own shape.
+    """
+
+    model: Model
+    adapter: TorchAdapter
+    choose: Callable[[Array, Array], Target]
+    selects: bool
+    witness: NetworkWitness | None = None
+    folded: Any = None
+    tried_folding: bool = False
 
 
-class Probe:
-    """A `borrowed` module and some inputs. The first pass over the inputs themselves settles each one's target."""
+class Runner:
+    """A borrowed module and a batch. The first pass over the inputs themselves settles each one's target."""
 
-    def __init__(
-        self,
-        module: Any,
-        subjects: Subjects,
-        targets: Targets,
-        scale: str,
-        batch_size: int | None,
-        shared: dict[str, Any],
-    ) -> None:
-        self.module, self.subjects, self.x, self.targets, self.scale = module, subjects, subjects.x, targets, scale
-        self.batch_size, self._shared = batch_size, shared
-        self._fast: Any = None
-        self.link: str | None = None
-        self.rows = torch.arange(len(subjects), device=self.x.device)
-        self.positions = torch.full_like(self.rows, -1)
-        self.prediction, self.probability = np.full((2, len(subjects)), np.nan)
-        self.n_outputs = 0
+    def __init__(self, session: Session, batch: Batch) -> None:
+        self.session, self.batch = session, batch
+        self.module = session.adapter.estimator
+        self.batch_size = session.model.batch_size
+        self.x = batch.x
+        self.rows = torch.arange(len(batch), device=self.x.device)
+        self.prediction = np.full(len(batch), np.nan)
+        self.output_shape: tuple[int, ...] = ()
+        self._own: dict[int, Array] = {}
+        self._folded: Any = None
 
     @cached_property
-    def survey(self) -> Survey:
-        return survey(
-            self.module, self.x, lambda x: self.subjects.run(partial(scores_and_link, self.module), x, self.rows[:1])
-        )
+    def trace(self) -> Trace:
+        return trace(self.module, self.x, lambda x: self._read(self.module, x, self.rows[:1]).returned)
+
+    @cached_property
+    def own(self) -> Array:
+        """(n, k): the model's outputs for the inputs themselves, once they have all been through it."""
+        return np.array([self._own[i] for i in range(len(self.batch))])
+
+    @cached_property
+    def target(self) -> Target:
+        return self.session.choose(self.own, self.batch.first + np.arange(len(self.batch)))
+
+    def predicted(self) -> list[Predicted]:
+        outputs = self.session.model.outputs(self.own.shape[1])
+        return self.target.predicted(self.prediction, outputs.chances(self.own))
 
     def parts(self, n: int, weight: int = 1) -> list[slice]:
         """``range(n)`` in batches that fit the memory, for a method that holds ``weight`` passes at once."""
         if self.batch_size or n == 1:
             return batches(n, self.batch_size or 1)
         room = PASS_BYTES.get(self.x.device.type, PASS_BYTES["other"])
-        return batches(n, min(room // (weight * self.survey.bytes), 8192))
+        return batches(n, min(room // (weight * self.trace.bytes), 8192))
 
-    def scores(self, x: Tensor, rows: Tensor, rules: AbstractContextManager[Any] | None = None) -> Tensor:
-        """(m, k) on the scale asked for. ``rows`` says which input each entry of ``x`` stands in for."""
-        raw = self._raw(x, rows, rules)
+    def _read(self, module: Any, x: Tensor, rows: Tensor) -> Reading:
+        return self.batch.run(partial(read, self.session.adapter.network, module), x, rows)
+
+    def _pass(self, x: Tensor, rows: Tensor, rules: Rules) -> tuple[Tensor, Reading]:
+        session = self.session
+        turned = x.ndim == 4 and (len(x) > 3 or self._folded is not None) and self.trace.channels_last
+        layout = torch.channels_last if turned else torch.contiguous_format
+        x = x.clone(memory_format=layout)  # a first layer may work in place
+        with rules or nullcontext(), blaming(self.module):
+            reading = self._read(self.module if self._folded is None else self._folded, x, rows)
+        meaning = session.adapter.meaning_of(reading, len(x))
         with rules or nullcontext():
-            return self.scaled(raw)
+            scores = meaning.scores(reading, len(x), session.model.is_raw)
+        return self._checked(scores), reading
 
-    def _raw(self, x: Tensor, rows: Tensor, rules: AbstractContextManager[Any] | None) -> Tensor:
-        module = self.module if self._fast is None else self._fast
-        turned = x.ndim == 4 and (len(x) > 3 or self._fast is not None) and self.survey.channels_last
-        x = x.clone(
-            memory_format=torch.channels_last if turned else torch.contiguous_format
-        )  # a first layer may be in place
-        with blaming(self.module), rules or nullcontext():
-            given, self.link = self.subjects.run(partial(scores_and_link, module), x, rows)
-        raw: Tensor = given[None] if len(x) == 1 and given.shape[:1] != (1,) else given
-        if len(raw) != len(x) or not raw.is_floating_point():
+    def _checked(self, scores: Tensor) -> Tensor:
+        if not scores.detach().isfinite().all():
+            raise ModelError("The network returned NaN or infinity. Check the input's scaling and the baseline.")
+        if not self.session.selects:
+            return scores
+        if sum(size > 1 for size in scores.shape[1:]) > 1:
             raise ModelError(
-                f"The network returned {raw.dtype} of shape {tuple(raw.shape)} for {len(x)} inputs. "
-                "It must give scores for each."
-            )
-        if raw.squeeze().ndim > 1 + (len(x) > 1) and self.targets.function is None:
-            raise ModelError(
-                f"The network returned shape {tuple(raw.shape)}. "
+                f"The network returned shape {tuple(scores.shape)}. "
                 "Pass target=, a function that picks one number for each input."
             )
-        if not raw.isfinite().all():
-            raise ModelError("The network returned NaN or infinity. Check the input's scaling and the baseline.")
-        return raw if self.targets.function else raw.reshape(len(x), -1)
+        return scores.reshape(len(scores), -1)
 
-    def scaled(self, raw: Tensor) -> Tensor:
-        if self.scale == "raw":
-            return raw
-        return raw.sigmoid() if self.link == "sigmoid" or raw.shape[1] == 1 else raw.softmax(1)
+    def scores(self, x: Tensor, rows: Tensor, rules: Rules = None) -> Tensor:
+        """All outputs, on the scale asked for. ``rows`` says which input each entry of ``x`` stands in for."""
+        return self._pass(x, rows, rules)[0]
 
-    def chosen(self, scores: Tensor, rows: Tensor) -> Tensor:
-        """(m,): the output explained."""
-        if self.targets.function is None:
-            return scores.gather(1, self.positions[rows, None])[:, 0]
-        with blaming(self.targets.function):
-            return self.targets.function(scores).reshape(len(rows))  # type: ignore[no-any-return]
-
-    def output(
-        self, x: Tensor, rows: Tensor, rules: AbstractContextManager[Any] | None = None, own: bool = False
-    ) -> Tensor:
-        """``own`` says that ``x`` is those inputs themselves."""
-        raw = self._raw(x, rows, rules)
-        if own and self.targets.function is None:
-            found, self.n_outputs = to_numpy(raw), raw.shape[1]
-            positions = [
-                self.targets.position(self.subjects.first + i, each)
-                for i, each in zip(rows.tolist(), found, strict=True)
-            ]
-            self.positions = self.positions.index_put((rows,), torch.tensor(positions, device=rows.device))
-            if raw.shape[1] > 1 or self.link:
-                self.probability[rows.tolist()] = probabilities(found, self.link)[np.arange(len(found)), positions]
+    def output(self, x: Tensor, rows: Tensor, rules: Rules = None) -> Tensor:
+        """(m,): the output explained, once the targets are settled."""
+        scores = self.scores(x, rows, rules)
         with rules or nullcontext():
-            y = self.chosen(self.scaled(raw), rows)
-        if own:
-            self.prediction[rows.tolist()] = to_numpy(y)
-        return y
+            picked: Tensor = self.target.each(scores, rows.cpu().numpy())
+        return picked
+
+    def own_output(self, part: slice, rules: Rules = None, x: Tensor | None = None) -> Tensor:
+        """`output` for some of the inputs themselves, or for a copy ``x`` of them that takes gradients."""
+        session, inputs = self.session, np.arange(len(self.batch))[part]
+        scores, reading = self._pass(self.x[part] if x is None else x, self.rows[part], rules)
+        if session.witness is not None and self.batch.first + inputs[0] == 0:
+            session.witness.confirm(reading.returned.reshape(len(inputs), -1)[:1])
+        own = to_numpy(scores).astype(float) if session.selects else np.zeros((len(inputs), 1))
+        self._own |= dict(zip(inputs.tolist(), own, strict=True))
+        self.output_shape = tuple(scores.shape[1:])
+        target = session.choose(own, self.batch.first + inputs)
+        with rules or nullcontext():
+            picked: Tensor = target.each(scores, np.arange(len(inputs)))
+        self.prediction[part] = to_numpy(picked)
+        return picked
 
     def predict(self) -> None:
         with torch.no_grad():
             for part in self.parts(len(self.x)):
-                self.output(self.x[part], self.rows[part], own=True)
+                self.own_output(part)
 
     def outputs(self, x: Tensor, rows: Tensor) -> Tensor:
         with torch.no_grad():
             return torch.cat([self.output(x[part], rows[part]) for part in self.parts(len(x))])
 
-    def gradient(
-        self, x: Tensor, rows: Tensor, rules: AbstractContextManager[Any] | None = None, own: bool = False
-    ) -> Tensor:
-        x = x.detach().requires_grad_()
-        return self.back(self.output(x, rows, rules, own), [x])[0]
+    def variants(self, i: int, inputs: Array) -> Array:
+        """The output explained for many changed copies of input i."""
+        with self.hurrying(MANY_PASSES):
+            return to_numpy(self.outputs(torch.as_tensor(inputs).to(self.x), self.rows[i].expand(len(inputs))))
 
-    def back(self, y: Tensor, tensors: list[Tensor], keep: bool = False) -> list[Tensor]:
+    def gradient(self, x: Tensor, rows: Tensor, rules: Rules = None) -> Tensor:
+        x = x.detach().requires_grad_()
+        return self.back(self.output(x, rows, rules), [x])[0]
+
+    def own_gradient(self, part: slice, rules: Rules = None) -> Tensor:
+        x = self.x[part].detach().requires_grad_()
+        return self.back(self.own_output(part, rules, x), [x])[0]
+
+    def back(self, y: Tensor, tensors: list[Tensor]) -> list[Tensor]:
         if not y.requires_grad:
             raise UnsupportedModelError(
                 "No gradient reaches the network's output: it detaches its input, or runs under no_grad. "
                 "naze.shap, naze.lime and naze.occlusion need none."
             )
-        with blaming(self.module):
-            return list(torch.autograd.grad(y.sum(), tensors, retain_graph=keep, materialize_grads=True))
+        with blaming(self.module, "Its steps must have gradients; naze.shap, naze.lime and naze.occlusion need none"):
+            return list(torch.autograd.grad(y.sum(), tensors, materialize_grads=True))
 
     @contextmanager
     def hurrying(self, passes: int) -> Iterator[None]:
         """For many passes with no rule or hook, use a copy with its batch norms folded, if it gives the same scores."""
-        if "fast" not in self._shared and passes >= 16 and self.x.ndim == 4:
-            self._shared["fast"] = self._folded()
-        self._fast = self._shared.get("fast")
+        session = self.session
+        if not session.tried_folding and passes >= MANY_PASSES and self.x.ndim == 4:
+            session.tried_folding = True
+            session.folded = self._fold()
+        self._folded = session.folded
         try:
             yield
         finally:
-            self._fast = None
+            self._folded = None
 
-    def _folded(self) -> Any:
+    def _fold(self) -> Any:
         from torch.fx.experimental.optimization import fuse
 
         parts = list(self.module.modules())
         if (
             not any(isinstance(part, torch.nn.BatchNorm2d) for part in parts)
             or any(part._forward_hooks or part._forward_pre_hooks or part._backward_hooks for part in parts)
-            or sum(parameter.numel() for parameter in self.module.parameters()) > 100_000_000
-            or not self.survey.channels_last
+            or sum(parameter.numel() for parameter in self.module.parameters()) > MOST_FOLDED_PARAMETERS
+            or not self.trace.channels_last
         ):
             return None
         with suppress(Exception), warnings.catch_warnings(action="ignore"), torch.no_grad():  # not all can be traced
             x, rows = self.x[:1], self.rows[:1]
-            expected = self._raw(x, rows, None)
-            self._fast = fuse(self.module).requires_grad_(False).to(memory_format=torch.channels_last)
-            if (self._raw(x, rows, None) - expected).abs().max() <= 1e-4 * expected.abs().max():
-                return self._fast
+            expected = self.scores(x, rows)
+            self._folded = fuse(self.module).requires_grad_(False).to(memory_format=torch.channels_last)
+            if (self.scores(x, rows) - expected).abs().max() <= 1e-4 * expected.abs().max():
+                return self._folded
         return None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -14,18 +14,28 @@ from torch.overrides import TorchFunctionMode
 from naze.runtime.errors import blaming
 
 
+class Seen(BaseException):
+    """Ends a pass once what was looked for has been seen. No handler in the user's code is meant to catch it."""
+
+
+class Operation(NamedTuple):
+    name: str
+    shape: tuple[int, ...]  # with the batch axis
+
+
 @dataclass
-class Survey:
+class Trace:
     """Shapes are without the batch axis, and in the order in which the tensors were finished."""
 
     layers: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
-    operations: list[tuple[int, ...]] = field(default_factory=list)  # the whole shapes of those that may be maps
+    operations: list[Operation] = field(default_factory=list)  # those that may give maps
+    output: tuple[int, ...] = ()
     bytes: int = 1
     channels_last: bool = False  # whether the network takes that faster layout
     layer: Any = None  # the one found for maps
 
 
-_KNOWN: WeakKeyDictionary[Any, tuple[Any, Survey]] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[Any, tuple[Any, Trace]] = WeakKeyDictionary()
 
 
 def first_tensor(output: Any) -> Tensor | None:
@@ -41,7 +51,7 @@ def is_map(result: Any) -> bool:
 
 
 class _Watch(TorchFunctionMode):
-    def __init__(self, found: Survey) -> None:
+    def __init__(self, found: Trace) -> None:
         super().__init__()
         self.found = found
 
@@ -55,19 +65,19 @@ class _Watch(TorchFunctionMode):
             attends = "attention" in getattr(function, "__name__", "") and args[0].ndim == 4
             self.found.bytes += tensor.nbytes * (1 + 2 * args[0].shape[2] // args[0].shape[3] if attends else 1)
         if is_map(result):
-            self.found.operations.append(tuple(result.shape))
+            self.found.operations.append(Operation(getattr(function, "__name__", ""), tuple(result.shape)))
         return result
 
 
-def survey(module: Any, x: Tensor, run: Callable[[Tensor], Any]) -> Survey:
+def trace(module: Any, x: Tensor, run: Callable[[Tensor], Tensor]) -> Trace:
     """Kept for as long as the module has the same parts and is given the same shape."""
     named = list(module.named_modules())
     key = x.shape[1:], x.dtype, x.device, [(name, id(part), type(part)) for name, part in named]
     if (known := _KNOWN.get(module)) and known[0] == key:
         return known[1]
 
-    def look(x: Tensor, channels_last: bool) -> Survey:
-        found = Survey(bytes=3 * x.nbytes, channels_last=channels_last)
+    def look(x: Tensor, channels_last: bool) -> Trace:
+        found = Trace(bytes=3 * x.nbytes, channels_last=channels_last)
 
         def note(name: str, part: Any, args: Any, output: Any) -> None:
             if (tensor := first_tensor(output)) is not None and len(tensor.shape) > 1:
@@ -78,7 +88,7 @@ def survey(module: Any, x: Tensor, run: Callable[[Tensor], Any]) -> Survey:
                 if not isinstance(part, torch.jit.ScriptModule):
                     hooks.enter_context(part.register_forward_hook(partial(note, name)))
             with _Watch(found):
-                run(x)
+                found.output = tuple(run(x).shape[1:])
         found.bytes *= 100 if isinstance(module, torch.jit.ScriptModule) else 1  # its operations cannot be seen
         return found
 
@@ -90,3 +100,35 @@ def survey(module: Any, x: Tensor, run: Callable[[Tensor], Any]) -> Survey:
         result = result or look(x[:1].clone(), False)
     _KNOWN[module] = key, result
     return result
+
+
+def input_channels(module: Any) -> int | None:
+    """What its first two-dimensional convolution takes."""
+    return next((part.in_channels for part in module.modules() if isinstance(part, torch.nn.Conv2d)), None)
+
+
+class _FirstLayer(TorchFunctionMode):
+    """Stops at the first operation that tells channels from positions."""
+
+    name = ""
+    shape: tuple[int, ...] = ()
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(function, "__name__", "")
+        if name.startswith(("conv", "rnn_")) or name in ("lstm", "gru", "linear", "multi_head_attention_forward"):
+            self.name, self.shape = name, tuple(args[0].shape)
+            raise Seen
+        return function(*args, **(kwargs or {}))
+
+
+def find_channel_axis(run: Callable[[Tensor], Any], x: Tensor) -> int | None:
+    """Of a batch ``x``: 1 or -1, by what the first layer receives; None if the network adds that axis itself."""
+    with suppress(Seen, Exception), torch.no_grad(), _FirstLayer() as first:  # a failure is for the real pass to report
+        run(x[:1].clone())
+    own = tuple(x.shape[1:])
+    if first.name.startswith("conv"):
+        if first.shape[1:] == (1, *own):
+            return None
+        moved = first.shape[1:] != own and first.shape[1] == own[-1] != own[0]
+        return -1 if moved else 1
+    return -1 if len(first.shape) == x.ndim and first.shape[-1] == own[-1] else 1

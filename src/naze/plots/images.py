@@ -32,13 +32,19 @@ def single(a: Any, kind: type = ImageAttribution) -> Any:
 
 def picture(a: ImageAttribution) -> Array:
     """The input as RGB from 0 to 1. A tensor's range is stretched, since its normalisation is unknown."""
+    pixels = shrunk(_flat(a, a.channels_last()))
     if a.is_photo and a.data.dtype == np.uint8:
-        pixels = shrunk(a.data) / 255
+        pixels = pixels / 255
     else:
-        pixels = shrunk(a.data if a.is_photo or a.data.ndim == 2 else np.moveaxis(a.data, 0, -1))
         pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
-    pixels = np.atleast_3d(pixels)
     return np.asarray(pixels[..., :3] if pixels.shape[2] in (3, 4) else pixels.mean(2, keepdims=True).repeat(3, 2))
+
+
+def _flat(a: ImageAttribution, values: Array) -> Array:
+    """Of a volume, the slice in which the values are strongest."""
+    if a.heat().ndim != 3:
+        return values
+    return np.asarray(values[int(np.abs(a.heat()).sum((1, 2)).argmax())])
 
 
 def shrunk(pixels: Array) -> Array:
@@ -47,19 +53,30 @@ def shrunk(pixels: Array) -> Array:
 
 
 def show(ax: Any, a: ImageAttribution, pixels: Array, **options: Any) -> Any:
-    height, width = a.data.shape[:2] if a.is_photo else a.data.shape[-2:]
+    height, width = a.channels_last().shape[-3:-1]
     ax.set_axis_off()
     return ax.imshow(pixels, extent=(0, width, height, 0), **options)
 
 
 def _heat(a: ImageAttribution) -> Array:
     """Values by pixel are speckled, so they are drawn a little smoothed."""
-    heat = a.heat()
+    heat = _flat(a, a.heat())
     if heat.ndim != 2:
         return heat
-    return np.asarray(
-        gaussian_filter(shrunk(heat), max(shrunk(heat).shape) / 250) if a.values.ndim == 3 else shrunk(heat)
-    )
+    heat = shrunk(heat)
+    return np.asarray(gaussian_filter(heat, max(heat.shape) / 250)) if _is_speckled(a) else heat
+
+
+def _is_speckled(a: ImageAttribution) -> bool:
+    return a.info.by_area and a.info.function != "attention"
+
+
+def _pixels_per_value(a: ImageAttribution) -> float:
+    """The same attribution is spread more thinly over a larger copy of a photo."""
+    if not (a.is_photo and a.info.by_area):
+        return 1
+    top, bottom, left, right = a.diagnostics["box"]
+    return float((bottom - top) * (right - left))
 
 
 def _limits(heats: list[Array], speckled: bool) -> Normalize:
@@ -76,7 +93,10 @@ def caption(a: Any) -> str:
         a.label().rpartition(" (") if not np.isnan(a.diagnostics.get("probability", np.nan)) else (a.label(), "", "")
     )
     label = tr("class {name}", name=label) if label.isdigit() else name(label.split(", ")[0], 26)
-    return "\n".join([label + (f" ({chance}" if chance else ""), *style.warnings_of(a)])
+    lines = [label + (f" ({chance}" if chance else ""), *style.warnings_of(a)]
+    if isinstance(a, ImageAttribution) and a.heat().ndim == 3:
+        lines.append(tr("The strongest of {n:,} slices", n=len(a.heat())))
+    return "\n".join(lines)
 
 
 def overlay(a: ImageAttribution, *, ax: Any = None) -> Any:
@@ -84,7 +104,7 @@ def overlay(a: ImageAttribution, *, ax: Any = None) -> Any:
     a = single(a)
     heat = _heat(a)
     ax = style.axes(ax, 6.5, 4.6 if heat.ndim == 2 else 3)
-    image = _draw(ax, a, heat, _limits([heat], a.values.ndim == 3))
+    image = _draw(ax, a, heat, _limits([heat], _is_speckled(a)))
     ax.set_title(caption(a), **text())
     style.colour_bar(ax, image, f"{style.method_name(a)} ({style.unit_of(a)})")
     return ax
@@ -98,7 +118,7 @@ def _draw(ax: Any, a: ImageAttribution, heat: Array, limits: Normalize) -> Any:
             f"naze draws signals and images, and this input has shape {a.data.shape}. Draw a slice of it."
         )
     if heat.ndim == 1:
-        ax.plot(np.atleast_2d(a.data).T, color=INK, linewidth=0.9)
+        ax.plot(a.channels_last(), color=INK, linewidth=0.9)
         return ax.imshow(heat[None], extent=(-0.5, len(heat) - 0.5, *ax.get_ylim()), aspect="auto", **colours)
     grey = picture(a).mean(2)
     show(ax, a, 0.45 + 0.55 * grey if signed else 0.75 * grey, cmap="gray", vmin=0, vmax=1)
@@ -128,9 +148,9 @@ def grid(
     heats = [_heat(one) for _, one in panels]
     methods = [(one.method, one.diagnostics.get("layer")) for _, one in panels]
     for i, ((title, one), heat) in enumerate(zip(panels, heats, strict=True)):
-        limits = _limits(
-            [each for each, method in zip(heats, methods, strict=True) if method == methods[i]], one.values.ndim == 3
-        )
+        alike = [j for j, method in enumerate(methods) if method == methods[i]]
+        in_own_pixels = [heats[j] * _pixels_per_value(panels[j][1]) / _pixels_per_value(one) for j in alike]
+        limits = _limits(in_own_pixels, _is_speckled(one))
         image = _draw(axes[i], one, heat, limits)
         axes[i].set_title(f"{title or style.method_name(one)}\n{caption(one)}", **text(fontsize="small"))
         style.colour_bar(axes[i], image, "").ax.tick_params(labelsize="x-small")

@@ -1,5 +1,6 @@
 """The reports on images and on texts."""
 
+from contextlib import suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -9,41 +10,44 @@ import numpy as np
 from markupsafe import Markup
 
 from naze import checks, plots
-from naze.checks.shortcuts.images import as_labels, mistakes
+from naze.checks.shortcuts.mistakes import mistakes, true_labels
+from naze.inputs.base import Inputs
+from naze.inputs.images import Images
+from naze.inputs.texts import Texts
 from naze.methods.cam import grad_cam
 from naze.methods.occlusion import occlusion
 from naze.plots import style
+from naze.problem import Problem
 from naze.reporting.page import Page, picture
 from naze.results.attribution import concat
+from naze.runtime.batching import batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.language import tr
 
-MOST = {"image": 200, "text": 200}
+MOST_INPUTS = 200
 SHOWN_IMAGES, SIDE = 48, 640
 
 
-def write_items(page: Page, model: Any, items: Any, kind: str, y: Any, ids: Any, options: dict[str, Any]) -> None:
-    n, reads = len(items), kind == "text"
-    picked = page.sample(n, MOST["text" if reads else "image"])
-    files = [
-        Path(item).name if isinstance(item, str | PathLike) and not reads else i + 1 for i, item in enumerate(items)
-    ]
-    names, labels = (
-        page.names(ids, files)[picked],
-        None if y is None else np.array(as_labels(model, y, n), object)[picked],
-    )
-    data = items[picked] if kind == "tensor" else [items[i] for i in picked]
-    method, a = _explained(model, data, kind, options)
-    wrong = mistakes(model, a, labels)
+def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[str, Any]) -> None:
+    model, inputs = problem.given_model, problem.inputs
+    n, reads = len(inputs), isinstance(inputs, Texts)
+    picked = inputs.sample(MOST_INPUTS, page.seed)
+    names = page.names(inputs, ids, _default_names(inputs))[picked]
+    labels = None if y is None else np.array(true_labels(problem, y), object)[picked]
+    data = inputs.take(picked)
+    sampled = Problem(model, data, **options)
+    method, a = _explained(sampled, options)
+    wrong = mistakes(sampled, a, labels)
     page.subtitle = tr("{n:,} texts" if reads else "{n:,} images", n=n)
 
     seeded, few = {"random_state": page.seed, **options}, 30 if reads else 3
+    first = inputs.take(picked[:few])
     page.check("shortcuts", lambda: checks.shortcuts(model, data, labels, attribution=a, **seeded))
     page.check("faithfulness", lambda: checks.faithfulness(model, a[:few], **seeded))
     if method is grad_cam:
-        page.check("randomization", lambda: checks.randomization(model, data[:few], method=method, **seeded))
+        page.check("randomization", lambda: checks.randomization(model, first, method=method, **seeded))
     if not reads:
-        page.check("stability", lambda: checks.stability(model, data[:few], method=method, **seeded))
+        page.check("stability", lambda: checks.stability(model, first, method=method, **seeded))
     basis = [
         tr("The method is {method}.", method=style.method_name(a)),
         tr("All this describes the model, not causes in the world."),
@@ -92,24 +96,27 @@ def write_items(page: Page, model: Any, items: Any, kind: str, y: Any, ids: Any,
     page.notes += basis[: len(a) < n]
 
 
-def _explained(model: Any, data: Any, kind: str, options: dict[str, Any]) -> tuple[Any, Any]:
+def _default_names(inputs: Inputs) -> list[Any]:
+    """A photo's file name, or else a number."""
+    if not isinstance(inputs, Images):
+        return list(range(1, len(inputs) + 1))
+    return [Path(item).name if isinstance(item, str | PathLike) else i for i, item in enumerate(inputs.data, 1)]
+
+
+def _explained(problem: Problem, options: dict[str, Any]) -> tuple[Any, Any]:
     """A quick method that applies, and its result. Photos are kept small, since only a thumbnail is shown."""
+    model, data = problem.given_model, problem.inputs.data
 
     def by(method: Any) -> tuple[Any, Any]:
-        if kind != "photo":
+        if not isinstance(problem.inputs, Images):
             return method, method(model, data, **options)
-        return method, concat(
-            each.shrunk(SIDE)
-            for start in range(0, len(data), 4)
-            for each in method(model, data[start : start + 4], **options)
-        )
+        parts = (method(model, data[part], **options) for part in batches(len(data), 4))
+        return method, concat(one.shrunk(SIDE) for part in parts for one in part)
 
-    if kind == "text":
-        return by(occlusion)
-    try:
-        return by(grad_cam)
-    except UnsupportedModelError:
-        return by(occlusion)
+    if problem.is_network and not isinstance(problem.inputs, Texts):
+        with suppress(UnsupportedModelError):
+            return by(grad_cam)
+    return by(occlusion)
 
 
 def _small(one: Any) -> Any:

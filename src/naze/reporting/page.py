@@ -14,6 +14,8 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from naze import __version__
+from naze.data.index import beside_rows
+from naze.inputs.base import Inputs
 from naze.plots import style
 from naze.results.check import SEVERITY, Check
 from naze.runtime.errors import DataError, UnsupportedModelError
@@ -64,13 +66,15 @@ class Page:
         self.sections.append(Section(title, lead))
         return self.sections[-1].blocks
 
-    def sample(self, n: int, most: int) -> Any:
-        return np.sort(np.random.default_rng(self.seed).permutation(n)[:most])
-
-    def names(self, ids: Any, default: Any) -> Any:
-        names = np.array([str(each) for each in (default if ids is None else ids)], object)
-        if len(names) != len(default):
-            raise DataError(f"ids has {len(names):,} entries for {len(default):,} inputs. Give one for each.")
+    def names(self, inputs: Inputs, ids: Any, default: Any) -> Any:
+        """What each input is called: by ``ids``, by its pandas index, or else by ``default``."""
+        if ids is None:
+            ids = default if inputs.index is None else inputs.index
+        names = np.array(
+            [str(each) for each in beside_rows(ids, inputs.index, "ids")] if np.iterable(ids) else [], object
+        )
+        if len(names) != len(inputs):
+            raise DataError(f"ids has {len(names):,} entries for {len(inputs):,} inputs. Give one for each.")
         return names
 
     def check(self, name: str, run: Callable[[], Check]) -> None:

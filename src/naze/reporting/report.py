@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from naze.methods.scenes import kind_of
+from naze.problem import Problem
 from naze.reporting.page import Page
-from naze.runtime.files import PathLike, check_output
-from naze.runtime.language import current, language
-from naze.runtime.validation import check_count, refuse
+from naze.runtime.files import PathLike, as_path, check_output
+from naze.runtime.language import LANGUAGES, Language, current, language
+from naze.runtime.options import RunOptions
+from naze.runtime.validation import check_choice, refuse
 
 
 def report(
@@ -23,10 +24,10 @@ def report(
     ids: Any = None,
     include_rows: bool = True,
     title: str | None = None,
-    lang: str | None = None,
+    lang: Language | None = None,
     preprocess: Any = None,
     tokenizer: Any = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
     progress: bool | None = None,
 ) -> Path:
     """Write one HTML file that says what a model relies on, what looks wrong, and how far to trust that.
@@ -43,23 +44,20 @@ def report(
             telling words remain.
         lang: ``"en"`` or ``"ja"``; by default the `language` in force.
     """
-    check_count("random_state", random_state, least=0)
-    check_output(Path(path), (), (".html", ".htm"))
-    kind, items = kind_of(model, data, background, preprocess, tokenizer)
-    with language(lang or current.get()), Page(title, include_rows, random_state, progress) as page:
-        if kind == "table":
+    check_choice("lang", lang, (None, *LANGUAGES))
+    check_output(as_path(path, "path"), (), (".html", ".htm"))
+    run = RunOptions(progress=progress, random_state=random_state)
+    helpers = {"preprocess": preprocess, "tokenizer": tokenizer}
+    problem = Problem(model, data, target=target, scale=None, background=background, run=run, **helpers)
+    with language(lang or current.get()), Page(title, include_rows, run.seed, progress) as page:
+        if problem.is_table:
             from naze.reporting.tables import TableReport
 
-            refuse("a table", preprocess=preprocess, tokenizer=tokenizer)
-            TableReport(page, model, data, y, background, target, ids).write(protected)
+            TableReport(page, problem.as_a_whole(), y, background, ids).write(protected)
         else:
             from naze.reporting.items import write_items
 
-            refuse(
-                "a report on images or text, which explains the predicted classes",
-                background=background,
-                protected=protected,
-                target=target,
-            )
-            write_items(page, model, items, kind, y, ids, {"preprocess": preprocess, "tokenizer": tokenizer})
+            subject = "a report on images or text, which explains the predicted classes"
+            refuse(subject, background=background, protected=protected, target=target)
+            write_items(page, problem, y, ids, helpers)
         return page.save(Path(path))

@@ -6,22 +6,24 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from naze import checks, plots
 from naze.data.column import cell_text
+from naze.inputs.tables import TableInputs
 from naze.methods.friedman_h import friedman_h
+from naze.methods.labels import Labels
 from naze.methods.partial_dependence import partial_dependence
 from naze.methods.shap.api import shap
-from naze.methods.shap.explainer import Explainer
 from naze.methods.surrogate import surrogate
-from naze.methods.tables import Rows
-from naze.models.model import Model
 from naze.plots import style
+from naze.problem import Problem
 from naze.reporting.page import Page, picture
 from naze.results.attribution import Attribution
 from naze.results.base import number
+from naze.results.effect import Effects
 from naze.runtime.arrays import Array
-from naze.runtime.errors import DataError, UnsupportedModelError
+from naze.runtime.errors import DataError
 from naze.runtime.language import tr
 from naze.solvers.plan import least_budget
 
@@ -34,37 +36,41 @@ RARE = 5
 class TableReport:
     """How many rows are used follows from what a row costs, and the footer says so."""
 
-    def __init__(self, page: Page, model: Any, data: Any, y: Any, background: Any, target: Any, ids: Any) -> None:
-        self.page, self.model, self.target, self.rows = page, model, target, Rows(model, data, target=target).whole()
-        given, n = self.rows.given, len(self.rows.table)
+    def __init__(self, page: Page, problem: Problem, y: Any, background: Any, ids: Any) -> None:
+        self.page, self.problem = page, problem
+        self.model, self.target, self.rows = problem.given_model, problem.asked, problem.rows
+        n = len(self.rows)
         if background is None and n < LEAST_ROWS:
             raise DataError(
                 f"The data has {n} rows, too few to serve as its own background. "
                 f"Pass {LEAST_ROWS} or more, or a background."
             )
-        self.own_background, self.background = background is None, data if background is None else background
-        self.y = None if y is None else self.rows.beside(y, "y")
+        self.own_background = background is None
+        self.background = self.rows.data if background is None else background
+        self.all_labels = None if y is None else Labels(problem, y)
         most, budget, self.quick = self._means()
-        self.picked = page.sample(n, most)
-        self.names = page.names(ids, range(1, n + 1) if given.index is None else given.index)[self.picked]
-        self.data = given.rows(self.picked).native
+        self.picked = self.rows.sample(most, page.seed)
+        self.names = page.names(self.rows, ids, range(1, n + 1))[self.picked]
+        self.data = self.rows.take(self.picked)
         self.method = partial(shap, n_samples=budget, random_state=page.seed)
-        self.a = self.method(model, self.data, background=self.background, target=target)
-        self.sampled = Rows(model, self.data, target=target)
-        self.labels = None if self.y is None else self.y[self.picked]
+        self.a = self.method(self.model, self.data, background=self.background, target=self.target)
+        self.sampled = Problem.of_table(self.model, self.data, target=self.target)
+        self.labels = None if self.all_labels is None else self.all_labels.y[self.picked]
 
     def _means(self) -> tuple[int, int | None, bool]:
         """The rows to explain, ``n_samples``, and whether predictions are cheap."""
-        model, p = self.rows.model, len(self.rows.players)
-        probe = self.rows.table.rows(slice(0, 2))
-        with suppress(UnsupportedModelError):
-            if model.is_linear:
-                if Explainer(self.model, background=probe).method == "linear":
-                    return max(min(10_000, 1_000_000 // p), 200), None, True
-            elif (nodes := len(Model(self.model).trees().nodes.left)) and Explainer(
-                self.model, background=probe
-            ).method == "tree":
-                return (1000, 128, True) if nodes > DEEP_NODES else (10_000, None, True)
+        model, p = self.problem.model, len(self.rows.players)
+        has_closed_form = model.is_linear or model.adapter.has_trees
+        trial = self.rows.table.rows(slice(0, 2))
+        method = (
+            shap(self.model, trial, background=trial, n_samples=least_budget(p, False)).method
+            if has_closed_form
+            else ""
+        )
+        if method == "linear":
+            return max(min(10_000, 1_000_000 // p), 200), None, True
+        if method == "tree":
+            return (1000, 128, True) if len(model.trees().nodes.left) > DEEP_NODES else (10_000, None, True)
         return 200, max(3000, least_budget(p, False)), False
 
     def write(self, protected: str | Sequence[str] | None) -> None:
@@ -74,7 +80,7 @@ class TableReport:
         self.top = [a.feature_names[j] for j in order[:6] if sizes[j] > 0]
         page.subtitle = tr(
             "{model}: {rows:,} rows, {features:,} features",
-            model=self.rows.model.name,
+            model=self.problem.model.name,
             rows=len(self.rows.table),
             features=len(sizes),
         )
@@ -122,13 +128,18 @@ class TableReport:
             )
 
     def _quality(self) -> list[str]:
-        if self.y is None or self.y.ndim > 1:
+        labels = self.all_labels
+        if labels is None or labels.y.ndim > 1:
             return []
-        if self.rows.classes_for(self.y) is None:
-            return [
-                tr("On this data its mean absolute error is {error}.", error=number(self.rows.misses(self.y).mean()))
-            ]
-        return [tr("On this data it is right for {share:.0%} of the rows.", share=1 - self.rows.wrong(self.y).mean())]
+        if labels.decisions is not None:
+            share = np.mean(labels.decisions == labels.positions)
+            return [tr("On this data it is right for {share:.0%} of the rows.", share=share)]
+        if labels.classes is not None and len(set(labels.positions)) == 2:
+            auc = roc_auc_score(labels.positions, self.problem.own[:, 0])
+            return [tr("On this data its scores separate the two classes with an AUC of {auc:.2f}.", auc=auc)]
+        if labels.is_quantity and (misses := labels.misses()) is not None:
+            return [tr("On this data its mean absolute error is {error}.", error=number(misses.mean()))]
+        return []
 
     def _basis(self) -> list[str]:
         largest, n = float(self.a.std_error.max()), self.a.diagnostics["background_rows"]
@@ -148,7 +159,7 @@ class TableReport:
         page = self.page
         options: dict[str, Any] = {"target": self.target}
         data = self.data if len(self.picked) >= LEAST_ROWS else self.background
-        rows, grids = Rows(self.model, data), {}
+        rows, grids = TableInputs(self.problem.model, data), {}
         columns = {name: rows.column(rows.positions(name)[0]) for name in self.top}
         for name in (name for name, column in columns.items() if not column.is_ordered):
             counts = columns[name].cells.value_counts(dropna=False)
@@ -162,6 +173,7 @@ class TableReport:
             tr("The mean prediction if every row had the given value. Grey bars show where the rows lie."),
         )
         effects = partial_dependence(self.model, data, varying, grid=grid, n_points=30, **options)
+        assert isinstance(effects, Effects)
         limits = np.quantile(np.concatenate([effect.average.ravel() for effect in effects.values()]), [0, 1])
         panels = [picture(partial(_small, effect, limits), name) for name, effect in effects.items()]
         blocks.append(
@@ -204,7 +216,7 @@ class TableReport:
     def _checks(self, protected: str | Sequence[str] | None) -> None:
         page = self.page
         seeded: dict[str, Any] = {"random_state": page.seed}
-        few = self.rows.given.rows(self.picked[page.sample(len(self.picked), 50 if self.quick else 12)]).native
+        few = self.sampled.rows.take(self.sampled.rows.sample(50 if self.quick else 12, page.seed))
         page.check(
             "shortcuts",
             lambda: checks.shortcuts(
@@ -229,21 +241,25 @@ class TableReport:
 
     def _predictions(self) -> tuple[list[str], Array]:
         """Each row's prediction in words, and how sure or extreme it is."""
-        rows, classes = self.sampled, self.sampled.model.adapter.classes
-        if classes is not None and rows.model.unit == "probability":
-            chances = rows.chances(rows.own)
-            return [f"{classes[each.argmax()]} ({each.max():.0%})" for each in chances], chances.max(1)
-        values = rows.prediction
-        return [", ".join(map(number, each)) for each in values], np.abs(values - values.mean(0)).max(1)
+        problem = self.sampled
+        outputs = problem.outputs
+        chances = outputs.chances(problem.own)
+        decides = outputs.classes is not None or problem.model.adapter.task == "clustering"
+        if decides and chances is not None:
+            own = chances[np.arange(len(chances)), problem.decided]
+            return [f"{outputs.name(j)} ({chance:.0%})" for j, chance in zip(problem.decided, own, strict=True)], own
+        values = problem.prediction
+        extremity = np.abs(values - values.mean(0)).max(1)
+        if decides and problem.model.adapter.predict_gives_labels:
+            return [outputs.name(j) for j in problem.decided], extremity
+        return [", ".join(map(number, each)) for each in values], extremity
 
     def _single_rows(self) -> None:
         page, a, (texts, sureness) = self.page, self.a, self._predictions()
         truth = [""] * len(a) if self.labels is None else [cell_text(each) for each in self.labels.tolist()]
-        kinds = (
-            self.sampled.prediction.argmax(1)
-            if len(a.output_names) > 1
-            else self.sampled.prediction[:, 0] > self.sampled.prediction.mean()
-        )
+        problem = self.sampled
+        has_choices = problem.outputs.n_choices > 1
+        kinds = problem.decided if has_choices else problem.prediction[:, 0] > problem.prediction.mean()
 
         def leaders(scores: Array) -> list[int]:
             """The highest scorers of two different kinds of prediction."""
@@ -252,8 +268,10 @@ class TableReport:
 
         chosen = [(tr("Most confident or extreme"), i) for i in leaders(sureness)]
         if self.labels is not None and self.labels.ndim == 1:
-            wrong = self.sampled.wrong(self.labels)
-            chosen += [(tr("Worst error"), i) for i in leaders(self.sampled.misses(self.labels)) if wrong[i]]
+            labels = Labels(problem, self.labels)
+            wrong, misses = labels.wrong(), labels.misses()
+            if wrong is not None and misses is not None:
+                chosen += [(tr("Worst error"), i) for i in leaders(misses + wrong * misses.max()) if wrong[i]]
         blocks = page.section(
             tr("Single predictions"),
             tr("From the base value, each feature pushes the prediction up (orange) or down (blue)."),

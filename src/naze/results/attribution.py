@@ -222,7 +222,7 @@ class Attribution(Result):
         if "decision" not in full.diagnostics:
             return np.asarray(highest)
         decided = pd.Index(self.output_names).get_indexer(full.diagnostics["decision"])
-        return np.where(decided < 0, highest, decided)
+        return np.asarray(np.where(decided < 0, highest, decided))
 
     def reasons(self, n: int = 4, *, target: Any = None, toward: Literal["higher", "lower"] | None = None) -> Any:
         """For each row, up to n features that push toward the outcome explained, the strongest first.

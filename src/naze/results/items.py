@@ -1,6 +1,5 @@
 """Attributions of inputs that bring their own features: images and other tensors, and texts."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
@@ -197,13 +196,3 @@ def _restacked(items: Array) -> Array:
     """Some of inputs of several sizes may all have one size."""
     holds_arrays = items.dtype == object and len(items) and isinstance(items[0], np.ndarray)
     return stacked(list(items)) if holds_arrays else items
-
-
-def from_items(kind: type[ItemAttribution], items: Sequence[dict[str, Any]], **shared: Any) -> ItemAttribution:
-    """One attribution from each input's own fields. Entries that are no field become diagnostics."""
-    columns: dict[str, Any] = {name: stacked([item[name] for item in items]) for name in items[0]}
-    fields = {
-        name: columns.pop(name) for name in ("values", "std_error", "base_values", "prediction", "data", "target")
-    }
-    notes = {**columns, **shared.pop("diagnostics", {})}
-    return kind(**fields, feature_names=(), output_names=("target",), diagnostics=notes, **shared)

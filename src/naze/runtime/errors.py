@@ -35,6 +35,10 @@ class ModelFailedError(ModelError):
     """The user's own code raised an exception, which is the cause of this one."""
 
 
+class WitnessError(ModelError):
+    """The user's own call of the model gives something else than naze's does. Nothing falls back from this."""
+
+
 class FileError(NazeError):
     """A file cannot be read or written."""
 

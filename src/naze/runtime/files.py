@@ -15,6 +15,12 @@ PathLike: TypeAlias = str | os.PathLike[str]
 MAX_EXPANSION = 100
 
 
+def as_path(value: PathLike, name: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise ArgumentError(f"{name} must be the path of a file; got {value!r}.")
+    return Path(value)
+
+
 def _unwritable(path: PathLike, error: OSError) -> FileError:
     cause = os.strerror(error.errno) if error.errno else str(error)
     return FileError(f"Cannot write {path}: {cause}. Check the folder, its permissions and free space.")
@@ -30,7 +36,7 @@ def make_folder(path: Path) -> None:
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path beside ``path``, and move it into place if the block succeeds."""
-    target = Path(path).resolve()
+    target = as_path(path, "path").resolve()
     draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
     try:
         yield draft
@@ -49,7 +55,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
 @contextmanager
 def reading(path: PathLike, kind: str) -> Iterator[Path]:
     """Turn any failure to read ``path`` as a ``kind`` into a `FileError`."""
-    if not Path(path).exists():
+    if not as_path(path, "path").exists():
         raise FileError(f"{path} does not exist. Check the path of the {kind}.")
     try:
         yield Path(path)

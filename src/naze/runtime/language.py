@@ -9,12 +9,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 from naze.runtime.validation import check_choice
 
-LANGUAGES = ("en", "ja")
-current: ContextVar[str] = ContextVar("language", default="en")
+Language: TypeAlias = Literal["en", "ja"]
+LANGUAGES = get_args(Language)
+current: ContextVar[Language] = ContextVar("language", default="en")
 
 
 @cache
@@ -23,7 +24,7 @@ def catalogue(lang: str) -> dict[str, str]:
 
 
 @contextmanager
-def language(lang: str) -> Iterator[None]:
+def language(lang: Language) -> Iterator[None]:
     """Within this block, figures and verdicts speak ``lang``: ``"en"`` or ``"ja"``."""
     check_choice("lang", lang, LANGUAGES)
     token = current.set(lang)

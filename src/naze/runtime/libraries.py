@@ -12,3 +12,7 @@ def stock_name(thing: Any) -> str:
     """The class name, if the class is scikit-learn's own: a subclass may compute anything."""
     kind = type(thing)
     return kind.__name__ if kind.__module__.partition(".")[0] in ("sklearn", "imblearn") else ""
+
+
+def is_tensor(value: Any) -> bool:
+    return "Tensor" in lineage(value, "torch")

@@ -1,10 +1,19 @@
 """Random draws that depend on an input's content, never on its position or its container."""
 
+import secrets
 from hashlib import blake2b
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from naze.runtime.validation import check_count
+
+
+def seed_from(random_state: int | None) -> int:
+    """A user's ``random_state`` as a seed. None draws a new one, without touching any global generator."""
+    check_count("random_state", random_state, least=0)
+    return secrets.randbits(31) if random_state is None else int(random_state)
 
 
 def generator_for(random_state: int, content: Any) -> np.random.Generator:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from naze.runtime.errors import ArgumentError
@@ -26,19 +26,26 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         raise ArgumentError(f"{name} must be one of {listing(choices)}; got {value!r}.")
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse anything but None or a whole number from ``least`` up."""
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least):
+def check_count(name: str, value: Any, least: int = 1, required: bool = False) -> None:
+    """Refuse anything but a whole number from ``least`` up, or None where it is not ``required``."""
+    if value is None and not required:
+        return
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ArgumentError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+
+
+def check_positive(name: str, value: Any, required: bool = False) -> None:
+    if value is None and not required:
+        return
+    if not isinstance(value, Real) or not 0 < float(value) < float("inf"):
+        raise ArgumentError(f"{name} must be a number above 0; got {value!r}.")
 
 
 def refuse(subject: str, **options: Any) -> None:
     """Refuse whichever of these options were given, since they mean nothing for ``subject``."""
-    if given := [
-        name + "=" * (name.isidentifier() and name.islower())
-        for name, value in options.items()
-        if value is not None and value is not False
-    ]:
-        raise ArgumentError(
-            f"{' and '.join(given)} cannot apply to {subject}. Leave {'them' if given[1:] else 'it'} out."
-        )
+    given = [name for name, value in options.items() if value is not None and value is not False]
+    if not given:
+        return
+    spelled = [f"{name}=" if name.isidentifier() and name.islower() else name for name in given]
+    pronoun = "them" if len(given) > 1 else "it"
+    raise ArgumentError(f"{' and '.join(spelled)} cannot apply to {subject}. Leave {pronoun} out.")

@@ -3,21 +3,23 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from naze.data.table import Table
-from naze.models.adapter import Adapter
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
+
+if TYPE_CHECKING:
+    from naze.models.adapter import Adapter
 
 
 @dataclass
 class Encoding:
     """Casts values as the library does, and turns labels into codes and everything missing into NaN."""
 
-    adapter: Adapter
+    adapter: "Adapter"
     precision: type[np.floating[Any]] = np.float32
     absent: float = 0.0  # what a sparse matrix's absent entries mean
     takes_nan: bool = True

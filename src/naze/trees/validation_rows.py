@@ -3,13 +3,12 @@
 import numpy as np
 
 from naze.data.table import RecordTable, Table
-from naze.models.booster import BoosterAdapter
 from naze.trees.ensemble import NUMERIC, TreeEnsemble
 
 N_PROBES = 192
 
 
-def probe_rows(ensemble: TreeEnsemble, width: int, sample: Table | None) -> Table:
+def validation_rows(ensemble: TreeEnsemble, width: int, sample: Table | None) -> Table:
     """Rows for the estimator: on and beside thresholds, zero, missing, and across the categories.
 
     ``sample`` supplies labels for a library that stores none, and shows whether it is given labels or codes.
@@ -40,7 +39,7 @@ def probe_rows(ensemble: TreeEnsemble, width: int, sample: Table | None) -> Tabl
         choices = {
             j: ["a", "b", "0", "1"] if sample is None else sample.cells[:, j].tolist() for j in adapter.categories
         }
-    elif isinstance(adapter, BoosterAdapter) and (not known or None in adapter.categories.values()):
+    elif not adapter.wants_names and (not known or None in adapter.categories.values()):
         return Table(cells)  # labels that the model does not hold can only be given as codes
     else:
         choices = {j: [*(labels or ()), np.nan] for j, labels in known.items()}

@@ -3,14 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from naze.checks.rerun import run
+import numpy as np
+
+from naze.checks.rerun import in_order_of, run
 from naze.checks.shortcuts import images, tables, texts
 from naze.checks.shortcuts.findings import Findings
+from naze.checks.shortcuts.mistakes import mistakes
+from naze.data.index import beside_rows
+from naze.inputs.texts import Texts
+from naze.methods.cam import grad_cam
 from naze.methods.occlusion import occlusion
-from naze.methods.scenes import kind_of
-from naze.models.torch.network import is_network
+from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.check import Check
+from naze.runtime.errors import ArgumentError
+from naze.runtime.options import RunOptions
 from naze.runtime.validation import refuse
 
 
@@ -26,7 +33,7 @@ def shortcuts(
     attribution: Attribution | None = None,
     preprocess: Any = None,
     tokenizer: Any = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
 ) -> Check:
     """Look for leaks, identifiers, protected columns and their proxies; watermarks; or trigger words.
 
@@ -39,23 +46,32 @@ def shortcuts(
             and otherwise `occlusion`.
         attribution: An explanation of all of ``data`` that you have already.
     """
-    kind, items = kind_of(model, data, None, preprocess, tokenizer)
+    run_options = RunOptions(random_state=random_state)
+    problem = Problem(model, data, scale=None, preprocess=preprocess, tokenizer=tokenizer, run=run_options)
     findings = Findings()
     if attribution is not None:
         refuse("an attribution that is given", method=method)
-    if kind == "table":
-        refuse("a table", masks=masks, preprocess=preprocess, tokenizer=tokenizer)
-        named = [[each] if isinstance(each, str) else list(each or ()) for each in (protected, cohorts)]
-        tables.search(findings, model, data, y, named[0], named[1], method, attribution, random_state)
+        if not isinstance(attribution, Attribution):
+            raise ArgumentError(f"attribution must be a naze.Attribution; got a {type(attribution).__name__}.")
+        attribution = in_order_of(problem.inputs, attribution.as_rows())
+    if problem.is_table:
+        refuse("a table", masks=masks)
+        tables.search(findings, problem, y, _listed(protected), _listed(cohorts), method, attribution)
         return findings.check()
-    refuse("images or text", protected=protected, cohorts=cohorts, masks=masks if kind == "text" else None)
+    reads = isinstance(problem.inputs, Texts)
+    refuse("images or text", protected=protected, cohorts=cohorts, masks=masks if reads else None)
     if attribution is None:
-        from naze.methods.cam import grad_cam
-
-        default = grad_cam if kind != "text" and is_network(model) else occlusion
-        attribution = run(method or default, model, items, preprocess=preprocess, tokenizer=tokenizer)
-    if kind == "text":
-        texts.search_texts(findings, attribution, images.mistakes(model, attribution, y))
+        default = grad_cam if problem.is_network and not reads else occlusion
+        attribution = run(method or default, model, data, preprocess=preprocess, tokenizer=tokenizer)
+    wrong = mistakes(problem, attribution, y)
+    if reads:
+        texts.search_texts(findings, attribution, wrong)
     else:
-        images.search_images(findings, attribution, masks, images.mistakes(model, attribution, y))
+        images.search_images(findings, attribution, beside_rows(masks, problem.inputs.index, "masks"), wrong)
     return findings.check()
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    if names is None:
+        return []
+    return [names] if np.ndim(names) == 0 else list(names)  # type: ignore[list-item]

@@ -1,4 +1,4 @@
-"""Shortcuts in images and texts."""
+"""Fixed marks in images, and attribution that lies outside the objects."""
 
 from typing import Any
 
@@ -8,13 +8,10 @@ from PIL import Image
 
 from naze.checks.shortcuts.findings import Findings
 from naze.checks.similarity import as_array, heat_seen
-from naze.models.torch.network import as_network, is_network
-from naze.results.attribution import Attribution
 from naze.results.check import Chart
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 from naze.runtime.language import tr
-from naze.runtime.validation import listing
 
 LEAST_INPUTS, SIDE = 8, 30
 STUCK = 0.7
@@ -22,33 +19,9 @@ STUCK = 0.7
 OUTSIDE = 0.5
 
 
-def as_labels(model: Any, y: Any, n: int) -> list[Any]:
-    """A network's labels may be given by number, by name, or by one of their synonyms."""
-    truth, labels = np.asarray(y).tolist(), as_network(model).labels if is_network(model) else None
-    if len(truth) != n:
-        raise DataError(f"y has {len(truth):,} entries for {n:,} inputs. Give one for each.")
-    if not labels:
-        return list(truth)
-    known = {str(j): label for j, label in enumerate(labels)}
-    known |= {name.casefold(): label for label in labels for name in label.split(", ")}
-    known |= {label.casefold(): label for label in labels}
-    if unknown := {each for each in truth if str(each).casefold() not in known}:
-        raise DataError(f"y holds {listing(unknown)}, and the model's labels are {listing(labels)}. Use those.")
-    return [known[str(each).casefold()] for each in truth]
-
-
-def mistakes(model: Any, a: Attribution, y: Any) -> Array | None:
-    """Which predictions are wrong."""
-    if y is None:
-        return None
-    pairs = zip(as_labels(model, y, len(a)), a.target.tolist(), strict=True)
-    return np.array([each != guess and str(each) != str(guess) for each, guess in pairs])
-
-
 def _resized(values: Array, shape: tuple[int, int]) -> Array:
-    return np.asarray(
-        Image.fromarray(np.atleast_2d(values).astype(np.float32)).resize(shape[::-1], Image.Resampling.BOX)
-    )
+    flat = values.reshape(-1, *values.shape[-2:]).sum(0) if values.ndim > 2 else values  # a volume, seen from above
+    return np.asarray(Image.fromarray(np.atleast_2d(flat).astype(np.float32)).resize(shape[::-1], Image.Resampling.BOX))
 
 
 def search_images(findings: Findings, a: Any, masks: Any, wrong: Array | None) -> None:

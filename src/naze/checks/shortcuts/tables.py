@@ -8,21 +8,22 @@ import numpy as np
 import pandas as pd
 
 from naze.checks.correlation import association
-from naze.checks.rerun import run, some_rows
+from naze.checks.rerun import run
 from naze.checks.shortcuts.findings import Findings
 from naze.checks.similarity import predicted_outputs
 from naze.data.column import Column, cell_text
 from naze.data.groups import column_position
+from naze.methods.labels import Labels
 from naze.methods.shap.api import shap
-from naze.methods.tables import Rows
+from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.base import number
 from naze.results.check import Chart
 from naze.runtime.arrays import Array
-from naze.runtime.errors import DataError
 from naze.runtime.language import tr
 
 MOST_ROWS, LEAST_ROWS, MOST_SCANNED = 1000, 50, 20_000
+BACKGROUND_ROWS = 100
 LEAK = 0.95
 """The share of the way from guessing to perfection that one column covers alone."""
 MUCH, SOME = 0.05, 0.01
@@ -33,23 +34,21 @@ _NAMED_AS_ID = re.compile(r"(^|[^A-Za-z])(?i:id|uuid|key|no|order|index)$|[a-z]I
 
 def search(
     findings: Findings,
-    model: Any,
-    data: Any,
+    problem: Problem,
     y: Any,
     protected: list[str],
     cohorts: list[str],
     method: Callable[..., Any] | None,
-    given: Attribution | None,
-    seed: int,
+    a: Attribution | None,
 ) -> None:
-    rows = Rows(model, data)
-    n, labels = len(rows.table), None if y is None else rows.beside(y, "y")
+    rows, seed = problem.rows, problem.run.seed
+    n = len(rows)
+    labels = None if y is None else Labels(problem, y)
     outside = {name: rows.given.column(column_position(rows.given.names, name)) for name in (*protected, *cohorts)}
-    sample, picked = some_rows(data, MOST_ROWS, seed) if given is None else (data, np.arange(n))
-    background = some_rows(data, 100, seed + 1)[0]
-    a: Attribution = run(method or shap, model, sample, background=background) if given is None else given
-    if len(a) != len(picked):
-        raise DataError(f"The attribution is of {len(a):,} rows, and the data has {n:,}. They must match.")
+    picked = np.arange(n)
+    if a is None:
+        picked, background = rows.sample(MOST_ROWS, seed), rows.take(rows.sample(BACKGROUND_ROWS, seed + 1))
+        a = run(method or shap, problem.given_model, rows.take(picked), background=background)
     sizes = a.importance().values.reshape(len(a.feature_names), -1).sum(1)
     share = dict(zip(a.feature_names, (sizes / (sizes.sum() or 1)).tolist(), strict=True))
     findings.figures["share"] = share
@@ -66,7 +65,7 @@ def search(
     if n < LEAST_ROWS:
         findings.add("warn", "With only {n} rows, shortcuts cannot be ruled out.", n=n)
         return
-    scanned = np.sort(np.random.default_rng(seed).permutation(n)[:MOST_SCANNED])
+    scanned = rows.sample(MOST_SCANNED, seed)
     used = {
         name: Column(rows.table.column(j)[scanned])
         for j, name in enumerate(rows.players.names)
@@ -86,16 +85,13 @@ def search(
         _cohorts(findings, name, Column(cells[picked]), a, name in protected)
     if labels is None:
         findings.add("warn", "Without the true labels, leaks were not looked for.")
-    elif labels.ndim == 1:
-        classes = rows.classes_for(labels)
-        truth = labels.astype(float) if classes is None else rows.class_numbers(labels, classes)
-        _leaks(
-            findings,
-            {name: column for name, column in used.items() if share[name] >= MUCH},
-            truth[scanned],
-            classes is not None,
-        )
-        _errors(findings, a, rows.wrong(labels)[picked])
+    elif labels.y.ndim == 1:
+        is_number = labels.classes is None and labels.y.dtype.kind in "biuf"
+        truth = labels.y.astype(float) if is_number else pd.factorize(labels.y, sort=True)[0]
+        leading = {name: column for name, column in used.items() if share[name] >= MUCH}
+        _leaks(findings, leading, truth[scanned], classifies=not is_number)
+        if (wrong := labels.wrong()) is not None:
+            _errors(findings, a, wrong[picked])
 
 
 def _is_identifier(name: str, column: Column) -> bool:

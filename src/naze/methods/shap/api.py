@@ -1,12 +1,17 @@
 """SHAP values: the functions that users call."""
 
-from typing import Any, cast
+from typing import Any, Literal
 
-from naze.data.containers import as_table
 from naze.data.groups import Groups
-from naze.methods.scenes import Stage, kind_of
-from naze.methods.shap.explainer import Explainer
+from naze.masking.base import MaskOptions
+from naze.methods.shap.deep import deep_shap
+from naze.methods.shap.engine import Absent, Algorithm, Dependence, ShapOptions
+from naze.methods.shap.masked import masked_shap
+from naze.methods.shap.tables import TableShap
+from naze.models.units import Scale
+from naze.problem import Problem
 from naze.results.attribution import Attribution
+from naze.runtime.options import RunOptions
 from naze.runtime.validation import refuse
 
 
@@ -15,12 +20,12 @@ def shap(
     data: Any,
     *,
     background: Any = None,
-    method: str = "auto",
-    scale: str = "raw",
-    absent: str | None = None,
-    dependence: str | None = None,
+    method: Algorithm | Literal["deep"] = "auto",
+    scale: Scale = "raw",
+    absent: Absent | None = None,
+    dependence: Dependence | None = None,
     target: Any = None,
-    groups: Groups | str | None = None,
+    groups: Groups | Literal["sentences", "regions"] | None = None,
     owen: bool = False,
     segments: Any = None,
     n_segments: int | None = None,
@@ -30,7 +35,7 @@ def shap(
     tokenizer: Any = None,
     n_samples: int | None = None,
     batch_size: int | None = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Attribution:
@@ -67,65 +72,21 @@ def shap(
     Returns:
         Values of shape (n, p), or (n, p, k) for several outputs, that sum to the prediction less the base value.
     """
-    masking = {"segments": segments, "n_segments": n_segments, "fill": fill, "bag": bag}
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
+    masking = MaskOptions(segments=segments, n_segments=n_segments, fill=fill, bag=bag)
+    given = {"target": target, "scale": scale, "preprocess": preprocess, "tokenizer": tokenizer, "run": run}
     if method == "deep":
-        from naze.methods.networks import Job
-        from naze.methods.shap.deep import deep_shap
-
-        refuse(
-            "Deep SHAP",
-            absent=absent if absent != "marginal" else None,
-            dependence=dependence,
-            groups=groups,
-            owen=owen,
-            n_samples=n_samples,
-            **masking,
-        )
-        return deep_shap(
-            Job(model, data, target, preprocess, tokenizer, batch_size, n_jobs, progress, scale), background
-        )
-    kind, items = kind_of(model, data, background, preprocess, tokenizer)
-    if kind != "table":
-        from naze.methods.shap.masked import item_shap
-
-        subject = "masked images or text, where fill= says what is absent (method='deep' takes a background)"
-        refuse(subject, background=background, absent=absent, dependence=dependence)
-        stage = Stage(
-            model,
-            items,
-            kind,
-            target,
-            scale,
-            segments,
-            n_segments,
-            fill,
-            bag,
-            preprocess,
-            tokenizer,
-            batch_size,
-            n_jobs,
-            progress,
-        )
-        return item_shap(stage, method, groups, owen, n_samples, random_state)
-    refuse("a table", preprocess=preprocess, tokenizer=tokenizer, **masking)
-    table = as_table(data)
-    return Explainer(
-        model,
-        background=background,
-        method=method,
-        scale=scale,
-        absent=absent,
-        dependence=dependence,
-        target=target,
-        groups=cast("Groups | None", groups),
-        owen=owen,
-        n_samples=n_samples,
-        batch_size=batch_size,
-        random_state=random_state,
-        n_jobs=n_jobs,
-        progress=progress,
-        _data=table,
-    )(table)
+        refuse("Deep SHAP", absent=absent if absent != "marginal" else None, dependence=dependence, n_samples=n_samples)
+        refuse("Deep SHAP", groups=groups, owen=owen, segments=segments, n_segments=n_segments, fill=fill, bag=bag)
+        return deep_shap(Problem.of_network(model, data, **given), background)
+    options = ShapOptions(
+        method=method, absent=absent, dependence=dependence, groups=groups, owen=owen, n_samples=n_samples
+    )
+    problem = Problem(model, data, background=background, groups=None if owen else groups, **given)
+    if not problem.is_table:
+        return masked_shap(problem, options, masking)
+    problem.inputs.refuse_masking(masking)
+    return _of_table(problem, options)
 
 
 def shap_interactions(
@@ -133,15 +94,15 @@ def shap_interactions(
     data: Any,
     *,
     background: Any = None,
-    method: str = "auto",
-    scale: str = "raw",
-    absent: str | None = None,
-    dependence: str | None = None,
+    method: Algorithm = "auto",
+    scale: Scale = "raw",
+    absent: Absent | None = None,
+    dependence: Dependence | None = None,
     target: Any = None,
     groups: Groups | None = None,
     n_samples: int | None = None,
     batch_size: int | None = None,
-    random_state: int = 0,
+    random_state: int | None = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Attribution:
@@ -151,21 +112,12 @@ def shap_interactions(
         Values of shape (n, p, p[, k]). Entry (i, j) is half of the pair's Shapley interaction index, and the
         diagonal holds the rest, so that each row of the matrix sums to that feature's SHAP value.
     """
-    table = as_table(data)
-    return Explainer(
-        model,
-        background=background,
-        method=method,
-        scale=scale,
-        absent=absent,
-        dependence=dependence,
-        target=target,
-        groups=groups,
-        interactions=True,
-        n_samples=n_samples,
-        batch_size=batch_size,
-        random_state=random_state,
-        n_jobs=n_jobs,
-        progress=progress,
-        _data=table,
-    )(table)
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
+    options = ShapOptions(method=method, absent=absent, dependence=dependence, pairs=True, n_samples=n_samples)
+    problem = Problem.of_table(model, data, target=target, scale=scale, background=background, groups=groups, run=run)
+    return _of_table(problem, options)
+
+
+def _of_table(problem: Problem, options: ShapOptions) -> Attribution:
+    problem.confirm()  # before anything is read from the model
+    return TableShap(problem, options)(problem)

@@ -1,34 +1,61 @@
-"""What is asked of a SHAP algorithm, and what it gives back."""
+"""What is asked of a SHAP algorithm for tables, and what it gives back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, TypeAlias, get_args
 
 from naze.data.groups import Players
 from naze.data.table import Table
 from naze.models.model import Model
-from naze.models.target import Target
+from naze.models.target import Target, choose_target
 from naze.runtime.arrays import Array
+from naze.runtime.validation import check_choice, check_count
 
-Advance = Callable[[float], None]
+Advance: TypeAlias = Callable[[float], None]
+Algorithm: TypeAlias = Literal["auto", "tree", "linear", "exact", "kernel"]
+Absent: TypeAlias = Literal["marginal", "tree_path", "conditional"]
+Dependence: TypeAlias = Literal["gaussian", "copula", "neighbours"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class ShapOptions:
+    """Those of the public functions' options that only SHAP has."""
+
+    method: Algorithm = "auto"
+    absent: Absent | None = None
+    dependence: Dependence | None = None
+    groups: Any = None
+    owen: bool = False
+    pairs: bool = False
+    n_samples: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, get_args(Algorithm))
+        check_choice("absent", self.absent, (None, *get_args(Absent)))
+        check_choice("dependence", self.dependence, (None, *get_args(Dependence)))
+        check_count("n_samples", self.n_samples)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Question:
     """The quantity wanted, settled before any algorithm is chosen, and the means allowed."""
 
     model: Model
     players: Players
     background: Table | None
-    absent: str
+    absent: Absent
     dependence: str | None  # the model of the data, where absent features are conditional
     unions: Array | None  # each player's group, for Owen values
-    target: Any
+    asked: Any  # the user's target
     pairs: bool
     n_samples: int | None
-    random_state: int
-    prepared: bool  # asked by an `Explainer`, which checks once on probe rows, and not on the rows of each call
+    seed: int
     reused: bool  # whether more calls will follow
+    checks_once: bool  # on made-up rows, and not on the rows of each call
+
+    def target(self, k: int) -> Target:
+        """For a model of ``k`` own outputs."""
+        return choose_target(self.asked, self.model.outputs(k))
 
 
 @dataclass
@@ -43,7 +70,7 @@ class Answer:
 
 class Engine(Protocol):
     method: str
-    outputs: Target
+    target: Target
     base: Array  # (k,)
     cells_per_row: int  # the working memory that one row takes
 

@@ -39,8 +39,8 @@ class LinearEngine:
             raise UnsupportedModelError("it has not one set of coefficients for each output")
         self.own_mean, self.cells_per_row = own.mean(0), cells_per_row
         self.spread = float(np.abs(own).max())
-        self.outputs = self.question.model.target(k, self.question.target)
-        self.base = self.outputs.of(self.own_mean[None])[0]
+        self.target = self.question.target(k)
+        self.base = self.target.of(self.own_mean[None])[0]
 
     def _features(self, table: Table) -> Any:
         given = self.question.model.transform(table)
@@ -59,14 +59,18 @@ class LinearEngine:
         return np.asarray(values).reshape(len(table), p, k)
 
     def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
-        own, values, weights = self.question.model(table), self._own_values(table), self.outputs.weights
+        own, values, weights = (
+            self.question.model(table),
+            self._own_values(table),
+            self.target.slopes(len(self.own_mean)),
+        )
         size = np.abs(self.mean) @ np.abs(self.coefficients).max(1) + self.spread + np.abs(own).max(1)
         gap = check_totals(np.einsum("npk->nk", values) + self.own_mean, own, 1e-5 * size)
         values = values if np.array_equal(weights, np.eye(len(weights))) else np.tensordot(values, weights, 1)
         if self.question.pairs:
             values = values[:, :, None] * np.eye(values.shape[1])[..., None]
         advance(len(table))
-        return Answer(values, self.outputs.of(own), None, {"gap": gap})
+        return Answer(values, self.target.of(own), None, {"gap": gap})
 
 
 class GaussianLinearEngine(LinearEngine):

@@ -1,54 +1,56 @@
 """SHAP for images and texts, against the one reference in which every segment or word is absent."""
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from naze.methods.scenes import Scene, Stage
+from naze.masking.base import MaskOptions
+from naze.masking.items import ItemMasker
+from naze.methods.shap.engine import ShapOptions
+from naze.problem import Problem
 from naze.results.attribution import Attribution
+from naze.results.explained import Explained, Predicted
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.seeds import generator_for
-from naze.runtime.validation import check_choice
+from naze.runtime.validation import check_choice, refuse
 from naze.solvers import exact, plan
 from naze.solvers.driver import drive
 from naze.solvers.games import Games
 
-DEFAULT_CAP = {"text": 2000, "image": 1000}
-"""Model calls for one input, where ``n_samples`` is left out; more only if the features need more."""
 
-
-def item_shap(stage: Stage, method: str, groups: Any, owen: bool, n_samples: int | None, seed: int) -> Attribution:
-    check_choice("method", method, ("auto", "exact", "kernel", "deep"))
-    if owen and not groups:
+def masked_shap(problem: Problem, options: ShapOptions, masking: MaskOptions) -> Attribution:
+    refuse("images or text", absent=options.absent, dependence=options.dependence)
+    check_choice("method", options.method, ("auto", "exact", "kernel", "deep"))
+    if options.owen and not options.groups:
         raise ArgumentError("owen=True splits each group's credit. Pass groups='sentences' or groups='regions'.")
+    each = problem.each_masked("SHAP", masking, partial(_explain, options, problem.run.seed))
+    notes = {"owen": True} if options.owen else {}
+    return problem.masked_result("exact" if options.method == "exact" else "kernel", each, **notes)
 
-    def find(scene: Scene) -> dict[str, Any]:
-        unions = scene.masker.unions(groups) if groups else None
-        if unions is not None and not owen:
-            scene.masker, unions = scene.masker.merged(unions), None
-        p = scene.masker.n_players
+
+def _explain(options: ShapOptions, seed: int, masker: ItemMasker, predicted: Predicted) -> Explained:
+    unions = masker.unions(options.groups) if options.owen else None
+    masker.expected_rows = budget = _budget(options, masker, unions)
+    empty = masker.outputs(np.zeros((1, masker.n_players), bool))
+    games = Games(masker.n_players, empty[None], np.array([predicted.value]), partial(masker.active, 0), False, unions)
+    may_stop_early = options.n_samples is None and options.method != "exact"
+    play = plan.estimate(games, budget, may_stop_early, generator_for(seed, masker.content), seed)
+    ((_, estimate),) = drive([(0, play)], masker.payoffs, 1)
+    explained = masker.describe(estimate.values[:, 0], estimate.std_error[:, 0]).of(predicted)
+    explained.base_values = empty[0]
+    explained.notes |= {"model_rows": estimate.rows, "converged": estimate.shortfall(games) <= 1, "row_limit": budget}
+    return explained
+
+
+def _budget(options: ShapOptions, masker: ItemMasker, unions: Array | None) -> int:
+    """The model calls for one input."""
+    p = masker.n_players
+    if options.method != "exact":
         least = 4 * p if unions is None else plan.least_budget(p, False)
-        budget = n_samples or max(DEFAULT_CAP.get(stage.kind, DEFAULT_CAP["image"]), least)
-        if method == "exact":
-            budget = int(cost := exact.cost(np.array([p]), unions))
-            exact.check_cost(cost, f"{p} features", "Use method='kernel', or fewer segments.")
-            if n_samples is not None and n_samples < budget:
-                raise ArgumentError(f"Exact values of {p} features need {budget:,} model calls. Leave out n_samples.")
-
-        def payoffs(_: Any, __: Any, masks: Array) -> Array:
-            return scene.payoffs(masks, budget)[:, None]
-
-        empty, full = payoffs(None, None, np.zeros((1, p), bool)), np.array([scene.fields["prediction"]])
-        games = Games(p, empty, full, lambda references: np.ones((len(references), p), bool), False, unions)
-        rng = generator_for(seed, scene.fields["data"] if stage.kind == "text" else scene.masker.labels)
-        ((_, found),) = drive(
-            [(0, plan.estimate(games, budget, n_samples is None and method != "exact", rng, seed))], payoffs, 1
-        )
-        notes = {"model_rows": found.rows, "converged": found.shortfall(games) <= 1, "row_limit": budget}
-        described = scene.masker.describe(found.values[:, 0], found.std_error[:, 0])
-        return {**scene.fields, **described, "base_values": empty[0, 0], **notes}
-
-    return stage.result(
-        "exact" if method == "exact" else "kernel", stage.each("SHAP", find), **({"owen": True} if owen else {})
-    )
+        return options.n_samples or max(masker.default_samples, least)
+    cost = exact.cost(np.array([p]), unions)
+    exact.check_cost(cost, f"{p} features", "Use method='kernel', or fewer segments.")
+    if options.n_samples is not None and options.n_samples < cost:
+        raise ArgumentError(f"Exact values of {p} features need {cost:,.0f} model calls. Leave out n_samples.")
+    return int(cost)

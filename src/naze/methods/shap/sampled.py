@@ -10,7 +10,8 @@ import numpy as np
 
 from naze.data.groups import Players
 from naze.data.table import SparseTable, Table, choose_rows
-from naze.masking.marginal import AdditiveControl, MarginalMasker, Masker
+from naze.masking.base import TableMasker
+from naze.masking.marginal import AdditiveControl, MarginalMasker
 from naze.masking.mixed_rows import Mixer, TableMixer
 from naze.masking.mixing import mixer_for
 from naze.methods.shap.engine import Advance, Answer, Question
@@ -40,8 +41,8 @@ class BlackBoxEngine:
         self.question, model, players = question, question.model, question.players
         self.method = self._settle(method, len(background))
         own = model(background)
-        self.outputs = model.target(own.shape[1], question.target)
-        self.empty = self.outputs.of(own)
+        self.target = question.target(own.shape[1])
+        self.empty = self.target.of(own)
         self.base = self.empty.mean(0)
         self.cells_per_row = 8 * background.width
         self.mixer: Mixer | None = None
@@ -50,7 +51,7 @@ class BlackBoxEngine:
         if self.method == "kernel" and (mixer := self._guiding_trees()) is not None:
             from naze.methods.shap.tree_guide import Guide
 
-            self.guide = Guide(mixer, self.outputs.of, question.reused) if Guide.helps(mixer) else None
+            self.guide = Guide(mixer, self.target.of, question.reused) if Guide.helps(mixer) else None
         cap = GUIDED_CAP if self.guide else DEFAULT_CAP
         self.budget = question.n_samples or max(cap, 4 * plan.least_budget(len(players), question.pairs))
         sampled = self.method == "kernel" and len(background) >= 50
@@ -79,7 +80,7 @@ class BlackBoxEngine:
             else "kernel"
         )
 
-    def _masker(self, background: Table, inside: bool) -> Masker:
+    def _masker(self, background: Table, inside: bool) -> TableMasker:
         question, model, players = self.question, self.question.model, self.question.players
         if question.dependence is None:
             self.mixer = mixer_for(model, players, background, inside)
@@ -92,12 +93,12 @@ class BlackBoxEngine:
             self.mixer = mixer_for(model, Players(players.columns), background, inside)
             return conditional.CopulaMasker(self.mixer, players, background)
         self.mixer = mixer_for(model, players, background, inside)
-        return conditional.NeighbourMasker(self.mixer, players, background, question.random_state)
+        return conditional.NeighbourMasker(self.mixer, players, background, question.seed)
 
     def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
         question, n = self.question, len(table)
         batch = _Batch(self, table, pick)
-        values, errors = np.zeros((2, n, *[len(question.players)] * (1 + question.pairs), len(self.outputs)))
+        values, errors = np.zeros((2, n, *[len(question.players)] * (1 + question.pairs), len(self.target)))
         rows, sampled, converged = np.zeros(n, int), np.zeros(n, int), np.ones(n, bool)
         finished = batch.solve(slice(None))
         # The user's own code is called from one thread only. Trees that naze walks itself take all.
@@ -120,9 +121,9 @@ class _Batch:
 
     def __init__(self, engine: BlackBoxEngine, table: Table, pick: Array | None) -> None:
         self.engine, self.table, self.pick = engine, table, pick
-        self.prediction = engine.outputs.of(engine.question.model(table))
-        self.game = engine.masker.game(table)
-        self.mixer: Any = self.game.mixer
+        self.prediction = engine.target.of(engine.question.model(table))
+        self.masker = engine.masker.for_rows(table)
+        self.mixer: Any = getattr(self.masker, "mixer", None)
         self.guidance = engine.guide(cast("TreeMixer", self.mixer)) if engine.guide else None
 
     def kept(self, row: int) -> slice:
@@ -136,15 +137,15 @@ class _Batch:
     def _payoffs(self, rows: Array, references: Array, masks: Array) -> Array:
         engine = self.engine
         if self.guidance is None:
-            given = engine.outputs.of(self.game.payoffs(rows, references, masks))
+            given = engine.target.of(self.masker.payoffs(rows, references, masks))
         else:
             scores = self.mixer.scores(choose_rows(masks, len(engine.empty) + rows, references))
-            given = engine.outputs.of(self.mixer.linked(scores)) - self.guidance.part_of(rows, references, scores)
+            given = engine.target.of(self.mixer.linked(scores)) - self.guidance.part_of(rows, references, scores)
         return given if self.pick is None else np.take_along_axis(given, self.pick[rows, None], 1)
 
     def _games(self, row: int) -> Games:
         engine, question, kept = self.engine, self.engine.question, self.kept(row)
-        active, full = partial(self.game.active, row), self.prediction[row, kept]
+        active, full = partial(self.masker.active, row), self.prediction[row, kept]
         games = Games(len(question.players), engine.empty[:, kept], full, active, question.pairs, question.unions)
         if (control := engine.control) is not None:
             games.control = lambda references: control(references)[..., kept]
@@ -158,7 +159,7 @@ class _Batch:
         engine, question, games = self.engine, self.engine.question, self._games(row)
         if engine.method == "exact":
             return (yield from exact.enumerate_games(games)), True
-        seed = question.random_state
+        seed = question.seed
         rng = generator_for(seed, self.table.row(row))
         estimate = yield from plan.estimate(games, engine.budget, question.n_samples is None, rng, seed)
         return replace(estimate, values=estimate.values + games.known), estimate.shortfall(games) <= 1

@@ -5,12 +5,13 @@ import numpy as np
 from naze.data.table import Table
 from naze.methods.shap.engine import Advance, Answer, Question
 from naze.models.outputs import check_totals
+from naze.models.target import Selection
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import ArgumentError
 from naze.solvers.control import ControlledMean
 from naze.trees.tree_shap import TreeShapley
-from naze.trees.validation_rows import probe_rows
+from naze.trees.validation_rows import validation_rows
 
 N_SHARES = 16
 """A sampled background is cut into this many equal shares, whose spread gives the standard error."""
@@ -23,8 +24,10 @@ class TreeEngine:
         self.question, model = question, question.model
         self.trees = trees = model.trees()
         self.tolerance = trees.tolerance()
-        self.outputs = model.target(len(trees.intercept), question.target)
-        self.needed = np.flatnonzero(self.outputs.weights.any(1))  # of the model's own outputs
+        self.target = question.target(len(trees.intercept))
+        assert isinstance(self.target, Selection)
+        self.offset = self.target.offset
+        self.needed = np.flatnonzero(self.target.weights.any(1))  # of the model's own outputs
         players = model.owners(question.players, model.adapter.n_features, trees.sources)
 
         def solver(background: Array | None, siblings: int = 1) -> TreeShapley:
@@ -38,19 +41,19 @@ class TreeEngine:
             self.mean = self.solvers[0].means
             self.share_means = self.mean[None]
         else:
-            sample = model.transform(question.background.rows(slice(0, 256))) if question.prepared else None
+            sample = model.transform(question.background.rows(slice(0, 256))) if question.checks_once else None
             encoded, own = self._read_background(question.background)
             self.shares = self._shares(len(own))
             self.solvers = [
                 solver(encoded if len(share) == len(own) else encoded[share], len(self.shares)) for share in self.shares
             ]
             self.mean, self.share_means = own.mean(0), np.array([own[share].mean(0) for share in self.shares])
-        self.weights = self.outputs.weights[self.needed]
-        self.base = self.mean @ self.weights + self.outputs.offset
+        self.weights = self.target.weights[self.needed]
+        self.base = self.mean @ self.weights + self.offset
         used = len(self.solvers[0].players) ** (1 + question.pairs) * len(self.needed) * len(self.solvers)
         self.cells_per_row = max(used, len(trees.columns), model.adapter.n_features or 1)
-        if question.prepared:
-            self._solve(probe_rows(trees, model.adapter.n_features or 0, sample), lambda _: None, check=True)
+        if question.checks_once:
+            self._solve(validation_rows(trees, model.adapter.n_features or 0, sample), lambda _: None, check=True)
 
     def _read_background(self, background: Table) -> tuple[Array, Array]:
         """The rows encoded, and the model's own outputs for them."""
@@ -67,7 +70,7 @@ class TreeEngine:
             return [np.arange(n)]
         if budget < N_SHARES:
             raise ArgumentError(f"n_samples must be at least {N_SHARES} to give a standard error; got {budget}.")
-        drawn = np.random.default_rng(self.question.random_state).choice(n, budget - budget % N_SHARES, replace=False)
+        drawn = np.random.default_rng(self.question.seed).choice(n, budget - budget % N_SHARES, replace=False)
         return list(drawn.reshape(N_SHARES, -1))
 
     def _solve(self, table: Table, advance: Advance, check: bool) -> tuple[Array, Array, dict[str, Array]]:
@@ -82,9 +85,9 @@ class TreeEngine:
 
     def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
         question = self.question
-        values, own, notes = self._solve(question.model.transform(table), advance, check=not question.prepared)
+        values, own, notes = self._solve(question.model.transform(table), advance, check=not question.checks_once)
         values = np.tensordot(values, self.weights, 1) if self.weights.size > 1 else values * self.weights[0, 0]
-        prediction = own @ self.weights + self.outputs.offset
+        prediction = own @ self.weights + self.offset
         if len(values) == 1:
             return Answer(self._for_all_players(values[0]), prediction, None, notes)
         sampled, n = sum(map(len, self.shares)), len(question.background or ())

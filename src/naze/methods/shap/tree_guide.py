@@ -53,7 +53,7 @@ class Guide:
 
     @staticmethod
     def helps(mixer: TreeMixer) -> bool:
-        return mixer.link != "identity" and len(mixer.trees.nodes.left) * len(mixer.pool) <= MAX_WORK
+        return not mixer.model.is_raw and len(mixer.trees.nodes.left) * len(mixer.pool) <= MAX_WORK
 
     def __call__(self, mixer: TreeMixer) -> Guidance:
         """For the rows that follow the background in ``mixer``'s pool."""

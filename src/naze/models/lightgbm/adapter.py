@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import pickle
 import re
+from copy import deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -154,6 +156,10 @@ class LightGBMAdapter(BoosterAdapter):
 
     def response(self, table: Table) -> Any:
         return self.booster.predict(self.rows_for(table), num_threads=allowed(self.threads))
+
+    def snapshot(self) -> Any:
+        booster = pickle.loads(pickle.dumps(self.booster))  # its own deep copy forgets the best round
+        return deepcopy(self.estimator, {id(self.booster): booster})
 
     def trees(self) -> TreeEnsemble:
         from naze.models.lightgbm.trees import read

@@ -1,123 +1,142 @@
-"""Calling a PyTorch module without leaving a trace. PyTorch is imported only once a module is in hand."""
+"""PyTorch modules. What their outputs mean is settled by the first call."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property
-from itertools import chain
-from typing import Any
+from __future__ import annotations
 
-from scipy.special import expit, softmax
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from naze.data.table import Table
-from naze.models.adapter import Adapter
+from naze.models import huggingface
+from naze.models.adapter import Adapter, Takes
+from naze.models.torch.network import Network, as_network, is_network, is_torchvision_weights
+from naze.models.units import Task, Unit
 from naze.runtime.errors import ModelError
-from naze.runtime.libraries import lineage
+from naze.runtime.libraries import is_tensor
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-@contextmanager
-def evaluating(module: Any) -> Iterator[None]:
-    """Dropout off and batch statistics frozen; afterwards every part has the flag that it had."""
-    training = [part for part in module.modules() if getattr(part, "training", False)]
-    try:
-        for part in training:
-            part.training = False
-        yield
-    finally:
-        for part in training:
-            part.training = True
+    from naze.models.torch.scores import Meaning, Reading
 
-
-def placement(module: Any) -> dict[str, Any]:
-    """The device and the floating-point type that the module computes in."""
-    import torch
-
-    first = next((each for each in chain(module.parameters(), module.buffers()) if each.is_floating_point()), None)
-    return (
-        {"device": "cpu", "dtype": torch.float32} if first is None else {"device": first.device, "dtype": first.dtype}
-    )
-
-
-def main_tensor(output: Any) -> Any:
-    """The scores among whatever a module returned: a tensor, a tuple, a dict, or an object with ``logits``."""
-    if hasattr(output, "logits"):
-        return output.logits
-    if isinstance(output, Mapping):
-        names = [name for name in ("logits", "out", "output", "scores") if name in output] or list(output)
-        if len(names) != 1:
-            raise ModelError(
-                f"The network returned {list(output)}, and none is called 'logits'. Load it with its classification "
-                "head, or wrap it in a module that returns the scores to explain."
-            )
-        return main_tensor(output[names[0]])
-    if isinstance(output, tuple | list) and output:
-        return main_tensor(output[0])
-    if not hasattr(output, "requires_grad"):
-        raise ModelError(f"The network returned a {type(output).__name__}. It must return a tensor of scores.")
-    return output
-
-
-def scores_and_link(module: Any, *args: Any, **kwargs: Any) -> tuple[Any, str | None]:
-    """The module's outputs as they were before a final softmax or sigmoid, and which of those it applied."""
-    from torch.overrides import TorchFunctionMode
-
-    last: list[Any] = [None, None, None]
-
-    class Watch(TorchFunctionMode):
-        def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            result = function(*args, **(kwargs or {}))
-            name = getattr(function, "__name__", "").removeprefix("log_")
-            if name in ("softmax", "sigmoid") and args:
-                last[:] = result, args[0], name
-            elif name in ("squeeze", "flatten", "view", "reshape") and args and args[0] is last[0]:
-                last[:2] = result, function(last[1], *args[1:], **(kwargs or {}))
-            return result
-
-    with Watch():
-        output = main_tensor(module(*args, **kwargs))
-    if output is last[0]:
-        return last[1], last[2]
-    independent = getattr(getattr(module, "config", None), "problem_type", None) == "multi_label_classification"
-    return output, "sigmoid" if independent else None
-
-
-def probabilities(scores: Any, link: str | None) -> Any:
-    """One score is the log-odds of a yes; several compete, unless the network says that each stands alone."""
-    return expit(scores) if link == "sigmoid" or scores.shape[-1] == 1 else softmax(scores, axis=-1)
+_TASKS: dict[Unit, Task] = {"probability": "classification", "prediction": "regression"}
 
 
 class TorchAdapter(Adapter):
-    """A module that takes the table as one tensor."""
+    """``given`` is the user's own object, and ``network`` the plain module in it with all that is known of that."""
+
+    how_to_get_probabilities = (
+        "say how its outputs become probabilities: naze.Network(net, link='softmax' or 'sigmoid')"
+    )
 
     @classmethod
     def accepts(cls, estimator: Any) -> bool:
-        return "Module" in lineage(estimator, "torch") or "Network" in lineage(estimator, "naze")
+        return is_network(estimator)
 
     def __init__(self, estimator: Any, threads: int) -> None:
-        super().__init__(estimator.module if lineage(estimator, "naze") else estimator, threads)
+        self.given = estimator.module if isinstance(estimator, Network) else estimator
+        self.network = as_network(estimator)
+        super().__init__(self.network.module, threads)
+        self.meaning: Meaning | None = None
+        self.unit, self.raw_unit = "probability", "score"  # anything may be asked until the first call
+        self._imagenet_labels: list[str] = []
+        self.equip(self.network.preprocess, None)
 
-    @cached_property
-    def unit(self) -> Any:
-        return "probability"
+    def equip(self, preprocess: Any, tokenizer: Any) -> None:
+        """Take the options of one call in place of the network's own."""
+        if is_torchvision_weights(preprocess):
+            self._imagenet_labels = preprocess.meta.get("categories", [])
+            preprocess = preprocess.transforms()
+        if preprocess is not None:
+            self.network = replace(self.network, preprocess=preprocess)
+        if huggingface.is_tokenizer(tokenizer):
+            self.network = replace(self.network, tokenizer=tokenizer)
 
-    @cached_property
-    def raw_unit(self) -> str:
-        return "score"
+    @property
+    def takes(self) -> Takes | None:
+        network, main_input = self.network, getattr(self.estimator, "main_input_name", None)
+        if network.tokenizer is not None or main_input == "input_ids":
+            return "text"
+        if network.preprocess or main_input == "pixel_values" or hasattr(self.estimator, "pretrained_cfg"):
+            return "photos"
+        return "tensors" if network.channel_axis else None
 
-    def _scores(self, table: Table) -> tuple[Any, str | None]:
-        import torch
+    def choice_labels(self, n: int) -> tuple[Any, ...] | None:
+        labels = () if self.network.labels is None else tuple(self.network.labels)
+        if len(labels) == 1 and self.classes is not None:
+            return f"not {labels[0]}", labels[0]
+        return labels if len(labels) == n else None
 
-        place = placement(self.estimator)
-        embeds = any(isinstance(part, torch.nn.Embedding) for part in self.estimator.modules())
-        if embeds and table.cells.dtype.kind in "iu":
-            rows = torch.tensor(table.cells, device=place["device"])
-        else:
-            rows = torch.tensor(table.numbers(), **place)
-        with evaluating(self.estimator), torch.no_grad():
-            scores, link = scores_and_link(self.estimator, rows)
-        return scores.cpu().double().numpy().reshape(len(table), -1), link
+    def meaning_of(self, reading: Reading, n: int) -> Meaning:
+        """Of what the module returned for ``n`` inputs."""
+        returned = reading.returned
+        if not returned.is_floating_point() or (n > 1 and returned.shape[:1] != (n,)):
+            raise ModelError(
+                f"The network returned {returned.dtype} of shape {tuple(returned.shape)} for {n} inputs. "
+                "It must give scores for each."
+            )
+        return self.meaning or self._settle(reading, n)
+
+    def _settle(self, reading: Reading, n: int) -> Meaning:
+        from naze.models.torch.scores import Meaning
+
+        k = reading.returned.numel() // n
+        if len(self._imagenet_labels) == k:  # otherwise the head has been replaced
+            self.network = replace(self.network, labels=self._imagenet_labels, link=self.network.link or "softmax")
+        self.meaning = meaning = Meaning.of(reading, self.network.link, n)
+        self.unit, self.raw_unit = meaning.unit, meaning.raw_unit
+        self.classes = [0, 1] if k == 1 and meaning.unit == "probability" else None
+        self.task = _TASKS.get(meaning.unit)
+        return meaning
 
     def raw(self, table: Table) -> Any:
-        return self._scores(table)[0]
+        return self._on_table(table, raw=True)
 
     def response(self, table: Table) -> Any:
-        return probabilities(*self._scores(table))
+        return self._on_table(table, raw=False)
+
+    def _on_table(self, table: Table, raw: bool) -> Any:
+        import torch
+
+        from naze.models.torch.scores import read
+        from naze.models.torch.state import evaluating
+
+        rows = self.as_input(table.cells if table.cells.dtype.kind in "iu" else table.numbers())
+        with evaluating(self.estimator), torch.no_grad():
+            reading = read(self.network, self.estimator, rows)
+        return self.meaning_of(reading, len(table)).scores(reading, len(table), raw).reshape(len(table), -1)
+
+    def as_input(self, values: Any) -> Tensor:
+        """A new tensor where the module computes. Whole numbers stay so if it has a table to look them up in."""
+        import torch
+
+        from naze.models.torch.state import has_part, placement
+
+        place = placement(self.estimator)
+        tensor = values.detach().clone() if is_tensor(values) else torch.tensor(np.ascontiguousarray(values))
+        if not tensor.is_floating_point() and has_part(self.estimator, torch.nn.Embedding):
+            return tensor.to(place["device"])
+        return tensor.to(**place)
+
+    def predict(self, rows: Any) -> Any:
+        import torch
+
+        from naze.models.torch.scores import pick_scores
+        from naze.models.torch.state import evaluating
+
+        assert self.meaning is not None
+        if not is_tensor(rows):
+            rows = np.asarray(rows)
+            rows = rows if rows.dtype.kind in "iuf" else rows.astype(float)
+        with evaluating(self.estimator), torch.no_grad():
+            returned = pick_scores(self.network, self.given(self.as_input(rows)))
+        return self.meaning.response(returned.reshape(len(rows), -1))
+
+    @property
+    def tolerance(self) -> float:
+        """A network rounds differently in each size of batch; far more so in few bits."""
+        from naze.models.torch.state import placement
+
+        is_quantized = any("quantized" in type(part).__module__ for part in self.estimator.modules())
+        return 0.1 if is_quantized or placement(self.estimator)["dtype"].itemsize < 4 else 5e-3

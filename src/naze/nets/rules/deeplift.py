@@ -28,64 +28,11 @@ BY_ELEMENT = ACTIVATIONS | {
 }
 PRODUCTS = {"mul", "rmul", "matmul", "bmm", "baddbmm", "einsum", "bilinear"}
 LINEAR = {
-    *(
-        "add",
-        "radd",
-        "sub",
-        "rsub",
-        "neg",
-        "mul",
-        "rmul",
-        "div",
-        "matmul",
-        "bmm",
-        "addmm",
-        "einsum",
-        "linear",
-        "sum",
-        "mean",
-    ),
-    *(
-        "batch_norm",
-        "pad",
-        "cat",
-        "stack",
-        "split",
-        "chunk",
-        "unbind",
-        "getitem",
-        "setitem",
-        "get",
-        "gather",
-        "roll",
-        "flip",
-    ),
-    *(
-        "view",
-        "reshape",
-        "flatten",
-        "unflatten",
-        "permute",
-        "transpose",
-        "squeeze",
-        "unsqueeze",
-        "expand",
-        "expand_as",
-        "repeat",
-    ),
-    *(
-        "contiguous",
-        "clone",
-        "to",
-        "float",
-        "type",
-        "type_as",
-        "masked_fill",
-        "interpolate",
-        "unfold",
-        "copy",
-        "view_as",
-    ),
+    *("add", "radd", "sub", "rsub", "neg", "mul", "rmul", "div", "matmul", "bmm", "addmm", "einsum", "linear"),
+    *("sum", "mean", "batch_norm", "pad", "cat", "stack", "split", "chunk", "unbind", "getitem", "setitem", "get"),
+    *("gather", "roll", "flip", "view", "reshape", "flatten", "unflatten", "permute", "transpose", "movedim"),
+    *("squeeze", "unsqueeze", "expand", "expand_as", "repeat", "contiguous", "clone", "to", "float", "type"),
+    *("type_as", "masked_fill", "interpolate", "unfold", "copy", "view_as"),
 }
 
 
@@ -160,7 +107,7 @@ class DeepLift(Operations):
         y, change = f(point), point - r
         middle = ((point + r) / 2).requires_grad_()
         (tangent,) = torch.autograd.grad(f(middle).sum(), middle)
-        tiny = change.abs() <= 100 * torch.finfo(x.dtype).eps * (point.abs() + r.abs())
+        tiny = change.abs() <= min(100 * torch.finfo(x.dtype).eps, 0.02) * (point.abs() + r.abs())
         return _with_gradient(y, x * torch.where(tiny, tangent, (y - f(r)) / change))
 
     def _product(self, f: Callable[..., Tensor], a: Tensor, b: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 @dataclass
-class Found:
+class BatchValues:
     values: Tensor  # shaped like the inputs; or, for a map, (n, *grid)
     base: Any = None  # (n,): the output that the values start from, if they add up to anything
     errors: Tensor | float = 0.0  # NaN for an approximation with no standard error

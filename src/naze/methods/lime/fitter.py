@@ -1,0 +1,101 @@
+"""The surrogate that is fitted to one input's neighbours, and how well it fits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from naze.data.terms import Term
+from naze.results.explained import Predicted
+from naze.results.surrogate import Surrogate, Tree
+from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError
+from naze.runtime.validation import check_choice, check_count, check_positive, refuse
+from naze.solvers import sparse_fit
+
+MAX_FEATURES = 5000
+WIDTH = 0.8
+"""With the fourth root of the features, the share of effective samples hardly depends on how many they are."""
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """What a surrogate is fitted to.
+
+    Attributes:
+        samples: (features, neighbours).
+        point: The input itself, in the same features.
+        complete: Whether these are all the neighbours that exist, so that none need be held out.
+    """
+
+    samples: Array
+    point: Array
+    outputs: Array
+    weights: Array
+    complete: bool = False
+
+
+@dataclass(frozen=True)
+class Line:
+    values: Array
+    std_error: Array
+    intercept: float
+    quality: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitter:
+    surrogate: str
+    n_features: int | None
+    default_features: int
+    selection: str
+    max_depth: int | None
+    kernel_width: float | None
+    distance: str
+
+    def __post_init__(self) -> None:
+        check_choice("surrogate", self.surrogate, ("linear", "tree"))
+        check_choice("selection", self.selection, sparse_fit.SELECTIONS)
+        check_choice("distance", self.distance, sparse_fit.DISTANCES)
+        check_count("n_features", self.n_features)
+        check_count("max_depth", self.max_depth)
+        check_positive("kernel_width", self.kernel_width)
+        if self.surrogate == "tree":
+            refuse("a tree", n_features=self.n_features, selection=self.selection != "lasso")
+        else:
+            refuse("a linear surrogate", max_depth=self.max_depth)
+
+    def weights(self, samples: Array, point: Array) -> Array:
+        width = self.kernel_width or (0.35 if self.distance == "cosine" else WIDTH * len(point) ** 0.25)
+        return sparse_fit.kernel_weights(samples, point, self.distance, width).clip(min=1e-100)
+
+    def line(self, near: Neighbours, unasked: Array | None = None) -> Line:
+        """``unasked`` are further samples that the model has not seen, which steady a fit to probabilities."""
+        most = self.n_features or self.default_features
+        fit = sparse_fit.fit(near.samples, near.outputs, near.weights, most, self.selection, near.complete)
+        if unasked is not None:
+            weights = self.weights(unasked, near.point)
+            fit = sparse_fit.steadied(fit, near.samples, near.outputs, near.weights, unasked, weights)
+        quality = {"r2": fit.r2, **_quality(near, fit.r2, fit.intercept + fit.weights @ near.point)}
+        return Line(fit.weights, fit.std_error, fit.intercept, quality)
+
+    def tree(self, near: Neighbours, terms: list[Term], predicted: Predicted, unit: str) -> Surrogate:
+        from sklearn.tree import DecisionTreeRegressor
+
+        samples, outputs, weights = near.samples.T, near.outputs, near.weights
+        fitted = slice(sparse_fit.fitted_count(len(outputs), near.complete))
+        held = slice(0 if near.complete else fitted.stop, None)
+        grown = DecisionTreeRegressor(max_depth=self.max_depth or 3, min_weight_fraction_leaf=0.01, random_state=0)
+        tree = Tree.of(grown.fit(samples[fitted], outputs[fitted], weights[fitted]))
+        r2 = sparse_fit.r_squared(outputs[held], tree.predict(samples[held])[:, 0], weights[held])
+        notes = {"prediction": predicted.value, **_quality(near, r2, tree.predict(near.point[None])[0, 0])}
+        return Surrogate(tree, tuple(terms), r2, (str(predicted.label),), unit, notes)
+
+
+def _quality(near: Neighbours, r2: float, local_prediction: float) -> dict[str, Any]:
+    size = float(len(near.weights)) if near.complete else sparse_fit.effective_size(near.weights)
+    is_poor = r2 < sparse_fit.POOR_R2 or (size < sparse_fit.FEW_SAMPLES and not near.complete)
+    return {"effective_samples": size, "local_prediction": float(local_prediction), "poor_fit": bool(is_poor)}
+
+
+def check_width(p: int, remedy: str) -> None:
+    if p > MAX_FEATURES:
+        raise DataError(f"LIME takes up to {MAX_FEATURES:,} features, and this input has {p:,}. {remedy}")

@@ -1,0 +1,183 @@
+"""SHAP for tables: settles what is asked, chooses the algorithm, and runs it over batches of rows."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from naze.data.groups import Players
+from naze.data.table import Table
+from naze.methods.shap.engine import Absent, Answer, Engine, Question, ShapOptions
+from naze.models.target import is_selection
+from naze.problem import Problem
+from naze.results.attribution import Attribution
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, batches
+from naze.runtime.errors import ArgumentError, DataError, MismatchError, UnsupportedModelError, warn
+
+MAX_RESULT_CELLS = 1 << 31
+"""16 GB of values in one result."""
+
+
+class TableShap:
+    """Prepared from one problem, it serves that and any other about the same model and columns.
+
+    For Owen values the problem has no groups, since each column gets a value.
+    """
+
+    def __init__(self, problem: Problem, options: ShapOptions, reused: bool = False, checks_once: bool = False) -> None:
+        background, players = problem.background, problem.rows.players
+        absent = _settle_absent(options, background)
+        self.question = Question(
+            model=problem.model,
+            players=players,
+            background=background,
+            absent=absent,
+            dependence=_settle_dependence(options, absent, background),
+            unions=_unions(options, problem),
+            asked=problem.asked,
+            pairs=options.pairs,
+            n_samples=options.n_samples,
+            seed=problem.run.seed,
+            reused=reused,
+            checks_once=checks_once,
+        )
+        self._method = options.method
+        notes = {"dependence": self.question.dependence, "owen": options.owen, "background_rows": len(background or ())}
+        self._notes: dict[str, Any] = {name: note for name, note in notes.items() if note}
+        self.engine = self._choose()
+
+    def _choose(self) -> Engine:
+        """An algorithm that reads the model's insides if one applies, and otherwise one that only calls it."""
+        model, method = self.question.model, self._method
+        if method == "tree" or (method == "auto" and model.adapter.has_trees):
+            closed_form = "tree"
+        elif method == "linear" or (method == "auto" and model.is_linear):
+            closed_form = "linear"
+        else:
+            return self._black_box(method)
+        try:
+            return _closed_form(self.question, closed_form)
+        except UnsupportedModelError as error:
+            return self._instead_of(closed_form, error)
+
+    def _instead_of(self, method: str, error: UnsupportedModelError) -> Engine:
+        question = self.question
+        refusal = f"{method.capitalize()} SHAP cannot explain this {question.model.name}: {error}."
+        if question.background is None:
+            raise UnsupportedModelError(f"{refusal} Pass background=, such as the training data.") from error
+        if self._method != "auto":
+            raise UnsupportedModelError(f"{refusal} Leave out method=.") from error
+        if question.model.is_raw and question.dependence is None and question.unions is None:
+            self._notes["note"] = refusal
+        if not isinstance(error, MismatchError):
+            return self._black_box("auto")
+        warn(f"{refusal} It is explained as a black box instead.")
+        return self._black_box("black box")
+
+    def _black_box(self, method: str) -> Engine:
+        from naze.methods.shap.sampled import BlackBoxEngine
+
+        if self.question.background is None:
+            raise needs_background(self.question.model.name)
+        return BlackBoxEngine(self.question, method, self.question.background)
+
+    def __call__(self, problem: Problem) -> Attribution:
+        try:
+            return self._explain(problem)
+        except MismatchError as error:
+            self.engine = self._instead_of("linear" if self.engine.method == "linear" else "tree", error)
+            return self._explain(problem)
+
+    def _explain(self, problem: Problem) -> Attribution:
+        target, engine, table = problem.target, self.engine, problem.rows.table
+        n = len(table)
+        shape = (n, *[len(self.question.players)] * (1 + self.question.pairs), len(target))
+        _check_size(shape)
+        whole = Answer(np.empty(shape), np.empty((n, len(target))), diagnostics=dict(self._notes))
+        size = problem.run.batch_size or BATCH_CELLS // max(engine.cells_per_row, prod(shape[1:]))
+        with problem.progress(n, "SHAP") as progress:
+            for rows in batches(n, size):
+                pick = None if target.pick is None else target.pick[rows]
+                _fill_in(whole, rows, engine(table.rows(rows), progress.advance, pick))
+        return problem.table_result(
+            engine.method,
+            target.squeezed(whole.values),
+            base_values=target.squeezed(engine.base[None].repeat(n, 0)),
+            std_error=0.0 if whole.std_error is None else target.squeezed(whole.std_error),
+            prediction=target.squeezed(whole.prediction),
+            absent=self.question.absent,
+            notes=whole.diagnostics,
+        )
+
+
+def needs_background(name: str) -> ArgumentError:
+    return ArgumentError(f"{name} needs reference rows. Pass background=, such as the training data.")
+
+
+def _check_size(shape: tuple[int, ...]) -> None:
+    if prod(shape) > MAX_RESULT_CELLS:
+        raise DataError(
+            f"The result would hold {' × '.join(f'{size:,}' for size in shape)} values, over the limit of "
+            f"{MAX_RESULT_CELLS:,}. Explain fewer rows at a time, or use groups= or target=."
+        )
+
+
+def _fill_in(whole: Answer, rows: slice, part: Answer) -> None:
+    whole.values[rows] = part.values
+    whole.prediction[rows] = part.prediction
+    if part.std_error is not None:
+        if whole.std_error is None:
+            whole.std_error = np.zeros(whole.values.shape)
+        whole.std_error[rows] = part.std_error
+    for name, note in part.diagnostics.items():
+        if isinstance(note, np.ndarray):
+            whole.diagnostics.setdefault(name, np.zeros(len(whole.values), note.dtype))[rows] = note
+        else:
+            whole.diagnostics[name] = note
+
+
+def _unions(options: ShapOptions, problem: Problem) -> Array | None:
+    if not options.owen:
+        return None
+    if not options.groups or options.pairs:
+        raise ArgumentError("owen=True splits each group's credit among its members. Pass groups=, and no pairs.")
+    return Players(problem.rows.players.columns, options.groups, problem.model.adapter.spelling).of_column
+
+
+def _settle_absent(options: ShapOptions, background: Table | None) -> Absent:
+    if background is not None:
+        if options.absent == "tree_path":
+            raise ArgumentError("absent='tree_path' uses the counts stored in the trees. Leave out background=.")
+        return options.absent or "marginal"
+    if options.absent not in (None, "tree_path"):
+        raise needs_background(f"absent={options.absent!r}")
+    if options.n_samples is not None:
+        raise ArgumentError("n_samples does not apply without a background: nothing is sampled. Leave it out.")
+    return "tree_path"
+
+
+def _settle_dependence(options: ShapOptions, absent: Absent, background: Table | None) -> str | None:
+    if absent != "conditional" or background is None:
+        if options.dependence is not None:
+            raise ArgumentError("dependence applies only with absent='conditional'. Add that, or leave it out.")
+        return None
+    from naze.masking.conditional import settle_dependence
+
+    return settle_dependence(options.dependence, background)
+
+
+def _closed_form(question: Question, method: str) -> Engine:
+    if not question.model.is_raw or not is_selection(question.asked):
+        raise UnsupportedModelError("only its raw score is a sum of parts")
+    if method == "tree":
+        from naze.methods.shap.tree import TreeEngine
+
+        if question.dependence or question.unions is not None:
+            raise UnsupportedModelError("it gives neither conditional values nor Owen values")
+        return TreeEngine(question)
+    from naze.methods.shap.linear import GaussianLinearEngine, LinearEngine
+
+    if question.background is None or question.dependence not in (None, "gaussian"):
+        raise UnsupportedModelError("it needs a background, and for conditional values a Gaussian one")
+    return (GaussianLinearEngine if question.dependence else LinearEngine)(question, question.background)

@@ -1,0 +1,43 @@
+"""Networks from a folder or from the Hugging Face hub."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from naze.models import huggingface
+from naze.models.torch.network import Network, as_network
+from naze.runtime.errors import FileError, UnsupportedModelError, require
+
+
+def from_hub_or_folder(source: str) -> Network:
+    """Weights come from safetensors or PyTorch's restricted loader, and no code of the repository is run."""
+    require("torch", "A network", "'naze[torch]'")
+    is_folder = Path(source).is_dir()
+    try:
+        module = _load(source, is_folder)
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = str(error).strip().splitlines()[0][:200]
+        what = "folder with config.json and weights" if is_folder else "file or folder, and no model that the hub gives"
+        raise FileError(f"{source} is no {what} ({cause}). Check the name.") from error
+    network = as_network(module.eval())
+    if "SequenceClassification" in type(module).__name__:
+        return replace(network, tokenizer=huggingface.tokenizer(module))
+    return replace(network, preprocess=huggingface.preprocessing(module))
+
+
+def _load(source: str, is_folder: bool) -> Any:
+    hub = require("huggingface_hub", "A hub model", "'naze[hub]'")
+    path = Path(source, "config.json") if is_folder else Path(hub.hf_hub_download(source, "config.json"))
+    config = json.loads(path.read_bytes())
+    if "pretrained_cfg" in config and "model_type" not in config:
+        timm = require("timm", "A timm model", "'naze[hub]'")
+        return timm.create_model(f"{'local-dir' if is_folder else 'hf-hub'}:{source}", pretrained=True)
+    transformers = require("transformers", "A Hugging Face model", "'naze[hub]'")
+    built_as = (config.get("architectures") or ["?"])[0]
+    for task in ("ImageClassification", "SequenceClassification"):
+        if task in built_as:
+            return getattr(transformers, f"AutoModelFor{task}").from_pretrained(source, trust_remote_code=False)
+    raise UnsupportedModelError(
+        f"{source} is a {built_as}, with no trained head that classifies images or texts. Use a fine-tuned model."
+    )

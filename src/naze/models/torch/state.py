@@ -1,0 +1,67 @@
+"""Calling a module without leaving a trace."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from naze.runtime.arrays import Array
+from naze.runtime.threads import thread_count
+
+
+@contextmanager
+def evaluating(module: Any) -> Iterator[None]:
+    """Dropout off and batch statistics frozen, uncompiled, and in the module's own precision."""
+    with ExitStack() as stack:
+        for part in module.modules():
+            if getattr(part, "training", False):
+                stack.callback(setattr, part, "training", True)
+                part.training = False
+        if "torch._dynamo" in sys.modules:  # compiled code hides its operations, and compiles again for each shape
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        for device in ("cpu", "cuda"):
+            if torch.is_autocast_enabled(device):
+                stack.enter_context(torch.autocast(device, enabled=False))
+        yield
+
+
+@contextmanager
+def borrowed(module: Any, n_jobs: int | None = None) -> Iterator[None]:
+    """The module in evaluation mode, with gradients for its inputs but none for its parameters."""
+    with ExitStack() as stack:
+        for context in (torch.inference_mode(False), torch.enable_grad(), evaluating(module)):
+            stack.enter_context(context)
+        for parameter in module.parameters():
+            if parameter.requires_grad:
+                stack.callback(parameter.requires_grad_, True)
+                parameter.requires_grad_(False)
+        if n_jobs is not None:
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(thread_count(n_jobs))
+        if has_part(module, torch.nn.RNNBase):  # cuDNN's has no gradient in evaluation mode
+            stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+            torch.backends.cudnn.enabled = False
+        yield
+
+
+def has_part(module: Any, kind: type) -> bool:
+    return any(isinstance(part, kind) for part in module.modules())
+
+
+def placement(module: Any) -> dict[str, Any]:
+    """The device and the floating-point type that the module computes in."""
+    for tensor in chain(module.parameters(), module.buffers()):
+        if tensor.is_floating_point():
+            return {"device": tensor.device, "dtype": tensor.dtype}
+    return {"device": "cpu", "dtype": torch.float32}
+
+
+def to_numpy(tensor: Tensor) -> Array:
+    tensor = tensor.detach().cpu()
+    if tensor.dtype in (torch.float16, torch.bfloat16):
+        tensor = tensor.float()
+    return tensor.numpy().copy(order="C")

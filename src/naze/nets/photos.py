@@ -1,0 +1,138 @@
+"""Photos as a network's input, and values on that input laid back on the photos."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from naze.data.photos import Frame, blurred, in_rgb, is_photo, like, open_upright
+from naze.models.torch.network import Network
+from naze.models.torch.state import placement, to_numpy
+from naze.nets.batches import TensorBatch
+from naze.nets.trace import input_channels
+from naze.results.explained import Explained
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError, ModelFailedError, blaming
+from naze.runtime.libraries import lineage
+
+KEPT_FRAMES = 16
+
+
+class Viewer:
+    """A network's preprocessing, and what it does to photos of each size."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.place = placement(network.module)
+        self.axis: int | None = network.channel_axis
+        self._frames: dict[Any, tuple[Tensor, Frame]] = {}
+
+    def open(self, item: Any) -> Image.Image:
+        """In RGB; but a grey photo stays as it is, with all its levels, for preprocessing that was written for it."""
+        photo = open_upright(item)
+        if Image.getmodebands(photo.mode) > 1 or photo.mode in ("P", "1") or self._is_processor:
+            return in_rgb(photo)
+        with suppress(ModelFailedError):
+            prepared = self._prepared(photo)
+            channels = 1 if prepared.ndim == 2 else min(prepared.shape[-3], prepared.shape[-1])
+            if prepared.is_floating_point() and channels == input_channels(self.network.module):
+                return photo
+        return in_rgb(photo)
+
+    @property
+    def _is_processor(self) -> bool:
+        return bool(lineage(self.network.preprocess, "transformers"))
+
+    def _prepared(self, photo: Image.Image) -> Tensor:
+        preprocess = self.network.preprocess
+        assert preprocess is not None
+        with blaming(preprocess, "preprocess= takes a PIL image, and gives the network's input"):
+            given = preprocess(photo, return_tensors="pt") if self._is_processor else preprocess(photo)
+            return torch.as_tensor(given["pixel_values"] if isinstance(given, Mapping) else given)
+
+    def __call__(self, photo: Image.Image) -> Tensor:
+        """(channels, height, width)."""
+        prepared = self._prepared(photo)
+        if self.axis is None:
+            self.axis = -1 if prepared.ndim > 2 and prepared.shape[-1] <= 4 < prepared.shape[-3] else 1
+        if self.axis == -1:
+            prepared = prepared.movedim(-1, -3)
+        return prepared.reshape(-1, *prepared.shape[-2:]).to(**self.place)
+
+    def plain(self, photo: Image.Image, colour: tuple[int, ...]) -> Tensor:
+        """The input for a photo of the same size in one colour."""
+        return self(like(photo, Image.new("RGB", photo.size, colour)))
+
+    def black_and_frame(self, photo: Image.Image) -> tuple[Tensor, Frame]:
+        key = photo.size, photo.mode
+        if key not in self._frames:
+            black = self.plain(photo, (0, 0, 0))
+            frame = Frame.of(lambda ramp: to_numpy(self(like(photo, ramp))), to_numpy(black), photo.size[::-1])
+            if not torch.equal(self(photo), self(photo)):
+                raise ArgumentError("The preprocessing is random. Pass the transform for evaluation, not for training.")
+            if len(self._frames) == KEPT_FRAMES:
+                del self._frames[next(iter(self._frames))]
+            self._frames[key] = black, frame
+        return self._frames[key]
+
+    def as_given(self, pixels: list[Tensor]) -> Tensor:
+        """A batch in the layout that the module takes."""
+        return torch.stack(pixels).movedim(1, self.axis or 1)
+
+
+class PhotoBatch(TensorBatch):
+    default_baseline = "black"
+
+    def __init__(self, viewer: Viewer, photos: list[Image.Image], pixels: list[Tensor], first: int) -> None:
+        super().__init__(viewer.as_given(pixels), first, axis=viewer.axis)
+        self.viewer, self.photos = viewer, photos
+
+    @cached_property
+    def frames(self) -> list[Frame]:
+        return [self.viewer.black_and_frame(photo)[1] for photo in self.photos]
+
+    def _named_baseline(self, name: str) -> Tensor:
+        if name == "black":
+            return torch.stack([self.viewer.black_and_frame(photo)[0] for photo in self.photos])
+        if name == "blur":
+            return torch.stack([self.viewer(blurred(photo)) for photo in self.photos])
+        return self._references(name).expand_as(self.x) if "." in name else super()._named_baseline(name)
+
+    def _references(self, given: Any) -> Tensor:
+        several = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim == 4)
+        items = list(given) if several else [given]
+        if not items or not is_photo(items[0]):
+            return super()._references(given)
+        return torch.stack([self.viewer(self.viewer.open(item)) for item in items])
+
+    def data(self, i: int) -> Array:
+        return np.asarray(in_rgb(self.photos[i]))
+
+    def describe(self, i: int, values: Array, errors: Array | None, by_area: bool) -> Explained:
+        frame = self.frames[i]
+        return Explained(
+            values=frame.lift(values, by_area),
+            std_error=0.0 if errors is None else frame.lift(errors, by_area),
+            data=self.data(i),
+            notes={"box": frame.box},
+        )
+
+
+def photo_batches(viewer: Viewer, items: list[Any], cells: int) -> Iterator[PhotoBatch]:
+    """Runs of photos that give inputs of one shape, in batches of about so many cells."""
+    photos: list[Image.Image] = []
+    inputs: list[Tensor] = []
+    for i, item in enumerate(items):
+        photo = viewer.open(item)
+        pixels = viewer(photo)
+        if inputs and (pixels.shape != inputs[0].shape or (len(inputs) + 1) * pixels.numel() > cells):
+            yield PhotoBatch(viewer, photos, inputs, i - len(photos))
+            photos, inputs = [], []
+        photos.append(photo)
+        inputs.append(pixels)
+    yield PhotoBatch(viewer, photos, inputs, len(items) - len(photos))

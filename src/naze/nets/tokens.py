@@ -1,0 +1,78 @@
+"""Integer ids cannot be moved, so what is explained is what an embedding layer makes of them."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from naze.models.torch.scores import Reading
+from naze.models.torch.state import to_numpy
+from naze.nets.batches import Arguments, Batch, Call, as_tensor, called
+from naze.nets.trace import Seen
+from naze.results.explained import Explained
+from naze.runtime.arrays import Array
+from naze.runtime.errors import UnsupportedModelError, blaming
+
+
+class TokenBatch(Batch):
+    channel_axis = -1
+    has_tokens = True
+
+    def __init__(self, module: Any, parts: Arguments, first: int) -> None:
+        self.parts, self.first = parts, first
+        self.ids = parts["input_ids"] if "input_ids" in parts else next(iter(parts.values()))
+        self.embedding = self._find_embedding(module)
+        with blaming(module):
+            self.x = self.embedding(self.ids).detach()
+
+    def _find_embedding(self, module: Any) -> Any:
+        """The layer that receives the ids. The one that a model names may only share its weights, as in BART."""
+        named: Any = module.get_input_embeddings() if hasattr(module, "get_input_embeddings") else None
+        found: list[Any] = []
+
+        def note(part: Any, args: Any) -> None:
+            if args and args[0].shape == self.ids.shape and torch.equal(args[0], self.ids):
+                found.append(part)
+                raise Seen
+
+        with ExitStack() as hooks, suppress(Seen), blaming(module):
+            for part in module.modules():
+                shares_weights = named is not None and getattr(part, "weight", None) is getattr(named, "weight", 0)
+                if part is named or (isinstance(part, torch.nn.Embedding) and (named is None or shares_weights)):
+                    hooks.enter_context(part.register_forward_pre_hook(note))
+            called(module, self.parts)
+        if not found:
+            raise UnsupportedModelError(
+                "The input is of integers, and no nn.Embedding receives it whole, so it has no gradient. "
+                "Pass floats, or use naze.shap, naze.lime or naze.occlusion."
+            )
+        return found[0]
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return tuple(self.ids.shape[1:])
+
+    def run(self, call: Call, x: Tensor, rows: Tensor) -> Reading:
+        unused = [x]  # a table that is looked up again, as for a decoder, gives its own values then
+
+        def swap(part: Any, args: Any, output: Tensor) -> Tensor | None:
+            return unused.pop().clone() if unused and output.shape == x.shape else None
+
+        with self.embedding.register_forward_hook(swap):
+            return called(call, {key: part[rows] for key, part in self.parts.items()})
+
+    def _references(self, given: Any) -> Tensor:
+        tensor = as_tensor(given["input_ids"] if isinstance(given, Mapping) else given).to(self.x.device)
+        return tensor if tensor.is_floating_point() else self.embedding(tensor).detach()
+
+    def by_token(self, values: Array, errors: Array | None) -> tuple[Array, Array | None]:
+        if values.shape == self.grid:
+            return values, errors
+        return values.sum(-1), None if errors is None else np.sqrt((errors**2).sum(-1))
+
+    def describe(self, i: int, values: Array, errors: Array | None, by_area: bool) -> Explained:
+        values, errors = self.by_token(values, errors)
+        return Explained(values=values, std_error=0.0 if errors is None else errors, data=to_numpy(self.ids[i]))

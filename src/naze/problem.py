@@ -1,0 +1,360 @@
+"""What a call asks: the model, the inputs, the target and the background, checked once. It also builds the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+
+from naze.data.containers import as_table
+from naze.data.groups import Players
+from naze.data.index import as_fields
+from naze.data.joining import join
+from naze.data.table import Items, RecordTable, Table
+from naze.inputs.base import Inputs, ItemInputs
+from naze.inputs.detect import detect
+from naze.inputs.tables import TableInputs
+from naze.masking.base import MaskOptions
+from naze.masking.items import ItemMasker
+from naze.masking.mixed_rows import Mixer
+from naze.masking.mixing import mixer_for
+from naze.models import witness
+from naze.models.model import Model
+from naze.models.outputs import Outputs
+from naze.models.target import Target, choose_target, for_each_input, is_for_each_input, is_selection, positions_of
+from naze.models.torch.adapter import TorchAdapter
+from naze.models.torch.network import is_network
+from naze.models.units import Scale
+from naze.results.attribution import Attribution
+from naze.results.explained import Explained, Predicted
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError, UnsupportedModelError, require
+from naze.runtime.options import RunOptions
+from naze.runtime.progress import Progress
+from naze.runtime.validation import refuse
+
+if TYPE_CHECKING:
+    from naze.nets.batches import Batch
+    from naze.nets.runner import Runner
+
+Found = TypeVar("Found")
+_DEFAULT_RUN = RunOptions()
+
+
+class Problem:
+    """The keywords are those of the public functions. No output is explained before a witness has confirmed it.
+
+    Attributes:
+        asked: The user's ``target``; `target` is what it comes to for a table.
+        background: For a table, the reference rows in the model's columns, if any were given.
+        groups: Of columns; or ``"regions"`` or ``"sentences"``, to merge an image's or a text's players into those.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        data: Any,
+        *,
+        target: Any = None,
+        scale: Scale | None = "raw",
+        background: Any = None,
+        groups: Any = None,
+        preprocess: Any = None,
+        tokenizer: Any = None,
+        run: RunOptions = _DEFAULT_RUN,
+        only_table: bool = False,
+    ) -> None:
+        self.given_model, self.run, self.groups = model, run, groups
+        self.model = model if isinstance(model, Model) else Model(model, scale, run.n_jobs, run.batch_size)
+        if isinstance(self.model.adapter, TorchAdapter):
+            self.model.adapter.equip(preprocess, tokenizer)
+        self.inputs: Inputs
+        if only_table:
+            self.inputs = TableInputs(self.model, data, groups)
+        else:
+            self.inputs = detect(self.model, data, groups, tokenizer, has_background=background is not None)
+        self.inputs.refuse_helpers(preprocess, tokenizer, self.is_network)
+        self.asked = self._for_each_input(target) if is_for_each_input(target) else target
+        self.is_confirmed = False  # whether the witness could speak on some of the rows
+        self._has_asked_witness = False
+        self.absent: str | None = None  # what the maskers of images or texts put in a player's place
+        self.background: Table | None = None
+        self._given_background: Any = background
+        if self.is_table:
+            self._take_background(self.rows.given if background is data else background)
+        elif self.is_network and self.model.scale is None and not is_selection(target):
+            self.model.scale = "raw"  # a function of a network's outputs takes its scores
+
+    @classmethod
+    def of_table(cls, model: Any, data: Any, **options: Any) -> Self:
+        """For a method that takes nothing else. By default it explains what people read, such as a probability."""
+        options.setdefault("scale", None)
+        return cls(model, data, only_table=True, **options)
+
+    @classmethod
+    def of_network(cls, model: Any, data: Any, **options: Any) -> Self:
+        """For a method that needs gradients or layers."""
+        require("torch", "Explaining a network", "'naze[torch]'")
+        if not is_network(model):
+            raise UnsupportedModelError(
+                f"This method needs a torch.nn.Module; got a {type(model).__name__}. "
+                "naze.shap, naze.lime and naze.occlusion serve any model, and naze.load_model opens a saved one."
+            )
+        return cls(model, data, **options)
+
+    def _for_each_input(self, target: Any) -> Array:
+        if len(target) != len(self.inputs):
+            raise ArgumentError(
+                f"target has {len(target)} entries for {len(self.inputs)} rows. Give one, or one for each."
+            )
+        if isinstance(target, list | tuple):
+            return np.array(target, object)
+        return self.inputs.beside(target.cpu() if hasattr(target, "cpu") else target, "target")
+
+    def _take_background(self, background: Any) -> None:
+        if background is not None:
+            self._given_background = as_table(background, "background")
+            self.background = self.rows.align(self._given_background, "background")
+        self.model.example = self.background
+
+    @property
+    def is_table(self) -> bool:
+        return isinstance(self.inputs, TableInputs)
+
+    @property
+    def is_network(self) -> bool:
+        return isinstance(self.model.adapter, TorchAdapter)
+
+    def progress(self, total: float, label: str) -> Progress:
+        return Progress(total, label, self.run.progress)
+
+    # Tables
+
+    @property
+    def rows(self) -> TableInputs:
+        assert isinstance(self.inputs, TableInputs)
+        return self.inputs
+
+    def reference(self, method: str) -> Table:
+        """The background, for a method that cannot do without one."""
+        if self.background is None:
+            raise ArgumentError(
+                f"{method} on a table needs reference rows. Pass background=, such as the training data."
+            )
+        return self.background
+
+    def as_a_whole(self) -> Self:
+        """For a method about the model as a whole."""
+        if is_for_each_input(self.asked):
+            raise ArgumentError("This method takes one target for all rows. Name one class or output.")
+        return self
+
+    def asking(self, target: Any) -> Self:
+        """The same about another target."""
+        other = copy(self)
+        other.asked = self._for_each_input(target) if is_for_each_input(target) else target
+        for name in ("target", "prediction"):
+            vars(other).pop(name, None)
+        return other
+
+    def on(self, data: Any, confirmed: bool) -> Self:
+        """The same question about other rows. If ``confirmed``, the witness is not asked again."""
+        other = copy(self)
+        other.inputs = self.rows.with_rows(data)
+        other._given_background = None
+        other._has_asked_witness = confirmed
+        for name in ("own", "prediction", "decided", *(() if confirmed else ("outputs", "target"))):
+            vars(other).pop(name, None)
+        return other
+
+    def confirm(self) -> None:
+        """Compare the model's outputs with the user's own call, on the rows and on the background. It runs once."""
+        if self._has_asked_witness:
+            return
+        self.is_confirmed = witness.confirm(self.model, self.rows.given, self.rows.table)
+        given = self._given_background
+        if self.background is not None and given is not None and given is not self.rows.given:
+            witness.confirm(self.model, given, self.background)
+        self._has_asked_witness = True
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        """What the model gives for a row."""
+        self.confirm()
+        model = self.model
+        return model.outputs(model.n_outputs or model(self.rows.table.rows(slice(0, 1))).shape[1])
+
+    @cached_property
+    def target(self) -> Target:
+        return choose_target(self.asked, self.outputs)
+
+    @cached_property
+    def own(self) -> Array:
+        """(rows, k): the model's own outputs."""
+        self.confirm()
+        return self.model(self.rows.table)
+
+    @cached_property
+    def prediction(self) -> Array:
+        """(rows, the target's columns)."""
+        return np.asarray(self.target.of(self.own))
+
+    def mixer(self, pool: Table | None = None, players: Players | None = None) -> Mixer:
+        """The model on mixed rows. The pool is by default the background, or else the rows themselves."""
+        self.confirm()
+        table = self.rows.table
+        pool = pool or self.background or table
+        if type(pool) is not type(table) and not isinstance(table, RecordTable):
+            pool = join(pool, table.rows(slice(0, 1))).rows(slice(0, len(pool)))
+        return mixer_for(self.model, players or self.rows.players, pool)
+
+    @cached_property
+    def decided(self) -> Array:
+        """Each row's predicted choice among `outputs`: the model's own decision, or else the highest."""
+        return self._decided(self.rows.table, self.own, self.outputs)
+
+    def _decided(self, table: Table, own: Array, outputs: Outputs) -> Array:
+        positions = self.model.decided_positions(table, outputs)
+        return outputs.likeliest(own) if positions is None else positions
+
+    # Inputs that each have their own target
+
+    def _target_of(self, own: Array, inputs: Array, batch: Any = None) -> Target:
+        """Of some inputs, from the model's own outputs for them. By default each one's predicted class."""
+        outputs = self.model.outputs(own.shape[1])
+        if not is_selection(self.asked):
+            return choose_target(self.asked, outputs)
+        if is_for_each_input(self.asked):
+            positions = positions_of(self.asked[inputs], outputs)
+        elif self.asked is not None:
+            positions = np.full(len(own), outputs.position(self.asked))
+        elif self.is_table and outputs.is_binary:
+            positions = np.ones(len(own), int)  # as for every other method on a table
+        else:
+            positions = outputs.likeliest(own) if batch is None else self._decided(Items(batch), own, outputs)
+        return for_each_input(outputs, positions)
+
+    @contextmanager
+    def runners(self, masked: bool = False) -> Iterator[Iterator[Runner]]:
+        """The network on each batch of the inputs. After the block it is as it was."""
+        from naze.models.torch.state import borrowed
+        from naze.nets.runner import Runner, Session
+
+        adapter, inputs = self.model.adapter, self.inputs
+        assert isinstance(adapter, TorchAdapter)
+        with borrowed(adapter.estimator, self.run.n_jobs):
+            session = Session(self.model, adapter, self._target_of, is_selection(self.asked), inputs.witness(adapter))
+            batches: Iterator[Batch]
+            batches = (
+                inputs.masked_batches(adapter) if masked and isinstance(inputs, ItemInputs) else inputs.batches(adapter)
+            )
+            yield (Runner(session, batch) for batch in batches)
+
+    def each_masked(
+        self, label: str, options: MaskOptions, explain: Callable[[ItemMasker, Predicted], Found]
+    ) -> list[Found]:
+        """What ``explain`` finds for each image or text."""
+        self.inputs.refuse_masking(options)
+        refuse(
+            "masked images or text, where fill= says what is absent (Deep SHAP takes one)",
+            background=self._given_background,
+        )
+        found: list[Found] = []
+        with self._maskers(options) as maskers, self.progress(len(self.inputs), label) as progress:
+            for masker, predicted in maskers:
+                if self.groups is not None:
+                    masker.merge(masker.unions(self.groups))
+                masker.advance = progress.advance
+                self.absent = masker.absent
+                found.append(explain(masker, predicted))
+                progress.reach(len(found))
+        return found
+
+    @contextmanager
+    def _maskers(self, options: MaskOptions) -> Iterator[Iterator[tuple[ItemMasker, Predicted]]]:
+        inputs = self.inputs
+        assert isinstance(inputs, ItemInputs)
+        if not self.is_network:
+            yield (self._plain_masker(inputs, i, options) for i in range(len(inputs)))
+            return
+
+        def of_batch(runner: Runner) -> Iterator[tuple[ItemMasker, Predicted]]:
+            runner.predict()
+            for i, predicted in enumerate(runner.predicted()):
+                yield inputs.network_masker(runner, i, options), predicted
+
+        with self.runners(masked=True) as runners:
+            yield (each for runner in runners for each in of_batch(runner))
+
+    def _plain_masker(self, inputs: ItemInputs, i: int, options: MaskOptions) -> tuple[ItemMasker, Predicted]:
+        model, masker = self.model, inputs.masker(i, options)
+        everyone = np.ones((1, masker.n_players), bool)
+        own = model(Items(masker(everyone)))
+        if i == 0:
+            witness.confirm_items(model, inputs.first_as_given(), own)
+        target = self._target_of(own, np.array([i]), masker(everyone))
+        (predicted,) = target.predicted(target.of(own)[:, 0], model.outputs(own.shape[1]).chances(own))
+        size = self.run.batch_size or inputs.batch_rows(masker)
+        return masker.connect(lambda batch: target.of(model(Items(batch)))[:, 0], size), predicted
+
+    # Results
+
+    @property
+    def unit(self) -> str:
+        takes_scores = self.is_network and not self.is_table and not is_selection(self.asked) and self.model.is_raw
+        return "score" if takes_scores else self.model.unit
+
+    def result(self, method: str, explained: Explained, absent: str | None = None) -> Attribution:
+        """The attribution of all inputs."""
+        fields = {
+            "values": explained.values,
+            "std_error": explained.errors(),
+            "base_values": explained.base_values,
+            "prediction": explained.prediction,
+            "data": explained.data,
+            "target": explained.target,
+            "output_names": explained.output_names,
+            "diagnostics": explained.notes,
+            "function": self.asked if callable(self.asked) else None,
+        }
+        fields |= {"scale": self.unit, "method": method, "absent": absent, **as_fields(self.inputs.index)}
+        return self.inputs.attribution(fields)
+
+    def masked_result(self, method: str, each: list[Explained], **notes: Any) -> Attribution:
+        """From what `each_masked` found."""
+        explained = Explained.together(each)
+        explained.notes |= notes
+        return self.result(method, explained, self.absent)
+
+    def table_result(
+        self,
+        method: str,
+        values: Array,
+        *,
+        absent: str | None,
+        notes: dict[str, Any],
+        base_values: Array | None = None,
+        std_error: Array | float = 0.0,
+        prediction: Array | None = None,
+    ) -> Attribution:
+        """From arrays that have no axis of outputs where each row has one. By default nothing adds up to a base."""
+        target, rows = self.target, self.rows
+        prediction = target.squeezed(self.prediction) if prediction is None else prediction
+        if (decided := self.model.decided_positions(rows.table, self.outputs)) is not None:
+            names = np.array([self.outputs.name(j) for j in range(self.outputs.n_choices)], object)
+            notes = notes | {"decision": names[decided]}
+        explained = Explained(
+            values=values,
+            std_error=std_error,
+            base_values=np.full(prediction.shape, np.nan) if base_values is None else base_values,
+            prediction=prediction,
+            data=rows.players.data(rows.table),
+            target=target.label,
+            output_names=target.names,
+            notes=notes,
+        )
+        return self.result(method, explained, absent)
