@@ -13,7 +13,7 @@ import numpy as np
 from naze.data.containers import as_table
 from naze.data.groups import Players
 from naze.data.index import as_fields
-from naze.data.joining import join
+from naze.data.joining import join, same_types
 from naze.data.table import Items, RecordTable, Table
 from naze.inputs.base import Inputs, ItemInputs
 from naze.inputs.detect import detect
@@ -81,6 +81,7 @@ class Problem:
         self.asked = self._for_each_input(target) if is_for_each_input(target) else target
         self.is_confirmed = False  # whether the witness could speak on some of the rows
         self._has_asked_witness = False
+        self._own: Array | None = None  # where the witness needed all of them
         self.absent: str | None = None  # what the maskers of images or texts put in a player's place
         self.background: Table | None = None
         self._given_background: Any = background
@@ -118,7 +119,8 @@ class Problem:
     def _take_background(self, background: Any) -> None:
         if background is not None:
             self._given_background = as_table(background, "background")
-            self.background = self.rows.align(self._given_background, "background")
+            is_the_data = self._given_background is self.rows.given
+            self.background = self.rows.table if is_the_data else self.rows.align(self._given_background, "background")
         self.model.example = self.background
 
     @property
@@ -165,20 +167,27 @@ class Problem:
         """The same question about other rows. If ``confirmed``, the witness is not asked again."""
         other = copy(self)
         other.inputs = self.rows.with_rows(data)
-        other._given_background = None
+        other._given_background = other._own = None
         other._has_asked_witness = confirmed
         for name in ("own", "prediction", "decided", *(() if confirmed else ("outputs", "target"))):
             vars(other).pop(name, None)
         return other
 
-    def confirm(self) -> None:
-        """Compare the model's outputs with the user's own call, on the rows and on the background. It runs once."""
+    def confirm(self, own: Array | None = None) -> None:
+        """Compare the model's outputs with the user's own call, once. ``own`` are those of the first rows, if at hand.
+
+        A background needs its own turn if it reaches the model in another way, or the data has no second row.
+        """
         if self._has_asked_witness:
             return
-        self.is_confirmed = witness.confirm(self.model, self.rows.given, self.rows.table)
-        given = self._given_background
-        if self.background is not None and given is not None and given is not self.rows.given:
-            witness.confirm(self.model, given, self.background)
+        rows, given = self.rows, self._given_background
+        if own is None and len(rows) <= witness.WITNESSED_ROWS:
+            own = self._own = witness.naze_calls(self.model, rows.given, rows.table, np.arange(len(rows)))
+        self.is_confirmed = witness.confirm(self.model, rows.given, rows.table, own)
+        if self.background is not None and given is not None and given is not rows.given:
+            is_alike = given.names == rows.given.names and same_types(given, rows.given)
+            if not (is_alike and self.is_confirmed and len(rows) > 1):
+                witness.confirm(self.model, given, self.background)
         self._has_asked_witness = True
 
     @cached_property
@@ -196,7 +205,7 @@ class Problem:
     def own(self) -> Array:
         """(rows, k): the model's own outputs."""
         self.confirm()
-        return self.model(self.rows.table)
+        return self.model(self.rows.table) if self._own is None else self._own
 
     @cached_property
     def prediction(self) -> Array:

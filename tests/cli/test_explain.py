@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import skops.io
 import xgboost
+from samples import model_of_missing_cells
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -136,3 +137,12 @@ def test_bad_paths(run, model_file):
     assert "must end in" in run("explain", model_file, "rows.csv", "--out", "why.doc").err
     assert "does not exist" in run("explain", "none.json", "rows.csv").err
     assert "damaged" in run("explain", "cut.txt", "rows.csv").err
+
+
+@pytest.mark.parametrize("missing", [np.nan, None])
+def test_missing_strings_and_booleans_of_a_parquet_file_are_those_of_training(missing, run):
+    model, X = model_of_missing_cells(missing)
+    skops.io.dump(model, "model.skops")
+    X.to_parquet("rows.parquet")
+    assert run("explain", "model.skops", "rows.parquet", "--out", "why.csv").code == 0
+    np.testing.assert_allclose(pd.read_csv("why.csv")["prediction"], model.predict(X), atol=1e-9)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from samples import model_of_missing_cells
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
@@ -89,3 +90,14 @@ def test_mistakes_are_refused_before_a_job_starts(customers, pipeline):
     assert "shap_plan" in naze.distributed.explain(explainer, frame, keep="plan", prefix="shap_").columns
     with pytest.raises(naze.ArgumentError, match="directly"):
         naze.distributed.explain(explainer, pd.DataFrame())
+
+
+@pytest.mark.parametrize("missing", [np.nan, None])
+def test_missing_strings_and_booleans_are_those_of_training(missing, spark):
+    model, X = model_of_missing_cells(missing)
+    explainer = naze.Explainer(model)
+    in_dask = naze.distributed.explain(explainer, dd.from_pandas(X, npartitions=2)).compute(scheduler="synchronous")
+    rows = [[None if cell != cell else cell for cell in row] for row in X.to_numpy(object).tolist()]
+    in_spark = naze.distributed.explain(explainer, spark.createDataFrame(rows, list(X))).toPandas()
+    for found in (in_dask, in_spark):
+        np.testing.assert_allclose(found["prediction"], model.predict(X), atol=1e-9)

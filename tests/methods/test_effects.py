@@ -6,6 +6,7 @@ import pytest
 import xgboost
 from hypothesis import given
 from hypothesis import strategies as st
+from samples import model_of_missing_cells
 from sklearn import ensemble, inspection
 from sklearn.svm import SVR
 
@@ -127,3 +128,11 @@ def test_date_strings_in_a_grid_are_local_times_of_the_column(zone):
     X = pd.DataFrame({"day": pd.date_range("2023-01-01", periods=365, tz=zone), "x": np.arange(365.0)})
     curve = naze.partial_dependence(lambda rows: rows["day"].dt.month, X, "day", grid=["2023-03-01", "2023-09-30"])
     np.testing.assert_allclose(curve.average, [3, 9])
+
+
+@pytest.mark.parametrize("missing", [np.nan, None])
+def test_the_missing_point_of_a_curve_is_the_missing_value_of_the_data(missing):
+    model, X = model_of_missing_cells(missing)
+    without = X.assign(plan=pd.Series([missing] * len(X), dtype=object))
+    for explained in (model, lambda rows: model.predict(rows)):
+        assert naze.partial_dependence(explained, X, "plan").average[-1] == pytest.approx(model.predict(without).mean())

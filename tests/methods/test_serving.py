@@ -9,6 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from samples import table
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import naze
 
@@ -89,3 +93,25 @@ print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 def test_a_model_that_has_used_openmp_answers_after_a_fork():
     environment = os.environ | {"OMP_NUM_THREADS": "2"}
     assert subprocess.check_output([sys.executable, "-c", FORKING], env=environment, text=True).split() == ["0"]
+
+
+def test_an_explainer_never_mixes_a_pipeline_from_before_and_after_a_refit():
+    X = table()
+    model = make_pipeline(StandardScaler(), GradientBoostingRegressor(n_estimators=20, random_state=0)).fit(X, X["a"])
+    before, explainer = model.predict(X[:5]), naze.Explainer(model, background=X[:20])
+    after = model.fit(3 * X + 5, X["b"]).predict(X[:5])
+    why = explainer(X[:5])
+    total = why.base_values + why.values.sum(1)
+    assert np.allclose(total, before, atol=1e-6) and not np.allclose(total, after, atol=0.1)
+
+
+def test_an_explainer_keeps_its_background_and_notices_a_function_that_has_changed():
+    X, slope = table(40), [2.0]
+    explainer = naze.Explainer(lambda rows: slope[0] * rows["a"], background=X)
+    expected = 2 * (X["a"][0] - X["a"].mean())
+    row = X[:1].copy()
+    X.iloc[:] = 0
+    assert explainer(row).values[0, 0] == pytest.approx(expected)
+    slope[0] = 3
+    with pytest.raises(naze.ModelError, match="has changed"):
+        explainer(row)

@@ -119,7 +119,7 @@ def _with_shuffled_labels(
     again = options | {"target": None if problem.is_table else targets_of(original)}
     draws = []
     for _ in range(DRAWS):
-        rows = problem.model.rows_for(problem.rows.table) if problem.is_table else inputs.data
+        rows = problem.model.rows_for(problem.rows.table.copy()) if problem.is_table else inputs.data
         with blaming(model, "This check needs a model that can be fitted again to the data and y alone"):
             refitted = clone(model).fit(rows, rng.permutation(labels))
         draws.append(vectors(run(method, refitted, some, **again), like=original))

@@ -49,18 +49,17 @@ def wrap(data: Any, role: str = "data") -> Table:
 
 
 def _from_mapping(data: Any, role: str) -> Table:
-    items = list(data.items())
-    if any(isinstance(value, list | np.ndarray | pd.Series) for _, value in items):
+    """One row; or, if the values are lists, whole columns."""
+    names, values = zip(*data.items(), strict=True) if len(data) else ((), ())
+    kinds = set(map(type, values))
+    if any(issubclass(kind, list | np.ndarray | pd.Series) for kind in kinds):
         try:
             return wrap(pd.DataFrame(data))
         except ValueError as error:
             raise DataError(f"The columns of the {role} differ in length. Pass one value per row in each.") from error
-    cells = np.empty((1, len(items)), object)
-    cells[0] = [value for _, value in items]
-    cells = with_nan(cells)
-    if all(isinstance(value, int | float | np.number) and not isinstance(value, bool) for value in cells[0]):
-        cells = cells.astype(np.float64)
-    return RecordTable(cells, [str(name) for name, _ in items])
+    numbers = all(issubclass(kind, int | float | np.number | None) and kind is not bool for kind in kinds)
+    cells = np.array(values, np.float64) if numbers else with_nan(np.fromiter(values, object, len(values)))
+    return RecordTable(cells[None], list(map(str, names)))
 
 
 def _as_matrix(data: Any, role: str) -> Array:

@@ -96,8 +96,9 @@ class Table:
 
     def numbers(self, columns: Array | None = None, absent: float = 0.0) -> Array:
         """Some or all columns as float64, or an error that names the first cell that is no number."""
+        every = columns is None
         columns = np.arange(self.width) if columns is None else columns
-        block = self.block(columns, absent)
+        block = self.cells if every and not isinstance(self, SparseTable) else self.block(columns, absent)
         try:
             return block.astype(np.float64, copy=False)
         except (TypeError, ValueError) as error:

@@ -100,7 +100,7 @@ class TransformedMixer(TableMixer):
     """For a Pipeline that works column by column: its steps run once, and the columns that come out are mixed."""
 
     def __init__(self, model: Model, players: Players, pool: Table) -> None:
-        width = model.transform(pool.rows(slice(0, 1))).width
+        width = model.adapter.n_features or model.transform(pool.rows(slice(0, 1))).width
         owners = model.owners(players, width, np.arange(width))
         if len(pool) * width > MAX_POOL_CELLS:
             raise UnsupportedModelError("its transformed rows would not fit in the working memory")

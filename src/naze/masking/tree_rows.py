@@ -54,11 +54,16 @@ class TreeMixer:
         model, trees, start = self.model, self.trees, len(self.pool)
         if not start and len(table) * len(self.owners) > MAX_POOL_CELLS:
             raise UnsupportedModelError("its encoded rows would not fit in the working memory")
-        parts = (model.transform(table.rows(part)) for part in batches(len(table), 4 * model.batch_rows(table)))
-        self.encoded = np.concatenate([trees.encoding(part, trees.columns) for part in parts])  # the newest rows only
+        encoded, checked, outputs = [], [], []
+        for part in batches(len(table), 4 * model.batch_rows(table)):
+            transformed = model.transform(table.rows(part))
+            encoded.append(trees.encoding(transformed, trees.columns))
+            some = np.arange(0, len(transformed), len(table) // CHECKED_ROWS + 1)
+            checked.append(part.start + some)
+            outputs.append(model.estimate(transformed.rows(some)))
+        self.encoded = np.concatenate(encoded)  # the newest rows only
         self.pool = np.concatenate([self.pool, self.ranks(self.encoded)])
-        rows = np.arange(0, len(table), len(table) // CHECKED_ROWS + 1)
-        own = model(table.rows(rows))
+        rows, own = np.concatenate(checked), np.concatenate(outputs)
         self.width = own.shape[1]
         rounding = 0 if model.is_raw else 1e-6 * np.abs(own).max()
         mine = self.gather(self.whole_rows(start + rows))

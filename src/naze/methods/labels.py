@@ -88,9 +88,10 @@ class Labels:
 
     @cached_property
     def _are_shares(self) -> bool:
+        if self.problem.unit == "probability":
+            return True
         own = self.problem.own
-        in_range = own.shape[1] == 1 and own.min() >= 0 and own.max() <= 1 and self.problem.unit != "score"
-        return self.problem.unit == "probability" or are_distributions(own) or bool(in_range)
+        return are_distributions(own) or bool(own.shape[1] == 1 and own.min() >= 0 and own.max() <= 1)
 
     @property
     def is_quantity(self) -> bool:

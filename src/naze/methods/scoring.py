@@ -47,9 +47,11 @@ def _default_scoring(labels: Labels) -> Any:
         raise ArgumentError(
             f"{model.name} was not trained on labels, so naze does not know how y judges it. Pass scoring=."
         )
-    if labels.classes is not None:
-        return "roc_auc" if labels.decisions is None else "accuracy"
-    return "accuracy" if model.adapter.predict_gives_labels else "r2"
+    if model.adapter.predict_gives_labels:
+        return "accuracy"
+    if labels.classes is None:
+        return "r2"
+    return "roc_auc" if labels.decisions is None else "accuracy"
 
 
 def _scorer_and_name(scoring: Any) -> tuple[Any, str]:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from naze.data.needs import Need
-from naze.data.table import Table
+from naze.data.table import SparseTable, Table
 from naze.models.adapter import Adapter
 from naze.models.units import Task, Unit
 from naze.runtime.arrays import plain
@@ -107,6 +107,11 @@ class BoosterAdapter(Adapter):
             elif j not in labels and dtype.kind not in "biuf":
                 frame.isetitem(j, table.column_numbers(j))
         return frame
+
+    def _quick_rows(self, table: Table) -> Any:
+        """Each library takes milliseconds to look through a frame, so plain numbers go as an array."""
+        is_plain = table.named and not isinstance(table, SparseTable) and not self.labels(table)
+        return table.cells if is_plain and table.cells.dtype.kind == "f" else self.rows_for(table)
 
     @property
     def uses_openmp(self) -> bool:

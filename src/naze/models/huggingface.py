@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from naze.runtime.errors import ArgumentError, FileError, UnsupportedModelError
@@ -59,12 +59,16 @@ def labels(module: Any) -> list[str] | None:
         return [str(names[j]) for j in sorted(names)]
     if names := _timm_card(module).get("label_names"):
         return list(names.values() if isinstance(names, Mapping) else names)
-    if subset := _imagenet_subset(module):
-        from timm.data import ImageNetInfo
+    subset = _imagenet_subset(module)
+    return list(_imagenet_labels(subset)) if subset else None
 
-        info = ImageNetInfo(subset)
-        return [info.index_to_description(j) for j in range(info.num_classes())]
-    return None
+
+@cache
+def _imagenet_labels(subset: str) -> tuple[str, ...]:
+    from timm.data import ImageNetInfo
+
+    info = ImageNetInfo(subset)
+    return tuple(info.index_to_description(j) for j in range(info.num_classes()))
 
 
 def _timm_card(module: Any) -> Mapping[str, Any]:

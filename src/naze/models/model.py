@@ -180,8 +180,9 @@ class Model:
         return np.concatenate([self._predict(table.rows(part)) for part in parts])
 
     def _predict(self, table: Table) -> Array:
+        transformed = self.transform(table)
         try:
-            return self.estimate(self.transform(table))
+            return self.estimate(transformed)
         except ModelFailedError as error:
             name_bad_cell(table, self.needs, error)
             raise

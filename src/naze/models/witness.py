@@ -23,27 +23,24 @@ from naze.runtime.libraries import lineage
 WITNESSED_ROWS = 32
 
 
-def confirm(model: Model, given: Table, table: Table) -> bool:
+def confirm(model: Model, given: Table, table: Table, own: Array | None = None) -> bool:
     """Compare on some rows of the user's table ``given``, of which ``table`` is the model's view.
 
-    naze calls the model on more rows at once than the user's call has, which shows an answer that depends on the
-    other rows. Returns whether any rows could be compared.
+    ``own`` is what naze has found for the first so many rows, if it has called the model already. The user's call has
+    fewer rows than naze's, which shows an answer that depends on the others. Returns whether any could be compared.
     """
-    picked = _comparable(given, np.unique(np.linspace(0, len(table) - 1, WITNESSED_ROWS).astype(int)))
+    n = len(table if own is None else own)
+    picked = _comparable(given, np.arange(0, n, n // WITNESSED_ROWS + 1))
     if not len(picked):
         return False
-    rows = table.rows(picked)
+    own = naze_calls(model, given, table, picked) if own is None else own[picked]
     asked = picked[len(picked) // 4 or len(picked) // 2 :]
-    try:
-        own = model(rows)[-len(asked) :]
-    except ModelFailedError as error:
-        _own_up_if_it_works(model, _users_rows(given, table, picked), error)
-        raise
+    own = own[-len(asked) :]
     for users_rows in _ways_to_ask(model, given, table, asked):
         with suppress(ModelFailedError):
             answer = _ask(model, users_rows, len(asked))
-            if not _accounts_for(model, own, table.rows(asked), answer):
-                _explain_mismatch(model, table.rows(asked), own, answer)
+            if not _is_the_answer(model, own, answer):
+                _look_closer(model, table.rows(asked), own, answer)
             return True
     return False
 
@@ -51,8 +48,8 @@ def confirm(model: Model, given: Table, table: Table) -> bool:
 def confirm_items(model: Model, items: Any, own: Array) -> None:
     """The same for one text or image, held in ``items`` as the model takes it, for which naze found ``own``."""
     answer = _ask(model, items, 1)
-    if not _accounts_for(model, own, Items(items), answer):
-        _explain_mismatch(model, Items(items), own, answer)
+    if not _is_the_answer(model, own, answer):
+        _look_closer(model, Items(items), own, answer)
 
 
 def agree(ours: Array, theirs: Array, tolerance: float) -> bool:
@@ -107,21 +104,20 @@ def _ask(model: Model, rows: Any, n: int) -> Array:
     return checked_outputs(model.call(model.given, call), n, model.name)
 
 
-def _accounts_for(model: Model, own: Array, rows: Table, answer: Array) -> bool:
-    """Whether the answer follows from naze's outputs. A link that does not lead to it is no longer claimed."""
+def _is_the_answer(model: Model, own: Array, answer: Array) -> bool:
+    linked = through_link(model.adapter.raw_unit, own) if model.is_raw else own
+    return agree(linked, answer, model.adapter.tolerance)
+
+
+def _look_closer(model: Model, rows: Table, own: Array, answer: Array) -> None:
+    """A raw score may lead to the answer by a link that naze does not know. Then it no longer claims one."""
     adapter = model.adapter
-    if not model.is_raw:
-        return agree(own, answer, adapter.tolerance)
-    if agree(through_link(adapter.raw_unit, own), answer, adapter.tolerance):
-        return True
     response = model.call(model.estimator, lambda: adapter.response(model.transform(rows)))
-    if not agree(checked_outputs(response, len(rows), model.name), answer, adapter.tolerance):
-        return False
-    if not agree(model(rows), own, adapter.tolerance):
-        return False
+    same_response = agree(checked_outputs(response, len(rows), model.name), answer, adapter.tolerance)
+    if not same_response or not agree(model(rows), own, adapter.tolerance):
+        _explain_mismatch(model, rows, own, answer)
     if adapter.raw_unit in LINKED_UNITS:
         adapter.raw_unit = "score"
-    return True
 
 
 def _explain_mismatch(model: Model, rows: Table, own: Array, answer: Array) -> NoReturn:
@@ -149,12 +145,16 @@ def mismatch(model: Any, answer: Array) -> WitnessError:
     )
 
 
-def _own_up_if_it_works(model: Model, users_rows: Any, error: ModelFailedError) -> None:
+def naze_calls(model: Model, given: Table, table: Table, rows: Array) -> Array:
+    """naze's own call. If it fails where the user's works, the model is not to blame."""
     try:
-        _ask(model, users_rows, users_rows.shape[0])
-    except ModelError:
-        return
-    raise WitnessError(
-        f"{name_of(model.given)} takes these rows when it is called directly, but not in the way that naze calls it "
-        f"({in_short(error.__cause__ or error)}). The fault is naze's. Pass a function that calls the model instead."
-    ) from error.__cause__
+        return model(table.rows(rows))
+    except ModelFailedError as error:
+        try:
+            _ask(model, _users_rows(given, table, rows), len(rows))
+        except ModelError:
+            raise error from error.__cause__
+        raise WitnessError(
+            f"{name_of(model.given)} takes these rows when it is called directly, but not in the way that naze calls "
+            f"it ({in_short(error.__cause__ or error)}). The fault is naze's. Pass a function that calls the model."
+        ) from error.__cause__

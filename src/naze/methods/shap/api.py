@@ -86,7 +86,7 @@ def shap(
     if not problem.is_table:
         return masked_shap(problem, options, masking)
     problem.inputs.refuse_masking(masking)
-    return _of_table(problem, options)
+    return TableShap(problem, options)(problem)
 
 
 def shap_interactions(
@@ -115,9 +115,4 @@ def shap_interactions(
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
     options = ShapOptions(method=method, absent=absent, dependence=dependence, pairs=True, n_samples=n_samples)
     problem = Problem.of_table(model, data, target=target, scale=scale, background=background, groups=groups, run=run)
-    return _of_table(problem, options)
-
-
-def _of_table(problem: Problem, options: ShapOptions) -> Attribution:
-    problem.confirm()  # before anything is read from the model
     return TableShap(problem, options)(problem)

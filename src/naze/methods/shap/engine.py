@@ -60,12 +60,16 @@ class Question:
 
 @dataclass
 class Answer:
-    """For one batch: values (n, p[, p], k), their errors unless exact, and the (n, k) outputs explained."""
+    """For one batch: values (n, p[, p], k), their errors unless exact, and the (n, k) outputs explained.
+
+    ``own`` are the model's own outputs, if the engine had to call it on these rows.
+    """
 
     values: Array
     prediction: Array
     std_error: Array | None = None
     diagnostics: dict[str, Any] = field(default_factory=dict)
+    own: Array | None = None
 
 
 class Engine(Protocol):

@@ -28,11 +28,15 @@ class LinearEngine:
         self.coefficients = model.weights()
         width, k = self.coefficients.shape
         self.owners = model.owners(question.players, width, np.arange(width))
-        parts = batches(len(background), model.batch_rows(background))
-        sums = [np.asarray(self._features(background.rows(part)).sum(0)).ravel() for part in parts]
-        self.mean = np.sum(sums, 0) / len(background)
-        self._start(model(background), k, width * k)
-        self(background.rows(slice(0, 256)), lambda _: None, None)
+        sums, own = np.zeros(width), []
+        for part in batches(len(background), model.batch_rows(background)):
+            features, outputs = self._read(background.rows(part))
+            sums += np.asarray(features.sum(0)).ravel()
+            own.append(outputs)
+        self.mean = sums / len(background)
+        self._start(np.concatenate(own), k, width * k)
+        if question.reused:  # find out now, and not at the first call
+            self(background.rows(slice(0, 256)), lambda _: None, None)
 
     def _start(self, own: Array, k: int, cells_per_row: int) -> None:
         if own.shape[1] != k:
@@ -42,13 +46,16 @@ class LinearEngine:
         self.target = self.question.target(k)
         self.base = self.target.of(self.own_mean[None])[0]
 
-    def _features(self, table: Table) -> Any:
-        given = self.question.model.transform(table)
-        return given.native.astype(float) if isinstance(given, SparseTable) else given.numbers()
+    def _read(self, table: Table) -> tuple[Any, Array]:
+        """The columns that the coefficients apply to, and the model's own outputs."""
+        model = self.question.model
+        given = model.transform(table)
+        features = given.native.astype(float) if isinstance(given, SparseTable) else given.numbers()
+        return features, model.estimate(given)
 
-    def _own_values(self, table: Table) -> Array:
+    def _own_values(self, features: Any) -> Array:
         """(n, players, the model's own outputs)."""
-        features, p = self._features(table), len(self.question.players)
+        p = len(self.question.players)
         width, k = self.coefficients.shape
         if not sparse.issparse(features) and np.array_equal(self.owners, np.arange(p)):
             return np.asarray((features - self.mean)[:, :, None] * self.coefficients)
@@ -56,21 +63,18 @@ class LinearEngine:
         spread = sparse.csr_array((self.coefficients.ravel(), cells), (width, p * k))
         values = features @ spread
         values = (values.toarray() if sparse.issparse(values) else values) - self.mean @ spread
-        return np.asarray(values).reshape(len(table), p, k)
+        return np.asarray(values).reshape(-1, p, k)
 
     def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
-        own, values, weights = (
-            self.question.model(table),
-            self._own_values(table),
-            self.target.slopes(len(self.own_mean)),
-        )
+        features, own = self._read(table)
+        values, weights = self._own_values(features), self.target.slopes(len(self.own_mean))
         size = np.abs(self.mean) @ np.abs(self.coefficients).max(1) + self.spread + np.abs(own).max(1)
         gap = check_totals(np.einsum("npk->nk", values) + self.own_mean, own, 1e-5 * size)
         values = values if np.array_equal(weights, np.eye(len(weights))) else np.tensordot(values, weights, 1)
         if self.question.pairs:
             values = values[:, :, None] * np.eye(values.shape[1])[..., None]
         advance(len(table))
-        return Answer(values, self.target.of(own), None, {"gap": gap})
+        return Answer(values, self.target.of(own), None, {"gap": gap}, own)
 
 
 class GaussianLinearEngine(LinearEngine):
@@ -121,7 +125,10 @@ class GaussianLinearEngine(LinearEngine):
         if np.abs(expected - own).max() > 1e-5 * np.abs(own).max():
             raise UnsupportedModelError("its Pipeline is not linear in the columns")
 
-    def _own_values(self, table: Table) -> Array:
+    def _read(self, table: Table) -> tuple[Any, Array]:
         from naze.masking.conditional import complete_numbers
 
-        return np.tensordot(complete_numbers(table) - self.mean, self.transform, (1, 1))
+        return complete_numbers(table), self.question.model(table)
+
+    def _own_values(self, features: Any) -> Array:
+        return np.tensordot(features - self.mean, self.transform, (1, 1))

@@ -13,7 +13,7 @@ from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
-from naze.runtime.errors import ArgumentError, DataError, MismatchError, UnsupportedModelError, warn
+from naze.runtime.errors import ArgumentError, DataError, MismatchError, ModelFailedError, UnsupportedModelError, warn
 
 MAX_RESULT_CELLS = 1 << 31
 """16 GB of values in one result."""
@@ -43,9 +43,15 @@ class TableShap:
             checks_once=checks_once,
         )
         self._method = options.method
+        self._problem = problem
         notes = {"dependence": self.question.dependence, "owen": options.owen, "background_rows": len(background or ())}
         self._notes: dict[str, Any] = {name: note for name, note in notes.items() if note}
-        self.engine = self._choose()
+        try:
+            self.engine = self._choose()
+        except ModelFailedError:
+            if background is not None:
+                problem.confirm()  # it may know the cause
+            raise
 
     def _choose(self) -> Engine:
         """An algorithm that reads the model's insides if one applies, and otherwise one that only calls it."""
@@ -80,17 +86,22 @@ class TableShap:
 
         if self.question.background is None:
             raise needs_background(self.question.model.name)
+        self._problem.confirm()  # before any long work
         return BlackBoxEngine(self.question, method, self.question.background)
 
     def __call__(self, problem: Problem) -> Attribution:
         try:
             return self._explain(problem)
+        except ModelFailedError:
+            problem.confirm()  # it may know the cause
+            raise
         except MismatchError as error:
             self.engine = self._instead_of("linear" if self.engine.method == "linear" else "tree", error)
             return self._explain(problem)
 
     def _explain(self, problem: Problem) -> Attribution:
-        target, engine, table = problem.target, self.engine, problem.rows.table
+        engine, table = self.engine, problem.rows.table
+        target = engine.target
         n = len(table)
         shape = (n, *[len(self.question.players)] * (1 + self.question.pairs), len(target))
         _check_size(shape)
@@ -99,7 +110,9 @@ class TableShap:
         with problem.progress(n, "SHAP") as progress:
             for rows in batches(n, size):
                 pick = None if target.pick is None else target.pick[rows]
-                _fill_in(whole, rows, engine(table.rows(rows), progress.advance, pick))
+                answer = engine(table.rows(rows), progress.advance, pick)
+                problem.confirm(answer.own)
+                _fill_in(whole, rows, answer)
         return problem.table_result(
             engine.method,
             target.squeezed(whole.values),

@@ -1,5 +1,7 @@
 """Exact SHAP for tree models, through the steps of a Pipeline that work column by column."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from naze.data.table import Table
@@ -17,6 +19,11 @@ N_SHARES = 16
 """A sampled background is cut into this many equal shares, whose spread gives the standard error."""
 
 
+class _Rows(NamedTuple):
+    encoded: Array
+    own: Array | None  # the model's own outputs
+
+
 class TreeEngine:
     method = "tree"
 
@@ -26,43 +33,48 @@ class TreeEngine:
         self.tolerance = trees.tolerance()
         self.target = question.target(len(trees.intercept))
         assert isinstance(self.target, Selection)
-        self.offset = self.target.offset
         self.needed = np.flatnonzero(self.target.weights.any(1))  # of the model's own outputs
-        players = model.owners(question.players, model.adapter.n_features, trees.sources)
-
-        def solver(background: Array | None, siblings: int = 1) -> TreeShapley:
-            return TreeShapley(
-                trees, players, self.needed, background, question.pairs, model.threads, question.reused, siblings
-            )
-
-        sample = None
+        self.weights, self.offset = self.target.weights[self.needed], self.target.offset
+        self.owners = model.owners(question.players, model.adapter.n_features, trees.sources)
+        self._background: _Rows | None = None
         if question.background is None:
-            self.solvers = [solver(None)]
-            self.mean = self.solvers[0].means
-            self.share_means = self.mean[None]
+            self._prepare_paths()
         else:
-            sample = model.transform(question.background.rows(slice(0, 256))) if question.checks_once else None
-            encoded, own = self._read_background(question.background)
-            self.shares = self._shares(len(own))
-            self.solvers = [
-                solver(encoded if len(share) == len(own) else encoded[share], len(self.shares)) for share in self.shares
-            ]
-            self.mean, self.share_means = own.mean(0), np.array([own[share].mean(0) for share in self.shares])
-        self.weights = self.target.weights[self.needed]
+            self._prepare_background(question.background)
         self.base = self.mean @ self.weights + self.offset
-        used = len(self.solvers[0].players) ** (1 + question.pairs) * len(self.needed) * len(self.solvers)
-        self.cells_per_row = max(used, len(trees.columns), model.adapter.n_features or 1)
+        cells = len(self.solvers[0].players) ** (1 + question.pairs) * len(self.needed) * len(self.solvers)
+        self.cells_per_row = max(cells, len(trees.columns), model.adapter.n_features or 1)
         if question.checks_once:
-            self._solve(validation_rows(trees, model.adapter.n_features or 0, sample), lambda _: None, check=True)
+            self._check_on_made_up_rows()
 
-    def _read_background(self, background: Table) -> tuple[Array, Array]:
-        """The rows encoded, and the model's own outputs for them."""
-        model, trees = self.question.model, self.trees
-        encoded, own = np.empty((len(background), len(trees.columns))), np.empty((len(background), len(self.needed)))
-        for rows in batches(len(background), BATCH_CELLS // max(background.width, model.adapter.n_features or 1)):
-            table = model.transform(background.rows(rows))
-            encoded[rows], own[rows] = trees.encoding(table, trees.columns), model.estimate(table)[:, self.needed]
-        return encoded, own
+    def _solver(self, background: Array | None, siblings: int = 1) -> TreeShapley:
+        question = self.question
+        threads = question.model.threads
+        return TreeShapley(
+            self.trees, self.owners, self.needed, background, question.pairs, threads, question.reused, siblings
+        )
+
+    def _prepare_paths(self) -> None:
+        self.solvers = [self._solver(None)]
+        self.mean = self.solvers[0].means
+        self.share_means = self.mean[None]
+
+    def _prepare_background(self, background: Table) -> None:
+        model = self.question.model
+        size = BATCH_CELLS // max(background.width, model.adapter.n_features or 1)
+        parts = [self._read(background.rows(rows), with_outputs=True) for rows in batches(len(background), size)]
+        encoded = np.concatenate([part.encoded for part in parts])
+        own = np.concatenate([part.own for part in parts if part.own is not None])
+        if not self.question.reused:
+            self._background = _Rows(encoded, own)
+        own = own[:, self.needed]
+        self.shares = self._shares(len(own))
+        if len(self.shares) == 1:
+            self.solvers = [self._solver(encoded)]
+        else:
+            self.solvers = [self._solver(encoded[share], len(self.shares)) for share in self.shares]
+        self.mean = own.mean(0)
+        self.share_means = np.array([own[share].mean(0) for share in self.shares])
 
     def _shares(self, n: int) -> list[Array]:
         budget = self.question.n_samples
@@ -73,35 +85,51 @@ class TreeEngine:
         drawn = np.random.default_rng(self.question.seed).choice(n, budget - budget % N_SHARES, replace=False)
         return list(drawn.reshape(N_SHARES, -1))
 
-    def _solve(self, table: Table, advance: Advance, check: bool) -> tuple[Array, Array, dict[str, Array]]:
-        """Each share's values for rows that the estimator takes, the outputs, and the gaps if they were checked."""
-        x = self.trees.encoding(table, self.trees.columns)
-        values = np.array([solve(x, lambda done: advance(done / len(self.solvers))) for solve in self.solvers])
-        totals = self.share_means[:, None] + values.sum(tuple(range(2, values.ndim - 1)))
-        if not check:
-            return values, totals[0], {}
-        own = self.question.model.estimate(table)[:, self.needed]
-        return values, own, {"gap": check_totals(totals.mean(0), own, self.tolerance)}
+    def _check_on_made_up_rows(self) -> None:
+        model, background = self.question.model, self.question.background
+        sample = None if background is None else model.transform(background.rows(slice(0, 256)))
+        table = validation_rows(self.trees, model.adapter.n_features or 0, sample)
+        values = self._solve(self.trees.encoding(table, self.trees.columns), lambda _: None)
+        self._check(values, model.estimate(table))
+
+    def _read(self, table: Table, with_outputs: bool) -> _Rows:
+        if table is self.question.background and self._background is not None:
+            return self._background  # the data is its own background
+        model = self.question.model
+        transformed = model.transform(table)
+        encoded = self.trees.encoding(transformed, self.trees.columns)
+        return _Rows(encoded, model.estimate(transformed) if with_outputs else None)
+
+    def _solve(self, encoded: Array, advance: Advance) -> Array:
+        """(shares, rows, players[, players], needed outputs)."""
+        return np.array([solve(encoded, lambda done: advance(done / len(self.solvers))) for solve in self.solvers])
+
+    def _totals(self, values: Array) -> Array:
+        by_share = self.share_means[:, None] + values.sum(tuple(range(2, values.ndim - 1)))
+        return np.asarray(by_share[0] if len(by_share) == 1 else by_share.mean(0))
+
+    def _check(self, values: Array, own: Array) -> Array:
+        return check_totals(self._totals(values), own[:, self.needed], self.tolerance)
 
     def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
-        question = self.question
-        values, own, notes = self._solve(question.model.transform(table), advance, check=not question.checks_once)
+        encoded, own = self._read(table, with_outputs=not self.question.checks_once)
+        values = self._solve(encoded, advance)
+        notes: dict[str, Any] = {} if own is None else {"gap": self._check(values, own)}
+        prediction = (self._totals(values) if own is None else own[:, self.needed]) @ self.weights + self.offset
         values = np.tensordot(values, self.weights, 1) if self.weights.size > 1 else values * self.weights[0, 0]
-        prediction = own @ self.weights + self.offset
         if len(values) == 1:
-            return Answer(self._for_all_players(values[0]), prediction, None, notes)
-        sampled, n = sum(map(len, self.shares)), len(question.background or ())
+            return Answer(self._for_all_players(values[0]), prediction, None, notes, own)
+        notes["background_sampled"] = sampled = sum(map(len, self.shares))
+        mean, error = self._over_shares(values, sampled / len(self.question.background or ()))
+        return Answer(self._for_all_players(mean), prediction, self._for_all_players(error), notes, own)
+
+    def _over_shares(self, values: Array, sampled: float) -> tuple[Array, Array]:
+        """The mean and its error. How far each share's mean output lies from the whole background's is a control."""
         surplus = (self.share_means - self.mean) @ self.weights
         estimator = ControlledMean()
         estimator.add(values, surplus.reshape(len(values), *[1] * (values.ndim - 2), -1))
         totals = values[0].sum(tuple(range(1, values.ndim - 2))) + surplus[0]
-        mean, error = estimator.result(totals, sampled / n)
-        return Answer(
-            self._for_all_players(mean),
-            prediction,
-            self._for_all_players(error),
-            {**notes, "background_sampled": sampled},
-        )
+        return estimator.result(totals, sampled)
 
     def _for_all_players(self, values: Array) -> Array:
         """Players that no tree tests get zero."""

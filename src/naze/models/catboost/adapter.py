@@ -99,10 +99,10 @@ class CatBoostAdapter(BoosterAdapter):
         return self._predict_as(rows, "Class") if self.classes is not None and self.task != "regression" else None
 
     def raw(self, table: Table) -> Any:
-        return self._predict_as(self.rows_for(table), "RawFormulaVal")
+        return self._predict_as(self._quick_rows(table), "RawFormulaVal")
 
     def response(self, table: Table) -> Any:
-        return self._predict_as(self.rows_for(table), self._prediction_type)
+        return self._predict_as(self._quick_rows(table), self._prediction_type)
 
     def _predict_as(self, rows: Any, kind: str) -> Any:
         from catboost import CatBoost

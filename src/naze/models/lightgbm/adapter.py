@@ -151,11 +151,11 @@ class LightGBMAdapter(BoosterAdapter):
         return self.is_classifier and self.unit == "probability"  # with a custom objective it gives scores
 
     def raw(self, table: Table) -> Any:
-        scores = self.booster.predict(self.rows_for(table), raw_score=True, num_threads=allowed(self.threads))
+        scores = self.booster.predict(self._quick_rows(table), raw_score=True, num_threads=allowed(self.threads))
         return scores / self.divisor
 
     def response(self, table: Table) -> Any:
-        return self.booster.predict(self.rows_for(table), num_threads=allowed(self.threads))
+        return self.booster.predict(self._quick_rows(table), num_threads=allowed(self.threads))
 
     def snapshot(self) -> Any:
         booster = pickle.loads(pickle.dumps(self.booster))  # its own deep copy forgets the best round

@@ -156,6 +156,10 @@ class EstimatorAdapter(Adapter):
             return False
         return "BaseForest" in self.kinds or not {"estimator", "estimators", "regressor"} & set(vars(self.estimator))
 
+    def rows_for(self, table: Table) -> Any:
+        only_reads = self._takes_numbers and getattr(self.estimator, "copy", True)
+        return table.native if only_reads else table.expendable()
+
     def predict(self, rows: Any) -> Any:
         return self.as_outputs(getattr(self.estimator, str(self.method))(rows))
 

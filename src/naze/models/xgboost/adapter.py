@@ -171,7 +171,7 @@ class XGBoostAdapter(BoosterAdapter):
         return self._fast_predict(table, margin=False)
 
     def _fast_predict(self, table: Table, margin: bool) -> Any:
-        rows = self.rows_for(table)
+        rows = self._quick_rows(table)
         if self.is_classifier and not margin:
             return self.estimator.predict_proba(rows, validate_features=False)
         if self.wrapped:

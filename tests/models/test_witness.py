@@ -1,0 +1,115 @@
+"""No method gives numbers for a model that the user's own call contradicts."""
+
+import lightgbm
+import numpy as np
+import pytest
+import torch
+from networks import cnn, images, to_tensor
+from samples import LIGHTGBM, table
+from sklearn.linear_model import LinearRegression, LogisticRegression, SGDClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+import naze
+from naze.models.sklearn.adapter import EstimatorAdapter
+from naze.nets import batches
+
+X = table(120)
+Y = X["a"] + X["b"] ** 2
+
+TABLE_METHODS = {
+    "shap": lambda model: naze.shap(model, X[:5], background=X),
+    "one row": lambda model: naze.shap(model, X[:1], background=X),
+    "kernel": lambda model: naze.shap(model, X[:5], background=X, method="kernel"),
+    "interactions": lambda model: naze.shap_interactions(model, X[:5], background=X),
+    "explainer": lambda model: naze.Explainer(model, background=X),
+    "lime": lambda model: naze.lime(model, X[:5], background=X),
+    "occlusion": lambda model: naze.occlusion(model, X[:5], background=X),
+    "permutation": lambda model: naze.permutation_importance(model, X, Y),
+    "dependence": lambda model: naze.partial_dependence(model, X, "a"),
+    "ale": lambda model: naze.ale(model, X, "a"),
+    "h": lambda model: naze.friedman_h(model, X),
+    "surrogate": lambda model: naze.surrogate(model, X),
+    "local": lambda model: naze.sensitivity(model, X),
+    "sobol": lambda model: naze.sensitivity(model, X, method="sobol"),
+    "shortcuts": lambda model: naze.checks.shortcuts(model, X, Y),
+    "faithfulness": lambda model: naze.checks.faithfulness(model, np.ones(X.shape), X, background=X),
+}
+
+
+class Exponentiated(lightgbm.LGBMRegressor):
+    def predict(self, X):
+        return np.exp(super().predict(X))
+
+
+@pytest.mark.parametrize("name", TABLE_METHODS)
+def test_a_subclass_that_changes_the_prediction_is_refused(name):
+    with pytest.raises(naze.ModelError, match="Called directly, Exponentiated gives other outputs"):
+        TABLE_METHODS[name](Exponentiated(**LIGHTGBM).fit(X, Y))
+
+
+@pytest.mark.parametrize("name", TABLE_METHODS)
+def test_a_model_that_looks_across_rows_is_refused(name):
+    centred = make_pipeline(FunctionTransformer(lambda rows: rows - rows.mean()), LinearRegression()).fit(X, Y)
+    with pytest.raises(naze.ModelError, match="depends on the other rows"):
+        TABLE_METHODS[name](centred)
+
+
+def test_a_random_model_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(naze.ModelError, match="different answers each time"):
+        naze.shap(lambda rows: rows["a"] + rng.normal(size=len(rows)), X[:5], background=X)
+
+
+def test_an_explainer_without_a_background_asks_at_its_first_call_only():
+    calls = []
+
+    class Counting(lightgbm.LGBMRegressor):
+        def predict(self, X):
+            calls.append(len(X))
+            return super().predict(X)
+
+    explainer = naze.Explainer(Counting(**LIGHTGBM).fit(X, Y))
+    for _ in range(3):
+        explainer(X[:4])
+    assert len(calls) == 1
+    with pytest.raises(naze.ModelError, match="Called directly"):
+        naze.Explainer(Exponentiated(**LIGHTGBM).fit(X, Y))(X[:4])
+
+
+def test_a_slip_in_nazes_own_conversion_is_caught_and_owned_up_to(monkeypatch):
+    model = make_pipeline(StandardScaler(), LinearRegression()).fit(X, Y)
+    monkeypatch.setattr(EstimatorAdapter, "rows_for", lambda self, rows: rows.cells[:, ::-1])
+    with pytest.raises(naze.ModelError, match="Called directly"):
+        naze.partial_dependence(model, X, "a")
+    monkeypatch.setattr(EstimatorAdapter, "rows_for", lambda self, rows: rows.cells[:, 1:])
+    with pytest.raises(naze.ModelError, match="The fault is naze's"):
+        naze.shap(model, X, background=X)
+
+
+def test_a_link_that_does_not_give_the_probabilities_is_not_claimed():
+    classes = np.digitize(Y, [0, 1.5])
+    one_against_the_rest = SGDClassifier(loss="log_loss", random_state=0).fit(X, classes)
+    assert naze.shap(one_against_the_rest, X[:9], background=X).scale == "score"
+    assert naze.shap(LogisticRegression().fit(X, classes), X[:9], background=X).scale == "logit"
+
+
+def test_rows_that_change_their_meaning_when_joined_are_refused():
+    whole = X.round().astype(int)
+    with pytest.raises(naze.DataError, match="same container and dtypes"):
+        naze.shap(lambda rows: rows["a"].astype(str).str.len(), whole[:5], background=X.round(1))
+
+
+@pytest.mark.parametrize("method", [naze.saliency, naze.grad_cam, naze.integrated_gradients, naze.occlusion])
+def test_a_slip_on_the_way_into_a_network_is_caught(method, monkeypatch):
+    monkeypatch.setattr(batches.TensorBatch, "_as_given", lambda self, x: 3 * x)
+    photo = np.random.default_rng(0).integers(0, 255, (20, 30, 3), np.uint8)
+    for net, data in ((cnn(), images()), (naze.Network(cnn(), to_tensor), photo)):
+        with pytest.raises(naze.ModelError, match="Called directly"):
+            method(net, data)
+
+
+def test_a_network_that_mixes_its_batch_is_refused():
+    net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 16 * 24, 2), torch.nn.Softmax(0))
+    with pytest.raises(naze.ModelError, match="looks across a batch"):
+        naze.saliency(net, images(4))
