@@ -62,7 +62,7 @@ class Labels:
         codes, distinct = pd.factorize(labels)
         if unknown := [label for label in distinct.tolist() if label not in known]:
             raise DataError(f"y holds {listing(unknown)}, and the model's classes are {listing(known)}. Use those.")
-        return np.take([known[label] for label in distinct.tolist()], codes)
+        return np.asarray(np.take([known[label] for label in distinct.tolist()], codes))
 
     @cached_property
     def decisions(self) -> Array | None:
