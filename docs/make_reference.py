@@ -7,6 +7,11 @@ from pathlib import Path
 import naze
 
 PAGE = Path(__file__).with_name("reference.md")
+INTRODUCTION = """Made from the docstrings by `python docs/make_reference.py`.
+
+The examples take these for granted: `X`, a frame of 200 rows with the columns age, income and plan; its labels `y`; a
+fitted Pipeline `model`; a small CNN `net` and two `images` for it; a `photo`, and a function `redness` of photos; a
+Pipeline `reader` that classifies strings; and a `transformer` with its tokenizer."""
 ADAPTER_METHODS = ("accepts", "predict", "decide", "weights")
 
 
@@ -65,7 +70,7 @@ def reference():
     for name, module in public.items():
         if inspect.ismodule(module):
             sections[name] = {f"{name}.{own}": getattr(module, own) for own in module.__all__}
-    parts = ["# API reference", "Made from the docstrings by `python docs/make_reference.py`."]
+    parts = ["# API reference", INTRODUCTION]
     for title, things in sections.items():
         parts += [f"## {title}", *(entry(name, thing) for name, thing in things.items())]
     return "\n\n".join(parts) + "\n"

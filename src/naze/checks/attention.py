@@ -21,6 +21,23 @@ def attention(
     """Does the output change when the attention weights are shuffled, or made uniform (Jain and Wallace 2019)?
 
     If not, other weights give the same answer, and these explain nothing.
+
+    Args:
+        model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
+        data: Photos (paths, PIL images, uint8 arrays), strings, or one tensor of images or signals that is ready for
+            the model.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        random_state: The seed of any sampling. None draws a new one.
+
+    Returns:
+        A `Check` whose ``figures`` hold the change under ``uniform`` and ``shuffled`` weights: in the probabilities, or
+        else as a share of the scores.
+
+    Examples:
+        >>> list(naze.checks.attention(transformer, "the film was good").figures)
+        ['uniform', 'shuffled']
     """
     run = RunOptions(random_state=random_state)
     problem = Problem.of_network(model, data, preprocess=preprocess, tokenizer=tokenizer, run=run)

@@ -42,8 +42,23 @@ def compare(
     Each is checked for faithfulness, and on a network's images or texts also by randomisation.
 
     Args:
-        methods: Functions or their names, or a dict of functions by label. By default SHAP, LIME and occlusion; for
-            a network's images or texts, occlusion and the quick gradient methods.
+        model: A fitted model, a Pipeline, a network, or a function.
+        data: A table, photos, image tensors, or strings.
+        methods: Functions or their names, or a dict of functions by label. By default SHAP, LIME and occlusion; for a
+            network's images or texts, occlusion and the quick gradient methods.
+        background: For a table, the reference rows that the method takes.
+        target: What every method explains; by default, as each chooses.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        random_state: The seed of any sampling. None draws a new one.
+
+    Returns:
+        A `Comparison` with each method's attribution and checks, and their ``agreement``, (methods, methods).
+
+    Examples:
+        >>> list(naze.compare(model, X[:5], background=X).attributions)
+        ['shap', 'lime', 'occlusion']
     """
     helpers = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer}
     problem = Problem(model, data, **helpers)

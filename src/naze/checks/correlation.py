@@ -51,7 +51,16 @@ def correlation(data: Any, *, threshold: float = 0.7, random_state: int | None =
     The result's ``groups`` holds the clusters, ready for ``groups=``. Up to 5,000 rows are used.
 
     Args:
+        data: A table.
         threshold: The mean association, from 0 to 1, at which columns join a cluster.
+        random_state: The seed of any sampling. None draws a new one.
+
+    Returns:
+        A `Check` whose ``figures["association"]`` is (columns, columns).
+
+    Examples:
+        >>> naze.checks.correlation(X.assign(months=12 * X["age"])).groups
+        {'age + months': ['age', 'months']}
     """
     from scipy.cluster.hierarchy import fcluster, linkage
 

@@ -52,10 +52,26 @@ def faithfulness(
     """Delete, and insert, features in the attribution's order, and compare the curves with those of random orders.
 
     Args:
+        model: A fitted model, a Pipeline, a network, or a function.
         attribution: An `Attribution`, or a plain array from any library, shaped like ``data`` or like its pixels.
         data: The inputs explained. An `Attribution` brings its own, unless it has ``groups``.
         background: For a table, the rows that stand in for a deleted value. Up to 100 rows are tested.
         target: The output that a plain array explains; by default as `shap` would choose.
+        groups: Those that the attribution was made with.
+        fill: What stands in for a deleted segment or word, as in `naze.lime`.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        random_state: The seed of any sampling. None draws a new one.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        A `Check` whose ``figures`` hold the ``gain`` over random orders, its ``interval``, and the ``occlusion_gain``.
+
+    Examples:
+        >>> why = naze.shap(model, X, background=X)
+        >>> naze.checks.faithfulness(model, why, background=X).verdict
+        'pass'
     """
     own = attribution.as_rows() if isinstance(attribution, Attribution) else None
     if data is None:

@@ -43,8 +43,23 @@ def randomization(
     shuffled labels, for which it needs its training ``data`` and ``y``.
 
     Args:
-        method: A function ``(model, data)``; by default `saliency` for a network, and otherwise `shap`. Set its
-            options with ``functools.partial``.
+        model: A fitted model, a Pipeline, a network, or a function.
+        data: A table, photos, image tensors, or strings.
+        method: A function ``(model, data)``; by default `saliency` for a network, and otherwise `shap`. Set its options
+            with ``functools.partial``.
+        y: The training labels, for a model that is no network.
+        background: For a table, the reference rows that the method takes.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        random_state: The seed of any sampling. None draws a new one.
+
+    Returns:
+        A `Check` whose ``figures["similarity"]`` holds the rank correlation with the original at each stage.
+
+    Examples:
+        >>> list(naze.checks.randomization(model, X, y=y).figures["similarity"])
+        ['shuffled labels']
     """
     seed = seed_from(random_state)
     options = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer}

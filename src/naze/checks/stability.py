@@ -37,6 +37,26 @@ def stability(
 
     Those things are the method's seed, a resample of the background, and noise of 1% on numbers or pixels. Up to 50
     rows of a table are tested. ``figures["settled_ranks"]`` counts the ranks from the top that hold nine times in ten.
+
+    Args:
+        model: A fitted model, a Pipeline, a network, or a function.
+        data: A table, photos, image tensors, or strings.
+        method: A function ``(model, data)``. Set its options with ``functools.partial``.
+        background: For a table, the reference rows that the method takes.
+        n_repeats: How often each thing is changed.
+        n_ranks: How many ranks from the top are followed.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        random_state: The seed of any sampling. None draws a new one.
+
+    Returns:
+        A `Check` whose ``figures["kept"]`` holds, for each thing changed, the share of cases in which each rank holds:
+        (n_ranks,).
+
+    Examples:
+        >>> list(naze.checks.stability(model, X, background=X).figures["kept"])
+        ['seed', 'background', 'input']
     """
     check_count("n_repeats", n_repeats, required=True)
     check_count("n_ranks", n_ranks, required=True)

@@ -30,13 +30,23 @@ def _engine(explainer: Explainer, frame: Any) -> Any:
 
 
 def explain(explainer: Explainer, frame: Any, *, keep: str | Sequence[str] = (), prefix: str = "") -> Any:
-    """A lazy frame of the same engine: the ``keep`` columns, one column per feature, ``base_value`` and ``prediction``.
-
-    A model with several outputs gives one row for each, named in ``output``. A sampled method adds ``max_std_error``.
+    """Explain every row of a Spark or Dask DataFrame, lazily.
 
     Args:
+        explainer: A prepared `naze.Explainer`.
+        frame: A Spark or Dask DataFrame that has the model's columns.
         keep: Columns to carry through, such as an identifier.
         prefix: Put before the new columns' names, so that a feature itself can be kept.
+
+    Returns:
+        A frame of the same engine: the ``keep`` columns, one column per feature, ``base_value`` and ``prediction``. A
+        model with several outputs gives one row for each, named in ``output``. A sampled method adds ``max_std_error``.
+
+    Examples:
+        >>> import dask.dataframe as dd
+        >>> explained = naze.distributed.explain(naze.Explainer(model), dd.from_pandas(X, npartitions=2))
+        >>> list(explained.columns)
+        ['age', 'income', 'plan', 'base_value', 'prediction']
     """
     engine = _engine(explainer, frame)
     return engine.explain(
@@ -45,7 +55,23 @@ def explain(explainer: Explainer, frame: Any, *, keep: str | Sequence[str] = (),
 
 
 def importance(explainer: Explainer, explained: Any, *, prefix: str = "") -> Importance:
-    """Each feature's mean absolute value in what `explain` gave, by the engine's own aggregate. This runs the job."""
+    """Each feature's mean absolute value in what `explain` gave, by the engine's own aggregate. This runs the job.
+
+    Args:
+        explainer: The one that `explain` was given.
+        explained: What `explain` gave.
+        prefix: The one that `explain` was given.
+
+    Returns:
+        An `Importance` of shape (p,), or (p, k) for several outputs.
+
+    Examples:
+        >>> import dask.dataframe as dd
+        >>> explainer = naze.Explainer(model)
+        >>> explained = naze.distributed.explain(explainer, dd.from_pandas(X, npartitions=2))
+        >>> naze.distributed.importance(explainer, explained).values.shape
+        (3,)
+    """
     engine, outputs = _engine(explainer, explained), explainer.output_names
     bare = [name.removeprefix(prefix) for name in explained.columns]
     features = [prefix + name for name in explainer.features_as_in(bare)]

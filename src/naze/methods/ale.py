@@ -33,6 +33,25 @@ def ale(
 
     Unlike partial dependence, it asks the model about no row far from the data, so it suits correlated features.
     Categories are put in an order in which neighbours have similar rows. The curve has a mean of zero.
+
+    Args:
+        model: A fitted model or Pipeline, or a function from rows to numbers.
+        data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
+        feature: A column's name or position.
+        n_points: The most points of a number's grid, which lie at its quantiles.
+        target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
+            a binary classifier, and otherwise every output.
+        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
+            otherwise the prediction.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        n_jobs: Threads; by default all cores.
+
+    Returns:
+        An `Effect` whose ``average`` is (grid,), with a last axis for several outputs.
+
+    Examples:
+        >>> sorted(naze.ale(model, X, "plan").grid)
+        ['basic', 'plus', 'pro']
     """
     check_count("n_points", n_points, least=2, required=True)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs)

@@ -25,15 +25,34 @@ def attention(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Attribution:
-    """Where a transformer's class token attends. That is a picture, not always an explanation: see
-    `naze.checks.attention`. See `saliency` for the other arguments.
+    """Where a transformer's class token attends.
+
+    That is a picture, and not always an explanation: see `naze.checks.attention`.
 
     Args:
+        model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
+        data: Photos (paths, PIL images, uint8 arrays), strings, or one tensor of images or signals that is ready for
+            the model.
+        target: For ``kind="gradient"``: an output's index or label, one for each input, or a function of the scores. By
+            default each input's predicted class.
         kind: ``"rollout"`` through the layers (Abnar and Zuidema 2020); ``"gradient"``, a rollout weighted by the
             target's gradient (Chefer et al. 2021); or ``"weights"``, of one layer.
         layer: The layer's number, or the one at which a rollout ends; by default the last.
         head: One head's number; by default their mean.
         matrices: Keep all weights as ``diagnostics["weights"]``, (n, layers, heads, tokens, tokens).
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        n_jobs: Threads; by default, as PyTorch is set.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        An `Attribution` of weights: (n, height, width) for images, and (n, words) for texts.
+
+    Examples:
+        >>> naze.attention(transformer, "the film was good").shape
+        (1, 4)
     """
     check_choice("kind", kind, ("rollout", "gradient", "weights"))
     if target is not None and kind != "gradient":

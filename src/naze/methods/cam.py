@@ -25,7 +25,24 @@ def cam(
 ) -> Attribution:
     """The class activation map (Zhou et al. 2016), for a network that ends in average pooling and one linear layer.
 
-    Its mean plus ``base_values``, the bias, is the score. See `saliency` for the arguments.
+    Args:
+        model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
+        data: Photos (paths, PIL images, uint8 arrays), strings, or one tensor of images or signals that is ready for
+            the model.
+        target: An output's index or label, or one for each input. By default each input's predicted class.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        n_jobs: Threads; by default, as PyTorch is set.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        An `Attribution` of shape (n, height, width). A map's mean plus ``base_values``, the bias, is the score.
+
+    Examples:
+        >>> naze.cam(net, images).shape
+        (2, 16, 16)
     """
     if callable(target):
         raise ArgumentError("cam takes one class's weights, so target cannot be a function. Use naze.grad_cam.")
@@ -51,15 +68,30 @@ def grad_cam(
 ) -> Attribution:
     """A layer's feature maps, weighted by the score's gradient (Selvaraju et al. 2017).
 
-    See `saliency` for the other arguments.
-
     Args:
-        layer: A module or its name. By default the maps that are pooled, or a transformer's last tokens that
-            reach the output.
+        model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
+        data: Photos (paths, PIL images, uint8 arrays), strings, or one tensor of images or signals that is ready for
+            the model.
+        target: An output's index or label, one for each input, or a function of the scores. By default each input's
+            predicted class. A final softmax or sigmoid is looked behind.
+        layer: A module or its name. By default the maps that are pooled, or a transformer's last tokens that reach the
+            output.
         variant: ``"grad_cam"``, ``"grad_cam++"``, ``"layer_cam"`` or ``"hires_cam"``.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        n_jobs: Threads; by default, as PyTorch is set.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
 
     Returns:
-        An `Attribution` of shape (n, height, width), on the score's own scale, so that maps can be compared.
+        An `Attribution` of shape (n, height, width), or (n, words) for texts, on the score's own scale, so that maps
+        can be compared.
+
+    Examples:
+        >>> heat = naze.grad_cam(net, images, target=1)
+        >>> heat[0].heat().shape
+        (16, 16)
     """
     check_choice("variant", variant, get_args(Variant))
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
@@ -81,7 +113,30 @@ def guided_grad_cam(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Attribution:
-    """`guided_backprop` times `grad_cam`."""
+    """`guided_backprop` times `grad_cam`.
+
+    Args:
+        model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
+        data: Photos (paths, PIL images, uint8 arrays), strings, or one tensor of images or signals that is ready for
+            the model.
+        target: An output's index or label, one for each input, or a function of the scores. By default each input's
+            predicted class. A final softmax or sigmoid is looked behind.
+        layer: A module or its name. By default the maps that are pooled, or a transformer's last tokens that reach the
+            output.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        n_jobs: Threads; by default, as PyTorch is set.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        An `Attribution` in the shape of the inputs, with their channels.
+
+    Examples:
+        >>> naze.guided_grad_cam(net, images).shape
+        (2, 3, 16, 16)
+    """
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import cam as maps
@@ -103,7 +158,28 @@ def score_cam(
 ) -> Attribution:
     """A layer's feature maps, weighted by the softmax of the score that each keeps as a mask (Wang et al. 2020).
 
-    See `grad_cam` for the other arguments.
+    Args:
+        model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
+        data: Photos (paths, PIL images, uint8 arrays), strings, or one tensor of images or signals that is ready for
+            the model.
+        target: An output's index or label, one for each input, or a function of the scores. By default each input's
+            predicted class. A final softmax or sigmoid is looked behind.
+        layer: A module or its name. By default the maps that are pooled, or a transformer's last tokens that reach the
+            output.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        n_jobs: Threads; by default, as PyTorch is set.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        An `Attribution` of shape (n, height, width), or (n, words) for texts, on the score's own scale, so that maps
+        can be compared.
+
+    Examples:
+        >>> naze.score_cam(net, images).shape
+        (2, 16, 16)
     """
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)

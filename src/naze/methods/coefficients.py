@@ -24,7 +24,20 @@ def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coeffic
     Scalers in a Pipeline are undone, so a coefficient is per unit of the original column.
 
     Args:
+        model: A fitted linear model or decision tree, alone or at the end of a Pipeline.
         data: Rows that give the standard deviations. A StandardScaler in the Pipeline gives them too.
+        target: A class label, an output's index or name, or a function of the outputs, which for a linear model must be
+            a weighted sum. By default the positive class of two, and otherwise every output.
+
+    Returns:
+        `Coefficients` of shape (terms,) or (terms, k), a category having one term for each level; for a tree, a
+        `Surrogate`.
+
+    Examples:
+        >>> from sklearn.linear_model import LinearRegression
+        >>> line = LinearRegression().fit(X[["age"]], 3 * X["age"])
+        >>> naze.coefficients(line).values.round(6)
+        array([3.])
     """
     wrapped = Model(model)
     is_tree = "BaseDecisionTree" in lineage(wrapped.estimator, "sklearn")

@@ -32,13 +32,28 @@ def friedman_h(
     """How much pairs of features interact (Friedman and Popescu 2008).
 
     Args:
+        model: A fitted model or Pipeline, or a function from rows to numbers.
+        data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
         features: The features whose pairs are measured; by default the ``n_features`` with the largest effects.
+        n_features: How many to take, where ``features`` is left out.
         n_samples: The rows used, whose square is the model rows for each pair.
+        target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
+            a binary classifier, and otherwise every output.
+        scale: ``"raw"``, the score before the model's last link; ``"probability"``; or ``"prediction"``, a regressor's
+            output after its link. The link itself makes features interact.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        random_state: The seed of any sampling. None draws a new one.
+        n_jobs: Threads; by default all cores.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
 
     Returns:
         For each pair, the standard deviation of the joint partial dependence less the two single ones, in the output's
         unit. ``details["h"]`` is Friedman's H, the same as a share of the joint one's; it is large also where both
         features hardly matter, so it does not set the order.
+
+    Examples:
+        >>> naze.friedman_h(model, X).feature_names
+        ('age × income', 'age × plan', 'income × plan')
     """
     check_count("n_features", n_features, least=2, required=True)
     check_count("n_samples", n_samples, least=2, required=True)

@@ -23,23 +23,27 @@ def saliency(
 ) -> Attribution:
     """The size of the score's gradient at each input value (Simonyan et al. 2014).
 
-    The other methods for networks share these arguments.
-
     Args:
-        model: A ``torch.nn.Module``, what `load_model` gives, or a Hugging Face pipeline.
+        model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
         data: Photos (paths, PIL images, uint8 arrays), strings, a table, or tensors that are ready for the model.
             Several inputs go in a tuple or a dict, and their attributions come back in one.
-        target: An output's index or label, one for each input, or a function of the scores. By default each
-            input's predicted class. A final softmax or sigmoid is looked behind.
+        target: An output's index or label, one for each input, or a function of the scores. By default each input's
+            predicted class. A final softmax or sigmoid is looked behind.
         signed: Keep the gradient's sign.
-        preprocess: From a PIL image to a tensor, or torchvision's weights; for a model without such metadata.
-        tokenizer: A Hugging Face tokenizer, likewise.
-        batch_size: Inputs in one pass. By default, as many as fit a fixed amount of memory.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
         n_jobs: Threads; by default, as PyTorch is set.
-        progress: Whether to show a bar.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
 
     Returns:
-        An `Attribution` in the shape of the input: a photo's own pixels, a text's words, a table's columns.
+        An `Attribution` in the shape of the inputs: (n, height, width, 3) in a photo's own pixels, (n, words) for
+        texts, (n, columns) for a table, and a tensor's own shape.
+
+    Examples:
+        >>> naze.saliency(net, images).shape
+        (2, 3, 16, 16)
     """
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
@@ -59,7 +63,29 @@ def grad_x_input(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Attribution:
-    """The gradient times the input. See `saliency` for the arguments."""
+    """The score's gradient times the input.
+
+    Args:
+        model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
+        data: Photos (paths, PIL images, uint8 arrays), strings, a table, or tensors that are ready for the model.
+            Several inputs go in a tuple or a dict, and their attributions come back in one.
+        target: An output's index or label, one for each input, or a function of the scores. By default each input's
+            predicted class. A final softmax or sigmoid is looked behind.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        n_jobs: Threads; by default, as PyTorch is set.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        An `Attribution` in the shape of the inputs: (n, height, width, 3) in a photo's own pixels, (n, words) for
+        texts, (n, columns) for a table, and a tensor's own shape.
+
+    Examples:
+        >>> naze.grad_x_input(transformer, "the film was good").shape
+        (1, 4)
+    """
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import gradients
@@ -85,8 +111,29 @@ def smoothgrad(
     """The mean `saliency` of noisy copies of the input (Smilkov et al. 2017), with its standard error.
 
     Args:
-        n_samples: The copies.
+        model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
+        data: Photos (paths, PIL images, uint8 arrays), strings, a table, or tensors that are ready for the model.
+            Several inputs go in a tuple or a dict, and their attributions come back in one.
+        target: An output's index or label, one for each input, or a function of the scores. By default each input's
+            predicted class. A final softmax or sigmoid is looked behind.
+        n_samples: The noisy copies of each input.
         noise: The noise's standard deviation, as a share of the input's range.
+        signed: Keep the gradient's sign.
+        random_state: The seed of any sampling. None draws a new one.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        n_jobs: Threads; by default, as PyTorch is set.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        An `Attribution` in the shape of the inputs: (n, height, width, 3) in a photo's own pixels, (n, words) for
+        texts, (n, columns) for a table, and a tensor's own shape.
+
+    Examples:
+        >>> naze.smoothgrad(net, images, n_samples=8).std_error.shape
+        (2, 3, 16, 16)
     """
     check_count("n_samples", n_samples, least=2, required=True)
     check_positive("noise", noise, required=True)
@@ -114,7 +161,28 @@ def guided_backprop(
 ) -> Attribution:
     """The gradient, passed back only where both it and an activation are positive (Springenberg et al. 2015).
 
-    It shows edges more than it shows the class: see `naze.checks.randomization`. See `saliency` for the arguments.
+    It shows edges more than it shows the class: see `naze.checks.randomization`.
+
+    Args:
+        model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
+        data: Photos (paths, PIL images, uint8 arrays), strings, a table, or tensors that are ready for the model.
+            Several inputs go in a tuple or a dict, and their attributions come back in one.
+        target: An output's index or label, one for each input, or a function of the scores. By default each input's
+            predicted class. A final softmax or sigmoid is looked behind.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        n_jobs: Threads; by default, as PyTorch is set.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        An `Attribution` in the shape of the inputs: (n, height, width, 3) in a photo's own pixels, (n, words) for
+        texts, (n, columns) for a table, and a tensor's own shape.
+
+    Examples:
+        >>> naze.guided_backprop(net, images, target=1).shape
+        (2, 3, 16, 16)
     """
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
@@ -139,14 +207,34 @@ def integrated_gradients(
 ) -> Attribution:
     """The gradient integrated along the line from a baseline, times the way (Sundararajan et al. 2017).
 
-    The values add up to the change in the output. ``diagnostics`` has each input's ``gap`` from that, the estimated
-    relative ``error`` of its values, and the ``steps`` taken. See `saliency` for the other arguments.
-
     Args:
-        baseline: ``"black"`` (the default for photos), ``"blur"``, ``"zeros"`` (for tensors), a number, one input,
-            or a set of inputs to average over. For text, ``"mask"`` (the default), ``"pad"``, ``"unk"`` or ``"zeros"``.
-        n_steps: By default the steps double until the gap is under 1% and the error under 3%, up to 1,024.
-        scale: ``"raw"`` or ``"probability"``.
+        model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
+        data: Photos (paths, PIL images, uint8 arrays), strings, a table, or tensors that are ready for the model.
+            Several inputs go in a tuple or a dict, and their attributions come back in one.
+        target: An output's index or label, one for each input, or a function of the scores. By default each input's
+            predicted class. A final softmax or sigmoid is looked behind.
+        baseline: ``"black"`` (the default for photos), ``"blur"``, ``"zeros"`` (for tensors), a number, one input, or a
+            set of inputs to average over. For text, ``"mask"`` (the default), ``"pad"``, ``"unk"`` or ``"zeros"``.
+        n_steps: By default the steps double until the gap is under 1% and the error under 3%, up to 1,024. Values that
+            then miss their sum by over 5% are refused.
+        scale: ``"raw"``; or ``"probability"``, for a network whose link is known.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        n_jobs: Threads; by default, as PyTorch is set.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        An `Attribution` in the shape of the inputs: (n, height, width, 3) in a photo's own pixels, (n, words) for
+        texts, (n, columns) for a table, and a tensor's own shape. The values add up to the change in the output.
+        ``diagnostics`` has each input's ``gap`` from that, the estimated relative ``error`` of its values, and the
+        ``steps`` taken.
+
+    Examples:
+        >>> why = naze.integrated_gradients(net, images, target=1)
+        >>> bool(why.diagnostics["gap"].max() < 0.01)
+        True
     """
     check_count("n_steps", n_steps, least=2)
     check_choice("scale", scale, ("raw", "probability"))

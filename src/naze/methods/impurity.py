@@ -14,7 +14,18 @@ def impurity_importance(model: Any, *, groups: Groups | None = None) -> Importan
     """The fall in impurity or loss that a feature's splits brought in training, summed to the original columns.
 
     It favours columns with many values, and knows only the training data; `permutation_importance` does neither.
-    CatBoost keeps no gain, so its own measure, the change in the prediction, stands in. ``details["share"]`` sums to 1.
+    CatBoost keeps no gain, so its own measure, the change in the prediction, stands in.
+
+    Args:
+        model: A fitted tree model, alone or at the end of a Pipeline.
+        groups: Names for sets of columns that each act as one feature.
+
+    Returns:
+        An `Importance` of shape (p,). ``details["share"]`` sums to 1.
+
+    Examples:
+        >>> naze.impurity_importance(model).feature_names
+        ('age', 'income', 'plan')
     """
     wrapped = Model(model)
     adapter, method = wrapped.adapter, "total gain"

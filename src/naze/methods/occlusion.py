@@ -43,10 +43,45 @@ def occlusion(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Attribution:
-    """The output less the output without each column, segment or word. See `lime` for the arguments.
+    """The output less the output without each column, segment or word.
 
-    An image is cut into a grid by default. An absent column takes every value of the background in turn; where
-    those are more than 256, or than ``n_samples`` allows, a sample of them, with a standard error.
+    Args:
+        model: A fitted model, a Pipeline, a network, or a function. A function gets rows in your container, photos as
+            an (n, height, width, 3) array, and texts as a list.
+        data: Rows of a table (an array, a pandas, polars or Arrow frame, a sparse matrix, or one row as a Series or
+            dict), photos, image tensors, or strings.
+        background: For a table, the rows whose values an absent column takes in turn.
+        target: A class label, or an output's index or name; one for each input; or a function of the outputs. By
+            default a table gets the positive class of two and otherwise every output, and an image or a text its
+            predicted class.
+        scale: ``"raw"``, the score before the model's last link; ``"probability"``; or ``"prediction"``, a regressor's
+            output after its link.
+        groups: Names for sets of columns that are removed together; or ``"sentences"`` of a text, or ``"regions"`` of
+            an image.
+        n_samples: For a table, the model rows for each row. By default a column with over 256 distinct values takes a
+            sample of that many, with a standard error.
+        segments: How an image is cut: ``"slic"``, ``"quickshift"``, ``"felzenszwalb"``, ``"grid"`` (the default), a
+            label for each pixel, or a function that gives such labels.
+        n_segments: About how many, for SLIC and the grid; 50 by default.
+        fill: What an absent segment shows: a colour (grey by default; zeros for a tensor), ``"mean"``, ``"blur"`` or a
+            number. For text, a string that replaces an absent word; by default it is removed.
+        bag: Treat all copies of a word as one feature.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: A network's Hugging Face tokenizer; or your own way to find the words: a function from a text to them
+            or to their (start, end) pairs.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        random_state: The seed of any sampling. None draws a new one.
+        n_jobs: Threads; by default all cores.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        Values of shape (n, p) or (n, p, k) for a table, (n, height, width) for photos, and (n, words) for texts. They
+        add up to nothing.
+
+    Examples:
+        >>> naze.occlusion(lambda texts: [text.count("good") for text in texts], "a good film").values
+        array([[0., 1., 0.]])
     """
     check_count("n_samples", n_samples)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)

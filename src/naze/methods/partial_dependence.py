@@ -40,14 +40,29 @@ def partial_dependence(
     """The mean output over all rows, with a feature set to each value of a grid (Friedman 2001).
 
     Args:
+        model: A fitted model or Pipeline, or a function from rows to numbers.
+        data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
         features: A name; a tuple of two for their joint effect; or a list, or None for all, to get `Effects`.
         grid: The values to try; for a pair, two such lists; or a dict of them by name. By default the column's own
             values: all of them if few, or else quantiles, or its commonest categories; then missing, if it has any.
         n_points: The most points inferred: 50, or 20 along each of two features.
         individual: Keep each row's curve (ICE).
         centered: Subtract from each curve its first point.
-        target: As for `shap`, but one for all rows.
-        scale: By default the probability of a classifier, and otherwise the prediction.
+        target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
+            a binary classifier, and otherwise every output.
+        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
+            otherwise the prediction.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        n_jobs: Threads; by default all cores.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        An `Effect` whose ``average`` is (grid,), or (grid, grid) for a pair, with a last axis for several outputs. For
+        a list of features, `Effects`: one for each, by name.
+
+    Examples:
+        >>> naze.partial_dependence(model, X, "age", grid=[30, 45, 60]).average.shape
+        (3,)
     """
     check_count("n_points", n_points, least=2)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)

@@ -39,12 +39,29 @@ def permutation_importance(
     """The fall in a score when each feature is shuffled (Breiman 2001). Use rows that the model was not trained on.
 
     Args:
-        scoring: A scikit-learn scorer or its name, or a function ``(model, X, y)`` whose higher values are better.
-            By default accuracy for a classifier, and otherwise R².
+        model: A fitted model or Pipeline, or a function from rows to numbers.
+        data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
+        y: The true labels, (n,). A Series is matched to the rows by its index.
+        scoring: A scikit-learn scorer or its name, or a function ``(model, X, y)`` whose higher values are better. By
+            default accuracy for a model that decides, ROC AUC for one score against two classes, rank correlation for a
+            ranker, and otherwise R².
         n_repeats: The shuffles, whose spread gives the standard error.
+        sample_weight: Each row's weight in the score.
         groups: Names for sets of columns that are shuffled together.
         conditional: Shuffle only among rows that the other features cannot tell apart in this one (the leaves of a
             tree; Molnar et al. 2023). That measures what a feature adds to the others, and makes no impossible rows.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        random_state: The seed of any sampling. None draws a new one.
+        n_jobs: Threads; by default all cores.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        An `Importance` of shape (p,), in the unit of the score. ``diagnostics["score"]`` is the score before any
+        shuffle.
+
+    Examples:
+        >>> naze.permutation_importance(model, X, y, scoring="roc_auc").scale
+        'roc_auc'
     """
     check_count("n_repeats", n_repeats, required=True)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)

@@ -43,13 +43,34 @@ def sensitivity(
     """How much the output depends on each input: near each row, or over the whole range of the data.
 
     Args:
+        model: A fitted model or Pipeline, or a function from rows to numbers.
+        data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
         method: ``"local"`` gives each row's change per step in each numeric column, with the change per unit as
             ``diagnostics["slopes"]``. ``"morris"`` gives the mean absolute elementary effect, with ``details`` "mean"
-            and "sigma". ``"sobol"`` gives total indices, with ``details`` "first_order" and its standard error.
-            Both of those draw the features independently, each from its own values in ``data``.
+            and "sigma". ``"sobol"`` gives total indices, with ``details`` "first_order" and its standard error. Both of
+            those draw the features independently, each from its own values in ``data``.
         step: For ``"local"``, in standard deviations; 0.1 by default, and at least 1 for whole numbers.
         background: For ``"local"``, the rows that give the standard deviations, if ``data`` has too few.
+        groups: For Morris and Sobol, names for sets of columns that are drawn together.
         n_samples: Starting points: 1,024 for Morris and 16,384 for Sobol, each costing one row per feature.
+        target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
+            a binary classifier, and otherwise every output.
+        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
+            otherwise the prediction.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        random_state: The seed of any sampling. None draws a new one.
+        n_jobs: Threads; by default all cores.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        For ``"local"``, an `Attribution` of shape (n, numeric columns); otherwise an `Importance` of shape (p,). Either
+        has a last axis for several outputs.
+
+    Examples:
+        >>> naze.sensitivity(model, X).feature_names
+        ('age', 'income')
+        >>> naze.sensitivity(model, X, method="sobol", n_samples=1024).scale
+        'share of the variance'
     """
     check_choice("method", method, ("local", "morris", "sobol"))
     check_count("n_samples", n_samples, least=2 * SCRAMBLES)

@@ -36,9 +36,25 @@ def surrogate(
     A quarter of the rows are held out to measure how well it mimics the model.
 
     Args:
+        model: A fitted model or Pipeline, or a function from rows to numbers.
+        data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
         kind: ``"tree"`` or ``"linear"``.
         max_depth: Of the tree; 3 by default.
         n_features: The linear model's most terms, a category's levels counting singly; 10 by default.
+        target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
+            a binary classifier, and otherwise every output.
+        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
+            otherwise the prediction.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        random_state: The seed of any sampling. None draws a new one.
+        n_jobs: Threads; by default all cores.
+
+    Returns:
+        A `Surrogate` with its ``rules()``, its held-out ``fidelity``, and a ``predict`` that gives (n,) or (n, k).
+
+    Examples:
+        >>> len(naze.surrogate(model, X, max_depth=1).rules())
+        2
     """
     check_choice("kind", kind, ("tree", "linear"))
     check_count("max_depth", max_depth)

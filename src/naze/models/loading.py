@@ -44,9 +44,22 @@ _TRUSTED_PREFIXES = (
 def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
     """Open a model: a native XGBoost, LightGBM or CatBoost file, a skops file, or a network.
 
-    A folder, or a hub name such as ``"timm/resnet18.a1_in1k"``, gives a `Network` with its preprocessing and labels.
-    No code from it is run. Pickle and joblib files, whole PyTorch modules, and skops files that hold types unknown
-    to naze can run any code as they open, so they need ``trust_pickle=True``.
+    A folder, or a hub name such as ``"timm/resnet18.a1_in1k"``, gives a `Network` with its preprocessing and labels. No
+    code from it is run. Pickle and joblib files, whole PyTorch modules, and skops files that hold types unknown to naze
+    can run any code as they open, so they need ``trust_pickle=True``.
+
+    Args:
+        source: The path of a file or a folder, or a name on the Hugging Face hub.
+        trust_pickle: Also open a file that can run code.
+
+    Returns:
+        The library's own model, or a `Network`.
+
+    Examples:
+        >>> import skops.io
+        >>> skops.io.dump(model, "model.skops")
+        >>> type(naze.load_model("model.skops")).__name__
+        'Pipeline'
     """
     path = as_path(source, "source")
     on_hub = (

@@ -35,14 +35,31 @@ def report(
     The page makes no network request.
 
     Args:
+        model: A fitted model, a Pipeline, a network, or a function.
         data: A table, photos, or texts.
         y: The true labels, which add the errors and the search for leaks.
+        path: Where to write it.
         background: For a table, the reference rows; by default ``data`` itself, which then needs 50 rows.
+        target: For a table, the class or output to explain. By default the positive class of two, and otherwise every
+            output.
         protected: Columns that should not drive the prediction.
         ids: A name for each input; by default a frame's index, or a file's name.
         include_rows: False leaves out every single row, photo and text. Column names, category labels and the most
             telling words remain.
+        title: The page's heading.
         lang: ``"en"`` or ``"ja"``; by default the `language` in force.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        random_state: The seed of any sampling. None draws a new one.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        The path of the file.
+
+    Examples:
+        >>> naze.report(model, X, y, path="report.html").name
+        'report.html'
     """
     check_choice("lang", lang, (None, *LANGUAGES))
     check_output(as_path(path, "path"), (), (".html", ".htm"))

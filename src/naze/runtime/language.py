@@ -25,7 +25,16 @@ def catalogue(lang: str) -> dict[str, str]:
 
 @contextmanager
 def language(lang: Language) -> Iterator[None]:
-    """Within this block, figures and verdicts speak ``lang``: ``"en"`` or ``"ja"``."""
+    """Within this block, figures, verdicts and reports speak another language.
+
+    Args:
+        lang: ``"en"`` or ``"ja"``.
+
+    Examples:
+        >>> with naze.language("ja"):
+        ...     naze.checks.correlation(X[:5]).summary.isascii()
+        False
+    """
     check_choice("lang", lang, LANGUAGES)
     token = current.set(lang)
     try:

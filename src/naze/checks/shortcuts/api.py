@@ -38,13 +38,26 @@ def shortcuts(
     """Look for leaks, identifiers, protected columns and their proxies; watermarks; or trigger words.
 
     Args:
+        model: A fitted model, a Pipeline, a network, or a function.
+        data: A table, photos, image tensors, or strings.
         y: The true labels. Without them, leaks and the causes of errors cannot be looked for.
         protected: Columns that should not drive the prediction. They need not be among the model's.
         cohorts: Further columns whose groups are compared.
         masks: For each image, where the object is: true or false by pixel.
-        method: How to explain: by default `shap` on up to 1,000 rows of a table, `grad_cam` for a network's images,
-            and otherwise `occlusion`.
+        method: How to explain: by default `shap` on up to 1,000 rows of a table, `grad_cam` for a network's images, and
+            otherwise `occlusion`.
         attribution: An explanation of all of ``data`` that you have already.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        random_state: The seed of any sampling. None draws a new one.
+
+    Returns:
+        A `Check` whose ``summary`` is the gravest finding, and whose ``findings`` are the others.
+
+    Examples:
+        >>> naze.checks.shortcuts(model, X, y, protected="age").verdict
+        'fail'
     """
     run_options = RunOptions(random_state=random_state)
     problem = Problem(model, data, scale=None, preprocess=preprocess, tokenizer=tokenizer, run=run_options)

@@ -47,34 +47,53 @@ def lime(
     """Fit a sparse linear model, or a small tree, to the model's outputs for neighbours of each input.
 
     Args:
-        model: Any model or function. A function gets photos as an (n, height, width, 3) array, and texts as a list.
-        data: Rows of a table, photos, image tensors, or strings.
+        model: A fitted model, a Pipeline, a network, or a function. A function gets rows in your container, photos as
+            an (n, height, width, 3) array, and texts as a list.
+        data: Rows of a table (an array, a pandas, polars or Arrow frame, a sparse matrix, or one row as a Series or
+            dict), photos, image tensors, or strings.
         background: For a table, the rows that neighbours are drawn from, such as the training data.
-        target: As for `shap`. Images and texts explain their predicted class by default.
-        scale: By default the probability of a classifier, and otherwise the prediction.
+        target: A class label, or an output's index or name; one for each input; or a function of the outputs. By
+            default a table gets the positive class of two and otherwise every output, and an image or a text its
+            predicted class.
+        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
+            otherwise the prediction.
         n_samples: Neighbours: 20,000 for a table, 1,250 for an image, 5,000 for a text.
         n_features: The most non-zero weights: by default 10, and for an image all.
         selection: How those are chosen: ``"lasso"``, ``"forward"`` or ``"weight"``.
         surrogate: ``"linear"`` or ``"tree"``.
         max_depth: Of the tree; 3 by default.
-        kernel_width: Sigma in the weights exp(-D² / sigma²). By default 0.8 ∜features for the Euclidean distance,
-            and 0.35 for the cosine.
+        kernel_width: Sigma in the weights exp(-D² / sigma²). By default 0.8 ∜features for the Euclidean distance, and
+            0.35 for the cosine.
         distance: ``"euclidean"`` (the default for tables) or ``"cosine"``.
         bins: Quantile bins of each numeric column. None samples around the row, and gives slopes.
         groups: Names for sets of columns that are drawn together and get one weight.
-        segments: ``"slic"``, ``"quickshift"``, ``"felzenszwalb"``, ``"grid"``, a label for each pixel, or a
-            function that gives such labels.
+        segments: How an image is cut: ``"slic"`` (the default), ``"quickshift"``, ``"felzenszwalb"``, ``"grid"``, a
+            label for each pixel, or a function that gives such labels.
         n_segments: About how many, for SLIC and the grid; 50 by default.
-        fill: What an absent segment shows: a colour (grey by default; zeros for a tensor), ``"mean"``, ``"blur"``
-            or a number. For text, a string that replaces an absent word; by default it is removed.
+        fill: What an absent segment shows: a colour (grey by default; zeros for a tensor), ``"mean"``, ``"blur"`` or a
+            number. For text, a string that replaces an absent word; by default it is removed.
         min_kept: The fewest segments or words that a neighbour keeps; by default half.
         bag: Treat all copies of a word as one feature.
-        tokenizer: A function from a text to its words or their (start, end) pairs, or a Hugging Face tokenizer.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: A network's Hugging Face tokenizer; or your own way to find the words: a function from a text to them
+            or to their (start, end) pairs.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        random_state: The seed of any sampling. None draws a new one.
+        n_jobs: Threads; by default all cores.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
 
     Returns:
-        An `Attribution` whose ``base_values`` are the intercepts. ``diagnostics`` holds each input's held-out ``r2``,
-        ``effective_samples``, ``local_prediction`` and ``poor_fit``; for a table, its ``conditions``; without bins,
-        its ``slopes`` in the columns' own units. With ``surrogate="tree"``, a list of one `Surrogate` per input.
+        An `Attribution`, shaped as that of `shap`, whose ``base_values`` are the intercepts. ``diagnostics`` holds each
+        input's held-out ``r2``, ``effective_samples``, ``local_prediction`` and ``poor_fit``; for a table, its
+        ``conditions``; without bins, its ``slopes`` in the columns' own units. With ``surrogate="tree"``, a list of one
+        `Surrogate` per input.
+
+    Examples:
+        >>> naze.lime(model, X[:2], background=X, n_samples=1000).shape
+        (2, 3)
+        >>> naze.lime(reader, "the film was good")[0].feature_names
+        ('the', 'film', 'was', 'good')
     """
     check_count("n_samples", n_samples, least=20)
     check_count("bins", bins, least=2)

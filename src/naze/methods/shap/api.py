@@ -42,35 +42,54 @@ def shap(
     """Share each prediction among the features, as Shapley values.
 
     Args:
-        model: A fitted model or Pipeline.
-        data: The rows to explain: an array, a pandas, polars or Arrow frame, a sparse matrix, or one row as
-            a Series or dict. Columns are matched by name. Or photos, image tensors or strings, for which
-            ``segments``, ``n_segments``, ``fill``, ``bag``, ``preprocess`` and ``tokenizer`` are as in `lime`.
+        model: A fitted model, a Pipeline, a network, or a function. A function gets rows in your container, photos as
+            an (n, height, width, 3) array, and texts as a list.
+        data: Rows of a table (an array, a pandas, polars or Arrow frame, a sparse matrix, or one row as a Series or
+            dict), photos, image tensors, or strings.
         background: Reference rows, all of which count. A tree model may go without.
         method: The algorithm: ``"tree"``, ``"linear"``, ``"exact"``, ``"kernel"``, or ``"deep"`` for a network.
             ``"auto"`` takes the fastest of the first four that computes what the other options ask.
-        scale: ``"raw"``, the score before the model's last link; ``"probability"``; or ``"prediction"``, a
-            regressor's output after its link.
+        scale: ``"raw"``, the score before the model's last link; ``"probability"``; or ``"prediction"``, a regressor's
+            output after its link.
         absent: ``"marginal"`` (the default with a background): absent features take the background's values.
             ``"tree_path"`` (the default without): both branches are followed, weighted by training cover.
             ``"conditional"``: they are drawn given the present ones.
-        dependence: For conditional values, ``"gaussian"``, ``"copula"`` or ``"neighbours"``. By default, the
-            first of these that suits the background.
-        target: A class label, or an output's index or name; one for each row; or a function of the outputs. By
-            default the positive class of a binary classifier, and otherwise every output.
-        groups: Names for sets of columns that each act as one feature; or ``"sentences"`` of a text, or
-            ``"regions"`` of an image.
+        dependence: For conditional values, ``"gaussian"``, ``"copula"`` or ``"neighbours"``. By default, the first of
+            these that suits the background.
+        target: A class label, or an output's index or name; one for each input; or a function of the outputs. By
+            default a table gets the positive class of two and otherwise every output, and an image or a text its
+            predicted class.
+        groups: Names for sets of columns that each act as one feature; or ``"sentences"`` of a text, or ``"regions"``
+            of an image.
         owen: Split each group's credit among its members, as Owen values.
-        n_samples: The model rows to spend on each row; for Tree SHAP, the background rows to use. By default,
-            sampling stops once every standard error is under 1% of the row's largest value, or at 200,000 rows
-            (15,000 for the probability of boosted trees, 2,000 for a text, 1,000 for an image).
-        batch_size: Rows in one call of the model. By default, as many as fit a fixed amount of memory.
-        random_state: The seed of any sampling.
-        n_jobs: Threads; all cores by default.
-        progress: Whether to show a bar. By default, on a terminal or in a notebook once two seconds have passed.
+        segments: How an image is cut: ``"slic"`` (the default), ``"quickshift"``, ``"felzenszwalb"``, ``"grid"``, a
+            label for each pixel, or a function that gives such labels.
+        n_segments: About how many, for SLIC and the grid; 50 by default.
+        fill: What an absent segment shows: a colour (grey by default; zeros for a tensor), ``"mean"``, ``"blur"`` or a
+            number. For text, a string that replaces an absent word; by default it is removed.
+        bag: Treat all copies of a word as one feature.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: A network's Hugging Face tokenizer; or your own way to find the words: a function from a text to them
+            or to their (start, end) pairs.
+        n_samples: The model rows to spend on each row; for Tree SHAP, the background rows to use. By default, sampling
+            stops once every standard error is under 1% of the row's largest value, or at 200,000 rows (15,000 for the
+            probability of boosted trees, 2,000 for a text, 1,000 for an image).
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        random_state: The seed of any sampling. None draws a new one.
+        n_jobs: Threads; by default all cores.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
 
     Returns:
-        Values of shape (n, p), or (n, p, k) for several outputs, that sum to the prediction less the base value.
+        For a table, values of shape (n, p), or (n, p, k) for several outputs, that sum to the prediction less the base
+        value. For photos (n, height, width), and for texts (n, words).
+
+    Examples:
+        >>> why = naze.shap(model, X, background=X)
+        >>> why.shape, why.scale
+        ((200, 3), 'log-odds')
+        >>> np.allclose(why.base_values + why.values.sum(1), model.decision_function(X))
+        True
     """
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
     masking = MaskOptions(segments=segments, n_segments=n_segments, fill=fill, bag=bag)
@@ -106,11 +125,39 @@ def shap_interactions(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Attribution:
-    """`shap`, with each value split into a main effect and its pairs. The options are the same.
+    """SHAP values of a table, each split into a main effect and its pairs.
+
+    Args:
+        model: A fitted model or Pipeline, or a function from rows to numbers.
+        data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
+        background: Reference rows, all of which count. A tree model may go without.
+        method: The algorithm: ``"tree"``, ``"linear"``, ``"exact"`` or ``"kernel"``. ``"auto"`` takes the fastest that
+            computes what the other options ask.
+        scale: ``"raw"``, the score before the model's last link; ``"probability"``; or ``"prediction"``, a regressor's
+            output after its link.
+        absent: ``"marginal"`` (the default with a background): absent features take the background's values.
+            ``"tree_path"`` (the default without): both branches are followed, weighted by training cover.
+            ``"conditional"``: they are drawn given the present ones.
+        dependence: For conditional values, ``"gaussian"``, ``"copula"`` or ``"neighbours"``. By default, the first of
+            these that suits the background.
+        target: A class label, or an output's index or name; one for each row; or a function of the outputs. By default
+            the positive class of two, and otherwise every output.
+        groups: Names for sets of columns that each act as one feature.
+        n_samples: The model rows to spend on each row; for Tree SHAP, the background rows to use. By default, sampling
+            stops once every standard error is under 1% of the row's largest value, or at a limit.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        random_state: The seed of any sampling. None draws a new one.
+        n_jobs: Threads; by default all cores.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
 
     Returns:
-        Values of shape (n, p, p[, k]). Entry (i, j) is half of the pair's Shapley interaction index, and the
-        diagonal holds the rest, so that each row of the matrix sums to that feature's SHAP value.
+        Values of shape (n, p, p[, k]). Entry (i, j) is half of the pair's Shapley interaction index, and the diagonal
+        holds the rest, so that each row of the matrix sums to that feature's SHAP value.
+
+    Examples:
+        >>> pairs = naze.shap_interactions(model, X[:5], background=X)
+        >>> pairs.shape
+        (5, 3, 3)
     """
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
     options = ShapOptions(method=method, absent=absent, dependence=dependence, pairs=True, n_samples=n_samples)

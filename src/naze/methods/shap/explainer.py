@@ -26,7 +26,43 @@ WATCHED_ROWS = 4
 
 
 class Explainer:
-    """`shap` for tables, prepared once for many calls."""
+    """`shap` for tables, prepared once for many calls. It can be pickled, and called from many threads and after a
+    fork.
+
+    It keeps a copy of the background, and of a tree or linear model, so a refit does not reach it. Any other model is
+    refused once it has changed.
+
+    Args:
+        model: A fitted model or Pipeline, or a function from rows to numbers.
+        background: Reference rows, all of which count. A tree model may go without.
+        method: The algorithm: ``"tree"``, ``"linear"``, ``"exact"`` or ``"kernel"``. ``"auto"`` takes the fastest that
+            computes what the other options ask.
+        scale: ``"raw"``, the score before the model's last link; ``"probability"``; or ``"prediction"``, a regressor's
+            output after its link.
+        absent: ``"marginal"`` (the default with a background): absent features take the background's values.
+            ``"tree_path"`` (the default without): both branches are followed, weighted by training cover.
+            ``"conditional"``: they are drawn given the present ones.
+        dependence: For conditional values, ``"gaussian"``, ``"copula"`` or ``"neighbours"``. By default, the first of
+            these that suits the background.
+        target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
+            a binary classifier, and otherwise every output.
+        groups: Names for sets of columns that each act as one feature.
+        owen: Split each group's credit among its members, as Owen values.
+        interactions: Give what `shap_interactions` gives.
+        n_samples: The model rows to spend on each row; for Tree SHAP, the background rows to use. By default, sampling
+            stops once every standard error is under 1% of the row's largest value, or at a limit.
+        check: ``"once"``: the model is compared with naze's reading of it at the start and at the first call.
+            ``"always"``: at every call, as in `shap`.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        random_state: The seed of any sampling. None draws a new one.
+        n_jobs: Threads; by default all cores.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Examples:
+        >>> explain = naze.Explainer(model, background=X)
+        >>> explain({"age": 41, "income": 52.0, "plan": "basic"}).shape
+        (1, 3)
+    """
 
     def __init__(
         self,
@@ -83,7 +119,14 @@ class Explainer:
             self._watch(self._problem.rows.table)
 
     def __call__(self, data: Any) -> Attribution:
-        """Explain each row of ``data``: a table, or one row as a dict or a Series."""
+        """Explain each row.
+
+        Args:
+            data: A table, or one row as a dict or a Series.
+
+        Returns:
+            What `shap` gives: values of shape (n, p), or (n, p, k) for several outputs.
+        """
         self._check_unchanged()
         problem = self._problem.on(data, confirmed=self._is_confirmed)
         result = self._shap(problem)

@@ -19,10 +19,15 @@ def shapley_values(game: Callable[[Array], Any], n_players: int) -> Array:
 
     Args:
         game: Takes coalitions as (m, n_players) booleans, and returns their (m,) payoffs.
+        n_players: How many players the game has.
 
-    >>> payoffs = np.array([10, 14, 11, 17])
-    >>> naze.shapley_values(lambda present: payoffs[present @ [1, 2]], 2)
-    array([5., 2.])
+    Returns:
+        The values, (n_players,); or (n_players, k) for a game with k payoffs.
+
+    Examples:
+        >>> payoffs = np.array([10, 14, 11, 17])
+        >>> naze.shapley_values(lambda present: payoffs[present @ [1, 2]], 2)
+        array([5., 2.])
     """
     if not callable(game) or n_players is None:
         raise ArgumentError("shapley_values takes a function from coalitions to payoffs, then the number of players.")
