@@ -1,7 +1,9 @@
 """What every public method promises, whatever it computes."""
 
 import copy
+import inspect
 import random
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -154,3 +156,21 @@ def test_what_a_release_saved_still_opens(path):
         "utf-8"
     )
     np.ravel(result.plot())[0].figure.canvas.draw()
+
+
+@pytest.mark.parametrize("value", [None, "False", -1, ["zz"]])
+@pytest.mark.parametrize("name", BY_ROW | WHOLE)
+def test_an_option_of_the_wrong_type_is_taken_or_refused_with_no_raw_exception(name, value):
+    model = LogisticRegression().fit(X[:40], Y[:40])
+    method = (BY_ROW | WHOLE)[name]
+    given = {"data": X[:2], "background": X[:40]} if name in BY_ROW else {"data": X}
+    for option, parameter in inspect.signature(method).parameters.items():
+        call = partial(method, **{"model": model, **given, option: value})
+        if isinstance(parameter.default, bool):
+            with pytest.raises(naze.ArgumentError, match=option):
+                call()
+        elif option == "random_state" and value is None:
+            assert len(call().to_frame())
+        elif option not in getattr(method, "keywords", ()):
+            with suppress(naze.NazeError):
+                call()

@@ -214,3 +214,12 @@ def test_compare_keeps_two_partials_of_one_function(customers, pipeline):
         "lime": "drawn from the background",
         "lime 2": "drawn nearby",
     }
+
+
+def test_every_check_takes_a_random_state_of_none(customers, pipeline):
+    X, y = customers
+    why = naze.shap(pipeline, X, background=X)
+    assert checks.faithfulness(pipeline, why, background=X, random_state=None).verdict == "pass"
+    assert checks.shortcuts(pipeline, X, y, random_state=None).verdict != "fail"
+    assert checks.stability(pipeline, X[:9], background=X, random_state=None).figures["inputs"] == 9
+    assert checks.correlation(X, random_state=None).groups == {}

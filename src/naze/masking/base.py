@@ -9,6 +9,7 @@ import numpy as np
 
 from naze.data.table import Table
 from naze.runtime.arrays import Array
+from naze.runtime.validation import check_flags
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,9 @@ class MaskOptions:
     bag: bool = False
     default_segments: str = "slic"
     settled: Sequence[Array] | None = None
+
+    def __post_init__(self) -> None:
+        check_flags(bag=self.bag)
 
 
 class Masker:

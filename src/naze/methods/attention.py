@@ -7,7 +7,7 @@ from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.runtime.errors import ArgumentError
 from naze.runtime.options import RunOptions
-from naze.runtime.validation import check_choice
+from naze.runtime.validation import check_choice, check_flags
 
 
 def attention(
@@ -55,6 +55,7 @@ def attention(
         (1, 4)
     """
     check_choice("kind", kind, ("rollout", "gradient", "weights"))
+    check_flags(matrices=matrices)
     if target is not None and kind != "gradient":
         raise ArgumentError(
             f"Attention of kind={kind!r} is the same for every class. Use kind='gradient', or no target."

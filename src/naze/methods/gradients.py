@@ -6,7 +6,7 @@ from naze.methods.networks import explain_network, references
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.runtime.options import RunOptions
-from naze.runtime.validation import check_choice, check_count, check_positive
+from naze.runtime.validation import check_choice, check_count, check_flags, check_positive
 
 
 def saliency(
@@ -45,6 +45,7 @@ def saliency(
         >>> naze.saliency(net, images).shape
         (2, 3, 16, 16)
     """
+    check_flags(signed=signed)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import gradients
@@ -137,6 +138,7 @@ def smoothgrad(
     """
     check_count("n_samples", n_samples, least=2, required=True)
     check_positive("noise", noise, required=True)
+    check_flags(signed=signed)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import gradients

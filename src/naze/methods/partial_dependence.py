@@ -17,7 +17,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.options import RunOptions
 from naze.runtime.progress import Progress
-from naze.runtime.validation import check_count
+from naze.runtime.validation import check_count, check_flags
 
 MAX_CURVE_CELLS = 1 << 28
 
@@ -65,6 +65,7 @@ def partial_dependence(
         (3,)
     """
     check_count("n_points", n_points, least=2)
+    check_flags(individual=individual, centered=centered)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_table(model, data, target=target, scale=scale, run=run).as_a_whole()
     rows = problem.rows

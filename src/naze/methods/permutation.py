@@ -15,7 +15,7 @@ from naze.results.importance import Importance
 from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
 from naze.runtime.options import RunOptions
-from naze.runtime.validation import check_count
+from naze.runtime.validation import check_count, check_flags
 
 SIMILAR_ROWS = 20
 """The fewest rows in a subgroup of the conditional variant."""
@@ -64,6 +64,7 @@ def permutation_importance(
         'roc_auc'
     """
     check_count("n_repeats", n_repeats, required=True)
+    check_flags(conditional=conditional)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
     problem = Problem.of_table(model, data, groups=groups, run=run)
     rows = problem.rows

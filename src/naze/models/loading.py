@@ -7,7 +7,7 @@ from typing import Any
 
 from naze.runtime.errors import FileError, require
 from naze.runtime.files import PathLike, as_path, check_archive, reading
-from naze.runtime.validation import listing
+from naze.runtime.validation import check_flags, listing
 
 _SUFFIXES = (".json", ".ubj", ".txt", ".cbm", ".skops", ".pkl", ".pickle", ".joblib", ".pt", ".pth", ".bin")
 # What fitted models hold beyond the types that skops trusts by itself. None of these runs what it is given.
@@ -62,6 +62,7 @@ def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
         'Pipeline'
     """
     path = as_path(source, "source")
+    check_flags(trust_pickle=trust_pickle)
     on_hub = (
         isinstance(source, str)
         and re.fullmatch(r"[\w-][\w.-]*/[\w.-]+", source)

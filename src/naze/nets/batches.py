@@ -121,7 +121,7 @@ class TensorBatch(Batch):
         return called(call, {self.key: self._as_given(x)})
 
     def _references(self, given: Any) -> Tensor:
-        tensor = as_tensor(given[self.key] if isinstance(given, dict) else given)
+        tensor = as_tensor(given.get(self.key, ()) if isinstance(given, dict) else given)
         tensor = tensor[None] if tensor.shape == self._shape else tensor
         if tensor.shape[1:] != self._shape:
             raise DataError(

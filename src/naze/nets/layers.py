@@ -141,6 +141,10 @@ def _gives_several_objects(runner: Runner) -> bool:
 
 
 def _named(runner: Runner, asked: Any) -> Layer:
+    if isinstance(asked, list | tuple) and len(asked) == 1:  # as the grad-cam package takes it
+        asked = asked[0]
+    if not isinstance(asked, str | torch.nn.Module):
+        raise ArgumentError(f"layer must be one module of the network, or its name; got a {type(asked).__name__}.")
     shapes = dict(runner.trace.layers)
     name = next((name for name, part in runner.module.named_modules() if part is asked), asked)
     if name not in shapes:

@@ -9,7 +9,7 @@ from naze.reporting.page import Page
 from naze.runtime.files import PathLike, as_path, check_output
 from naze.runtime.language import LANGUAGES, Language, current, language
 from naze.runtime.options import RunOptions
-from naze.runtime.validation import check_choice, refuse
+from naze.runtime.validation import check_choice, check_flags, refuse
 
 
 def report(
@@ -62,6 +62,7 @@ def report(
         'report.html'
     """
     check_choice("lang", lang, (None, *LANGUAGES))
+    check_flags(include_rows=include_rows)
     check_output(as_path(path, "path"), (), (".html", ".htm"))
     run = RunOptions(progress=progress, random_state=random_state)
     helpers = {"preprocess": preprocess, "tokenizer": tokenizer}

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from naze.runtime.errors import ArgumentError
 from naze.runtime.seeds import seed_from
 from naze.runtime.threads import thread_count
-from naze.runtime.validation import check_count
+from naze.runtime.validation import check_count, check_flags
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +19,8 @@ class RunOptions:
         check_count("batch_size", self.batch_size)
         check_count("random_state", self.random_state, least=0)
         thread_count(self.n_jobs)
-        if self.progress not in (None, True, False):
-            raise ArgumentError(f"progress must be True, False or None; got {self.progress!r}.")
+        if self.progress is not None:
+            check_flags(progress=self.progress)
 
     @cached_property
     def seed(self) -> int:

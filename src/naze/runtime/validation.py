@@ -34,6 +34,13 @@ def check_count(name: str, value: Any, least: int = 1, required: bool = False) -
         raise ArgumentError(f"{name} must be a whole number of at least {least}; got {value!r}.")
 
 
+def check_flags(**flags: Any) -> None:
+    """Python would take the string "False" for true."""
+    for name, value in flags.items():
+        if type(value).__name__ != "bool":  # Python's or NumPy's
+            raise ArgumentError(f"{name} must be True or False; got {value!r}.")
+
+
 def check_positive(name: str, value: Any, required: bool = False) -> None:
     if value is None and not required:
         return

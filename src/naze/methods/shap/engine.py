@@ -9,7 +9,7 @@ from naze.data.table import Table
 from naze.models.model import Model
 from naze.models.target import Target, choose_target
 from naze.runtime.arrays import Array
-from naze.runtime.validation import check_choice, check_count
+from naze.runtime.validation import check_choice, check_count, check_flags
 
 Advance: TypeAlias = Callable[[float], None]
 Algorithm: TypeAlias = Literal["auto", "tree", "linear", "exact", "kernel"]
@@ -34,6 +34,7 @@ class ShapOptions:
         check_choice("absent", self.absent, (None, *get_args(Absent)))
         check_choice("dependence", self.dependence, (None, *get_args(Dependence)))
         check_count("n_samples", self.n_samples)
+        check_flags(owen=self.owen, interactions=self.pairs)
 
 
 @dataclass(frozen=True, kw_only=True)
