@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,33 +13,25 @@ from naze.data.groups import Players
 from naze.data.index import as_fields
 from naze.data.joining import join, same_types
 from naze.data.table import Items, RecordTable, Table
-from naze.inputs.base import Inputs, ItemInputs
+from naze.inputs.base import Inputs
 from naze.inputs.detect import detect
 from naze.inputs.tables import TableInputs
-from naze.masking.base import MaskOptions
-from naze.masking.items import ItemMasker
 from naze.masking.mixed_rows import Mixer
 from naze.masking.mixing import mixer_for
 from naze.models import witness
 from naze.models.model import Model
 from naze.models.outputs import Outputs
+from naze.models.registry import adapter_class
 from naze.models.target import Target, choose_target, for_each_input, is_for_each_input, is_selection, positions_of
 from naze.models.torch.adapter import TorchAdapter
-from naze.models.torch.network import is_network
 from naze.models.units import Scale
 from naze.results.attribution import Attribution
-from naze.results.explained import Explained, Predicted
+from naze.results.explained import Explained
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, UnsupportedModelError, require
 from naze.runtime.options import RunOptions
 from naze.runtime.progress import Progress
-from naze.runtime.validation import refuse
 
-if TYPE_CHECKING:
-    from naze.nets.batches import Batch
-    from naze.nets.runner import Runner
-
-Found = TypeVar("Found")
 _DEFAULT_RUN = RunOptions()
 
 
@@ -69,6 +59,8 @@ class Problem:
         only_table: bool = False,
     ) -> None:
         self.given_model, self.run, self.groups = model, run, groups
+        if isinstance(target, Target) and target.scale is not None:
+            scale = target.scale
         self.model = model if isinstance(model, Model) else Model(model, scale, run.n_jobs, run.batch_size)
         if isinstance(self.model.adapter, TorchAdapter):
             self.model.adapter.equip(preprocess, tokenizer)
@@ -79,10 +71,8 @@ class Problem:
             self.inputs = detect(self.model, data, groups, tokenizer, has_background=background is not None)
         self.inputs.refuse_helpers(preprocess, tokenizer, self.is_network)
         self.asked = self._for_each_input(target) if is_for_each_input(target) else target
-        self.is_confirmed = False  # whether the witness could speak on some of the rows
-        self._has_asked_witness = False
+        self.is_confirmed = False
         self._own: Array | None = None  # where the witness needed all of them
-        self.absent: str | None = None  # what the maskers of images or texts put in a player's place
         self.background: Table | None = None
         self._given_background: Any = background
         if self.is_table:
@@ -100,9 +90,9 @@ class Problem:
     def of_network(cls, model: Any, data: Any, **options: Any) -> Self:
         """For a method that needs gradients or layers."""
         require("torch", "Explaining a network", "'naze[torch]'")
-        if not is_network(model):
+        if adapter_class(model) is not TorchAdapter:
             raise UnsupportedModelError(
-                f"This method needs a torch.nn.Module; got a {type(model).__name__}. "
+                f"This method needs a torch.nn.Module, called as it is; got a {type(model).__name__}. "
                 "naze.shap, naze.lime and naze.occlusion serve any model, and naze.load_model opens a saved one."
             )
         return cls(model, data, **options)
@@ -122,6 +112,10 @@ class Problem:
             is_the_data = self._given_background is self.rows.given
             self.background = self.rows.table if is_the_data else self.rows.align(self._given_background, "background")
         self.model.example = self.background
+
+    @property
+    def has_background(self) -> bool:
+        return self._given_background is not None
 
     @property
     def is_table(self) -> bool:
@@ -155,22 +149,26 @@ class Problem:
             raise ArgumentError("This method takes one target for all rows. Name one class or output.")
         return self
 
+    def _copy(self, kept: tuple[str, ...]) -> Self:
+        """Of what has been worked out, it has only the attributes ``kept``."""
+        other = copy(self)
+        for name in vars(self):
+            if name not in kept and isinstance(getattr(Problem, name, None), cached_property):
+                delattr(other, name)
+        return other
+
     def asking(self, target: Any) -> Self:
         """The same about another target."""
-        other = copy(self)
+        other = self._copy(kept=("outputs", "own"))
         other.asked = self._for_each_input(target) if is_for_each_input(target) else target
-        for name in ("target", "prediction"):
-            vars(other).pop(name, None)
         return other
 
     def on(self, data: Any, confirmed: bool) -> Self:
         """The same question about other rows. If ``confirmed``, the witness is not asked again."""
-        other = copy(self)
+        other = self._copy(kept=("outputs", "target") if confirmed else ())
         other.inputs = self.rows.with_rows(data)
+        other.is_confirmed = confirmed
         other._given_background = other._own = None
-        other._has_asked_witness = confirmed
-        for name in ("own", "prediction", "decided", *(() if confirmed else ("outputs", "target"))):
-            vars(other).pop(name, None)
         return other
 
     def confirm(self, own: Array | None = None) -> None:
@@ -178,17 +176,17 @@ class Problem:
 
         A background needs its own turn if it reaches the model in another way, or the data has no second row.
         """
-        if self._has_asked_witness:
+        if self.is_confirmed:
             return
         rows, given = self.rows, self._given_background
         if own is None and len(rows) <= witness.WITNESSED_ROWS:
             own = self._own = witness.naze_calls(self.model, rows.given, rows.table, np.arange(len(rows)))
-        self.is_confirmed = witness.confirm(self.model, rows.given, rows.table, own)
+        witness.confirm(self.model, rows.given, rows.table, own)
         if self.background is not None and given is not None and given is not rows.given:
             is_alike = given.names == rows.given.names and same_types(given, rows.given)
-            if not (is_alike and self.is_confirmed and len(rows) > 1):
+            if not is_alike or len(rows) == 1:
                 witness.confirm(self.model, given, self.background)
-        self._has_asked_witness = True
+        self.is_confirmed = True
 
     @cached_property
     def outputs(self) -> Outputs:
@@ -222,18 +220,21 @@ class Problem:
         return mixer_for(self.model, players or self.rows.players, pool)
 
     @cached_property
-    def decided(self) -> Array:
-        """Each row's predicted choice among `outputs`: the model's own decision, or else the highest."""
-        return self._decided(self.rows.table, self.own, self.outputs)
+    def decision_names(self) -> Array | None:
+        return self.model.decision_names(self.rows.table, self.outputs)
 
-    def _decided(self, table: Table, own: Array, outputs: Outputs) -> Array:
-        positions = self.model.decided_positions(table, outputs)
-        return outputs.likeliest(own) if positions is None else positions
+    @cached_property
+    def decided(self) -> Array:
+        """Each row's predicted choice among `outputs`."""
+        return self.outputs.decided(self.own, self.decision_names)
 
     # Inputs that each have their own target
 
-    def _target_of(self, own: Array, inputs: Array, batch: Any = None) -> Target:
-        """Of some inputs, from the model's own outputs for them. By default each one's predicted class."""
+    def target_of(self, own: Array, inputs: Array, batch: Any = None) -> Target:
+        """Of some inputs, from the model's own outputs for them. By default each one's predicted class.
+
+        ``batch`` holds them as the model takes them, where its own ``predict`` is to be asked.
+        """
         outputs = self.model.outputs(own.shape[1])
         if not is_selection(self.asked):
             return choose_target(self.asked, outputs)
@@ -244,78 +245,21 @@ class Problem:
         elif self.is_table and outputs.is_binary:
             positions = np.ones(len(own), int)  # as for every other method on a table
         else:
-            positions = outputs.likeliest(own) if batch is None else self._decided(Items(batch), own, outputs)
-        return for_each_input(outputs, positions)
-
-    @contextmanager
-    def runners(self, masked: bool = False) -> Iterator[Iterator[Runner]]:
-        """The network on each batch of the inputs. After the block it is as it was."""
-        from naze.models.torch.state import borrowed
-        from naze.nets.runner import Runner, Session
-
-        adapter, inputs = self.model.adapter, self.inputs
-        assert isinstance(adapter, TorchAdapter)
-        with borrowed(adapter.estimator, self.run.n_jobs):
-            session = Session(self.model, adapter, self._target_of, is_selection(self.asked), inputs.witness(adapter))
-            batches: Iterator[Batch]
-            batches = (
-                inputs.masked_batches(adapter) if masked and isinstance(inputs, ItemInputs) else inputs.batches(adapter)
+            positions = outputs.decided(
+                own, None if batch is None else self.model.decision_names(Items(batch), outputs)
             )
-            yield (Runner(session, batch) for batch in batches)
-
-    def each_masked(
-        self, label: str, options: MaskOptions, explain: Callable[[ItemMasker, Predicted], Found]
-    ) -> list[Found]:
-        """What ``explain`` finds for each image or text."""
-        self.inputs.refuse_masking(options)
-        refuse(
-            "masked images or text, where fill= says what is absent (Deep SHAP takes one)",
-            background=self._given_background,
-        )
-        found: list[Found] = []
-        with self._maskers(options) as maskers, self.progress(len(self.inputs), label) as progress:
-            for masker, predicted in maskers:
-                if self.groups is not None:
-                    masker.merge(masker.unions(self.groups))
-                masker.advance = progress.advance
-                self.absent = masker.absent
-                found.append(explain(masker, predicted))
-                progress.reach(len(found))
-        return found
-
-    @contextmanager
-    def _maskers(self, options: MaskOptions) -> Iterator[Iterator[tuple[ItemMasker, Predicted]]]:
-        inputs = self.inputs
-        assert isinstance(inputs, ItemInputs)
-        if not self.is_network:
-            yield (self._plain_masker(inputs, i, options) for i in range(len(inputs)))
-            return
-
-        def of_batch(runner: Runner) -> Iterator[tuple[ItemMasker, Predicted]]:
-            runner.predict()
-            for i, predicted in enumerate(runner.predicted()):
-                yield inputs.network_masker(runner, i, options), predicted
-
-        with self.runners(masked=True) as runners:
-            yield (each for runner in runners for each in of_batch(runner))
-
-    def _plain_masker(self, inputs: ItemInputs, i: int, options: MaskOptions) -> tuple[ItemMasker, Predicted]:
-        model, masker = self.model, inputs.masker(i, options)
-        everyone = np.ones((1, masker.n_players), bool)
-        own = model(Items(masker(everyone)))
-        if i == 0:
-            witness.confirm_items(model, inputs.first_as_given(), own)
-        target = self._target_of(own, np.array([i]), masker(everyone))
-        (predicted,) = target.predicted(target.of(own)[:, 0], model.outputs(own.shape[1]).chances(own))
-        size = self.run.batch_size or inputs.batch_rows(masker)
-        return masker.connect(lambda batch: target.of(model(Items(batch)))[:, 0], size), predicted
+        return for_each_input(outputs, positions)
 
     # Results
 
     @property
+    def custom_target(self) -> Target | None:
+        """The target, if it does more than pick among the outputs."""
+        return None if is_selection(self.asked) else choose_target(self.asked, Outputs((), self.model.unit))
+
+    @property
     def unit(self) -> str:
-        takes_scores = self.is_network and not self.is_table and not is_selection(self.asked) and self.model.is_raw
-        return "score" if takes_scores else self.model.unit
+        return (self.custom_target or self.model).unit
 
     def result(self, method: str, explained: Explained, absent: str | None = None) -> Attribution:
         """The attribution of all inputs."""
@@ -328,16 +272,10 @@ class Problem:
             "target": explained.target,
             "output_names": explained.output_names,
             "diagnostics": explained.notes,
-            "function": self.asked if callable(self.asked) else None,
+            "function": self.custom_target,
         }
         fields |= {"scale": self.unit, "method": method, "absent": absent, **as_fields(self.inputs.index)}
         return self.inputs.attribution(fields)
-
-    def masked_result(self, method: str, each: list[Explained], **notes: Any) -> Attribution:
-        """From what `each_masked` found."""
-        explained = Explained.together(each)
-        explained.notes |= notes
-        return self.result(method, explained, self.absent)
 
     def table_result(
         self,
@@ -353,9 +291,8 @@ class Problem:
         """From arrays that have no axis of outputs where each row has one. By default nothing adds up to a base."""
         target, rows = self.target, self.rows
         prediction = target.squeezed(self.prediction) if prediction is None else prediction
-        if (decided := self.model.decided_positions(rows.table, self.outputs)) is not None:
-            names = np.array([self.outputs.name(j) for j in range(self.outputs.n_choices)], object)
-            notes = notes | {"decision": names[decided]}
+        if self.decision_names is not None:
+            notes = notes | {"decision": self.decision_names}
         explained = Explained(
             values=values,
             std_error=std_error,

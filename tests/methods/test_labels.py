@@ -145,3 +145,21 @@ def test_targets_weights_and_attributions_are_matched_by_their_index():
         naze.permutation_importance(model, X, y, sample_weight=each) for each in (weights.sort_index(), weights)
     )
     np.testing.assert_array_equal(found.values, expected.values)
+
+
+def test_rows_that_were_numbered_anew_do_not_take_the_first_labels():
+    X = table()
+    with pytest.raises(naze.DataError, match="only 0, 1, 2"):
+        naze.permutation_importance(LinearRegression().fit(X, X["a"]), X[300:].reset_index(drop=True), X["a"])
+
+
+def test_an_abstention_is_a_decision_and_leaves_the_others_alone():
+    class Abstaining(Cautious):
+        def predict(self, X):
+            return np.where(X["c"] > 1, -1, super().predict(X))
+
+    X = table()
+    model = Abstaining().fit(X, np.digitize(X["a"] + noise(), [-1, 1]))
+    why, own = naze.shap(model, X, background=X), model.predict(X)
+    assert (why.diagnostics["decision"].astype(int) == own).all()
+    assert (why.predicted().target.astype(int) == own)[own >= 0].all()

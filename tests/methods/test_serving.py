@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from samples import table
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -115,3 +117,24 @@ def test_an_explainer_keeps_its_background_and_notices_a_function_that_has_chang
     slope[0] = 3
     with pytest.raises(naze.ModelError, match="has changed"):
         explainer(row)
+
+
+def test_an_explainer_notices_a_search_that_was_refitted():
+    X = table(60)
+    model = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1]}, cv=2).fit(X, X["a"])
+    explainer = naze.Explainer(model, background=X[:5])
+    model.fit(X, X["b"])
+    with pytest.raises(naze.ModelError, match="GridSearchCV has changed"):
+        explainer(X[:1])
+
+
+def test_threads_share_a_network_that_was_left_in_training_mode():
+    from torch import nn
+
+    X = table(40)
+    net = nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 1))
+    explainer = naze.Explainer(net, background=X[:5])
+    with ThreadPoolExecutor(4) as pool:
+        found = naze.concat(pool.map(explainer, X.to_dict("records")))
+    np.testing.assert_allclose(found.values, explainer(X).values, atol=1e-5)
+    assert net.training and not net[1].running_mean.any()

@@ -6,11 +6,13 @@ import pytest
 import torch
 from networks import cnn, images, to_tensor
 from samples import LIGHTGBM, table
-from sklearn.linear_model import LinearRegression, LogisticRegression, SGDClassifier
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, SGDClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import naze
+from naze.models.lightgbm.adapter import LightGBMAdapter
 from naze.models.sklearn.adapter import EstimatorAdapter
 from naze.nets import batches
 
@@ -111,5 +113,60 @@ def test_a_slip_on_the_way_into_a_network_is_caught(method, monkeypatch):
 
 def test_a_network_that_mixes_its_batch_is_refused():
     net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 16 * 24, 2), torch.nn.Softmax(0))
+    with pytest.raises(naze.ModelError, match="looks across a batch"):
+        naze.saliency(net, images(4))
+
+
+def test_a_wrong_raw_score_is_not_passed_off_as_one_of_unknown_link(monkeypatch):
+    model = lightgbm.LGBMClassifier(**LIGHTGBM).fit(X, Y > 1)
+    monkeypatch.setattr(LightGBMAdapter, "raw", lambda self, rows: model.predict(rows.cells[:, ::-1], raw_score=True))
+    with pytest.raises(naze.ModelError, match="Called directly"):
+        naze.shap(model, X[:5], background=X[:5], method="exact")
+
+
+class Vetoing(LogisticRegression):
+    def predict_proba(self, X):
+        return np.where(X[["c"]] > 0, [1, 0], super().predict_proba(X))
+
+
+def test_a_subclass_with_its_own_probabilities_is_explained_by_those_or_not_at_all():
+    model = Vetoing().fit(X, Y > 1)
+    with pytest.raises(naze.ModelError, match="scale='probability'"):
+        naze.shap(model, X, background=X)
+    why = naze.shap(model, X[:9], background=X, scale="probability")
+    np.testing.assert_allclose(why.prediction, model.predict_proba(X[:9])[:, 1])
+
+
+def test_an_explainer_compares_its_first_rows_with_the_model():
+    class WithRule(GradientBoostingRegressor):
+        def predict(self, X):
+            return np.where(X["a"] == -999, 50, super().predict(X))
+
+    explainer = naze.Explainer(WithRule(n_estimators=3).fit(X, Y))
+    with pytest.raises(naze.UnsupportedModelError, match="misses its own prediction"):
+        explainer(X[:1].assign(a=-999))
+
+
+def test_a_method_of_a_module_is_explained_and_not_its_forward():
+    class Scaled(torch.nn.Linear):
+        def predict_proba(self, rows):
+            return self(10 * torch.tensor(np.asarray(rows)).float()).softmax(1).detach().numpy()
+
+    model = Scaled(3, 2)
+    why = naze.shap(model.predict_proba, X[:3], background=X[:9])
+    np.testing.assert_allclose(why.prediction, model.predict_proba(X[:3]), atol=1e-6)
+
+
+def test_rounding_in_32_bits_is_no_mismatch():
+    rng = np.random.default_rng(0)
+    wide = (100 + rng.normal(size=(400, 30))).astype(np.float32)
+    model = Ridge().fit(wide, (wide - 100) @ rng.normal(size=30).astype(np.float32) / 9)
+    found = [naze.occlusion(model, wide[i : i + 2], background=wide[:2]).prediction for i in range(0, 400, 2)]
+    np.testing.assert_allclose(np.concatenate(found), model.predict(wide), atol=1e-3)
+
+
+def test_a_network_that_was_confirmed_in_one_way_is_asked_again_in_another():
+    net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 16 * 24, 2), torch.nn.Softmax(0))
+    naze.saliency(net, images(4), batch_size=1)
     with pytest.raises(naze.ModelError, match="looks across a batch"):
         naze.saliency(net, images(4))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from naze.methods.networks import runners_of
 from naze.problem import Problem
 from naze.results.check import Chart, Check, Verdict
 from naze.runtime.arrays import Array
@@ -57,7 +58,7 @@ def attention(
         return ((weights > 0) / (weights > 0).sum(-1, keepdim=True)).to(weights)
 
     changes = []
-    with problem.runners() as runners, torch.no_grad():
+    with runners_of(problem) as runners, torch.no_grad():
         for runner in runners:
             runner.predict()
             for part in runner.parts(len(runner.x)):

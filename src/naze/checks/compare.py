@@ -12,7 +12,6 @@ from naze.checks.faithfulness import CELLS, faithfulness
 from naze.checks.randomization import randomization
 from naze.checks.rerun import run
 from naze.checks.similarity import similarity, vectors
-from naze.inputs.texts import Texts
 from naze.methods import gradients
 from naze.methods.attention import attention
 from naze.methods.lime.api import lime
@@ -64,7 +63,7 @@ def compare(
     problem = Problem(model, data, **helpers)
     inside = problem.is_network and not problem.is_table
     if methods is None and inside:
-        reads = isinstance(problem.inputs, Texts)
+        reads = problem.inputs.has_words
         names = ("grad_x_input",) if reads else ("grad_cam", "saliency", "guided_backprop")
         quick = partial(gradients.integrated_gradients, n_steps=32), partial(attention, kind="gradient")
         methods = [*names, *quick, occlusion]

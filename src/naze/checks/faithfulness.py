@@ -13,10 +13,10 @@ from naze.checks.similarity import as_array, predicted_outputs, strength
 from naze.data.groups import Groups
 from naze.data.index import beside_rows
 from naze.data.table import RecordTable, Table
-from naze.inputs.texts import Texts
 from naze.masking.base import MaskOptions
 from naze.masking.image import ImageMasker
 from naze.masking.items import ItemMasker
+from naze.methods.masking import each_masked
 from naze.models.units import Scale
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -116,11 +116,11 @@ def _inputs_of(a: Attribution | None) -> Any:
 
 def _scale_of(a: Attribution | None) -> Scale | None:
     """The raw score, which does not saturate; but a table's own scale, and that which a function was written for."""
-    if a is None or a.scale not in ("probability", "prediction"):
-        return "raw"
-    if "item" not in a.axes:
-        return None
-    return "probability" if a.function is not None and a.scale == "probability" else "raw"
+    if a is not None and a.function is not None:
+        scale: Scale | None = a.function.scale
+        return scale
+    is_linked_table = a is not None and "item" not in a.axes and a.scale in ("probability", "prediction")
+    return None if is_linked_table else "raw"
 
 
 def _curves(payoffs: Callable[[Array], Array], values: Array, rng: np.random.Generator) -> Array:
@@ -190,7 +190,7 @@ def _masking(problem: Problem, a: Attribution | None, fill: Any) -> MaskOptions:
     """The attribution's own words or segments, or else a grid."""
     notes = {} if a is None else a.diagnostics
     settled = notes.get("spans", notes.get("segments"))
-    if settled is not None or isinstance(problem.inputs, Texts):
+    if settled is not None or problem.inputs.has_words:
         return MaskOptions(fill=fill, settled=settled)
     return MaskOptions(fill=fill, segments="grid", n_segments=CELLS)
 
@@ -213,7 +213,7 @@ def _of_items(problem: Problem, items: list[Any], masking: MaskOptions, rng: np.
         masker.expected_rows = masker.n_players + 2 * (STEPS + 1) * (RANDOM_ORDERS + 2)
         return _curves(masker.outputs, masker.pooled(values), rng)
 
-    return problem.each_masked("Faithfulness", masking, curves)
+    return each_masked(problem, masking, "Faithfulness", curves)
 
 
 def _verdict(curves: Array, total: int) -> Check:

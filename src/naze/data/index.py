@@ -26,8 +26,7 @@ def beside_rows(values: Any, index: Any, name: str) -> Any:
 
     Where one side has only pandas's default numbers, those may have been reset, so neither reading is safe.
     """
-    numbered = _differs(values, index) and any(_is_default(each) for each in (index, values.index))
-    if numbered and len(values) == len(index):
+    if _differs(values, index) and (_counts_from_zero(index) or _was_an_array(values, len(index))):
         raise DataError(
             f"The index of {name} differs from that of the data, and one of them is only 0, 1, 2 and so on. Pass "
             f"{name}.to_numpy() to match them by position, or {name}.loc[data.index] to match them by label."
@@ -39,8 +38,12 @@ def _differs(values: Any, index: Any) -> bool:
     return index is not None and isinstance(values, pd.Series | pd.DataFrame) and not values.index.equals(index)
 
 
-def _is_default(index: Any) -> bool:
-    return isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
+def _counts_from_zero(index: Any) -> bool:
+    return bool(index.equals(pd.RangeIndex(len(index))))
+
+
+def _was_an_array(values: Any, n: int) -> bool:
+    return isinstance(values.index, pd.RangeIndex) and len(values) == n and _counts_from_zero(values.index)
 
 
 def as_fields(index: Any) -> dict[str, Any]:

@@ -19,7 +19,6 @@ from naze.runtime.validation import refuse
 
 if TYPE_CHECKING:
     from naze.models.torch.adapter import TorchAdapter
-    from naze.models.torch.witness import NetworkWitness
     from naze.nets.batches import Batch
     from naze.nets.runner import Runner
 
@@ -33,11 +32,14 @@ class Inputs:
     Attributes:
         data: As a public function takes them.
         index: Their pandas index, if they came with one.
+        has_words: Whether methods and checks take their defaults for texts; ``has_pixels``, those for images.
     """
 
     noun: str
     data: Any
     index: Any = None
+    has_words = False
+    has_pixels = False
 
     def __len__(self) -> int:
         return len(self.data)
@@ -78,9 +80,14 @@ class Inputs:
         """As a network takes them, in a form that has gradients."""
         raise NotImplementedError
 
-    def witness(self, adapter: TorchAdapter) -> NetworkWitness:
+    def ask(self, adapter: TorchAdapter) -> Any:
         """The user's own call of a network on the first input."""
         raise NotImplementedError
+
+    @property
+    def form(self) -> Any:
+        """Whatever about these inputs decides how they reach a network; None if that is their content."""
+        return None
 
     def attribution(self, fields: dict[str, Any]) -> Attribution:
         """The result, from all of its fields that do not depend on the kind of input."""

@@ -24,7 +24,6 @@ from naze.runtime.validation import refuse
 
 if TYPE_CHECKING:
     from naze.models.torch.adapter import TorchAdapter
-    from naze.models.torch.witness import NetworkWitness
     from naze.nets.batches import Batch
     from naze.nets.photos import Viewer
     from naze.nets.runner import Runner
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
 
 class Images(ItemInputs):
     noun = "images"
+    has_pixels = True
 
     def __init__(self, photos: list[Any], index: Any = None) -> None:
         self.data, self.index = photos, index
@@ -71,13 +71,14 @@ class Images(ItemInputs):
 
         return photo_batches(self._viewer(adapter), self.data, BATCH_CELLS)
 
-    def witness(self, adapter: TorchAdapter) -> NetworkWitness:
-        from naze.models.torch import witness
+    def ask(self, adapter: TorchAdapter) -> Any:
+        from naze.models.torch.witness import on_photo
 
-        viewer = self._viewer(adapter)
-        return witness.NetworkWitness(
-            adapter, lambda: witness.on_photo(adapter, viewer.open(self.data[0])), ("photo", len(self) > 1)
-        )
+        return on_photo(adapter, self._viewer(adapter).open(self.data[0]))
+
+    @property
+    def form(self) -> Any:
+        return "photos"
 
     def network_masker(self, runner: Runner, i: int, options: MaskOptions) -> ItemMasker:
         """No segment is wasted on what the preprocessing crops off."""

@@ -26,7 +26,6 @@ from naze.runtime.libraries import is_tensor
 
 if TYPE_CHECKING:
     from naze.models.torch.adapter import TorchAdapter
-    from naze.models.torch.witness import NetworkWitness
     from naze.nets.batches import Batch
 
 MOST_LEVELS = 30
@@ -165,11 +164,11 @@ class TableInputs(Inputs):
     def batches(self, adapter: TorchAdapter) -> Iterator[Batch]:
         return Tensors(self.numbers(self.table)).batches(adapter)
 
-    def witness(self, adapter: TorchAdapter) -> NetworkWitness:
+    def ask(self, adapter: TorchAdapter) -> Any:
         first = self.given.rows(slice(0, 1)).native
-        return Tensors(first if is_tensor(first) else np.asarray(first, self.numbers(self.table).dtype)).witness(
-            adapter
-        )
+        if not is_tensor(first):
+            first = np.asarray(first, self.numbers(self.table.rows(slice(0, 1))).dtype)
+        return Tensors(first).ask(adapter)
 
     # Results
 

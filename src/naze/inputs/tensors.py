@@ -23,7 +23,6 @@ from naze.runtime.validation import refuse
 
 if TYPE_CHECKING:
     from naze.models.torch.adapter import TorchAdapter
-    from naze.models.torch.witness import NetworkWitness
     from naze.nets.batches import Batch
     from naze.nets.runner import Runner
 
@@ -32,6 +31,7 @@ CELLS_PER_TOKEN = 512
 
 class Tensors(ItemInputs):
     noun = "images"
+    has_pixels = True
 
     def __init__(self, data: Any) -> None:
         self.data = data
@@ -117,11 +117,14 @@ class Tensors(ItemInputs):
             for key, part in parts.items()
         }
 
-    def witness(self, adapter: TorchAdapter) -> NetworkWitness:
-        from naze.models.torch import witness
+    def ask(self, adapter: TorchAdapter) -> Any:
+        from naze.models.torch.witness import on_tensors
 
-        shapes = tuple((key, tuple(np.shape(part[0]))) for key, part in self._parts.items())
-        return witness.NetworkWitness(adapter, partial(witness.on_tensors, adapter, self.data), (shapes, len(self) > 1))
+        return on_tensors(adapter, self.data)
+
+    @property
+    def form(self) -> Any:
+        return [(key, np.shape(part[0]), str(part[0].dtype)) for key, part in self._parts.items()]
 
     def network_masker(self, runner: Runner, i: int, options: MaskOptions) -> ItemMasker:
         from naze.models.torch.state import to_numpy

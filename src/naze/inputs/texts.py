@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from naze.inputs.base import ItemInputs
@@ -17,7 +16,6 @@ from naze.runtime.validation import refuse
 
 if TYPE_CHECKING:
     from naze.models.torch.adapter import TorchAdapter
-    from naze.models.torch.witness import NetworkWitness
     from naze.nets.batches import Batch
     from naze.nets.runner import Runner
 
@@ -28,6 +26,7 @@ class Texts(ItemInputs):
     """``splitter`` is the user's own way to cut a text into words."""
 
     noun = "text"
+    has_words = True
 
     def __init__(self, texts: list[str], index: Any = None, splitter: Any = None) -> None:
         self.data, self.index, self.splitter = texts, index, splitter
@@ -73,11 +72,14 @@ class Texts(ItemInputs):
         self._equip(adapter)
         return (EncodedText(adapter.network, text, i) for i, text in enumerate(self.data))
 
-    def witness(self, adapter: TorchAdapter) -> NetworkWitness:
-        from naze.models.torch import witness
+    def ask(self, adapter: TorchAdapter) -> Any:
+        from naze.models.torch.witness import on_text
 
-        self._equip(adapter)
-        return witness.NetworkWitness(adapter, partial(witness.on_text, adapter, self.data[0]), ("text",))
+        return on_text(adapter, self.data[0])
+
+    @property
+    def form(self) -> Any:
+        return "texts"
 
     def network_masker(self, runner: Runner, i: int, options: MaskOptions) -> ItemMasker:
         from naze.nets.reader import EncodedText, Reader

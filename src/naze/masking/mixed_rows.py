@@ -11,7 +11,7 @@ from naze.data.joining import join, same_types
 from naze.data.table import Table
 from naze.models.model import Model
 from naze.models.outputs import check_totals
-from naze.models.witness import agree
+from naze.models.witness import REGROUPED, agree
 from naze.runtime.arrays import Array
 from naze.runtime.batching import MAX_POOL_CELLS, batches
 from naze.runtime.errors import DataError, ModelError, UnsupportedModelError
@@ -64,7 +64,7 @@ class TableMixer:
             before = self._predict(original.rows(rows))
         except ModelError:
             return  # it takes them only in the common form
-        if not agree(self._predict(self.pool.rows(start + rows)), before, self.model.adapter.tolerance):
+        if not agree(self._predict(self.pool.rows(start + rows)), before, max(self.model.adapter.tolerance, REGROUPED)):
             raise DataError(
                 "The model predicts otherwise once the data and the background have the same container and dtypes, "
                 "which mixing their cells needs. Pass both in the form that the model was trained on."

@@ -71,11 +71,11 @@ def _weights(model: Model, terms: list[Term], received: Table | None, asked: Any
     deviations = np.abs(scales) * [term.deviation for term in terms] if received is None else _deviations(received)
     values = target.squeezed(weights * scales[:, None])
     details = {"per_sd": target.squeezed(weights * (deviations * np.sign(scales))[:, None])}
-    if model.unit == "log-odds" and not callable(asked):
+    if target.unit == "log-odds":
         with np.errstate(over="ignore"):
             details["odds_ratio"] = np.exp(values)
     names = tuple(term.label for term in terms)
-    return Coefficients(values, np.full(values.shape, np.nan), names, target.names, "coefficient", model.unit, details)
+    return Coefficients(values, np.full(values.shape, np.nan), names, target.names, "coefficient", target.unit, details)
 
 
 def _deviations(table: Table) -> Any:
@@ -97,5 +97,5 @@ def _rules(model: Model, terms: list[Term], given: Table | None, target: Any) ->
         terms = [replace(term, has_gaps=each) for term, each in zip(terms, gaps, strict=True)]
     outputs = choose_target(target, model.outputs(tree.value.shape[1]))
     return Surrogate(
-        replace(tree, value=outputs.of(tree.value)), tuple(terms), 1.0, outputs.names, model.unit, {"exact": True}
+        replace(tree, value=outputs.of(tree.value)), tuple(terms), 1.0, outputs.names, outputs.unit, {"exact": True}
     )

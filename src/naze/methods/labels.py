@@ -54,15 +54,19 @@ class Labels:
     @cached_property
     def positions(self) -> Array:
         """Each row's true class, as a position among `classes`."""
-        return self._positions_of(self.y)
+        positions = self._positions_of(self.y)
+        if (positions < 0).any():
+            unknown = pd.unique(self.y[positions < 0])
+            known: Any = self.classes
+            raise DataError(f"y holds {listing(unknown)}, and the model's classes are {listing(known)}. Use those.")
+        return positions
 
     def _positions_of(self, labels: Array) -> Array:
+        """-1 for a label that is no class, such as an abstention."""
         assert self.classes is not None
         known = {label: j for j, label in enumerate(self.classes.tolist())}
-        codes, distinct = pd.factorize(labels)
-        if unknown := [label for label in distinct.tolist() if label not in known]:
-            raise DataError(f"y holds {listing(unknown)}, and the model's classes are {listing(known)}. Use those.")
-        return np.asarray(np.take([known[label] for label in distinct.tolist()], codes))
+        codes, distinct = pd.factorize(labels, use_na_sentinel=False)
+        return np.asarray(np.take([known.get(label, -1) for label in distinct.tolist()], codes))
 
     @cached_property
     def decisions(self) -> Array | None:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from naze.data.containers import as_table
+from naze.models.target import is_selection
+from naze.models.torch.adapter import TorchAdapter
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.explained import Explained
@@ -15,21 +19,50 @@ from naze.results.methods import method_info
 from naze.runtime.libraries import is_tensor
 
 if TYPE_CHECKING:
+    from naze.nets.batches import Batch
     from naze.nets.runner import Runner
     from naze.nets.values import BatchValues
 
     Algorithm = Callable[[Runner, Callable[[float], None]], BatchValues]
 
 NO_BASELINE = object()
+FEW_INPUTS = 16
+
+
+@contextmanager
+def runners_of(
+    problem: Problem, batches: Callable[[TorchAdapter], Iterator[Batch]] | None = None, is_quick: bool = False
+) -> Iterator[Iterator[Runner]]:
+    """The network on each batch of the inputs. After the block it is as it was.
+
+    ``is_quick`` says that the caller makes about one pass for each input.
+    """
+    from naze.models.torch.state import borrowed
+    from naze.models.torch.witness import NetworkWitness
+    from naze.nets.runner import Runner, Session
+
+    adapter, inputs = problem.model.adapter, problem.inputs
+    assert isinstance(adapter, TorchAdapter)
+    may_remember = is_quick and len(inputs) <= FEW_INPUTS and inputs.form is not None
+    way = (inputs.form, len(inputs), problem.run.batch_size) if may_remember else None
+    with borrowed(adapter.estimator, problem.run.n_jobs):
+        each_batch = (batches or inputs.batches)(adapter)
+        witness = NetworkWitness(adapter, partial(inputs.ask, adapter), way)
+        session = Session(problem.model, adapter, problem.target_of, is_selection(problem.asked), witness)
+        yield (Runner(session, batch) for batch in each_batch)
 
 
 def explain_network(problem: Problem, method: str, algorithm: Algorithm, baseline: Any = NO_BASELINE) -> Attribution:
     """``algorithm`` takes a runner, and a function that counts the inputs done. ``baseline`` is only named here."""
     each: list[Explained] = []
-    with problem.runners() as runners, problem.progress(len(problem.inputs), method) as progress:
+    info = method_info(method)
+    with (
+        runners_of(problem, is_quick=not info.repeats) as runners,
+        problem.progress(len(problem.inputs), method) as progress,
+    ):
         for runner in runners:
             found = algorithm(runner, progress.advance)
-            each += _each_input(runner, found, method_info(method).by_area)
+            each += _each_input(runner, found, info.by_area)
             progress.reach(len(each))
     explained = Explained.together(each)
     explained.notes |= {name: note for name, note in found.notes.items() if not isinstance(note, np.ndarray)}

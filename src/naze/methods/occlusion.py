@@ -9,6 +9,7 @@ from naze.data.groups import Groups
 from naze.data.table import Table
 from naze.masking.base import MaskOptions
 from naze.masking.items import ItemMasker
+from naze.methods.masking import explain_masked
 from naze.models.units import Scale
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -101,7 +102,7 @@ def occlusion(
         problem.inputs.refuse_masking(masking)
         return _of_table(problem, n_samples)
     refuse("images or text", n_samples=n_samples)
-    return problem.masked_result("occlusion", problem.each_masked("Occlusion", masking, _of_item))
+    return explain_masked(problem, masking, "occlusion", _of_item)
 
 
 def _of_item(masker: ItemMasker, predicted: Predicted) -> Explained:

@@ -166,6 +166,10 @@ class Adapter:
         """What that method returned, as `predict` gives it."""
         return answer
 
+    def predict_raw(self, rows: Any) -> Any:
+        """`raw` by the library's public call on the user's rows, where `predict` does not lead back to it."""
+        return None
+
     def rows_for(self, table: Table) -> Any:
         """The table as the library takes it."""
         return table.expendable()

@@ -247,14 +247,17 @@ class Model:
         labels = np.concatenate(found)
         return labels[:, 0] if labels.shape[1] == 1 else labels
 
-    def decided_positions(self, table: Table, outputs: Outputs) -> Array | None:
-        """Which of ``outputs`` the model's own ``predict`` names for each row, where that need not be the highest."""
-        known = outputs.classes or (range(outputs.n_choices) if self.adapter.task == "clustering" else None)
-        labels = None if self.decides_by_highest or known is None else self.decisions(table)
+    def decision_names(self, table: Table, outputs: Outputs) -> Array | None:
+        """What its own ``predict`` says of each row, where that need not be the likeliest of ``outputs``."""
+        is_clusterer = self.adapter.task == "clustering"
+        if self.decides_by_highest or (outputs.classes is None and not is_clusterer):
+            return None
+        labels = self.decisions(table)
         if labels is None or labels.ndim > 1:
             return None
-        positions: Array = pd.Index(list(known or ())).get_indexer(labels)
-        return positions if (positions >= 0).all() else None
+        names = {choice: outputs.name(j) for j, choice in enumerate(outputs.classes or range(outputs.n_choices))}
+        codes, distinct = pd.factorize(labels, use_na_sentinel=False)
+        return np.asarray(np.array([names.get(label, str(label)) for label in distinct.tolist()], object)[codes])
 
     # What is inside it
 
@@ -296,13 +299,13 @@ def _behind_method(model: Any, scale: Scale | None) -> tuple[Any, Scale | None]:
     owner, name = getattr(model, "__self__", None), getattr(model, "__name__", "")
     if owner is None or name not in ("predict", "predict_proba"):
         return model, scale
-    if name == "predict_proba":
-        return owner, "probability" if scale == "raw" else scale
     adapter = adapter_for(unwrap(owner).estimator, 1)
-    if adapter.predict_gives_labels:
+    if name == "predict" and adapter.predict_gives_labels:
         raise ModelError(
             f"{type(owner).__name__}.predict returns labels only, which are no quantity. Pass the model itself."
         )
-    if adapter.unit == "prediction" and scale in ("raw", None) and not lineage(owner, "catboost"):
-        return owner, "prediction"  # CatBoost's predict applies the link for some losses and classes only
-    return model, scale
+    if adapter.method != name:  # naze would call the owner in another way
+        return model, scale
+    if scale in ("raw", None) and adapter.unit in ("probability", "prediction"):
+        return owner, "probability" if adapter.unit == "probability" else "prediction"
+    return owner, scale

@@ -90,6 +90,14 @@ class Outputs:
         scores = self.by_choice(own)
         return np.asarray((-scores if self.unit == "distance" else scores).argmax(1))
 
+    def decided(self, own: Array, names: Array | None) -> Array:
+        """Each row's choice that is named; the likeliest where that is none of them, as for an abstention."""
+        likeliest = self.likeliest(own)
+        if names is None:
+            return likeliest
+        position = {self.name(j): j for j in range(self.n_choices)}
+        return np.array([position.get(name, j) for name, j in zip(names, likeliest.tolist(), strict=True)])
+
     def chances(self, own: Array) -> Array | None:
         """Each choice's probability, if the unit says how to get it or the outputs plainly are that."""
         if self.unit in ("probability", "log-odds", "logit"):

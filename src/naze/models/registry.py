@@ -56,12 +56,15 @@ def register_adapter(adapter: AdapterClass) -> AdapterClass:
     return adapter
 
 
+def adapter_class(estimator: Any) -> type[Adapter] | None:
+    return next((adapter for adapter in _ADAPTERS if adapter.accepts(estimator)), None)
+
+
 def adapter_for(estimator: Any, threads: int) -> Adapter:
     if isinstance(estimator, type):
         raise ModelError(f"Got the class {estimator.__name__}, not a model. Make an instance and fit it.")
-    for adapter in _ADAPTERS:
-        if adapter.accepts(estimator):
-            return adapter(estimator, threads)
+    if adapter := adapter_class(estimator):
+        return adapter(estimator, threads)
     raise ModelError(
         f"Expected a fitted model or a function; got a {type(estimator).__name__}. The model comes first, then the "
         "data. naze.load_model opens a model file, and naze.register_adapter adds a library."

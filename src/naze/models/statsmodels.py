@@ -16,6 +16,10 @@ class StatsmodelsAdapter(Adapter):
         return bool(lineage(estimator, "statsmodels") & {"ResultsWrapper", "Results"})
 
     @cached_property
+    def method(self) -> str:
+        return "predict"
+
+    @cached_property
     def feature_names(self) -> list[str] | None:
         model = self.estimator.model
         columns = getattr(model.data.orig_exog, "columns", None)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from naze.models.outputs import Outputs, checked_outputs
-from naze.models.units import Unit
+from naze.models.units import Scale, Unit
 from naze.results.explained import Predicted
 from naze.runtime.arrays import Array, plain, stacked
 from naze.runtime.errors import ArgumentError, blaming, name_of
@@ -20,12 +20,14 @@ class Target:
     Attributes:
         names: Of the outputs that a result has.
         label: A result's ``target``: what was chosen, for all inputs or for each; None if everything is kept.
+        scale: That of the outputs which it takes, where it is made for one.
         pick: Where each input has its own target, the column of `of` that holds it.
     """
 
     names: tuple[str, ...]
     unit: Unit
     label: Any = None
+    scale: Scale | None = None
     pick: Array | None = None
 
     def __len__(self) -> int:
@@ -94,7 +96,7 @@ class Selection(Target):
 
 @dataclass(frozen=True, kw_only=True)
 class FunctionTarget(Target):
-    """The user's own function of the outputs."""
+    """The user's own function of the outputs. It may compute anything, so its unit claims nothing."""
 
     function: Callable[[Any], Any]
 
@@ -107,13 +109,17 @@ class FunctionTarget(Target):
         return checked_outputs(given, len(own), "target", k=1)
 
 
+_SCALES: dict[Unit, Scale] = {"probability": "probability", "prediction": "prediction"}
+
+
 def choose_target(asked: Any, outputs: Outputs) -> Target:
     """Resolve a user's ``target``. None means the positive class of two, and otherwise every output."""
     if isinstance(asked, Target):
         return asked
     if callable(asked):
         name = name_of(asked).strip("<>")
-        return FunctionTarget(names=(name,), unit=outputs.unit, label=name, function=asked)
+        scale = _SCALES.get(outputs.unit, "raw")
+        return FunctionTarget(names=(name,), unit="score", label=name, scale=scale, function=asked)
     if asked is None and not outputs.is_binary:
         every = np.arange(outputs.n_choices)
         return _selection(outputs, every, names=tuple(map(outputs.name, every.tolist())))

@@ -4,9 +4,9 @@ A check that went through naze's conversions would repeat their mistakes, so thi
 passed, and the outermost object with all its wrappers.
 """
 
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -17,39 +17,49 @@ from naze.models.model import Model
 from naze.models.outputs import checked_outputs
 from naze.models.units import LINKED_UNITS, through_link
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ModelError, ModelFailedError, WitnessError, in_short, name_of
+from naze.runtime.errors import ModelError, ModelFailedError, WitnessError, in_short, name_of, warn
 from naze.runtime.libraries import lineage
 
 WITNESSED_ROWS = 32
+REGROUPED = 3e-3
+"""The share by which rounding may move an output that is computed among other rows, or in another precision."""
 
 
-def confirm(model: Model, given: Table, table: Table, own: Array | None = None) -> bool:
+def confirm(model: Model, given: Table, table: Table, own: Array | None = None) -> None:
     """Compare on some rows of the user's table ``given``, of which ``table`` is the model's view.
 
     ``own`` is what naze has found for the first so many rows, if it has called the model already. The user's call has
-    fewer rows than naze's, which shows an answer that depends on the others. Returns whether any could be compared.
+    fewer rows than naze's, which shows an answer that depends on the others.
     """
     n = len(table if own is None else own)
-    picked = _comparable(given, np.arange(0, n, n // WITNESSED_ROWS + 1))
-    if not len(picked):
-        return False
+    picked = np.arange(0, n, n // WITNESSED_ROWS + 1)
     own = naze_calls(model, given, table, picked) if own is None else own[picked]
-    asked = picked[len(picked) // 4 or len(picked) // 2 :]
-    own = own[-len(asked) :]
-    for users_rows in _ways_to_ask(model, given, table, asked):
-        with suppress(ModelFailedError):
-            answer = _ask(model, users_rows, len(asked))
-            if not _is_the_answer(model, own, answer):
-                _look_closer(model, table.rows(asked), own, answer)
-            return True
-    return False
+    for skipped in dict.fromkeys([len(picked) // 4 or len(picked) // 2, 0]):  # a model may need more than one row
+        asked = picked[skipped:]
+        for users_rows in _ways_to_ask(model, given, table, asked):
+            try:
+                answer = ask(model, users_rows(), len(asked))
+            except ModelFailedError as error:
+                failure = error
+                continue
+            if not _is_the_answer(model, own[skipped:], answer):
+                _look_closer(model, table.rows(asked), users_rows, own, answer)
+            return
+    warn_unconfirmed(model.given, failure)
 
 
-def confirm_items(model: Model, items: Any, own: Array) -> None:
-    """The same for one text or image, held in ``items`` as the model takes it, for which naze found ``own``."""
-    answer = _ask(model, items, 1)
+def confirm_items(model: Model, items: Callable[[], Any], own: Array) -> None:
+    """The same for one text or image, which ``items`` gives as the model takes it."""
+    answer = ask(model, items(), 1)
     if not _is_the_answer(model, own, answer):
-        _look_closer(model, Items(items), own, answer)
+        _look_closer(model, Items(items()), items, own, answer)
+
+
+def warn_unconfirmed(model: Any, failure: ModelFailedError) -> None:
+    warn(
+        f"naze could not check its view of this {name_of(model)} against a direct call, which failed with "
+        f"{in_short(failure.__cause__ or failure)}. Compare the result's prediction with the model's own."
+    )
 
 
 def agree(ours: Array, theirs: Array, tolerance: float) -> bool:
@@ -61,13 +71,6 @@ def agree(ours: Array, theirs: Array, tolerance: float) -> bool:
     in_32_bits = bool((theirs.astype(np.float32) == theirs).all())
     allowed = tolerance * (np.abs(theirs).max() + 0.1 * in_32_bits) + 1e-4 * np.ptp(theirs)
     return bool(np.abs(ours - theirs).max() <= allowed)
-
-
-def _comparable(given: Table, rows: Array) -> Array:
-    """A dict or an Arrow table has no one way to say that a cell is missing, so such rows have no user's call."""
-    if isinstance(given, RecordTable) or lineage(given.native, "pyarrow"):
-        return np.asarray(rows[~pd.isna(given.rows(rows).cells).any(axis=1)])
-    return rows
 
 
 def _users_rows(given: Table, table: Table, rows: Array) -> Any:
@@ -83,25 +86,34 @@ def _users_rows(given: Table, table: Table, rows: Array) -> Any:
     return nw.from_native(native).select(list(table.names)).to_native()
 
 
-def _ways_to_ask(model: Model, given: Table, table: Table, rows: Array) -> Iterator[Any]:
-    """naze takes more than the libraries do, such as plain strings for categories. Then the typed rows must serve."""
-    if model.steps or model.adapter.takes_as_is(table):
-        yield _users_rows(given, table, rows)
-    yield model.rows_for(table.rows(rows))
+def _ways_to_ask(model: Model, given: Table, table: Table, rows: Array) -> Iterator[Callable[[], Any]]:
+    """naze takes more than the libraries do, and then its own copy of the rows must serve.
+
+    That is so for categories as plain strings, and for a missing cell of a dict or of Arrow, which has no one meaning.
+    """
+    is_foreign = isinstance(given, RecordTable) or lineage(given.native, "pyarrow")
+    has_foreign_gaps = is_foreign and pd.isna(given.rows(rows).cells).any()
+    if not has_foreign_gaps and (model.steps or model.adapter.takes_as_is(table)):
+        yield partial(_users_rows, given, table, rows)
+    yield lambda: model.rows_for(table.rows(rows))
 
 
-def _ask(model: Model, rows: Any, n: int) -> Array:
+def ask(model: Model, rows: Any, n: int) -> Array:
+    """What the user's own call gives for ``n`` rows."""
     adapter = model.adapter
 
     def call() -> Any:
-        if adapter.method is not None:
-            return adapter.as_outputs(getattr(model.given, adapter.method)(rows))
-        transformed = rows
-        for step in model.steps:
-            transformed = step.transform(transformed)
-        return adapter.predict(transformed)
+        if adapter.method is None:
+            return adapter.predict(_through_steps(model, rows))
+        return adapter.as_outputs(getattr(model.given, adapter.method)(rows))
 
     return checked_outputs(model.call(model.given, call), n, model.name)
+
+
+def _through_steps(model: Model, rows: Any) -> Any:
+    for step in model.steps:
+        rows = step.transform(rows)
+    return rows
 
 
 def _is_the_answer(model: Model, own: Array, answer: Array) -> bool:
@@ -109,31 +121,47 @@ def _is_the_answer(model: Model, own: Array, answer: Array) -> bool:
     return agree(linked, answer, model.adapter.tolerance)
 
 
-def _look_closer(model: Model, rows: Table, own: Array, answer: Array) -> None:
-    """A raw score may lead to the answer by a link that naze does not know. Then it no longer claims one."""
-    adapter = model.adapter
-    response = model.call(model.estimator, lambda: adapter.response(model.transform(rows)))
-    same_response = agree(checked_outputs(response, len(rows), model.name), answer, adapter.tolerance)
-    if not same_response or not agree(model(rows), own, adapter.tolerance):
-        _explain_mismatch(model, rows, own, answer)
-    if adapter.raw_unit in LINKED_UNITS:
-        adapter.raw_unit = "score"
-
-
-def _explain_mismatch(model: Model, rows: Table, own: Array, answer: Array) -> NoReturn:
-    name, tolerance = name_of(model.given), model.adapter.tolerance
-    again = model(rows)
-    if not agree(again, model(rows), tolerance):
+def _look_closer(model: Model, rows: Table, users_rows: Callable[[], Any], own: Array, answer: Array) -> None:
+    """Rounding may be the cause, or a link that naze does not know. ``own`` ends with the outputs for ``rows``."""
+    adapter, name = model.adapter, name_of(model.given)
+    alone = model(rows)
+    if not agree(alone, model(rows), adapter.tolerance):
         raise WitnessError(
             f"{name} gives different answers each time for the same input, so there is no one prediction to explain. "
             "Fix its seed, or turn off its sampling."
         )
-    if not agree(again, own, tolerance):
+    if not agree(np.vstack([own[: -len(rows)], alone]), own, max(adapter.tolerance, REGROUPED)):
         raise WitnessError(
             f"What {name} gives for a row depends on the other rows in the call, so a row has no prediction of its "
             "own. Let each step use what it learnt in training, and nothing of the batch."
         )
-    raise mismatch(model.given, answer[0])
+    if _is_the_answer(model, alone, answer):
+        return
+    if not model.is_raw or not _is_the_raw_score(model, rows, users_rows, alone, answer):
+        raise mismatch(model.given, answer[0])
+    if adapter.raw_unit in LINKED_UNITS:
+        adapter.raw_unit = "score"
+
+
+def _is_the_raw_score(model: Model, rows: Table, users_rows: Callable[[], Any], own: Array, answer: Array) -> bool:
+    """Whether the library itself gives this raw score, and leads from it to the answer."""
+    adapter = model.adapter
+    response = model.call(model.estimator, lambda: adapter.response(model.transform(rows)))
+    if not agree(checked_outputs(response, len(rows), model.name), answer, adapter.tolerance):
+        return False
+    if adapter.raw_unit in LINKED_UNITS and _is_overridden(model.estimator, adapter.method):
+        raise WitnessError(
+            f"{model.name} has its own {adapter.method}, which does not follow from the raw score that naze would "
+            f"explain. Pass scale={adapter.unit!r} to explain what that method gives."
+        )
+    raw = model.call(model.estimator, lambda: adapter.predict_raw(_through_steps(model, users_rows())))
+    return raw is not None and agree(own, checked_outputs(raw, len(rows), model.name), adapter.tolerance)
+
+
+def _is_overridden(estimator: Any, method: str | None) -> bool:
+    """Whether classes of more than one library define it."""
+    owners = [kind for kind in type(estimator).__mro__ if method in vars(kind)]
+    return len({kind.__module__.partition(".")[0] for kind in owners}) > 1
 
 
 def mismatch(model: Any, answer: Array) -> WitnessError:
@@ -151,7 +179,7 @@ def naze_calls(model: Model, given: Table, table: Table, rows: Array) -> Array:
         return model(table.rows(rows))
     except ModelFailedError as error:
         try:
-            _ask(model, _users_rows(given, table, rows), len(rows))
+            ask(model, _users_rows(given, table, rows), len(rows))
         except ModelError:
             raise error from error.__cause__
         raise WitnessError(

@@ -13,7 +13,6 @@ from naze import checks, plots
 from naze.checks.shortcuts.mistakes import mistakes, true_labels
 from naze.inputs.base import Inputs
 from naze.inputs.images import Images
-from naze.inputs.texts import Texts
 from naze.methods.cam import grad_cam
 from naze.methods.occlusion import occlusion
 from naze.plots import style
@@ -30,7 +29,7 @@ SHOWN_IMAGES, SIDE = 48, 640
 
 def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[str, Any]) -> None:
     model, inputs = problem.given_model, problem.inputs
-    n, reads = len(inputs), isinstance(inputs, Texts)
+    n, reads = len(inputs), inputs.has_words
     picked = inputs.sample(MOST_INPUTS, page.seed)
     names = page.names(inputs, ids, _default_names(inputs))[picked]
     labels = None if y is None else np.array(true_labels(problem, y), object)[picked]
@@ -113,7 +112,7 @@ def _explained(problem: Problem, options: dict[str, Any]) -> tuple[Any, Any]:
         parts = (method(model, data[part], **options) for part in batches(len(data), 4))
         return method, concat(one.shrunk(SIDE) for part in parts for one in part)
 
-    if problem.is_network and not isinstance(problem.inputs, Texts):
+    if problem.is_network and not problem.inputs.has_words:
         with suppress(UnsupportedModelError):
             return by(grad_cam)
     return by(occlusion)

@@ -245,13 +245,16 @@ class TableReport:
         outputs = problem.outputs
         chances = outputs.chances(problem.own)
         decides = outputs.classes is not None or problem.model.adapter.task == "clustering"
-        if decides and chances is not None:
+        names = problem.decision_names
+        if names is None and decides:
+            names = np.array([outputs.name(j) for j in problem.decided])
+        if names is not None and chances is not None:
             own = chances[np.arange(len(chances)), problem.decided]
-            return [f"{outputs.name(j)} ({chance:.0%})" for j, chance in zip(problem.decided, own, strict=True)], own
+            return [f"{name} ({chance:.0%})" for name, chance in zip(names, own, strict=True)], own
         values = problem.prediction
         extremity = np.abs(values - values.mean(0)).max(1)
-        if decides and problem.model.adapter.predict_gives_labels:
-            return [outputs.name(j) for j in problem.decided], extremity
+        if names is not None and problem.model.adapter.predict_gives_labels:
+            return list(names), extremity
         return [", ".join(map(number, each)) for each in values], extremity
 
     def _single_rows(self) -> None:

@@ -1,6 +1,6 @@
 """Credit for single predictions, shared among the features of each input."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -61,7 +61,7 @@ class Attribution(Result):
     index: Array | None = None
     axes: tuple[str, ...] = ("row", "feature")
     index_names: tuple[Any, ...] = ()
-    function: Callable[[Any], Any] | None = field(default=None, metadata={"saved": False})
+    function: Any = field(default=None, metadata={"saved": False})
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"function": None}

@@ -17,6 +17,7 @@ class MethodInfo:
         sampled: Its values may have standard errors.
         by_area: A value belongs to a pixel's area, so it shrinks as the pixels of a photo grow more.
         unit: Of its values, where that is not the unit of the model's output.
+        repeats: It calls the model many times for each input, and not just once or twice.
     """
 
     name: str
@@ -28,14 +29,23 @@ class MethodInfo:
     sampled: bool = False
     by_area: bool = False
     unit: str | None = None
+    repeats: bool = True
 
 
 def _gradient(name: str, label: str, signed: bool = True, additive: bool = False, sampled: bool = False) -> MethodInfo:
-    return MethodInfo(name, label, name, "networks", additive, signed, sampled, by_area=True)
+    return MethodInfo(
+        name, label, name, "networks", additive, signed, sampled, by_area=True, repeats=additive or sampled
+    )
+
+
+def _map(name: str, label: str, function: str = "grad_cam") -> MethodInfo:
+    return MethodInfo(name, label, function, "networks", repeats=False)
 
 
 def _attention(kind: str) -> MethodInfo:
-    return MethodInfo(f"attention {kind}", f"Attention {kind}", "attention", "networks", by_area=True, unit="weight")
+    return MethodInfo(
+        f"attention {kind}", f"Attention {kind}", "attention", "networks", by_area=True, unit="weight", repeats=False
+    )
 
 
 METHODS = {
@@ -53,11 +63,11 @@ METHODS = {
         _gradient("smoothgrad", "SmoothGrad", signed=False, sampled=True),
         _gradient("guided_backprop", "Guided Backprop", signed=False),
         _gradient("integrated_gradients", "Integrated Gradients", additive=True),
-        MethodInfo("cam", "CAM", "cam", "networks"),
-        MethodInfo("grad_cam", "Grad-CAM", "grad_cam", "networks"),
-        MethodInfo("grad_cam++", "Grad-CAM++", "grad_cam", "networks"),
-        MethodInfo("layer_cam", "LayerCAM", "grad_cam", "networks"),
-        MethodInfo("hires_cam", "HiResCAM", "grad_cam", "networks"),
+        _map("cam", "CAM", "cam"),
+        _map("grad_cam", "Grad-CAM"),
+        _map("grad_cam++", "Grad-CAM++"),
+        _map("layer_cam", "LayerCAM"),
+        _map("hires_cam", "HiResCAM"),
         _gradient("guided_grad_cam", "Guided Grad-CAM", signed=False),
         MethodInfo("score_cam", "Score-CAM", "score_cam", "networks"),
         _attention("rollout"),

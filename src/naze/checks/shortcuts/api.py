@@ -10,7 +10,6 @@ from naze.checks.shortcuts import images, tables, texts
 from naze.checks.shortcuts.findings import Findings
 from naze.checks.shortcuts.mistakes import mistakes
 from naze.data.index import beside_rows
-from naze.inputs.texts import Texts
 from naze.methods.cam import grad_cam
 from naze.methods.occlusion import occlusion
 from naze.problem import Problem
@@ -71,7 +70,7 @@ def shortcuts(
         refuse("a table", masks=masks)
         tables.search(findings, problem, y, _listed(protected), _listed(cohorts), method, attribution)
         return findings.check()
-    reads = isinstance(problem.inputs, Texts)
+    reads = problem.inputs.has_words
     refuse("images or text", protected=protected, cohorts=cohorts, masks=masks if reads else None)
     if attribution is None:
         default = grad_cam if problem.is_network and not reads else occlusion

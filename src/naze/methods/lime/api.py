@@ -3,7 +3,6 @@
 from typing import Any, Literal
 
 from naze.data.groups import Groups
-from naze.inputs.texts import Texts
 from naze.masking.base import MaskOptions
 from naze.methods.lime.fitter import MAX_FEATURES, Fitter
 from naze.methods.lime.masked import masked_lime
@@ -111,7 +110,7 @@ def lime(
         tokenizer=tokenizer,
         run=run,
     )
-    is_image = not problem.is_table and not isinstance(problem.inputs, Texts)
+    is_image = problem.inputs.has_pixels
     fitter = Fitter(
         surrogate=surrogate,
         n_features=n_features,

@@ -8,6 +8,7 @@ from naze.masking.image import ImageMasker
 from naze.masking.items import ItemMasker
 from naze.masking.lime_samples import kept_at_random
 from naze.methods.lime.fitter import Fitter, Neighbours, check_width
+from naze.methods.masking import each_masked, explain_masked
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.explained import Explained, Predicted
@@ -48,8 +49,8 @@ def masked_lime(
         return explained
 
     if fitter.surrogate == "tree":
-        return problem.each_masked("LIME", masking, tree)
-    return problem.masked_result("lime", problem.each_masked("LIME", masking, line))
+        return each_masked(problem, masking, "LIME", tree)
+    return explain_masked(problem, masking, "lime", line)
 
 
 def _least_kept(p: int, min_kept: int | None) -> int:

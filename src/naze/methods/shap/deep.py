@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from naze.inputs.texts import Texts
 from naze.methods.networks import explain_network, references
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -13,7 +12,7 @@ from naze.runtime.errors import ArgumentError
 
 
 def deep_shap(problem: Problem, background: Any) -> Attribution:
-    if background is None and not isinstance(problem.inputs, Texts):
+    if background is None and not problem.inputs.has_words:
         raise ArgumentError("Deep SHAP needs reference inputs. Pass background=, such as some training inputs.")
     if not problem.is_table or problem.asked is not None or len(problem.target) == 1:
         return _of_one_output(problem, background)

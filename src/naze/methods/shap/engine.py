@@ -79,5 +79,8 @@ class Engine(Protocol):
     base: Array  # (k,)
     cells_per_row: int  # the working memory that one row takes
 
-    def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
-        """``pick`` is each row's own output, where the others need not be computed."""
+    def __call__(self, table: Table, advance: Advance, pick: Array | None, check: bool = True) -> Answer:
+        """``pick`` is each row's own output, where the others need not be computed.
+
+        Without ``check``, an engine that has read the model's insides need not call the model.
+        """

@@ -14,15 +14,16 @@ from naze.methods.shap.tables import TableShap, needs_background
 from naze.models.model import Model
 from naze.models.target import is_for_each_input
 from naze.models.units import Scale
-from naze.models.witness import agree
+from naze.models.witness import agree, ask
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.methods import method_info
-from naze.runtime.errors import ArgumentError, ModelError
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ArgumentError, ModelError, name_of
 from naze.runtime.options import RunOptions
 from naze.runtime.validation import check_choice
 
-WATCHED_ROWS = 4
+WATCHED_ROWS = 32
 
 
 class Explainer:
@@ -114,9 +115,10 @@ class Explainer:
             self._problem.confirm()
         self._shap = TableShap(self._problem, options, reused=True, checks_once=self._checks_once)
         self._is_confirmed = False
-        self._watched: tuple[Table, Any] | None = None
+        self._watched: tuple[Table, Array] | None = None
         if self._model is live and background is not None:
-            self._watch(self._problem.rows.table)
+            rows = self._problem.rows.table.rows(slice(0, WATCHED_ROWS))
+            self._watched = rows, self._answer(rows)
 
     def __call__(self, data: Any) -> Attribution:
         """Explain each row.
@@ -130,22 +132,22 @@ class Explainer:
         self._check_unchanged()
         problem = self._problem.on(data, confirmed=self._is_confirmed)
         result = self._shap(problem)
-        if self._checks_once and not self._is_confirmed and problem.is_confirmed:
+        if self._checks_once and not self._is_confirmed:
             self._problem = problem.on(problem.rows.given.rows(slice(0, 1)).copy(), confirmed=True)
             self._is_confirmed = True
         return result
 
-    def _watch(self, table: Table) -> None:
-        rows = table.rows(slice(0, WATCHED_ROWS))
-        self._watched = rows, self._model(rows)
+    def _answer(self, rows: Table) -> Array:
+        return ask(self._model, self._model.rows_for(rows), len(rows))
 
     def _check_unchanged(self) -> None:
         """What was learnt of the model at the start would not fit a model that has changed since."""
         if self._watched is None:
             return
         rows, before = self._watched
-        if not agree(self._model(rows), before, self._model.adapter.tolerance):
-            raise ModelError(f"This {self._model.name} has changed since the Explainer was made. Make a new one.")
+        if not agree(self._answer(rows), before, self._model.adapter.tolerance):
+            name = name_of(self._model.given)
+            raise ModelError(f"This {name} has changed since the Explainer was made. Make a new one.")
 
     @property
     def method(self) -> str:

@@ -65,7 +65,7 @@ class LinearEngine:
         values = (values.toarray() if sparse.issparse(values) else values) - self.mean @ spread
         return np.asarray(values).reshape(-1, p, k)
 
-    def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
+    def __call__(self, table: Table, advance: Advance, pick: Array | None, check: bool = True) -> Answer:
         features, own = self._read(table)
         values, weights = self._own_values(features), self.target.slopes(len(self.own_mean))
         size = np.abs(self.mean) @ np.abs(self.coefficients).max(1) + self.spread + np.abs(own).max(1)

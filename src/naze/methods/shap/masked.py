@@ -6,6 +6,7 @@ import numpy as np
 
 from naze.masking.base import MaskOptions
 from naze.masking.items import ItemMasker
+from naze.methods.masking import explain_masked
 from naze.methods.shap.engine import ShapOptions
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -24,9 +25,9 @@ def masked_shap(problem: Problem, options: ShapOptions, masking: MaskOptions) ->
     check_choice("method", options.method, ("auto", "exact", "kernel", "deep"))
     if options.owen and not options.groups:
         raise ArgumentError("owen=True splits each group's credit. Pass groups='sentences' or groups='regions'.")
-    each = problem.each_masked("SHAP", masking, partial(_explain, options, problem.run.seed))
     notes = {"owen": True} if options.owen else {}
-    return problem.masked_result("exact" if options.method == "exact" else "kernel", each, **notes)
+    method = "exact" if options.method == "exact" else "kernel"
+    return explain_masked(problem, masking, method, partial(_explain, options, problem.run.seed), **notes)
 
 
 def _explain(options: ShapOptions, seed: int, masker: ItemMasker, predicted: Predicted) -> Explained:

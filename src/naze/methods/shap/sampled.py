@@ -95,7 +95,7 @@ class BlackBoxEngine:
         self.mixer = mixer_for(model, players, background, inside)
         return conditional.NeighbourMasker(self.mixer, players, background, question.seed)
 
-    def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
+    def __call__(self, table: Table, advance: Advance, pick: Array | None, check: bool = True) -> Answer:
         question, n = self.question, len(table)
         batch = _Batch(self, table, pick)
         values, errors = np.zeros((2, n, *[len(question.players)] * (1 + question.pairs), len(self.target)))

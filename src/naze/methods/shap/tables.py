@@ -102,6 +102,7 @@ class TableShap:
     def _explain(self, problem: Problem) -> Attribution:
         engine, table = self.engine, problem.rows.table
         target = engine.target
+        check = not (self.question.checks_once and problem.is_confirmed)
         n = len(table)
         shape = (n, *[len(self.question.players)] * (1 + self.question.pairs), len(target))
         _check_size(shape)
@@ -110,7 +111,7 @@ class TableShap:
         with problem.progress(n, "SHAP") as progress:
             for rows in batches(n, size):
                 pick = None if target.pick is None else target.pick[rows]
-                answer = engine(table.rows(rows), progress.advance, pick)
+                answer = engine(table.rows(rows), progress.advance, pick, check)
                 problem.confirm(answer.own)
                 _fill_in(whole, rows, answer)
         return problem.table_result(

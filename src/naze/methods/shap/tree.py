@@ -111,11 +111,14 @@ class TreeEngine:
     def _check(self, values: Array, own: Array) -> Array:
         return check_totals(self._totals(values), own[:, self.needed], self.tolerance)
 
-    def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
-        encoded, own = self._read(table, with_outputs=not self.question.checks_once)
+    def __call__(self, table: Table, advance: Advance, pick: Array | None, check: bool = True) -> Answer:
+        encoded, own = self._read(table, with_outputs=check)
         values = self._solve(encoded, advance)
         notes: dict[str, Any] = {} if own is None else {"gap": self._check(values, own)}
-        prediction = (self._totals(values) if own is None else own[:, self.needed]) @ self.weights + self.offset
+        if self.question.checks_once:  # the first call must give what later ones do
+            notes.clear()
+        totals = self._totals(values) if own is None or self.question.checks_once else own[:, self.needed]
+        prediction = totals @ self.weights + self.offset
         values = np.tensordot(values, self.weights, 1) if self.weights.size > 1 else values * self.weights[0, 0]
         if len(values) == 1:
             return Answer(self._for_all_players(values[0]), prediction, None, notes, own)

@@ -98,6 +98,9 @@ class CatBoostAdapter(BoosterAdapter):
             return model.predict(rows)
         return self._predict_as(rows, "Class") if self.classes is not None and self.task != "regression" else None
 
+    def predict_raw(self, rows: Any) -> Any:
+        return self._predict_as(rows, "RawFormulaVal")
+
     def raw(self, table: Table) -> Any:
         return self._predict_as(self._quick_rows(table), "RawFormulaVal")
 

@@ -150,6 +150,9 @@ class LightGBMAdapter(BoosterAdapter):
     def predict_gives_labels(self) -> bool:
         return self.is_classifier and self.unit == "probability"  # with a custom objective it gives scores
 
+    def predict_raw(self, rows: Any) -> Any:
+        return self.booster.predict(rows, raw_score=True) / self.divisor
+
     def raw(self, table: Table) -> Any:
         scores = self.booster.predict(self._quick_rows(table), raw_score=True, num_threads=allowed(self.threads))
         return scores / self.divisor

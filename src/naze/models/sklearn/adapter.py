@@ -170,22 +170,25 @@ class EstimatorAdapter(Adapter):
         return answer
 
     def raw(self, table: Table) -> Any:
+        return self.predict_raw(self.rows_for(table))
+
+    def predict_raw(self, rows: Any) -> Any:
         model = self.estimator
         if self.raw_unit == "path length":
-            return -np.log2(-self.response(table)) * mean_path_length(np.array(model.max_samples_))
+            return -np.log2(-self.predict(rows)) * mean_path_length(np.array(model.max_samples_))
         if self.raw_unit == "log":
-            return np.log(self.response(table))
+            return np.log(self.predict(rows))
         if "MLPClassifier" in self.kinds:
             model = copy(model)
             model.out_activation_ = "identity"
-            scores = model.predict_proba(self.rows_for(table))
+            scores = model.predict_proba(rows)
             return scores[:, 1] if model.n_outputs_ == 1 else scores
         if getattr(model, "decision_function_shape", None) == "ovo":
             model = copy(model)
             model.decision_function_shape = "ovr"  # one score per class, not one per pair
         if hasattr(model, "decision_function") and self.task != "regression":
-            return model.decision_function(self.rows_for(table))
-        return self.response(table)
+            return model.decision_function(rows)
+        return self.predict(rows)
 
     @property
     def wants_threads(self) -> bool:

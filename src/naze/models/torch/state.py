@@ -1,9 +1,10 @@
 """Calling a module without leaving a trace."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
+from threading import Lock
 from typing import Any
 
 import torch
@@ -12,17 +13,44 @@ from torch import Tensor
 from naze.runtime.arrays import Array
 from naze.runtime.threads import thread_count
 
+_lock = Lock()
+_in_use: dict[Any, tuple[int, ExitStack]] = {}
+
+
+@contextmanager
+def _shared(key: Any, change: Callable[[ExitStack], None]) -> Iterator[None]:
+    """A change that threads share: the first to come makes it, and the last to leave undoes it."""
+    with _lock:
+        users, undo = _in_use.get(key, (0, ExitStack()))
+        if not users:
+            change(undo)
+        _in_use[key] = users + 1, undo
+    try:
+        yield
+    finally:
+        with _lock:
+            users, undo = _in_use.pop(key)
+            if users > 1:
+                _in_use[key] = users - 1, undo
+            else:
+                undo.close()
+
 
 @contextmanager
 def evaluating(module: Any) -> Iterator[None]:
     """Dropout off and batch statistics frozen, uncompiled, and in the module's own precision."""
-    with ExitStack() as stack:
+
+    def stop_training(undo: ExitStack) -> None:
         for part in module.modules():
             if getattr(part, "training", False):
-                stack.callback(setattr, part, "training", True)
+                undo.callback(setattr, part, "training", True)
                 part.training = False
+
+    def stop_compiling(undo: ExitStack) -> None:
         if "torch._dynamo" in sys.modules:  # compiled code hides its operations, and compiles again for each shape
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
+            undo.enter_context(torch.compiler.set_stance("force_eager"))
+
+    with _shared(("training", id(module)), stop_training), _shared("compiling", stop_compiling), ExitStack() as stack:
         for device in ("cpu", "cuda"):
             if torch.is_autocast_enabled(device):
                 stack.enter_context(torch.autocast(device, enabled=False))
@@ -32,19 +60,23 @@ def evaluating(module: Any) -> Iterator[None]:
 @contextmanager
 def borrowed(module: Any, n_jobs: int | None = None) -> Iterator[None]:
     """The module in evaluation mode, with gradients for its inputs but none for its parameters."""
+
+    def freeze(undo: ExitStack) -> None:
+        for parameter in module.parameters():
+            if parameter.requires_grad:
+                undo.callback(parameter.requires_grad_, True)
+                parameter.requires_grad_(False)
+        if has_part(module, torch.nn.RNNBase):  # cuDNN's has no gradient in evaluation mode
+            undo.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+            torch.backends.cudnn.enabled = False
+
     with ExitStack() as stack:
         for context in (torch.inference_mode(False), torch.enable_grad(), evaluating(module)):
             stack.enter_context(context)
-        for parameter in module.parameters():
-            if parameter.requires_grad:
-                stack.callback(parameter.requires_grad_, True)
-                parameter.requires_grad_(False)
+        stack.enter_context(_shared(("frozen", id(module)), freeze))
         if n_jobs is not None:
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(thread_count(n_jobs))
-        if has_part(module, torch.nn.RNNBase):  # cuDNN's has no gradient in evaluation mode
-            stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
-            torch.backends.cudnn.enabled = False
         yield
 
 

@@ -1,6 +1,7 @@
 """The witness for a network: the user's own object on the first input, with none of naze's hooks or batching."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,38 +13,38 @@ from naze.models import huggingface
 from naze.models.torch.adapter import TorchAdapter
 from naze.models.torch.scores import pick_scores
 from naze.models.torch.state import placement, to_numpy
-from naze.models.witness import agree, mismatch
+from naze.models.witness import agree, mismatch, warn_unconfirmed
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ModelFailedError, blaming
 from naze.runtime.libraries import is_tensor, lineage
 
-_CONFIRMED: WeakKeyDictionary[Any, set[Any]] = WeakKeyDictionary()
-"""For each of the user's objects, the ways of calling it that have been confirmed."""
+_CONFIRMED: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+"""For each of the user's objects, the last way of calling it that was confirmed."""
 
 
 class NetworkWitness:
-    """A further pass would double the cost of a quick method, so each way of calling a network is confirmed once.
+    """Asks at once, before naze has put any hook on the network, and compares later.
 
     Args:
         ask: Calls the user's object on the first input.
-        way: What, besides the network itself, decides how naze calls it: the kind and the shape of the input.
+        way: For a call of a single pass, whose cost a further one would double: all that decides how naze calls the
+            network. If that is as in the last call and no weight has changed, the answer still stands.
     """
 
-    def __init__(self, adapter: TorchAdapter, ask: Callable[[], Any], way: tuple[Any, ...]) -> None:
-        network = adapter.network
-        parts = tuple(id(part) for part in network.module.modules())
-        helpers = (type(network.preprocess), id(network.tokenizer), id(network.output), network.channel_axis)
+    def __init__(self, adapter: TorchAdapter, ask: Callable[[], Any], way: tuple[Any, ...] | None) -> None:
         self._adapter = adapter
-        self._way = (*way, *helpers, hash(parts))
-        self._confirmed = _CONFIRMED.setdefault(adapter.given, set())
-        self._answer = None if self._way in self._confirmed else self._ask(ask)
+        self._way = None if way is None else (way, _state_of(adapter))
+        self._failure: ModelFailedError | None = None
+        is_known = way is not None and _CONFIRMED.get(adapter.given) == self._way
+        self._answer = None if is_known else self._ask(ask)
 
     def _ask(self, ask: Callable[[], Any]) -> Array | None:
         try:
             with torch.no_grad(), blaming(self._adapter.given):
                 answer = ask()
-        except ModelFailedError:
-            return None  # naze's own call will say why, unless it takes what the plain call does not
+        except ModelFailedError as error:
+            self._failure = error  # naze's own call will say why, unless it takes what the plain call does not
+            return None
         if huggingface.is_pipeline(self._adapter.given):
             return np.sort([each["score"] for each in answer])
         return to_numpy(pick_scores(self._adapter.network, answer))
@@ -51,6 +52,8 @@ class NetworkWitness:
     def confirm(self, returned: Tensor) -> None:
         """``returned`` is what naze's own pass gave for the first input, with a batch axis."""
         answer, adapter = self._answer, self._adapter
+        if self._failure is not None:
+            warn_unconfirmed(adapter.given, self._failure)
         if answer is None:
             return
         assert adapter.meaning is not None
@@ -60,8 +63,14 @@ class NetworkWitness:
             ours = to_numpy(returned)
         if not agree(ours.reshape(1, -1), answer.reshape(1, -1), adapter.tolerance):
             raise mismatch(adapter.given, answer)
-        self._confirmed.add(self._way)
-        self._answer = None
+        _CONFIRMED[adapter.given] = self._way
+
+
+def _state_of(adapter: TorchAdapter) -> tuple[Any, ...]:
+    network = adapter.network
+    weights = [0 if each.is_inference() else each._version for each in network.module.parameters()]
+    parts = [id(part) for part in network.module.modules()]
+    return weights, parts, id(network.preprocess), id(network.tokenizer), id(network.output), network.channel_axis
 
 
 def on_tensors(adapter: TorchAdapter, data: Any) -> Any:
@@ -97,5 +106,7 @@ def on_text(adapter: TorchAdapter, text: str) -> Any:
     encoded = encoded.to(placement(adapter.estimator)["device"])
     try:
         return adapter.given(**encoded)
-    except TypeError:  # a module of the user's own, which takes the ids alone
-        return adapter.given(encoded["input_ids"])
+    except TypeError:  # a module of the user's own, which takes the ids alone or with their mask
+        with suppress(TypeError):
+            return adapter.given(encoded["input_ids"])
+        return adapter.given(encoded["input_ids"], encoded["attention_mask"])

@@ -145,11 +145,12 @@ class XGBoostAdapter(BoosterAdapter):
     def predict(self, rows: Any) -> Any:
         if self.method:
             return getattr(self.estimator, self.method)(rows)
-        if not self.wrapped:
-            rows = self._matrix(rows)
         if self.loss in _NO_PROBABILITY_FROM_PREDICT:
-            return self._linked(self.estimator.predict(rows, output_margin=True))
-        return self.estimator.predict(rows)
+            return self._linked(self.predict_raw(rows))
+        return self.booster.predict(self._matrix(rows))
+
+    def predict_raw(self, rows: Any) -> Any:
+        return self.estimator.predict(rows if self.wrapped else self._matrix(rows), output_margin=True)
 
     def _matrix(self, rows: Any) -> Any:
         from xgboost import DMatrix
