@@ -28,7 +28,7 @@ from naze.models.units import Scale
 from naze.results.attribution import Attribution
 from naze.results.explained import Explained
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ArgumentError, UnsupportedModelError, require
+from naze.runtime.errors import ArgumentError, DataError, UnsupportedModelError, require
 from naze.runtime.options import RunOptions
 from naze.runtime.progress import Progress
 
@@ -109,9 +109,26 @@ class Problem:
     def _take_background(self, background: Any) -> None:
         if background is not None:
             self._given_background = as_table(background, "background")
+            self._settle_order(self._given_background)
             is_the_data = self._given_background is self.rows.given
             self.background = self.rows.table if is_the_data else self.rows.align(self._given_background, "background")
         self.model.example = self.background
+
+    def _settle_order(self, background: Table) -> None:
+        """A model that stores no names goes by position, and the data and the background may disagree on that."""
+        data = self.rows.given
+        if self.model.feature_names or data.names == background.names or set(data.names) != set(background.names):
+            return
+        reordered = self.model.align(data, "data", background.names)
+        if isinstance(data, RecordTable):  # the keys of a dict have no order to keep
+            self.inputs = TableInputs(self.model, reordered, self.groups)
+            return
+        some = slice(0, witness.WITNESSED_ROWS)
+        if not witness.agree(self.model(reordered.rows(some)), self.model(data.rows(some)), witness.REGROUPED):
+            raise DataError(
+                f"{self.model.name} takes columns by position, and the data and the background have them in different "
+                "orders. Put both in the order of training."
+            )
 
     @property
     def has_background(self) -> bool:
@@ -220,13 +237,13 @@ class Problem:
         return mixer_for(self.model, players or self.rows.players, pool)
 
     @cached_property
-    def decision_names(self) -> Array | None:
-        return self.model.decision_names(self.rows.table, self.outputs)
+    def own_decisions(self) -> Array | None:
+        return self.model.own_decisions(self.rows.table, self.outputs)
 
     @cached_property
     def decided(self) -> Array:
         """Each row's predicted choice among `outputs`."""
-        return self.outputs.decided(self.own, self.decision_names)
+        return self.outputs.decided(self.own, self.own_decisions)
 
     # Inputs that each have their own target
 
@@ -245,9 +262,7 @@ class Problem:
         elif self.is_table and outputs.is_binary:
             positions = np.ones(len(own), int)  # as for every other method on a table
         else:
-            positions = outputs.decided(
-                own, None if batch is None else self.model.decision_names(Items(batch), outputs)
-            )
+            positions = outputs.decided(own, None if batch is None else self.model.own_decisions(Items(batch), outputs))
         return for_each_input(outputs, positions)
 
     # Results
@@ -291,8 +306,8 @@ class Problem:
         """From arrays that have no axis of outputs where each row has one. By default nothing adds up to a base."""
         target, rows = self.target, self.rows
         prediction = target.squeezed(self.prediction) if prediction is None else prediction
-        if self.decision_names is not None:
-            notes = notes | {"decision": self.decision_names}
+        if self.own_decisions is not None:
+            notes = notes | {"decision": self.own_decisions}
         explained = Explained(
             values=values,
             std_error=std_error,

@@ -184,3 +184,38 @@ def test_a_registered_adapter_serves_every_table_method(monkeypatch):
     assert naze.permutation_importance(model, X, y).diagnostics["score"] == 1
     with pytest.raises(naze.ArgumentError, match="lacks accepts and predict"):
         naze.register_adapter(type("Empty", (naze.Adapter,), {}))
+
+
+def test_a_formula_of_statsmodels_takes_only_its_own_columns_and_gives_probabilities():
+    from statsmodels.formula.api import logit
+
+    X = table().assign(y=lambda rows: (rows["a"] + noise() > 0).astype(int))
+    model = logit("y ~ a + np.abs(b)", X).fit(disp=0)
+    why = naze.shap(model, X[:4], background=X[:20], scale="probability")
+    assert (why.feature_names, why.scale) == (("a", "b"), "probability")
+    np.testing.assert_allclose(why.prediction, model.predict(X[:4]))
+
+
+def test_coefficients_that_are_not_the_slopes_of_the_output_are_refused():
+    from sksurv import linear_model, util
+
+    X = table(100)
+    y = util.Surv.from_arrays(np.ones(100, bool), np.exp(X["a"] + noise(100) / 9))
+    for model in (linear_model.IPCRidge().fit(X, y), linear_model.CoxnetSurvivalAnalysis().fit(X, y)):
+        with pytest.raises(naze.UnsupportedModelError, match="not the slopes"):
+            naze.coefficients(model)
+
+
+def test_the_decision_of_catboosts_own_threshold_is_kept_as_its_label():
+    X = table()
+    model = catboost.CatBoostClassifier(9, **CATBOOST).fit(X, (X["a"] + noise() > 0).astype(int))
+    model.set_probability_threshold(0.4)
+    np.testing.assert_array_equal(naze.shap(model, X).diagnostics["decision"], model.predict(X))
+
+
+@pytest.mark.parametrize("loss", ["Cox", "RMSEWithUncertainty", "Poisson"])
+def test_the_prediction_of_catboost_is_what_its_predict_gives(loss):
+    X = table()
+    model = catboost.CatBoostRegressor(9, loss_function=loss, **CATBOOST).fit(X, np.exp(X["a"]))
+    why = naze.shap(model, X[:3], background=X[:5], scale="prediction")
+    np.testing.assert_allclose(why.prediction, model.predict(X[:3]))

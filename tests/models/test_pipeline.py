@@ -1,5 +1,8 @@
 """A Pipeline's steps get the user's cells, and are followed back to the user's columns."""
 
+import warnings
+
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -101,3 +104,43 @@ def test_a_missing_cell_of_a_dict_or_arrow_is_the_one_that_the_model_knows(missi
     np.testing.assert_allclose(expected.base_values + expected.values.sum(1), model.predict(X[:4]))
     for found in (naze.concat(map(explainer, X[:4].to_dict("records"))), explainer(pa.Table.from_pandas(X[:4]))):
         np.testing.assert_allclose(found.values, expected.values, atol=1e-9)
+
+
+def as_text(rows):
+    return rows.astype(str)
+
+
+def model_of_a_code(X):
+    """It reads the column "code" as text, so that 5 and 5.0 are different things to it."""
+    coded = make_pipeline(FunctionTransformer(as_text), OneHotEncoder(handle_unknown="ignore"))
+    encode = make_column_transformer((coded, ["code"]), remainder="passthrough")
+    return make_pipeline(encode, LinearRegression()).fit(X, X["code"].isin([1]) * 9 + X["a"])
+
+
+@pytest.mark.parametrize("dtype", [int, "Int64", "category"])
+def test_a_dict_and_a_dask_frame_keep_the_type_of_a_whole_number(dtype):
+    X = table(60).assign(code=pd.Series([1, 2, 3] * 20, dtype=dtype))
+    if dtype == "Int64":
+        X.loc[2, "code"] = None
+    model = model_of_a_code(X)
+    explainer = naze.Explainer(model, background=X[:9])
+    found = naze.concat(map(explainer, X[:3].to_dict("records")))
+    np.testing.assert_allclose(found.prediction, model.predict(X[:3]))
+    in_dask = naze.distributed.explain(explainer, dd.from_pandas(X[:6], npartitions=2)).compute(scheduler="synchronous")
+    np.testing.assert_allclose(in_dask["prediction"], model.predict(X[:6]))
+
+
+def test_a_model_without_names_gets_its_columns_in_one_order():
+    X = table()
+    model = LinearRegression().fit(X.to_numpy(), 2 * X["a"] - X["c"])
+    with warnings.catch_warnings(action="ignore"):  # scikit-learn notes that it was fitted without names
+        why = naze.shap(model, {"c": 1.0, "b": 0.0, "a": 3.0}, background=X)
+        assert why.prediction == pytest.approx([5])
+        with pytest.raises(naze.DataError, match="different orders"):
+            naze.shap(model, X[["c", "b", "a"]], background=X)
+
+
+def test_whole_numbers_beyond_a_floats_precision_stay_apart():
+    X = table(6).assign(code=2**60 + np.arange(6))
+    why = naze.shap(lambda rows: rows["code"] - 2**60, X, background=X)
+    np.testing.assert_allclose(why["code"].values, np.arange(6) - 2.5)

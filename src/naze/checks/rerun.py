@@ -39,7 +39,7 @@ def targets_of(result: Any) -> Any:
 def in_order_of(inputs: Inputs, a: Attribution) -> Attribution:
     """An attribution that the user brings, with its rows in the order of the data that it is of."""
     if a.index is not None:
-        rows = by_label(pd.Series(range(len(a)), a.row_labels()), inputs.index, "attribution")
+        rows = by_label(pd.Series(range(len(a)), a.row_labels()), inputs.index, "the attribution", positional="data")
         a = a[rows.to_numpy()]
     if len(a) != len(inputs):
         raise DataError(f"The attribution is of {len(a):,} inputs, and the data has {len(inputs):,}. They must match.")

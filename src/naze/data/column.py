@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ArgumentError
+from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.language import tr
 
 
@@ -78,7 +78,10 @@ class Column:
     @cached_property
     def factors(self) -> tuple[Array, Any]:
         """Each row's code, and an index of the distinct values. Missing is a value like any other."""
-        codes, values = pd.factorize(self.cells, use_na_sentinel=False)
+        try:
+            codes, values = pd.factorize(self.cells, use_na_sentinel=False)
+        except TypeError as error:
+            raise DataError(f"A cell of the table is no single value ({error}). Give each its column.") from error
         return codes, pd.Index(np.asarray(values, object), dtype=object, tupleize_cols=False)
 
     def codes_of(self, cells: Array) -> Array:

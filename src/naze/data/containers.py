@@ -57,8 +57,8 @@ def _from_mapping(data: Any, role: str) -> Table:
             return wrap(pd.DataFrame(data))
         except ValueError as error:
             raise DataError(f"The columns of the {role} differ in length. Pass one value per row in each.") from error
-    numbers = all(issubclass(kind, int | float | np.number | None) and kind is not bool for kind in kinds)
-    cells = np.array(values, np.float64) if numbers else with_nan(np.fromiter(values, object, len(values)))
+    all_floats = kinds <= {float, np.float64}  # a whole number must stay one
+    cells = np.array(values, np.float64) if all_floats else with_nan(np.fromiter(values, object, len(values)))
     return RecordTable(cells[None], list(map(str, names)))
 
 

@@ -8,11 +8,11 @@ from naze.runtime.errors import DataError
 from naze.runtime.validation import listing
 
 
-def by_label(values: Any, index: Any, name: str) -> Any:
+def by_label(values: Any, index: Any, name: str, positional: str = "") -> Any:
     """A Series or a frame with one entry for each label of ``index``, in its order. Anything else stays as it is."""
     if not _differs(values, index):
         return values
-    remedy = f"Give it the same index, or pass {name}.to_numpy() to match by position."
+    remedy = f"Give it the same index, or pass {positional or name}.to_numpy() to match by position."
     if not values.index.is_unique:
         raise DataError(f"The index of {name} differs from that of the rows, and repeats labels. {remedy}")
     found = values.index.get_indexer(index)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from naze.data.needs import needs_shown
+from naze.data.needs import narrowed, needs_shown, same_cells
 from naze.data.table import FrameTable, PandasTable, RecordTable, SparseTable, Table, TensorTable
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
@@ -32,7 +32,7 @@ def join(reference: Table, data: Table, data_leads: bool = True) -> Table:
     cells = np.concatenate([table.cells for table in tables])
     if isinstance(lead, TensorTable):
         return TensorTable(lead.native.new_tensor(cells))
-    return Table(_narrowed(cells, lead.cells.dtype), names)
+    return Table(narrowed(cells, lead.cells.dtype), names)
 
 
 def same_types(first: Table, second: Table) -> bool:
@@ -62,20 +62,6 @@ def _numeric(table: Table) -> Any:
     return table.numbers()
 
 
-def _same(before: Any, after: Any) -> bool:
-    before, after = np.asarray(before, object), np.asarray(after, object)
-    missing = pd.isna(before)
-    return bool((missing == pd.isna(after)).all() and (before[~missing] == after[~missing]).all())
-
-
-def _narrowed(values: Any, dtype: Any) -> Any:
-    """An array or a Series as ``dtype``, if that changes no value."""
-    with suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
-        if values.dtype != dtype and _same(values, cast := values.astype(dtype)):
-            return cast
-    return values
-
-
 def _frames(tables: tuple[Table, Table], lead: Any) -> Any:
     frames = [table.to_pandas().set_axis(lead.columns, axis=1) for table in tables]
     if all(frame.dtypes.equals(lead.dtypes) for frame in frames):
@@ -90,7 +76,7 @@ def _frames(tables: tuple[Table, Table], lead: Any) -> Any:
         if isinstance(dtype, pd.CategoricalDtype):
             new = pd.Index(column.dropna().unique()).difference(dtype.categories, sort=False)
             dtype = pd.CategoricalDtype(dtype.categories.append(new), dtype.ordered) if len(new) else dtype
-        columns[j] = _narrowed(column, dtype)
+        columns[j] = narrowed(column, dtype)
     return pd.DataFrame(columns).set_axis(lead.columns, axis=1)
 
 
@@ -102,7 +88,7 @@ def _other_frames(tables: tuple[Table, Table], lead: FrameTable) -> Any:
     frame = nw.from_arrow(both, backend=model.implementation)
     for name, dtype in model.schema.items():
         with suppress(ValueError, nw.exceptions.NarwhalsError):
-            if frame.schema[name] != dtype and _same(
+            if frame.schema[name] != dtype and same_cells(
                 frame[name].to_list(), (cast := frame[name].cast(dtype)).to_list()
             ):
                 frame = frame.with_columns(cast)

@@ -4,6 +4,7 @@ A dict, Arrow, Spark and Dask each have their own missing string or boolean, and
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal, TypeAlias
@@ -18,7 +19,7 @@ _TRUTHS = {"True": 1.0, "False": 0.0}
 class Need:
     """``labels`` are those seen in training, if the model keeps them; ``strict`` if it refuses any other.
 
-    ``missing`` is what stood for a missing cell in training.
+    ``missing`` is what stood for a missing cell in training, and ``dtype`` the column's, if some rows have shown it.
     """
 
     kind: Literal["number", "category", "text", "anything"]
@@ -26,6 +27,7 @@ class Need:
     strict: bool = False
     refuses_missing: bool = False
     missing: Any = np.nan
+    dtype: Any = None
 
     def imputed(self, missing: Any) -> "Need":
         """The same need behind an imputer that fills cells of that value."""
@@ -36,38 +38,35 @@ Needs: TypeAlias = Mapping[int, Need]
 
 
 def needs_shown(frame: Any) -> dict[int, Need]:
-    """What the columns of a pandas frame that hold no numbers show of how such cells are written."""
+    """What the columns of a pandas frame show of how their cells are written."""
     shown = {}
     for j, dtype in enumerate(frame.dtypes):
+        shown[j] = Need("anything", dtype=dtype)
         if pd.api.types.is_object_dtype(dtype):
             values = frame.iloc[:, j].to_numpy()
             gaps = pd.isna(values)
-            missing = values[gaps][0] if gaps.any() else np.nan
-            truths = pd.api.types.infer_dtype(values[~gaps]) == "boolean"
-            shown[j] = Need("category", [False, True] if truths else None, missing=missing)
-        elif pd.api.types.is_string_dtype(dtype):
-            shown[j] = Need("category")
+            truths = [False, True] if pd.api.types.infer_dtype(values[~gaps]) == "boolean" else None
+            shown[j] = Need("category", truths, missing=values[gaps][0] if gaps.any() else np.nan, dtype=dtype)
     return shown
 
 
 def as_trained(frame: Any, needs: Needs) -> Any:
     """A pandas frame that was made from another container, with its cells as the model knows them."""
     frame = frame.copy(deep=False)
-    for j, dtype in enumerate(frame.dtypes):
-        if not isinstance(dtype, pd.CategoricalDtype) and dtype.kind not in "mM":
-            frame.isetitem(j, _column_as_trained(frame.iloc[:, j], needs.get(j, Need("anything"))))
+    for j in range(frame.shape[1]):
+        need, column = needs.get(j, Need("anything")), frame.iloc[:, j]
+        if need.dtype is not None and column.dtype == need.dtype and column.dtype != object:
+            continue
+        is_blank_label = need.kind in ("category", "text") and column.isna().all()
+        holds_objects = column.dtype.kind not in "biufmM" and not isinstance(column.dtype, pd.CategoricalDtype)
+        if holds_objects or is_blank_label:
+            column = _with_known_cells(column, need)
+        frame.isetitem(j, column if need.dtype is None else narrowed(column, need.dtype))
     return frame
 
 
-def _column_as_trained(column: Any, need: Need) -> Any:
+def _with_known_cells(column: Any, need: Need) -> Any:
     gaps = column.isna().to_numpy()
-    holds_labels = need.kind in ("category", "text")
-    if column.dtype.kind in "biuf" and not (holds_labels and gaps.all()):
-        plain_dtype = getattr(column.dtype, "numpy_dtype", column.dtype)  # of a nullable column
-        if not gaps.any():
-            return column.astype(plain_dtype)
-        if column.dtype.kind != "b":
-            return column.astype(plain_dtype if column.dtype.kind == "f" else float)
     cells = column.to_numpy(object, copy=True)
     # Dask turns a column of objects into their text.
     known = {str(label): label for label in need.labels or () if not isinstance(label, str)}
@@ -78,3 +77,19 @@ def _column_as_trained(column: Any, need: Need) -> Any:
     cells[gaps] = need.missing
     all_numbers = need.kind == "number" and all(isinstance(cell, Real | np.bool_) for cell in cells[~gaps])
     return pd.Series(cells, column.index, dtype=float if all_numbers else object)
+
+
+def same_cells(before: Any, after: Any) -> bool:
+    before, after = np.asarray(before, object), np.asarray(after, object)
+    missing = pd.isna(before)
+    return bool((missing == pd.isna(after)).all() and (before[~missing] == after[~missing]).all())
+
+
+def narrowed(values: Any, dtype: Any) -> Any:
+    """An array or a Series as ``dtype``, if that changes no value."""
+    if isinstance(dtype, pd.CategoricalDtype) and not values.dropna().isin(dtype.categories).all():
+        return values
+    with suppress(TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
+        if values.dtype != dtype and same_cells(values, cast := values.astype(dtype)):
+            return cast
+    return values

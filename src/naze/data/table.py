@@ -218,7 +218,14 @@ class PandasTable(Table):
     @cached_property
     def cells(self) -> Array:
         cells = self.native.to_numpy()
-        return with_nan(self.native.astype(object).to_numpy() if cells.dtype.kind in "mM" else cells)
+        if cells.dtype.kind in "mM" or self._rounds_whole_numbers(cells):
+            cells = self.native.astype(object).to_numpy()
+        return with_nan(cells)
+
+    def _rounds_whole_numbers(self, cells: Array) -> bool:
+        """Beside a column of floats, pandas makes floats of all."""
+        is_large = cells.dtype == np.float64 and cells.size and np.fmax.reduce(cells, None) >= 2**53
+        return bool(is_large) and any(dtype.kind in "iu" for dtype in self.native.dtypes)
 
     @property
     def index(self) -> Any:
@@ -294,13 +301,14 @@ class RecordTable(Table):
         self.names = tuple(names or ())
         self.named = True
         self.width = cells.shape[1]
-        self._needs = needs  # asked only if some cell is missing
+        self._needs = needs  # asked only once a frame is needed
 
     @cached_property
     def native(self) -> Any:
-        frame = super().to_pandas()
+        frame, needs = super().to_pandas(), self._needs()
         has_gaps = self.cells.dtype.kind not in "biu" and pd.isna(self.cells).any()
-        return as_trained(frame, self._needs()) if has_gaps else frame
+        shows_dtypes = any(need.dtype is not None for need in needs.values())
+        return as_trained(frame, needs) if has_gaps or shows_dtypes else frame
 
     def to_pandas(self) -> Any:
         return self.native

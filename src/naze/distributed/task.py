@@ -16,6 +16,8 @@ class Task:
     """Everything that can be refused is refused here, before a job starts."""
 
     def __init__(self, explainer: Explainer, columns: list[str], keep: list[str], prefix: str) -> None:
+        if unnamed := [name for name in columns if not isinstance(name, str)]:
+            raise DataError(f"The frame's columns must be named by strings, unlike {listing(unnamed)}. Rename them.")
         if explainer.interactions:
             raise ArgumentError("Interactions do not fit one column per feature. Make the Explainer without them.")
         if missing := [name for name in keep if name not in columns]:

@@ -9,7 +9,6 @@ from naze.data.table import SparseTable, Table
 from naze.masking.base import TableMasker
 from naze.masking.mixed_rows import Mixer
 from naze.runtime.arrays import Array
-from naze.runtime.errors import DataError
 
 
 class MarginalMasker(TableMasker):
@@ -24,12 +23,7 @@ class MarginalMasker(TableMasker):
         self._codes = np.ascontiguousarray(background.cells)
         if self._codes.dtype == object:
             self._columns = [Column(cells) for cells in background.cells.T]
-            try:
-                self._codes = np.stack([column.factors[0].astype(np.int32) for column in self._columns], 1)
-            except TypeError as error:
-                raise DataError(
-                    f"A cell of the background is no single value ({error}). Give each its column."
-                ) from error
+            self._codes = np.stack([column.factors[0].astype(np.int32) for column in self._columns], 1)
 
     def _take(self, table: Table) -> None:
         self.mixer = self.mixer.with_rows(table)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from naze.data.table import Items, Table
+from naze.data.table import Items, RecordTable, Table
 from naze.data.terms import Term
 from naze.models.model import Model
+from naze.models.outputs import check_totals
 from naze.models.sklearn import pipeline
 from naze.models.target import choose_target, is_for_each_input
 from naze.problem import Problem
@@ -43,7 +44,7 @@ def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coeffic
     is_tree = "BaseDecisionTree" in lineage(wrapped.estimator, "sklearn")
     if not is_tree and not wrapped.is_linear:
         raise UnsupportedModelError(
-            f"{wrapped.name} has no coefficients and is no single tree. "
+            f"{wrapped.name} has no coefficients that naze can read, and is no single tree. "
             "Use naze.surrogate or naze.permutation_importance."
         )
     if is_for_each_input(target):
@@ -60,11 +61,7 @@ def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coeffic
 
 
 def _weights(model: Model, terms: list[Term], received: Table | None, asked: Any) -> Coefficients:
-    own = model.weights()
-    if "BaseSVC" in lineage(model.estimator, "sklearn") and own.shape[1] > 1:
-        raise UnsupportedModelError(
-            "This SVC has coefficients for each pair of classes, not for each class. Use naze.shap."
-        )
+    own = _confirmed_weights(model)
     target = choose_target(asked, model.outputs(own.shape[1]))
     weights = own @ target.slopes(own.shape[1])
     scales = np.array([term.scale for term in terms])
@@ -76,6 +73,22 @@ def _weights(model: Model, terms: list[Term], received: Table | None, asked: Any
             details["odds_ratio"] = np.exp(values)
     names = tuple(term.label for term in terms)
     return Coefficients(values, np.full(values.shape, np.nan), names, target.names, "coefficient", target.unit, details)
+
+
+def _confirmed_weights(model: Model) -> Array:
+    """The estimator's coefficients, once they have given the change in its own output on some made-up rows."""
+    try:
+        weights = model.weights()
+        rows = np.random.default_rng(0).normal(size=(8, len(weights))) / (np.linalg.norm(weights) or 1)
+        names = model.adapter.feature_names
+        own = model.estimate(RecordTable(rows, names) if names else Table(rows))
+        expected = (rows - rows[0]) @ weights + own[0] if own.shape[1] == weights.shape[1] else np.inf
+        check_totals(np.broadcast_to(expected, own.shape), own, 1e-3 + 1e-5 * np.abs(own).max())
+    except UnsupportedModelError as error:
+        raise UnsupportedModelError(
+            f"The coefficients of this {model.name} are not the slopes of its output: {error}. Use naze.shap."
+        ) from error
+    return weights
 
 
 def _deviations(table: Table) -> Any:

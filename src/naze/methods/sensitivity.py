@@ -110,8 +110,13 @@ def _step(own: Array, background: Column, share: float) -> _Step | None:
     spans = np.nan_to_num(moved[1] - moved[0], nan=1)
     if not background.is_date:
         return _Step(size, moved, spans)
-    dates = [list(pd.Series(own, dtype=object) + pd.to_timedelta(each - numbers, "D").round("s")) for each in moved]
+    dates = [_shifted(own, each - numbers) for each in moved]
     return _Step(size, dates, spans)
+
+
+def _shifted(dates: Array, days: Array) -> list[Any]:
+    shifts = pd.to_timedelta(days, "D").round("s")
+    return [date if pd.isna(date) else date + shift for date, shift in zip(dates, shifts, strict=True)]
 
 
 def _local(problem: Problem, share: float) -> Attribution:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import numpy as np
-import pandas as pd
 
 from naze.data.containers import as_table, wrap
 from naze.data.groups import Players
@@ -168,8 +168,9 @@ class Model:
         if width not in self._needs:
             found = pipeline.needs(self.steps, self.adapter, width)
             if isinstance(self.example, PandasTable):
-                shown = needs_shown(self.example.native)
-                found |= {j: need for j, need in shown.items() if j in found and found[j].kind == "anything"}
+                for j, shown in needs_shown(self.example.native).items():
+                    own = found.get(j, shown)
+                    found[j] = shown if own.kind == "anything" else replace(own, dtype=shown.dtype)
             self._needs[width] = found
         return self._needs[width]
 
@@ -247,7 +248,7 @@ class Model:
         labels = np.concatenate(found)
         return labels[:, 0] if labels.shape[1] == 1 else labels
 
-    def decision_names(self, table: Table, outputs: Outputs) -> Array | None:
+    def own_decisions(self, table: Table, outputs: Outputs) -> Array | None:
         """What its own ``predict`` says of each row, where that need not be the likeliest of ``outputs``."""
         is_clusterer = self.adapter.task == "clustering"
         if self.decides_by_highest or (outputs.classes is None and not is_clusterer):
@@ -255,9 +256,7 @@ class Model:
         labels = self.decisions(table)
         if labels is None or labels.ndim > 1:
             return None
-        names = {choice: outputs.name(j) for j, choice in enumerate(outputs.classes or range(outputs.n_choices))}
-        codes, distinct = pd.factorize(labels, use_na_sentinel=False)
-        return np.asarray(np.array([names.get(label, str(label)) for label in distinct.tolist()], object)[codes])
+        return np.array(outputs.names, object)[labels] if is_clusterer else labels
 
     # What is inside it
 
@@ -274,6 +273,8 @@ class Model:
         weights = self.adapter.weights()
         if weights is None:
             raise UnsupportedModelError("it is not a linear model")
+        if len(weights) != (self.adapter.n_features or len(weights)):
+            raise UnsupportedModelError("it has not one coefficient for each of its columns")
         return np.asarray(weights, float).reshape(len(weights), -1)
 
     @property

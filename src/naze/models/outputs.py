@@ -96,7 +96,7 @@ class Outputs:
         if names is None:
             return likeliest
         position = {self.name(j): j for j in range(self.n_choices)}
-        return np.array([position.get(name, j) for name, j in zip(names, likeliest.tolist(), strict=True)])
+        return np.array([position.get(str(name), j) for name, j in zip(names, likeliest.tolist(), strict=True)])
 
     def chances(self, own: Array) -> Array | None:
         """Each choice's probability, if the unit says how to get it or the outputs plainly are that."""

@@ -245,7 +245,7 @@ class TableReport:
         outputs = problem.outputs
         chances = outputs.chances(problem.own)
         decides = outputs.classes is not None or problem.model.adapter.task == "clustering"
-        names = problem.decision_names
+        names = problem.own_decisions
         if names is None and decides:
             names = np.array([outputs.name(j) for j in problem.decided])
         if names is not None and chances is not None:
@@ -254,7 +254,7 @@ class TableReport:
         values = problem.prediction
         extremity = np.abs(values - values.mean(0)).max(1)
         if names is not None and problem.model.adapter.predict_gives_labels:
-            return list(names), extremity
+            return list(map(str, names)), extremity
         return [", ".join(map(number, each)) for each in values], extremity
 
     def _single_rows(self) -> None:

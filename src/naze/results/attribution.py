@@ -221,7 +221,7 @@ class Attribution(Result):
         highest = (-full.prediction if self.scale == "distance" else full.prediction).argmax(1)
         if "decision" not in full.diagnostics:
             return np.asarray(highest)
-        decided = pd.Index(self.output_names).get_indexer(full.diagnostics["decision"])
+        decided = pd.Index(self.output_names).get_indexer(full.diagnostics["decision"].astype(str))
         return np.asarray(np.where(decided < 0, highest, decided))
 
     def reasons(self, n: int = 4, *, target: Any = None, toward: Literal["higher", "lower"] | None = None) -> Any:

@@ -11,6 +11,7 @@ import pandas as pd
 from naze.data.table import Table
 from naze.models.booster import BoosterAdapter
 from naze.models.sklearn.adapter import not_fitted
+from naze.models.units import Unit
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 from naze.runtime.libraries import lineage
@@ -23,9 +24,9 @@ if TYPE_CHECKING:
 class CatBoostAdapter(BoosterAdapter):
     binary_losses = ("Logloss", "CrossEntropy", "MultiLogloss", "MultiCrossEntropy", "Focal")
     multiclass_losses = ("MultiClass",)
-    logarithmic_losses = ("Poisson", "Tweedie", "Cox", "SurvivalAft")
+    logarithmic_losses = ("Poisson", "Tweedie")
     ranking_losses = ("YetiRank", "PairLogit", "Query", "LambdaMart", "Stochastic", "GroupQuantile")
-    score_losses = ("RMSEWithUncertainty", "MultiClassOneVsAll")
+    score_losses = ("RMSEWithUncertainty", "MultiClassOneVsAll", "Cox", "SurvivalAft")
 
     @classmethod
     def accepts(cls, estimator: Any) -> bool:
@@ -42,6 +43,15 @@ class CatBoostAdapter(BoosterAdapter):
         if self.is_classifier and not name.startswith(self.binary_losses + self.multiclass_losses):
             return "Logloss" if self.n_outputs == 1 else "MultiClass"  # predict_proba treats a custom loss as these
         return name
+
+    @cached_property
+    def unit(self) -> Unit:
+        return "prediction" if self.loss == "RMSEWithUncertainty" else super().unit
+
+    @property
+    def decides_by_highest(self) -> bool:
+        has_threshold = self.is_classifier and self.estimator.get_probability_threshold() != 0.5
+        return super().decides_by_highest and not has_threshold
 
     @cached_property
     def n_outputs(self) -> int:
@@ -86,6 +96,8 @@ class CatBoostAdapter(BoosterAdapter):
     def _prediction_type(self) -> str:
         if self.unit == "probability":
             return "Probability"
+        if self.loss == "RMSEWithUncertainty":
+            return self.loss
         return "Exponent" if self.raw_unit == "log" else "RawFormulaVal"
 
     def predict(self, rows: Any) -> Any:

@@ -80,6 +80,10 @@ class XGBoostAdapter(BoosterAdapter):
     def unit(self) -> Unit:
         return "prediction" if self.loss.startswith("reg:expectile") else super().unit
 
+    @property
+    def decides_by_highest(self) -> bool:
+        return super().decides_by_highest and self.loss != "binary:logitraw"  # whose margin is cut at one half
+
     @cached_property
     def classes(self) -> list[Any] | None:
         return [0, 1] if self.loss == "binary:hinge" and not self.wrapped else super().classes
