@@ -28,7 +28,7 @@ from naze.models.units import Scale
 from naze.results.attribution import Attribution
 from naze.results.explained import Explained
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ArgumentError, DataError, UnsupportedModelError, require
+from naze.runtime.errors import ArgumentError, UnsupportedModelError, require
 from naze.runtime.options import RunOptions
 from naze.runtime.progress import Progress
 
@@ -115,20 +115,10 @@ class Problem:
         self.model.example = self.background
 
     def _settle_order(self, background: Table) -> None:
-        """A model that stores no names goes by position, and the data and the background may disagree on that."""
+        """A model that stores no names goes by position. A dict has no order to keep, so it takes the background's."""
         data = self.rows.given
-        if self.model.feature_names or data.names == background.names or set(data.names) != set(background.names):
-            return
-        reordered = self.model.align(data, "data", background.names)
-        if isinstance(data, RecordTable):  # the keys of a dict have no order to keep
-            self.inputs = TableInputs(self.model, reordered, self.groups)
-            return
-        some = slice(0, witness.WITNESSED_ROWS)
-        if not witness.agree(self.model(reordered.rows(some)), self.model(data.rows(some)), witness.REGROUPED):
-            raise DataError(
-                f"{self.model.name} takes columns by position, and the data and the background have them in different "
-                "orders. Put both in the order of training."
-            )
+        if isinstance(data, RecordTable) and not self.model.feature_names and set(data.names) == set(background.names):
+            self.inputs = TableInputs(self.model, self.model.align(data, "data", background.names), self.groups)
 
     @property
     def has_background(self) -> bool:

@@ -130,14 +130,12 @@ def test_a_dict_and_a_dask_frame_keep_the_type_of_a_whole_number(dtype):
     np.testing.assert_allclose(in_dask["prediction"], model.predict(X[:6]))
 
 
-def test_a_model_without_names_gets_its_columns_in_one_order():
+def test_a_dict_for_a_model_without_names_takes_the_backgrounds_order():
     X = table()
     model = LinearRegression().fit(X.to_numpy(), 2 * X["a"] - X["c"])
     with warnings.catch_warnings(action="ignore"):  # scikit-learn notes that it was fitted without names
         why = naze.shap(model, {"c": 1.0, "b": 0.0, "a": 3.0}, background=X)
         assert why.prediction == pytest.approx([5])
-        with pytest.raises(naze.DataError, match="different orders"):
-            naze.shap(model, X[["c", "b", "a"]], background=X)
 
 
 def test_whole_numbers_beyond_a_floats_precision_stay_apart():

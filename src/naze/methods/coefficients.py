@@ -15,6 +15,7 @@ from naze.models.target import choose_target, is_for_each_input
 from naze.problem import Problem
 from naze.results.importance import Coefficients
 from naze.results.surrogate import Surrogate, Tree
+from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.libraries import lineage
 
