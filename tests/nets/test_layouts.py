@@ -122,3 +122,56 @@ def test_object_queries_are_not_laid_out_as_patches():
     config = hf.DetrConfig(backbone_config=backbone, d_model=16, num_queries=16, init_std=0.3, **ENCODER_DECODER)
     with pytest.raises(naze.UnsupportedModelError, match="list of objects"):
         naze.grad_cam(hf.DetrForObjectDetection(config), torch.randn(1, 3, 32, 32), target=lambda s: s[:, 1, 0])
+
+
+def small_input(photo):
+    return torch.tensor(np.asarray(photo.resize((32, 32))) / 255).permute(2, 0, 1).float()
+
+
+def test_a_tensor_of_bytes_is_a_photo_or_is_refused():
+    net, pixels = cnn(2), np.random.default_rng(0).integers(0, 256, (20, 24, 3), np.uint8)
+    decoded = torch.tensor(pixels).permute(2, 0, 1)
+    found = naze.saliency(net, decoded, preprocess=small_input, target=1)
+    assert_allclose(found.prediction, net(small_input(Image.fromarray(pixels))[None])[:, 1].detach(), atol=1e-6)
+    with pytest.raises(naze.DataError, match="bytes"):
+        naze.saliency(net, decoded[None])
+
+
+@pytest.mark.parametrize("move", [lambda x: x[..., 16:48], lambda x: x.flip(3), lambda x: x.transpose(2, 3)])
+def test_a_map_is_refused_where_the_network_moves_the_pixels_itself(move):
+    with pytest.raises(naze.UnsupportedModelError, match="crops, flips or turns"):
+        naze.grad_cam(Net(lambda x, net: net(move(x)), cnn(2)), torch.randn(1, 3, 32, 64))
+
+
+def test_a_map_is_given_where_the_network_only_resizes_and_normalises():
+    net = Net(lambda x, net: net(nn.functional.interpolate((x - 0.5) / 0.2, (24, 24), mode="bilinear")), cnn(2))
+    assert naze.grad_cam(net, torch.randn(1, 3, 32, 64)).shape == (1, 32, 64)
+
+
+def test_a_crop_that_follows_the_content_is_refused():
+    pixels = np.zeros((64, 64, 3), np.uint8)
+    pixels[4:28, 4:28] = np.linspace(60, 255, 24)[:, None, None]
+    with pytest.raises(naze.DataError, match="by its content"):
+        naze.saliency(cnn(2), pixels, preprocess=lambda photo: small_input(photo.crop(photo.getbbox())))
+
+
+def test_the_frames_of_a_video_are_not_taken_for_channels():
+    net = Net(lambda x, net: net(x.flatten(0, 1)).unflatten(0, x.shape[:2]).mean(1), cnn(2))
+    x = torch.randn(2, 6, 3, 10, 12)
+    assert naze.saliency(net, x)[0].heat().shape == naze.occlusion(net, x, n_segments=8)[0].heat().shape == (6, 10, 12)
+
+
+def test_a_batch_of_one_without_channels_is_left_as_it_is():
+    net, x = Net(lambda x, net: net(x[:, None]), cnn(2, channels=1)), torch.randn(1, 8, 20)
+    assert_allclose(naze.saliency(net, x, target=1).prediction, net(x)[:, 1].detach(), atol=1e-6)
+    assert naze.saliency(cnn(2, channels=1), x).shape == (1, 1, 8, 20)
+
+
+def test_grad_cam_serves_a_network_with_checkpoints():
+    from torch.utils.checkpoint import checkpoint
+
+    whole, x = cnn(3), torch.randn(1, 3, 16, 16)
+    net = Net(lambda x, body, head: head(checkpoint(body, x, use_reentrant=False)), whole[:2], whole[2:])
+    heat = naze.grad_cam(net, x, target=1, layer=[whole[1]])
+    assert_allclose(heat.values, written_grad_cam(whole[:2](x), whole[2:], 1), atol=1e-6)
+    assert_allclose(naze.grad_cam(net, x, target=1).values, heat.values, atol=1e-6)

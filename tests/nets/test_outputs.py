@@ -117,3 +117,67 @@ def test_a_softmax_that_torchscript_hides_is_not_applied_again():
     net, rows = nn.Sequential(nn.Linear(4, 3), nn.Softmax(1)), torch.randn(9, 4)
     why = naze.shap(torch.jit.trace(net, rows), rows, background=rows, scale="probability")
     assert_allclose(why.prediction, net(rows).detach(), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda net: torch.jit.script(nn.Sequential(net, nn.Sigmoid())),
+        lambda net: Net(lambda x, net: net(x).sigmoid().clamp(1e-6, 1 - 1e-6), net),
+        lambda net: Net(lambda x, net: (net(x).sigmoid() + net(-x).sigmoid()) / 2, net),
+        lambda net: Net(lambda x, net: torch.stack([net(x).sigmoid(), 1 - net(-x).sigmoid()]).mean(0), net),
+    ],
+    ids=["scripted", "clamped", "summed", "stacked"],
+)
+def test_a_sigmoid_behind_a_last_step_is_not_applied_again(end):
+    net, x = end(cnn(1)), torch.randn(2, 3, 8, 8)
+    for model in (net, naze.Network(net, link="sigmoid")):
+        why = naze.occlusion(model, x, target=1, scale="probability", n_segments=4)
+        assert_allclose(why.prediction, net(x).detach().ravel(), atol=1e-6)
+
+
+def test_a_sigmoid_that_is_stretched_to_a_range_is_no_probability():
+    net = Net(lambda x, net: 5 * net(x).sigmoid(), cnn(1))
+    assert naze.saliency(net, torch.randn(1, 3, 8, 8)).scale == "score"
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_timm_model_with_a_new_head_gives_scores(size):
+    import timm
+
+    net = timm.create_model("resnet10t")
+    net.fc = nn.Linear(512, size)
+    assert naze.saliency(net, torch.randn(1, 3, 32, 32)).scale == "score"
+
+
+def test_labels_may_be_a_dict_and_must_fit():
+    net, x = cnn(3), torch.randn(1, 3, 8, 8)
+    for labels in ({"c": 2, "a": 0, "b": 1}, {1: "b", 0: "a", 2: "c"}):
+        assert naze.saliency(naze.Network(net, labels=labels), x, target=0).target.tolist() == ["a"]
+    with pytest.raises(naze.ArgumentError, match="2 labels for 3 outputs"):
+        naze.saliency(naze.Network(net, labels=["a", "b"]), x)
+
+
+def test_a_report_on_a_regressor_speaks_of_no_classes(tmp_path):
+    net, x = cnn(1), torch.randn(3, 3, 8, 8)
+    page = naze.report(net, x, net(x).detach().numpy(), path=tmp_path / "report.html").read_text()
+    assert "outputs explained run from" in page and "right for" not in page
+
+
+def test_a_pipeline_is_compared_by_its_labels_and_its_length_limit_holds():
+    class Swapped(hf.TextClassificationPipeline):
+        def postprocess(self, outputs, **options):
+            return super().postprocess({"logits": outputs["logits"].flip(1)}, **options)
+
+    with pytest.raises(naze.ModelError, match="Called directly"):
+        naze.occlusion(Swapped(model=bert(), tokenizer=bert_tokenizer()), TEXT)
+    cutting = hf.pipeline("text-classification", bert(), tokenizer=bert_tokenizer(), truncation=True, max_length=5)
+    with pytest.raises(naze.DataError, match="the model takes 5"):
+        naze.occlusion(cutting, ["the soup", TEXT])
+
+
+def test_a_network_that_scales_by_its_batch_is_refused_on_one_image_too():
+    net = Net(lambda x, net: 50 * net(x / x.max()), cnn(2))
+    with pytest.raises(naze.ModelError, match="looks across a batch"):
+        naze.occlusion(net, torch.rand(1, 3, 8, 8))

@@ -106,3 +106,17 @@ def test_a_tag_is_not_credited_to_words_that_only_shift_its_position():
     with pytest.raises(naze.UnsupportedModelError, match="moves when words are removed"):
         naze.occlusion(tagger, TEXT, **options)
     assert np.flatnonzero(naze.grad_x_input(tagger, TEXT, **options).values[0]).tolist() == [2]
+
+
+def test_gradients_reach_a_network_that_puts_its_tokens_first():
+    table, tokenizer = nn.Embedding(len(VOCABULARY), 2), bert_tokenizer()
+    why = naze.grad_x_input(
+        Net(lambda ids, table: table(ids.t()).sum(0), table), "the soup", tokenizer=tokenizer, target=1
+    )
+    assert_allclose(why.values[0], table.weight[[5, 6], 1].detach(), atol=1e-6)
+
+
+def test_grad_cam_finds_the_tokens_behind_a_next_token_score():
+    model = hf.GPT2LMHeadModel(hf.GPT2Config(**SIZE))
+    why = naze.grad_cam(model, TEXT, tokenizer=decoder_tokenizer(), target=lambda scores: scores[:, -1, 6])
+    assert why.diagnostics["layer"].endswith("ln_1")  # before the last attention, where every token still counts

@@ -27,7 +27,7 @@ def run(method: Callable[..., Any], model: Any, data: Any, /, **options: Any) ->
 
 def targets_of(result: Any) -> Any:
     """What an attribution explains, to ask for the same again."""
-    if not isinstance(result, Attribution) or result.target is None or result.output_names == ("output",):
+    if not isinstance(result, Attribution) or result.target is None:
         return None
     if result.function is not None:
         return result.function

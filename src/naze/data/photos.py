@@ -131,7 +131,7 @@ class Frame:
             if line is None or np.std(source - np.polyval(line, centre)) > 0.01 * size + 0.5:
                 raise DataError(
                     "naze cannot tell where the preprocessing puts the photo's pixels: it must only resize, crop, "
-                    "pad and scale them, with nothing random. Use the evaluation transform, or pass its tensor."
+                    "pad with one colour and scale them by fixed numbers. Use such a transform, or pass its tensor."
                 )
             found = np.polyval(line, np.arange(seen.shape[axis] + 1))
             ends = found[[0, -1]]

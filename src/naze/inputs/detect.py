@@ -51,6 +51,8 @@ def detect(
 
 
 def _as_items(model: Model, data: Any, has_background: bool) -> list[Any]:
+    if model.takes == "photos" and (decoded := _decoded_photos(data)):
+        return decoded
     if isinstance(data, str | PathLike) or lineage(data, "PIL"):
         return [data]
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
@@ -59,6 +61,15 @@ def _as_items(model: Model, data: Any, has_background: bool) -> list[Any]:
         return []
     is_column = getattr(data, "ndim", 0) == 1 or "Series" in lineage(data, "polars")
     return list(data) if isinstance(data, list | tuple) or (is_column and not is_tensor(data)) else []
+
+
+def _decoded_photos(data: Any) -> list[Any]:
+    """Tensors of bytes with their channels first, as torchvision decodes a file."""
+    images = data if isinstance(data, list) or (is_tensor(data) and data.ndim == 4) else [data]
+    in_bytes = all(is_tensor(each) and each.ndim == 3 and str(each.dtype) == "torch.uint8" for each in images)
+    if not in_bytes or any(len(each) not in (1, 3, 4) for each in images):
+        return []
+    return [each.movedim(0, -1).cpu().numpy() for each in images]
 
 
 def _is_one_row(model: Model, series: Any, has_background: bool) -> bool:

@@ -46,11 +46,15 @@ class Tensors(ItemInputs):
 
     def for_network(self, adapter: TorchAdapter) -> Self:
         """One image may come without the axis of a batch, which its network can tell."""
-        from naze.nets.trace import input_channels
+        from naze.models.torch.state import evaluating
+        from naze.nets.trace import first_layer, input_channels
 
-        if getattr(self.data, "ndim", 0) == 3:
-            channels = self.data.shape[-1 if adapter.network.channel_axis == -1 else 0]
-            if channels == input_channels(adapter.estimator):
+        if getattr(self.data, "ndim", 0) != 3:
+            return self
+        if self.data.shape[-1 if adapter.network.channel_axis == -1 else 0] == input_channels(adapter.estimator):
+            with evaluating(adapter.estimator):
+                received = first_layer(adapter.estimator, adapter.as_input(self.data)).received
+            if received is None or received.ndim != 4:
                 self.data = self.data[None]
         return self
 
@@ -155,7 +159,7 @@ class Tensors(ItemInputs):
 
     def attribution(self, fields: dict[str, Any]) -> Any:
         """For several inputs, a tuple or a dict of attributions, with None for one that was only passed along."""
-        axis = None if self._channel_axis is None else min(self._channel_axis, 0)
+        axis = None if self._channel_axis is None else self._channel_axis - (self._channel_axis > 0)
         result = ImageAttribution(**fields, feature_names=(), channel_axis=axis)
         if not self._joined_shapes:
             return result
@@ -182,6 +186,10 @@ def _channel_axis(adapter: TorchAdapter, key: Any, x: Any) -> int | None:
 
     if x.ndim < 3:
         return 1
+    if abs(adapter.network.channel_axis or 0) >= x.ndim:
+        raise ArgumentError(
+            f"channel_axis={adapter.network.channel_axis} does not fit inputs of shape {tuple(x.shape)}."
+        )
     return adapter.network.channel_axis or find_channel_axis(lambda one: called(adapter.estimator, {key: one}), x)
 
 

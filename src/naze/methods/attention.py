@@ -63,5 +63,10 @@ def attention(
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets.attention import attention as weigh
+    from naze.nets.layers import check_places
 
-    return explain_network(problem, f"attention {kind}", lambda runner, _: weigh(runner, kind, layer, head, matrices))
+    def find(runner: Any, _: Any) -> Any:
+        check_places(runner)
+        return weigh(runner, kind, layer, head, matrices)
+
+    return explain_network(problem, f"attention {kind}", find)

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     Algorithm = Callable[[Runner, Callable[[float], None]], BatchValues]
 
 NO_BASELINE = object()
-FEW_INPUTS = 16
 
 
 @contextmanager
@@ -43,7 +42,7 @@ def runners_of(
 
     adapter, inputs = problem.model.adapter, problem.inputs
     assert isinstance(adapter, TorchAdapter)
-    may_remember = is_quick and len(inputs) <= FEW_INPUTS and inputs.form is not None
+    may_remember = is_quick and inputs.form is not None
     way = (inputs.form, len(inputs), problem.run.batch_size) if may_remember else None
     with borrowed(adapter.estimator, problem.run.n_jobs):
         each_batch = (batches or inputs.batches)(adapter)
@@ -67,7 +66,7 @@ def explain_network(problem: Problem, method: str, algorithm: Algorithm, baselin
     explained = Explained.together(each)
     explained.notes |= {name: note for name, note in found.notes.items() if not isinstance(note, np.ndarray)}
     if problem.is_table:
-        _as_a_table(problem, explained, runner)
+        _as_a_table(problem, explained)
     return problem.result(method, explained, _name_of(runner.batch.default_baseline if baseline is None else baseline))
 
 
@@ -86,14 +85,13 @@ def _each_input(runner: Runner, found: BatchValues, by_area: bool) -> Iterator[E
         yield explained
 
 
-def _as_a_table(problem: Problem, explained: Explained, runner: Runner) -> None:
+def _as_a_table(problem: Problem, explained: Explained) -> None:
     """The user's own cells; and one named output, where all rows have the same."""
     explained.data = problem.rows.players.data(problem.rows.table)
     labels = set(explained.target.tolist())
     if len(labels) == 1 and np.ndim(problem.asked) == 0:
         explained.target = label = labels.pop()
-        is_only_output = runner.output_shape == (1,) and problem.model.adapter.classes is None and label == 0
-        explained.output_names = ("output" if is_only_output else str(label),)
+        explained.output_names = (str(label),)
 
 
 def _name_of(baseline: Any) -> str | None:

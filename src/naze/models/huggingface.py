@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,16 @@ def link_of_pipeline(pipeline: Any) -> Link | None:
     return links.get(str(getattr(asked, "value", asked)).lower()) if asked else link(pipeline.model) or "sigmoid"
 
 
+def tokenizer_of_pipeline(pipeline: Any) -> Any:
+    """A pipeline that cuts its texts takes only so many tokens, and naze refuses more."""
+    limit = pipeline._preprocess_params.get("max_length")
+    if limit is None or pipeline.tokenizer is None:
+        return pipeline.tokenizer
+    limited = copy(pipeline.tokenizer)
+    limited.model_max_length = limit
+    return limited
+
+
 def labels(module: Any) -> list[str] | None:
     if names := getattr(getattr(module, "config", None), "id2label", None):
         return [str(names[j]) for j in sorted(names)]
@@ -74,7 +85,12 @@ def _imagenet_labels(subset: str) -> tuple[str, ...]:
 def _timm_card(module: Any) -> Mapping[str, Any]:
     """Empty once the head has been replaced."""
     card = getattr(module, "pretrained_cfg", None) or {}
-    return card if card.get("num_classes") == getattr(module, "num_classes", None) else {}
+    if not card or card.get("num_classes") != getattr(module, "num_classes", None):
+        return {}
+    head = module.get_classifier()
+    heads = head if isinstance(head, tuple) else (head,)  # a distilled model has two
+    sizes = {getattr(each, "out_features", None) or getattr(each, "out_channels", None) for each in heads}
+    return card if sizes == {card["num_classes"]} else {}
 
 
 def _imagenet_subset(module: Any) -> str | None:

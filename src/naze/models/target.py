@@ -148,7 +148,8 @@ def positions_of(asked: Any, outputs: Outputs) -> Array:
 
 def for_each_input(outputs: Outputs, positions: Array) -> Target:
     used, pick = np.unique(positions, return_inverse=True)
-    labels = stacked([outputs.label(position) for position in used.tolist()])
+    has_no_choice = outputs.n_choices == 1 and outputs.labels is None  # a bare 0 would read as a class
+    labels = stacked([outputs.name(0) if has_no_choice else outputs.label(position) for position in used.tolist()])
     return _selection(outputs, used, names=("target",), label=labels[pick], pick=pick)
 
 

@@ -37,7 +37,7 @@ WEIGHTS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 def _maps_and_gradients(runner: Runner, layer: Layer) -> Iterator[tuple[Tensor, Tensor]]:
     for part in runner.parts(len(runner.x)):
         with catching(runner.module, layer) as (caught, rules):
-            y = runner.own_output(part, rules)
+            y = runner.own_output(part, rules, runner.x[part].detach().requires_grad_(runner.trace.recomputes))
         if not caught or len(caught[0]) != len(y):
             raise UnsupportedModelError(
                 f"The layer {layer.name!r} gives no maps for each input. Name another as layer=."

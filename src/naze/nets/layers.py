@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from naze.nets.runner import Runner
-from naze.nets.trace import Operation, is_map
+from naze.nets.trace import Operation, is_map, keeps_places
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.validation import suggestion
 
@@ -118,6 +119,7 @@ def find_layer(runner: Runner, asked: Any) -> Layer:
             "A map lies over one image, signal or text, and this input is a table or several tensors. Use "
             "naze.integrated_gradients; or wrap the network in a module that takes one input and holds the others."
         )
+    check_places(runner)
     if asked is not None:
         return _named(runner, asked)
     trace = runner.trace
@@ -126,13 +128,28 @@ def find_layer(runner: Runner, asked: Any) -> Layer:
             f"The network gives a list of objects, of shape {trace.output}, whose last layers have no place in the "
             "image. Name a layer of its backbone with layer=."
         )
-    trace.layer = trace.layer or _token_layer(runner) or _last_maps(runner)
-    if trace.layer is None:
+    layer: Layer | None = trace.layer if runner.session.selects else None  # a function may read other tokens
+    layer = layer or _token_layer(runner) or _last_maps(runner)
+    if layer is None:
         raise UnsupportedModelError(
             "naze finds no feature maps in this network: it has no convolution or tokens over the input, or is "
             "TorchScript. Name a layer with layer=, or use naze.integrated_gradients."
         )
-    return trace.layer  # type: ignore[no-any-return]
+    if runner.session.selects:
+        trace.layer = layer
+    return layer
+
+
+def check_places(runner: Runner) -> None:
+    """A map is stretched over the whole input, so the network must not have moved its positions."""
+    trace = runner.trace
+    if trace.keeps_places is None:
+        trace.keeps_places = runner.batch.has_tokens or keeps_places(runner.first_returns, runner.x)
+    if not trace.keeps_places:
+        raise UnsupportedModelError(
+            "The network crops, flips or turns its input before its first layer, so a map would lie in the wrong "
+            "place. Do that outside it, as preprocess= does for photos; or use naze.integrated_gradients."
+        )
 
 
 def _gives_several_objects(runner: Runner) -> bool:
@@ -199,7 +216,11 @@ def _token_layer(runner: Runner) -> Layer | None:
     with ExitStack() as stack:
         caught = [stack.enter_context(catching(runner.module, layer))[0] for layer in norms[-6:]]
         scores = runner.scores(runner.x[:1], runner.rows[:1])
-    gradients = runner.back(scores.flatten()[0], [each[0] for each in caught])
+    first = np.zeros(1, int)
+    picked = (
+        scores[0, 0] if runner.session.selects else runner.session.choose(np.zeros((1, 1)), first).each(scores, first)
+    )
+    gradients = runner.back(picked, [each[0] for each in caught])
     for layer, gradient in zip(norms[-6:][::-1], gradients[::-1], strict=True):
         if layer.layout.maps(gradient).any(1).sum() > 1:
             return layer

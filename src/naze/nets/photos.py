@@ -17,10 +17,11 @@ from naze.nets.batches import TensorBatch
 from naze.nets.trace import input_channels
 from naze.results.explained import Explained
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ArgumentError, ModelFailedError, blaming
+from naze.runtime.errors import ArgumentError, DataError, ModelFailedError, blaming
 from naze.runtime.libraries import lineage
 
 KEPT_FRAMES = 16
+COARSE = (8, 8)
 
 
 class Viewer:
@@ -94,7 +95,10 @@ class PhotoBatch(TensorBatch):
 
     @cached_property
     def frames(self) -> list[Frame]:
-        return [self.viewer.black_and_frame(photo)[1] for photo in self.photos]
+        frames = [self.viewer.black_and_frame(photo)[1] for photo in self.photos]
+        for frame, photo, pixels in zip(frames, self.photos, self.x, strict=True):
+            _check_frame(frame, photo, to_numpy(pixels.mean(0)))
+        return frames
 
     def _named_baseline(self, name: str) -> Tensor:
         if name == "black":
@@ -120,6 +124,24 @@ class PhotoBatch(TensorBatch):
             std_error=0.0 if errors is None else frame.lift(errors, by_area),
             data=self.data(i),
             notes={"box": frame.box},
+        )
+
+
+def _check_frame(frame: Frame, photo: Image.Image, seen: Array) -> None:
+    """A frame is found on plain ramps, so it is wrong for a crop that follows the content. Coarse copies show that."""
+    for axis, edges in enumerate(frame.edges):
+        centres = (edges[1:] + edges[:-1]) / 2
+        inside = np.flatnonzero((centres > 0) & (centres < frame.shape[axis]))
+        seen = seen.take(inside[np.argsort(centres[inside])], axis)
+    top, bottom, left, right = frame.box
+    small = in_rgb(photo).resize(COARSE, Image.Resampling.BOX, (left, top, right, bottom))
+    expected = np.asarray(small, float).mean(2)
+    found = np.asarray(Image.fromarray(seen.astype(np.float32)).resize(COARSE, Image.Resampling.BOX))
+    has_shapes = min(seen.shape) >= 16 and expected.std() > 15
+    if has_shapes and found.std() and abs(np.corrcoef(expected.ravel(), found.ravel())[0, 1]) < 0.7:
+        raise DataError(
+            "The preprocessing places this photo by its content, so naze cannot lay values back on it. Crop the "
+            "photos beforehand, or pass the network's input as a tensor."
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from naze.models import huggingface
 from naze.models.model import Model
 from naze.models.target import Target
 from naze.models.torch.adapter import TorchAdapter
@@ -22,7 +23,7 @@ from naze.nets.trace import Trace, trace
 from naze.results.explained import Predicted
 from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
-from naze.runtime.errors import ModelError, UnsupportedModelError, blaming
+from naze.runtime.errors import ModelError, ModelFailedError, UnsupportedModelError, blaming
 
 Rules: TypeAlias = AbstractContextManager[Any] | None
 PASS_BYTES = {"cpu": 300 << 20, "other": 1 << 30}
@@ -62,10 +63,16 @@ class Runner:
         self.output_shape: tuple[int, ...] = ()
         self._own: dict[int, Array] = {}
         self._folded: Any = None
+        if batch.first == 0:
+            self.confirm_alone()
 
     @cached_property
     def trace(self) -> Trace:
-        return trace(self.module, self.x, lambda x: self._read(self.module, x, self.rows[:1]).returned)
+        return trace(self.module, self.x, self.first_returns)
+
+    def first_returns(self, x: Tensor) -> Tensor:
+        """What the module returns for a stand-in for the first input."""
+        return self._read(self.module, x, self.rows[:1]).returned
 
     @cached_property
     def own(self) -> Array:
@@ -131,6 +138,7 @@ class Runner:
         scores, reading = self._pass(self.x[part] if x is None else x, self.rows[part], rules)
         if session.witness is not None and self.batch.first + inputs[0] == 0:
             session.witness.confirm(reading.returned.reshape(len(inputs), -1)[:1])
+            session.witness.remember()
         own = to_numpy(scores).astype(float) if session.selects else np.zeros((len(inputs), 1))
         self._own |= dict(zip(inputs.tolist(), own, strict=True))
         self.output_shape = tuple(scores.shape[1:])
@@ -139,6 +147,18 @@ class Runner:
             picked: Tensor = target.each(scores, np.arange(len(inputs)))
         self.prediction[part] = to_numpy(picked)
         return picked
+
+    def confirm_alone(self) -> None:
+        """The first input must get its own output beside a quite different one too, as it will in later batches."""
+        witness = self.session.witness
+        if witness is None or not witness.has_answer or self.batch_size == 1 or not self.x.is_floating_point():
+            return
+        pair = torch.cat([self.x[:1], 3 * self.x[:1] + 1])
+        with suppress(ModelFailedError), torch.no_grad():  # the real passes will say what fails
+            with blaming(self.module):
+                reading = self._read(self.module, pair, self.rows[0].expand(2))
+            if reading.returned.shape[:1] == (2,) and not huggingface.is_pipeline(self.session.adapter.given):
+                witness.confirm(reading.returned[:1])
 
     def predict(self) -> None:
         with torch.no_grad():
@@ -163,13 +183,19 @@ class Runner:
         return self.back(self.own_output(part, rules, x), [x])[0]
 
     def back(self, y: Tensor, tensors: list[Tensor]) -> list[Tensor]:
-        if not y.requires_grad:
+        """The gradient at each of some tensors; zero at one that the output does not use."""
+        gradients: tuple[Tensor | None, ...] = ()
+        if y.requires_grad:
+            with blaming(
+                self.module, "Its steps must have gradients; naze.shap, naze.lime and naze.occlusion need none"
+            ):
+                gradients = torch.autograd.grad(y.sum(), tensors, allow_unused=True)
+        if all(each is None for each in gradients):
             raise UnsupportedModelError(
-                "No gradient reaches the network's output: it detaches its input, or runs under no_grad. "
-                "naze.shap, naze.lime and naze.occlusion need none."
+                "No gradient reaches the network's output: it detaches its input, runs under no_grad, or is "
+                "quantised. naze.shap, naze.lime and naze.occlusion need none."
             )
-        with blaming(self.module, "Its steps must have gradients; naze.shap, naze.lime and naze.occlusion need none"):
-            return list(torch.autograd.grad(y.sum(), tensors, materialize_grads=True))
+        return [torch.zeros_like(at) if each is None else each for each, at in zip(gradients, tensors, strict=True)]
 
     @contextmanager
     def hurrying(self, passes: int) -> Iterator[None]:

@@ -20,6 +20,7 @@ from naze.runtime.errors import UnsupportedModelError, blaming
 class TokenBatch(Batch):
     channel_axis = -1
     has_tokens = True
+    tokens_first = False  # whether the module turns the ids to (tokens, batch) before it looks them up
 
     def __init__(self, module: Any, parts: Arguments, first: int) -> None:
         self.parts, self.first = parts, first
@@ -32,9 +33,11 @@ class TokenBatch(Batch):
         """The layer that receives the ids. The one that a model names may only share its weights, as in BART."""
         named: Any = module.get_input_embeddings() if hasattr(module, "get_input_embeddings") else None
         found: list[Any] = []
+        turned = self.ids.transpose(0, -1)
 
         def note(part: Any, args: Any) -> None:
-            if args and args[0].shape == self.ids.shape and torch.equal(args[0], self.ids):
+            if args and any(args[0].shape == ids.shape and torch.equal(args[0], ids) for ids in (self.ids, turned)):
+                self.tokens_first = args[0].shape != self.ids.shape or not torch.equal(args[0], self.ids)
                 found.append(part)
                 raise Seen
 
@@ -56,10 +59,15 @@ class TokenBatch(Batch):
         return tuple(self.ids.shape[1:])
 
     def run(self, call: Call, x: Tensor, rows: Tensor) -> Reading:
+        x = x.transpose(0, 1) if self.tokens_first else x
         unused = [x]  # a table that is looked up again, as for a decoder, gives its own values then
 
         def swap(part: Any, args: Any, output: Tensor) -> Tensor | None:
-            return unused.pop().clone() if unused and output.shape == x.shape else None
+            return (
+                unused.pop().clone(memory_format=torch.contiguous_format)
+                if unused and output.shape == x.shape
+                else None
+            )
 
         with self.embedding.register_forward_hook(swap):
             return called(call, {key: part[rows] for key, part in self.parts.items()})

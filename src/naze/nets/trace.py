@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from traceback import walk_stack
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -33,6 +34,8 @@ class Trace:
     bytes: int = 1
     channels_last: bool = False  # whether the network takes that faster layout
     layer: Any = None  # the one found for maps
+    keeps_places: bool | None = None
+    recomputes: bool = False  # it uses checkpoints, inside which no graph can be started
 
 
 _KNOWN: WeakKeyDictionary[Any, tuple[Any, Trace]] = WeakKeyDictionary()
@@ -65,8 +68,13 @@ class _Watch(TorchFunctionMode):
             attends = "attention" in getattr(function, "__name__", "") and args[0].ndim == 4
             self.found.bytes += tensor.nbytes * (1 + 2 * args[0].shape[2] // args[0].shape[3] if attends else 1)
         if is_map(result):
+            self.found.recomputes = self.found.recomputes or _in_checkpoint()
             self.found.operations.append(Operation(getattr(function, "__name__", ""), tuple(result.shape)))
         return result
+
+
+def _in_checkpoint() -> bool:
+    return any(frame.f_globals.get("__name__") == "torch.utils.checkpoint" for frame, _ in walk_stack(None))
 
 
 def trace(module: Any, x: Tensor, run: Callable[[Tensor], Tensor]) -> Trace:
@@ -107,28 +115,56 @@ def input_channels(module: Any) -> int | None:
     return next((part.in_channels for part in module.modules() if isinstance(part, torch.nn.Conv2d)), None)
 
 
-class _FirstLayer(TorchFunctionMode):
-    """Stops at the first operation that tells channels from positions."""
+class FirstLayer(TorchFunctionMode):
+    """Stops at the first operation that tells channels from positions, and keeps what that ``received``."""
 
     name = ""
-    shape: tuple[int, ...] = ()
+    received: Tensor | None = None
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
         if name.startswith(("conv", "rnn_")) or name in ("lstm", "gru", "linear", "multi_head_attention_forward"):
-            self.name, self.shape = name, tuple(args[0].shape)
+            self.name, self.received = name, args[0]
             raise Seen
         return function(*args, **(kwargs or {}))
 
 
+def first_layer(run: Callable[[Tensor], Any], x: Tensor) -> FirstLayer:
+    first = FirstLayer()
+    with suppress(Seen, Exception), first:  # a failure is for the real pass to report
+        run(x.clone())
+    return first
+
+
 def find_channel_axis(run: Callable[[Tensor], Any], x: Tensor) -> int | None:
-    """Of a batch ``x``: 1 or -1, by what the first layer receives; None if the network adds that axis itself."""
-    with suppress(Seen, Exception), torch.no_grad(), _FirstLayer() as first:  # a failure is for the real pass to report
-        run(x[:1].clone())
-    own = tuple(x.shape[1:])
-    if first.name.startswith("conv"):
-        if first.shape[1:] == (1, *own):
-            return None
-        moved = first.shape[1:] != own and first.shape[1] == own[-1] != own[0]
-        return -1 if moved else 1
-    return -1 if len(first.shape) == x.ndim and first.shape[-1] == own[-1] else 1
+    """Of a batch ``x``, by what the first layer receives; None if the network adds that axis itself."""
+    first, own = first_layer(run, x[:1]), tuple(x.shape[1:])
+    received = () if first.received is None else tuple(first.received.shape)
+    if not first.name.startswith("conv"):
+        return -1 if len(received) == x.ndim and received[-1] == own[-1] else 1
+    if received[1:] == (1, *own):
+        return None
+    if received == own != received[1:] and x.ndim > 4:  # the frames of a video go as a batch
+        return 2
+    if received[1] == own[0] or received[1] not in own:
+        return 1
+    return -1 if received[1] == own[-1] else 1 + own.index(received[1])
+
+
+def keeps_places(run: Callable[[Tensor], Any], x: Tensor) -> bool:
+    """Whether positions reach the first convolution where they are in ``x``: not cropped, flipped or turned."""
+    x = x[:1].detach().requires_grad_()
+    first = first_layer(run, x)
+    received = first.received
+    if received is None or not first.name.startswith("conv") or received.ndim != x.ndim or not received.requires_grad:
+        return True
+    noise = torch.randn(received.shape, generator=torch.Generator().manual_seed(0)).to(received)
+    for axis in (axis for axis in range(2, x.ndim) if min(x.shape[axis], received.shape[axis]) >= 8):
+        inner, outer = received.shape[axis], x.shape[axis]
+        start = (received * noise).narrow(axis, 0, inner // 4).sum()
+        (gradient,) = torch.autograd.grad(start, x, retain_graph=True, materialize_grads=True)
+        weights = gradient.float().square().movedim(axis, 0).flatten(1).sum(1)
+        centre = float(weights @ (torch.arange(outer).to(weights) + 0.5) / weights.sum()) / outer
+        if abs(centre - (inner // 4) / inner / 2) > 0.07 + 1 / outer:
+            return False
+    return True

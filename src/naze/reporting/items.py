@@ -10,7 +10,7 @@ import numpy as np
 from markupsafe import Markup
 
 from naze import checks, plots
-from naze.checks.shortcuts.mistakes import mistakes, true_labels
+from naze.checks.shortcuts.mistakes import mistakes, predicts_classes, true_labels
 from naze.inputs.base import Inputs
 from naze.inputs.images import Images
 from naze.methods.cam import grad_cam
@@ -19,6 +19,7 @@ from naze.plots import style
 from naze.problem import Problem
 from naze.reporting.page import Page, picture
 from naze.results.attribution import concat
+from naze.results.base import number
 from naze.runtime.batching import batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.language import tr
@@ -53,7 +54,7 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     ]
     if len(a) < n:
         basis.insert(0, tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=n))
-    page.conclude(_reliance(page, a, reads, wrong), basis)
+    page.conclude(_reliance(page, a, reads, wrong) if predicts_classes(sampled, a) else [_range(a)], basis)
 
     order = np.arange(len(a)) if wrong is None else np.argsort(~wrong, kind="stable")
     captions = [
@@ -120,6 +121,11 @@ def _explained(problem: Problem, options: dict[str, Any]) -> tuple[Any, Any]:
 
 def _small(one: Any) -> Any:
     return plots.overlay(one, ax=style.axes(None, 5, 3.7))
+
+
+def _range(a: Any) -> str:
+    low, high = number(a.prediction.min()), number(a.prediction.max())
+    return tr("The outputs explained run from {low} to {high}.", low=low, high=high)
 
 
 def _reliance(page: Page, a: Any, reads: bool, wrong: Any) -> list[str]:

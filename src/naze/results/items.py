@@ -65,7 +65,7 @@ class ImageAttribution(ItemAttribution):
     For a photo, ``diagnostics["box"]`` is the top, bottom, left and right of the part that the model saw.
 
     Attributes:
-        channel_axis: The axis of one tensor that runs over its channels: 0 or -1, or None if it has none.
+        channel_axis: The axis of one tensor that runs over its channels, or None if it has none.
     """
 
     channel_axis: int | None = 0

@@ -14,9 +14,15 @@ from naze.runtime.validation import listing
 
 def true_labels(problem: Problem, y: Any) -> list[Any]:
     """A network's labels may be given by number, by name, or by one of their synonyms."""
-    truth: list[Any] = problem.inputs.beside(y, "y").tolist()
+    given = problem.inputs.beside(y, "y")
+    if given.ndim > 1:
+        raise DataError(f"y must hold one label for each image or text; got shape {given.shape}. Or leave it out.")
+    truth: list[Any] = given.tolist()
     adapter = problem.model.adapter
-    labels = adapter.network.labels if isinstance(adapter, TorchAdapter) else None
+    has_classes = isinstance(adapter, TorchAdapter) and adapter.network.link != "identity"
+    labels = adapter.network.labels if isinstance(adapter, TorchAdapter) and has_classes else None
+    if given.dtype.kind == "f" and not (given % 1).any():
+        truth = given.astype(int).tolist()
     if labels is None:
         return truth
     if len(labels) == 1:
@@ -29,9 +35,15 @@ def true_labels(problem: Problem, y: Any) -> list[Any]:
     return [known[str(each).casefold()] for each in truth]
 
 
+def predicts_classes(problem: Problem, a: Attribution) -> bool:
+    """Whether the output that ``a`` explains for each input is a class that the model chose among several."""
+    is_regression = problem.is_network and a.scale == "prediction"
+    return a.function is None and not is_regression and set(a.target.tolist()) != {"output"}
+
+
 def mistakes(problem: Problem, a: Attribution, y: Any) -> Array | None:
     """``a`` explains each input's predicted class. None if there are no true labels, or no classes."""
-    if y is None or a.function is not None or problem.model.adapter.task == "regression":
+    if y is None or not predicts_classes(problem, a):
         return None
     pairs = zip(true_labels(problem, y), a.target.tolist(), strict=True)
     return np.array([truth != guess and str(truth) != str(guess) for truth, guess in pairs])

@@ -12,7 +12,7 @@ from naze.models import huggingface
 from naze.models.adapter import Adapter, Takes
 from naze.models.torch.network import Network, as_network, is_network, is_torchvision_weights
 from naze.models.units import Task, Unit
-from naze.runtime.errors import ModelError
+from naze.runtime.errors import ArgumentError, ModelError
 from naze.runtime.libraries import is_tensor
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class TorchAdapter(Adapter):
     """``given`` is the user's own object, and ``network`` the plain module in it with all that is known of that."""
 
     how_to_get_probabilities = (
-        "say how its outputs become probabilities: naze.Network(net, link='softmax' or 'sigmoid')"
+        "say what they are: naze.Network(net, link='softmax' or 'sigmoid') for logits, and link='probability' otherwise"
     )
 
     @classmethod
@@ -41,6 +41,7 @@ class TorchAdapter(Adapter):
         self.meaning: Meaning | None = None
         self.unit, self.raw_unit = "probability", "score"  # anything may be asked until the first call
         self._imagenet_labels: list[str] = []
+        self._named_outputs = len(estimator.labels or ()) if isinstance(estimator, Network) else 0
         self.equip(self.network.preprocess, None)
 
     def equip(self, preprocess: Any, tokenizer: Any) -> None:
@@ -66,7 +67,9 @@ class TorchAdapter(Adapter):
         labels = () if self.network.labels is None else tuple(self.network.labels)
         if len(labels) == 1 and self.classes is not None:
             return f"not {labels[0]}", labels[0]
-        return labels if len(labels) == n else None
+        if len(labels) == n:
+            return labels
+        return tuple(self.output_names(n)) if self.task == "regression" else None  # a bare number would read as a class
 
     def meaning_of(self, reading: Reading, n: int) -> Meaning:
         """Of what the module returned for ``n`` inputs."""
@@ -84,7 +87,11 @@ class TorchAdapter(Adapter):
         k = reading.returned.numel() // n
         if len(self._imagenet_labels) == k:  # otherwise the head has been replaced
             self.network = replace(self.network, labels=self._imagenet_labels, link=self.network.link or "softmax")
-        self.meaning = meaning = Meaning.of(reading, self.network.link, n)
+        meaning = Meaning.of(reading, self.network.link, n)
+        fitting = (0, k, 2 if k == 1 and meaning.unit == "probability" else k)
+        if self._named_outputs not in fitting and self._named_outputs not in reading.returned.shape[1:]:
+            raise ArgumentError(f"The Network has {self._named_outputs} labels for {k} outputs. Give one for each.")
+        self.meaning = meaning
         self.unit, self.raw_unit = meaning.unit, meaning.raw_unit
         self.classes = [0, 1] if k == 1 and meaning.unit == "probability" else None
         self.task = _TASKS.get(meaning.unit)

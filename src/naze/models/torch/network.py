@@ -1,6 +1,6 @@
 """A module together with what naze cannot know from the module alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -9,7 +9,7 @@ from naze.runtime.errors import ArgumentError
 from naze.runtime.libraries import lineage
 from naze.runtime.validation import check_choice
 
-Link: TypeAlias = Literal["softmax", "sigmoid", "identity"]
+Link: TypeAlias = Literal["softmax", "sigmoid", "probability", "identity"]
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Network:
         module: The ``torch.nn.Module``.
         preprocess: From a PIL image to the module's input tensor.
         tokenizer: A Hugging Face tokenizer.
-        labels: The name of each output. One sigmoid may have two, for no and yes.
-        link: What turns the outputs into probabilities: ``"softmax"`` for one class of several, ``"sigmoid"`` for
-            one yes-or-no output or several, or ``"identity"`` for a regression. naze sees a link that the module
-            applies itself, and reads that of a Hugging Face classifier or an ImageNet model. Without one, the outputs
-            are scores.
+        labels: The name of each output, in order or as a dict with their positions. One sigmoid may have two.
+        link: What turns the outputs into probabilities: ``"softmax"`` for one class of several, or ``"sigmoid"`` for
+            yes-or-no outputs. ``"probability"`` says that they are that already, and ``"identity"`` that they are
+            quantities. naze sees a link that the module applies itself, and reads that of a Hugging Face classifier
+            or an ImageNet model. Without one, the outputs are scores.
         output: Picks the tensor of scores from what the module returns, where that holds several.
-        channel_axis: ``1`` or ``-1``: the axis of a batch that runs over the channels of an image, or over the
-            features of a series. By default it is read from the first layer; failing that, it is 1.
+        channel_axis: The axis of a batch that runs over the channels of an image, or over the features of a series:
+            usually 1 or -1. By default it is read from the first layer; failing that, it is 1.
 
     Examples:
         >>> tagger = naze.Network(net, labels=["cat", "dog"], link="sigmoid")
@@ -43,14 +43,18 @@ class Network:
     labels: Sequence[str] | None = None
     link: Link | None = None
     output: Callable[[Any], Any] | None = None
-    channel_axis: Literal[1, -1] | None = None
+    channel_axis: int | None = None
 
     def __post_init__(self) -> None:
         if "Module" not in lineage(self.module, "torch"):
             raise ArgumentError(f"A Network holds a torch.nn.Module; got a {type(self.module).__name__}.")
         check_choice("link", self.link, (*get_args(Link), None))
-        if self.channel_axis not in (None, 1, -1):
-            raise ArgumentError(f"channel_axis must be 1, for channels first, or -1; got {self.channel_axis!r}.")
+        if self.channel_axis is not None and (not isinstance(self.channel_axis, int) or self.channel_axis == 0):
+            raise ArgumentError(
+                f"channel_axis must be an axis after the batch's, such as -1; got {self.channel_axis!r}."
+            )
+        if self.labels is not None:
+            object.__setattr__(self, "labels", _in_order(self.labels))
         if self.output is not None and not callable(self.output):
             raise ArgumentError(f"output must be a function, such as lambda out: out[1]; got {self.output!r}.")
         if (
@@ -66,6 +70,19 @@ class Network:
         return f"Network({type(self.module).__name__}, for {takes}, {n_labels} labels)"
 
 
+def _in_order(labels: Any) -> list[Any]:
+    """From a list, a dict of names by position, or one of positions by name."""
+    if isinstance(labels, Mapping):
+        for by_position in (labels, {position: name for name, position in labels.items()}):
+            if set(by_position) == set(range(len(labels))):
+                return [by_position[j] for j in range(len(labels))]
+    elif isinstance(labels, Iterable) and not isinstance(labels, str | set):
+        return list(labels)
+    raise ArgumentError(
+        f"labels must list the outputs' names in order, or map them to 0, 1, 2 and so on; got {labels!r}."
+    )
+
+
 def is_network(model: Any) -> bool:
     return isinstance(model, Network) or "Module" in lineage(model, "torch") or huggingface.is_pipeline(model)
 
@@ -77,8 +94,8 @@ def is_torchvision_weights(preprocess: Any) -> bool:
 def as_network(model: Any) -> Network:
     """Any network as a `Network` around the plain module, with what its own metadata says."""
     if huggingface.is_pipeline(model):
-        link = huggingface.link_of_pipeline(model)
-        return Network(model.model, model.image_processor, model.tokenizer, huggingface.labels(model.model), link)
+        link, tokenizer = huggingface.link_of_pipeline(model), huggingface.tokenizer_of_pipeline(model)
+        return Network(model.model, model.image_processor, tokenizer, huggingface.labels(model.model), link)
     if isinstance(model, Network):
         module = _unwrapped(model.module)
         return replace(model, module=module, link=model.link or huggingface.link(module))

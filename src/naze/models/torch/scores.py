@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 from torch import Tensor
+from torch.jit import ScriptModule
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
@@ -27,6 +28,7 @@ _REARRANGES = {
     *("squeeze", "unsqueeze", "flatten", "view", "reshape", "contiguous", "clone", "t", "transpose", "permute"),
     *("__getitem__", "select", "narrow", "index_select", "float", "double", "to", "cpu"),
 }
+_BOUNDED = {"stack", "cat", "clamp", "clip", "mean", "add", "radd", "mul", "rmul", "div", "truediv", "rsub"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Squashing:
     is_log: bool
     logits: Tensor | None
     version: int  # PyTorch's count of writes to the tensor
+    top: float = 1  # the most that it can be, on the way to an average of probabilities
 
 
 @dataclass(frozen=True)
@@ -73,14 +76,48 @@ class _Watch(TorchFunctionMode):
                 self._seen[result] = replace(before, logits=logits, version=_version(result))
             elif before.is_log == (name == "exp"):
                 self._seen[result] = replace(before, is_log=not before.is_log, version=_version(result))
+        elif args and self._seen and isinstance(result, Tensor) and (top := self._top(name.strip("_"), args)):
+            self._seen[result] = Squashing("sigmoid", False, None, _version(result), top)
         return result
+
+    def _top(self, name: str, args: Any) -> float | None:
+        """The most that a clamp, a join, a sum or a share of probabilities can be; None for anything else."""
+        if name not in _BOUNDED:
+            return None
+        given = args[0] if name in ("stack", "cat") else args[:2] if name in ("add", "radd") else args[:1]
+        found = [self.squashing_of(each) for each in given if not (isinstance(each, int) and each == 0)]
+        tops = [each.top for each in found if each is not None and not each.is_log]
+        if not tops or len(tops) < len(found):
+            return None
+        if name in ("add", "radd"):
+            return sum(tops)
+        if name in ("stack", "cat", "clamp", "clip", "mean"):
+            return max(tops)
+        factor = args[1] if len(args) > 1 and isinstance(args[1], int | float) and args[1] > 0 else None
+        if factor is None or name == "rsub":
+            return 1 if factor == 1 == tops[0] else None
+        return tops[0] * factor if name in ("mul", "rmul") else tops[0] / factor
 
 
 def read(network: Network, module: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Reading:
     """Call ``module``, which is the network's own or a faster copy of it."""
     with _Watch() as watch:
         returned = pick_scores(network, module(*args, **kwargs))
-    return Reading(returned, watch.squashing_of(returned))
+    squashing = watch.squashing_of(returned)
+    if squashing is None and _script_ends_in_sigmoid(module):
+        squashing = Squashing("sigmoid", False, None, 0)
+    return Reading(returned, squashing if squashing is not None and abs(squashing.top - 1) < 1e-6 else None)
+
+
+def _script_ends_in_sigmoid(module: Any) -> bool:
+    """TorchScript hides its operations as they run, but lists them."""
+    if not isinstance(module, ScriptModule):
+        return False
+    graph = module.inlined_graph  # its nodes live only as long as it does
+    node = next(graph.outputs()).node()
+    while node.kind().removeprefix("aten::") in _REARRANGES | {"clamp", "slice"}:
+        node = next(node.inputs()).node()
+    return node.kind() in ("aten::sigmoid", "aten::sigmoid_")
 
 
 def pick_scores(network: Network, output: Any) -> Tensor:
@@ -137,7 +174,7 @@ class Meaning:
             has_logits = squashing.logits is not None and (not is_flat or _gives(squashing, flat))
             unit = _UNITS[squashing.link] if has_logits else "probability"
             return cls(unit, "log probabilities" if squashing.is_log else "probabilities")
-        if is_flat and are_distributions(flat):  # TorchScript hides its softmax
+        if link == "probability" or (is_flat and are_distributions(flat)):  # TorchScript hides its softmax
             return cls("probability", "probabilities")
         if is_flat and flat.max() <= 0 and are_distributions(np.exp(flat)):
             return cls("logit", "scores")

@@ -15,7 +15,7 @@ from naze.models.torch.scores import pick_scores
 from naze.models.torch.state import placement, to_numpy
 from naze.models.witness import agree, mismatch, warn_unconfirmed
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ModelFailedError, blaming
+from naze.runtime.errors import DataError, ModelFailedError, blaming
 from naze.runtime.libraries import is_tensor, lineage
 
 _CONFIRMED: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -34,6 +34,7 @@ class NetworkWitness:
     def __init__(self, adapter: TorchAdapter, ask: Callable[[], Any], way: tuple[Any, ...] | None) -> None:
         self._adapter = adapter
         self._way = None if way is None else (way, _state_of(adapter))
+        self._labels: list[str] = []
         self._failure: ModelFailedError | None = None
         is_known = way is not None and _CONFIRMED.get(adapter.given) == self._way
         self._answer = None if is_known else self._ask(ask)
@@ -46,7 +47,8 @@ class NetworkWitness:
             self._failure = error  # naze's own call will say why, unless it takes what the plain call does not
             return None
         if huggingface.is_pipeline(self._adapter.given):
-            return np.sort([each["score"] for each in answer])
+            self._labels = [each["label"] for each in answer]
+            return np.array([each["score"] for each in answer])
         return to_numpy(pick_scores(self._adapter.network, answer))
 
     def confirm(self, returned: Tensor) -> None:
@@ -56,14 +58,32 @@ class NetworkWitness:
             warn_unconfirmed(adapter.given, self._failure)
         if answer is None:
             return
-        assert adapter.meaning is not None
         if huggingface.is_pipeline(adapter.given):
-            ours = np.sort(to_numpy(adapter.meaning.response(returned)).ravel())[-len(answer) :]
+            assert adapter.meaning is not None
+            ours = self._by_label(to_numpy(adapter.meaning.response(returned)).ravel(), answer)
         else:
             ours = to_numpy(returned)
         if not agree(ours.reshape(1, -1), answer.reshape(1, -1), adapter.tolerance):
             raise mismatch(adapter.given, answer)
-        _CONFIRMED[adapter.given] = self._way
+
+    def remember(self) -> None:
+        if self._answer is not None:
+            _CONFIRMED[self._adapter.given] = self._way
+
+    @property
+    def has_answer(self) -> bool:
+        return self._answer is not None
+
+    def _by_label(self, scores: Array, answer: Array) -> Array:
+        """naze's scores for the labels that a pipeline gave. Of two outputs with one label, the nearer counts."""
+        names = np.array(self._adapter.network.labels)
+        alike = [scores[names == label] for label in self._labels]
+        return np.array(
+            [
+                each[np.abs(each - own).argmin()] if len(each) else np.nan
+                for each, own in zip(alike, answer, strict=True)
+            ]
+        )
 
 
 def _state_of(adapter: TorchAdapter) -> tuple[Any, ...]:
@@ -79,11 +99,26 @@ def on_tensors(adapter: TorchAdapter, data: Any) -> Any:
         values = values[:1]
         if isinstance(data, Mapping | tuple) and len(data) > 1 and not torch.as_tensor(values).is_floating_point():
             return torch.as_tensor(values).clone().to(placement(adapter.estimator)["device"])
+        if str(values.dtype).endswith("uint8") and values.ndim > 2:
+            return _as_bytes(adapter, values)
         return adapter.as_input(values)
 
     if isinstance(data, Mapping):
         return adapter.given(**{name: first(values) for name, values in data.items()})
     return adapter.given(*map(first, data if isinstance(data, tuple) else [data]))
+
+
+def _as_bytes(adapter: TorchAdapter, pixels: Any) -> Tensor:
+    """Only a network that scales them itself can be given the bytes of an image."""
+    tensor = torch.as_tensor(pixels).clone().to(placement(adapter.estimator)["device"])
+    try:
+        adapter.given(tensor.clone())
+    except RuntimeError as error:
+        raise DataError(
+            "The images are bytes, which this network does not take, and naze will not guess their scaling. Pass "
+            "preprocess=, or scale them as in training."
+        ) from error
+    return tensor
 
 
 def on_photo(adapter: TorchAdapter, photo: Any) -> Any:
