@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from scipy.special import expit
 
 from naze.plots import style
@@ -16,10 +17,23 @@ from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
 
 
-def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax: Any = None) -> Any:
-    """One prediction, from the base value at the bottom up through each feature's share.
+def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw one prediction, from the base value at the bottom up through each feature's share.
 
-    Of several outputs, the predicted class is drawn unless ``target`` names another.
+    Args:
+        a: The attribution of one row of a table, by a method whose values add up to the prediction, such as SHAP.
+        target: The name of the output to draw, where there are several. By default the highest one.
+        max_features: How many features get a bar of their own. The others share one.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes drawn on.
+
+    Examples:
+        >>> why = naze.shap(model, X[:1], background=X)
+        >>> ax = naze.plots.waterfall(why[0])
+        >>> len(ax.get_yticklabels())
+        3
     """
     a = style.one_output(a, target).main_values()
     if len(a) != 1:
@@ -27,39 +41,63 @@ def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax:
     if not a.info.additive:
         raise ArgumentError(f"The values of {a.method!r} do not add up to the prediction. Use naze.plots.weights.")
     row = a[0]
-    base, prediction = float(row.base_values), float(row.prediction)
+    base = float(row.base_values)
+    prediction = float(row.prediction)
     shown, hidden = style.top(row.values, max_features)
     labels = [f"{name(row.feature_names[j])} = {name(row.data[j])}" for j in shown]
-    steps, errors = row.values[shown], row.std_error[shown]
+    steps = row.values[shown]
+    errors = row.std_error[shown]
     rest = prediction - base - steps.sum()
     # A result that was cut to some features still owes the others' share.
     if len(hidden) or abs(rest) > 1e-3 * np.abs(steps).sum() + 1e-5 * abs(prediction):
         labels.append(tr("{n:,} more", n=len(hidden)) if len(hidden) else tr("other features"))
-        steps, errors = np.append(steps, rest), np.append(errors, 0)
+        steps = np.append(steps, rest)
+        errors = np.append(errors, 0)
     ends = base + np.cumsum(steps[::-1])[::-1]
-    starts, y = ends - steps, np.arange(len(steps))
+    y = np.arange(len(steps))
 
     unit = style.quantity(row.scale, row.output_names)
-    ax = style.row_axes(ax, labels, unit[0].upper() + unit[1:])
-    signed_bars(ax, steps, errors, starts)
+    ax = style.row_axes(ax, labels, style.capitalised(unit))
+    signed_bars(ax, steps, errors, starts=ends - steps)
     ax.vlines(ends[1:], y[1:] - 0.65, y[1:] - 0.35, color=GREY, linewidth=0.8)
-    span = float(np.ptp([base, *ends]))
-    for value, label, edge, side in (
-        (prediction, tr("prediction"), -1.1, 0),
-        (base, tr("base value"), len(y) + 0.1, -1),
-    ):
-        caption = f"{label} {style.precise(value, span)}"
-        if row.scale == "log-odds":
-            caption += tr(" (probability {p:.1%})", p=expit(value))
-        ax.vlines(value, y[side], edge + (0.3 if side == 0 else -0.3), color=INK, linewidth=0.8, linestyle=":")
-        align = (value - min(base, ends.min())) / span if span else 0.5
-        ax.text(value, edge, caption, ha=("left", "center", "right")[round(2 * align)], va="center", **text())
+    levels = np.r_[base, ends]
+    _mark_level(ax, tr("prediction"), prediction, row.scale, levels, bar_y=0, text_y=-1.1)
+    _mark_level(ax, tr("base value"), base, row.scale, levels, bar_y=len(y) - 1, text_y=len(y) + 0.1)
     ax.set_ylim(len(y) + 0.7, -1.6)
     return ax
 
 
-def weights(a: Attribution, *, target: Any = None, max_features: int = 10, ax: Any = None) -> Any:
-    """One input's largest values as bars from zero, for methods whose values do not add up to the prediction."""
+def _mark_level(ax: Axes, label: str, value: float, scale: str, levels: Array, *, bar_y: int, text_y: float) -> None:
+    """A dotted line from a bar to a caption, which is aligned so as to stay within the waterfall's ``levels``."""
+    span = float(np.ptp(levels))
+    caption = f"{label} {style.precise(value, span)}"
+    if scale == "log-odds":
+        caption += tr(" (probability {p:.1%})", p=expit(value))
+    line_end = text_y + 0.3 if text_y < bar_y else text_y - 0.3
+    ax.vlines(value, bar_y, line_end, color=INK, linewidth=0.8, linestyle=":")
+    across = (value - levels.min()) / span if span else 0.5
+    alignment = ("left", "center", "right")[round(2 * across)]
+    ax.text(value, text_y, caption, ha=alignment, va="center", **text())
+
+
+def weights(a: Attribution, *, target: Any = None, max_features: int = 10, ax: Axes | None = None) -> Axes:
+    """Draw one input's largest values as bars from zero. It suits methods whose values do not add up, such as LIME.
+
+    Args:
+        a: The attribution of one row of a table, or of one text.
+        target: The name of the output to draw, where there are several. By default the highest one.
+        max_features: The most features or words to show.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes drawn on.
+
+    Examples:
+        >>> why = naze.lime(model, X[:1], background=X)
+        >>> ax = naze.plots.weights(why[0], max_features=1)
+        >>> len(ax.patches)
+        1
+    """
     full = a.as_rows() if isinstance(a, TextAttribution) else style.one_output(a, target)
     if len(full) != 1:
         raise ArgumentError(f"This figure shows one input; got {len(full):,}. Pick one, as in a[0].")
@@ -82,37 +120,62 @@ def weights(a: Attribution, *, target: Any = None, max_features: int = 10, ax: A
     return ax
 
 
-def signed_bars(ax: Any, sizes: Array, errors: Array, starts: Array | float = 0.0, signs: bool = True) -> None:
+def signed_bars(ax: Axes, sizes: Array, errors: Array, starts: Array | float = 0.0, signs: bool = True) -> None:
     """One bar per row, with its size written beside it and a 95% interval where it has an error."""
-    y, ends, margin = np.arange(len(sizes)), starts + sizes, 1.96 * np.nan_to_num(errors)
-    ax.barh(y, sizes, 0.7, starts, color=np.where(sizes > 0, UP, DOWN) if signs else DOWN)
+    y = np.arange(len(sizes))
+    ends = starts + sizes
+    margin = 1.96 * np.nan_to_num(errors)
+    colours = np.where(sizes > 0, UP, DOWN) if signs else DOWN
+    ax.barh(y, sizes, height=0.7, left=starts, color=colours)
     if margin.any():
         ax.errorbar(ends, y, xerr=margin, fmt="none", ecolor=INK, elinewidth=1)
     for i, size in enumerate(sizes):
         way = 1 if size >= 0 else -1
-        place = {"xytext": (4 * way, 0), "textcoords": "offset points", "ha": "left" if way > 0 else "right"}
+        place: dict[str, Any] = {
+            "xytext": (4 * way, 0),
+            "textcoords": "offset points",
+            "ha": "left" if way > 0 else "right",
+        }
         ax.annotate(number(size, signs), (ends[i] + way * margin[i], i), va="center", **place, **text(fontsize="small"))
-    low, high = min(np.min(starts), (ends - margin).min()), max(np.max(starts), (ends + margin).max())
+    low = min(np.min(starts), (ends - margin).min())
+    high = max(np.max(starts), (ends + margin).max())
     room = 0.17 * (high - low or abs(high) or 1)
-    ax.set_xlim(low - room * bool(signs or low < 0), high + room)
+    if signs or low < 0:
+        low -= room
+    ax.set_xlim(low, high + room)
 
 
-def bar(result: Attribution | Importance, *, max_features: int = 15, ax: Any = None) -> Any:
-    """Features by importance; for an attribution, by mean absolute value. Several outputs are stacked."""
+def bar(result: Attribution | Importance, *, max_features: int = 15, ax: Axes | None = None) -> Axes:
+    """Draw the features by importance, the largest first. Several outputs are stacked.
+
+    Args:
+        result: An importance; or an attribution, whose features are ranked by their mean absolute value.
+        max_features: The most features to show.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes drawn on.
+
+    Examples:
+        >>> why = naze.shap(model, X[:20], background=X)
+        >>> ax = naze.plots.bar(why)
+        >>> sorted(label.get_text() for label in ax.get_yticklabels())
+        ['age', 'income', 'plan']
+    """
     importance = result.importance() if isinstance(result, Attribution) else result
     if not isinstance(importance, Importance):
         raise ArgumentError(f"bar takes an Attribution or an Importance; got a {type(result).__name__}.")
     importance = importance.comparable()
     values = importance.values.reshape(len(importance), -1)
     shown, hidden = style.top(np.abs(values).sum(1), max_features)
-    unit = tr(importance.method) + f" ({style.quantity(importance.scale, importance.output_names)})" * bool(
-        importance.scale
-    )
-    ax = style.row_axes(ax, [name(importance.feature_names[j], 40) for j in shown], unit[0].upper() + unit[1:])
+    unit = tr(importance.method)
+    if importance.scale:
+        unit += f" ({style.quantity(importance.scale, importance.output_names)})"
+    labels = [name(importance.feature_names[j], 40) for j in shown]
+    ax = style.row_axes(ax, labels, style.capitalised(unit))
     if values.shape[1] == 1:
-        signed_bars(
-            ax, values[shown, 0], importance.std_error.ravel()[shown], signs=importance.method.startswith("coefficient")
-        )
+        has_signs = importance.method.startswith("coefficient")
+        signed_bars(ax, values[shown, 0], importance.std_error.ravel()[shown], signs=has_signs)
     else:
         _stack(ax, values[shown], importance.output_names)
     if len(hidden):
@@ -120,8 +183,9 @@ def bar(result: Attribution | Importance, *, max_features: int = 15, ax: Any = N
     return ax
 
 
-def _stack(ax: Any, values: Array, outputs: tuple[str, ...]) -> None:
-    named, others = np.arange(len(outputs)), np.zeros(0, int)
+def _stack(ax: Axes, values: Array, outputs: tuple[str, ...]) -> None:
+    named = np.arange(len(outputs))
+    others = np.zeros(0, int)
     if len(outputs) > len(LEVELS):
         named, others = style.top(np.abs(values).sum(0), len(LEVELS) - 1)
     layers = [(values[:, k], name(outputs[k], 20), colour) for k, colour in zip(named, LEVELS, strict=False)]
@@ -130,6 +194,8 @@ def _stack(ax: Any, values: Array, outputs: tuple[str, ...]) -> None:
     right, left = np.zeros((2, len(values)))
     bars = []
     for sizes, _, colour in layers:
-        bars.append(ax.barh(range(len(values)), sizes, 0.7, np.where(sizes >= 0, right, left), color=colour))
-        right, left = right + sizes.clip(min=0), left + sizes.clip(max=0)
+        starts = np.where(sizes >= 0, right, left)
+        bars.append(ax.barh(range(len(values)), sizes, height=0.7, left=starts, color=colour))
+        right = right + sizes.clip(min=0)
+        left = left + sizes.clip(max=0)
     style.legend(ax, handles=bars, labels=[label for _, label, _ in layers], loc="upper left", bbox_to_anchor=(1, 1))

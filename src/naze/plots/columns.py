@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from naze.data import column
@@ -23,13 +24,16 @@ class Column(column.Column):
         """Each row's code and each code's label: the commonest values in order of mean ``by``, then all others."""
         codes, values = self.factors
         counts = np.bincount(codes)
-        kept = np.argsort(-counts, kind="stable")[: most if len(counts) <= most else most - 1]
+        n_kept = most if len(counts) <= most else most - 1
+        kept = np.argsort(-counts, kind="stable")[:n_kept]
         if by is not None:
             kept = kept[np.argsort(np.bincount(codes, by)[kept] / counts[kept], kind="stable")]
         place = np.full(len(counts), len(kept))
         place[kept] = np.arange(len(kept))
-        others = [tr("{n:,} more", n=len(counts) - len(kept))] * (len(kept) < len(counts))
-        return place[codes], [name(values[k], 22) for k in kept] + others
+        labels = [name(values[k], 22) for k in kept]
+        if len(kept) < len(counts):
+            labels.append(tr("{n:,} more", n=len(counts) - len(kept)))
+        return place[codes], labels
 
     def colours(self, most: int, by: Array | None = None) -> tuple[Array, list[tuple[Any, str]]]:
         """A colour for each row, and the key: pairs of a colour and what it stands for."""
@@ -47,9 +51,11 @@ class Column(column.Column):
         ]
         missing = np.isnan(rank)
         colours = np.where(missing[:, None], to_rgba_array(GREY), LOW_TO_HIGH(np.nan_to_num(shade)))
-        return colours, key + [(GREY, tr("missing"))] * bool(missing.any())
+        if missing.any():
+            key.append((GREY, tr("missing")))
+        return colours, key
 
-    def place(self, ax: Any, label: str, by: Array | None = None) -> Array:
+    def place(self, ax: Axes, label: str, by: Array | None = None) -> Array:
         """Label the x axis with this feature, and return each row's position. Missing values stand apart."""
         if not self.is_ordered:
             codes, labels = self.levels(16, by)
@@ -57,20 +63,28 @@ class Column(column.Column):
             ax.set_xticks(range(len(labels)), labels, **text(**slant))
             ax.set_xlabel(label, **text())
             return codes.astype(float)
-        low, high = np.nanmin(self.numbers), np.nanmax(self.numbers)
-        span = high - low or abs(high) or 1
         style.label_axis(ax.xaxis, label)
         if self.is_date:
             from matplotlib import dates
 
-            ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(maxticks=7))  # type: ignore[no-untyped-call]
+            locator = dates.AutoDateLocator(maxticks=7)  # type: ignore[no-untyped-call]
+            ax.xaxis.set_major_locator(locator)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
         if not np.isnan(self.numbers).any():
             return np.asarray(self.numbers)
-        ticks = ax.xaxis.get_major_locator()
-        ax.set_xlim(low - 0.04 * span, high + 0.04 * span)
-        ax.set_xticks([tick for tick in ticks() if low - 0.04 * span <= tick <= high + 0.04 * span])
-        ax.set_xticks([high + 0.16 * span], [tr("missing")], minor=True, **text())
+        return self._place_with_missing(ax)
+
+    def _place_with_missing(self, ax: Axes) -> Array:
+        """Missing values get a tick of their own, beyond a dotted line to the right of the numbers."""
+        low, high = np.nanmin(self.numbers), np.nanmax(self.numbers)
+        span = high - low or abs(high) or 1
+        left = low - 0.04 * span
+        right = high + 0.04 * span
+        missing_x = high + 0.16 * span
+        locator = ax.xaxis.get_major_locator()
+        ax.set_xlim(left, right)
+        ax.set_xticks([tick for tick in locator() if left <= tick <= right])
+        ax.set_xticks([missing_x], [tr("missing")], minor=True, **text())
         ax.axvline(high + 0.08 * span, color=GREY, linewidth=0.6, linestyle=":")
         ax.set_xlim(right=high + 0.24 * span)
-        return np.asarray(np.nan_to_num(self.numbers, nan=high + 0.16 * span))
+        return np.asarray(np.nan_to_num(self.numbers, nan=missing_x))

@@ -3,43 +3,71 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
 
 from naze.plots import style
 from naze.plots.columns import Column
-from naze.plots.style import DOWN, GREY, INK, LEVELS, name, text
+from naze.plots.style import DOWN, GREY, INK, LEVELS, AxesArray, GivenAxes, name, text
 from naze.results.effect import Effect, Effects
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
 from naze.runtime.validation import check_count, listing
 
-MAX_CURVES, MAX_LEVELS = 150, 15
+MAX_CURVES = 150
+MAX_LEVELS = 15
 
 
 def _outputs(e: Effect, target: Any) -> list[int]:
     """The outputs drawn: the one named, or those that move most."""
     if target is not None and str(target) not in e.output_names:
         raise ArgumentError(f"target must be one of {listing(e.output_names)}; got {target!r}.")
+    if target is not None:
+        return [e.output_names.index(str(target))]
     moves = np.ptp(e.average.reshape(-1, len(e.output_names)), axis=0)
-    return [e.output_names.index(str(target))] if target is not None else sorted(style.top(moves, len(LEVELS))[0])
+    largest, _ = style.top(moves, len(LEVELS))
+    return sorted(largest)
 
 
 def _label(e: Effect, outputs: list[int]) -> str:
     unit = style.quantity(e.scale, tuple(e.output_names[k] for k in outputs))
-    return tr(
-        "Change in the {quantity}" if e.method == "ALE" or e.diagnostics.get("centered") else "Mean {quantity}",
-        quantity=unit,
-    )
+    if e.method == "ALE" or e.diagnostics.get("centered"):
+        return tr("Change in the {quantity}", quantity=unit)
+    return tr("Mean {quantity}", quantity=unit)
 
 
-def effect(e: Effect, *, target: Any = None, ax: Any = None) -> Any:
-    """A curve, with the data's density in grey below it and any single rows' curves behind it; or a surface."""
+def effect(e: Effect, *, target: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw how the output moves with one feature, as a curve, or with two, as a surface.
+
+    The data's density lies in grey below a curve, and any single rows' curves lie behind it.
+
+    Args:
+        e: The effect, from `naze.partial_dependence` or `naze.ale`.
+        target: The name of the output to draw, where there are several. By default curves are drawn for the seven
+            that move most, and a surface for the first of those.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes drawn on.
+
+    Examples:
+        >>> ax = naze.plots.effect(naze.partial_dependence(model, X, "age"))
+        >>> ax.get_xlabel()
+        'age'
+    """
     outputs = _outputs(e, target)
     if isinstance(e.grid, tuple):
         return _surface(e, outputs[0], style.axes(ax, 7.5, 5))
-    ax, column, k = style.axes(ax), Column(e.grid), len(e.output_names)
-    average, error = e.average.reshape(-1, k), 1.96 * np.nan_to_num(e.std_error.reshape(-1, k))
+    return _curves(e, outputs, style.axes(ax))
+
+
+def _curves(e: Effect, outputs: list[int], ax: Axes) -> Axes:
+    column = Column(e.grid)
+    n_outputs = len(e.output_names)
+    average = e.average.reshape(-1, n_outputs)
+    margins = 1.96 * np.nan_to_num(e.std_error.reshape(-1, n_outputs))
     shown = np.argsort(column.numbers) if column.is_ordered else np.argsort(-e.density, kind="stable")[:MAX_LEVELS]
     if not column.is_ordered and len(e.grid) > MAX_LEVELS:
         style.footnote(ax, tr("The commonest {n:,} of {total:,} categories", n=MAX_LEVELS, total=len(e.grid)))
@@ -48,19 +76,11 @@ def effect(e: Effect, *, target: Any = None, ax: Any = None) -> Any:
     _density(ax, x, e.density[shown], joined)
     if e.individual is not None and len(outputs) == 1:
         rows = np.random.default_rng(0).permutation(len(e.individual))[:MAX_CURVES]
-        curves = e.individual[rows].reshape(len(rows), -1, k)[:, shown, outputs[0]]
-        ax.add_collection(
-            LineCollection([np.c_[x[joined], y[joined]] for y in curves], color=DOWN, alpha=0.15, linewidth=0.6)
-        )
-        ax.scatter(np.tile(x[~joined], len(rows)), curves[:, ~joined].ravel(), 30, DOWN, marker="_", alpha=0.2)
+        curves = e.individual[rows].reshape(len(rows), -1, n_outputs)
+        _row_curves(ax, x, curves[:, shown, outputs[0]], joined)
     lines = []
     for output, colour in zip(outputs, LEVELS, strict=False):
-        y, margin = average[shown, output], error[shown, output]
-        lines += ax.plot(x[joined], y[joined], color=colour, linewidth=2, marker="o" if joined.sum() < 13 else None)
-        ax.fill_between(x[joined], (y - margin)[joined], (y + margin)[joined], color=colour, alpha=0.2, linewidth=0)
-        ax.errorbar(
-            x[~joined], y[~joined], margin[~joined], fmt="o", color=colour, markeredgecolor="white", markersize=8
-        )
+        lines += _mean_curve(ax, x, average[shown, output], margins[shown, output], joined=joined, colour=colour)
     ax.margins(y=0.22)
     style.label_axis(ax.yaxis, _label(e, outputs))
     if len(outputs) > 1:
@@ -68,8 +88,23 @@ def effect(e: Effect, *, target: Any = None, ax: Any = None) -> Any:
     return ax
 
 
-def _density(ax: Any, x: Array, counts: Array, joined: Array) -> None:
-    look = {"color": GREY, "alpha": 0.35, "linewidth": 0, "transform": ax.get_xaxis_transform()}
+def _row_curves(ax: Axes, x: Array, curves: Array, joined: Array) -> None:
+    paths = [np.c_[x[joined], y[joined]] for y in curves]
+    ax.add_collection(LineCollection(paths, color=DOWN, alpha=0.15, linewidth=0.6))
+    ax.scatter(np.tile(x[~joined], len(curves)), curves[:, ~joined].ravel(), s=30, c=DOWN, marker="_", alpha=0.2)
+
+
+def _mean_curve(ax: Axes, x: Array, y: Array, margin: Array, *, joined: Array, colour: str) -> list[Line2D]:
+    """A line in a band through the ``joined`` points, and a dot with an error bar for each of the others."""
+    lines = ax.plot(x[joined], y[joined], color=colour, linewidth=2, marker="o" if joined.sum() < 13 else None)
+    ax.fill_between(x[joined], (y - margin)[joined], (y + margin)[joined], color=colour, alpha=0.2, linewidth=0)
+    apart = ~joined
+    ax.errorbar(x[apart], y[apart], margin[apart], fmt="o", color=colour, markeredgecolor="white", markersize=8)
+    return lines
+
+
+def _density(ax: Axes, x: Array, counts: Array, joined: Array) -> None:
+    look: dict[str, Any] = {"color": GREY, "alpha": 0.35, "linewidth": 0, "transform": ax.get_xaxis_transform()}
     if joined.sum() > 12:
         edges = np.r_[x[joined][0], (x[joined][1:] + x[joined][:-1]) / 2, x[joined][-1]]
         heights = (counts[joined] / np.diff(edges).clip(min=np.ptp(edges) / 100))[1:-1]
@@ -80,14 +115,15 @@ def _density(ax: Any, x: Array, counts: Array, joined: Array) -> None:
     ax.ignore_existing_data_limits = True  # the bars' heights are no data
 
 
-def _surface(e: Effect, output: int, ax: Any) -> Any:
+def _surface(e: Effect, output: int, ax: Axes) -> Axes:
     values = e.average.reshape(*e.density.shape, -1)[..., output]
     image = ax.imshow(values.T, "viridis", origin="lower", aspect="auto")
-    ax.scatter(
-        *np.nonzero(e.density), 60 * e.density[e.density > 0] / e.density.max(), "white", edgecolors=INK, linewidths=0.4
-    )
+    x, y = np.nonzero(e.density)
+    dot_sizes = 60 * e.density[e.density > 0] / e.density.max()
+    ax.scatter(x, y, s=dot_sizes, c="white", edgecolors=INK, linewidths=0.4)
     for axis, grid, feature in zip((ax.xaxis, ax.yaxis), e.grid, e.feature_names, strict=True):
-        ticks = np.unique(np.linspace(0, len(grid) - 1, 8 if Column(grid).is_ordered else 20).round().astype(int))
+        n_ticks = 8 if Column(grid).is_ordered else 20
+        ticks = np.unique(np.linspace(0, len(grid) - 1, n_ticks).round().astype(int))
         slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if axis is ax.xaxis else {}
         axis.set_ticks(ticks, [name(grid[g], 22) for g in ticks], **text(**slant))
         axis.set_label_text(name(feature, 50), **text())
@@ -96,11 +132,26 @@ def _surface(e: Effect, output: int, ax: Any) -> Any:
     return ax
 
 
-def effects(every: Effects, *, max_features: int = 6, target: Any = None, ax: Any = None) -> Any:
-    """The features that move the output most, on one scale. ``ax`` is an array of axes, and so is the result."""
+def effects(every: Effects, *, max_features: int = 6, target: Any = None, ax: GivenAxes = None) -> AxesArray:
+    """Draw the effects of the features that move the output most, side by side on one scale.
+
+    Args:
+        every: The effects of several features, from `naze.partial_dependence` or `naze.ale`.
+        max_features: The most features to show.
+        target: The name of the output to draw, where there are several. By default the seven that move most.
+        ax: An array of axes, one for each feature shown. By default a new figure is made.
+
+    Returns:
+        The axes drawn on, as an array of shape (features shown,).
+
+    Examples:
+        >>> axes = naze.plots.effects(naze.partial_dependence(model, X), max_features=2)
+        >>> axes.shape
+        (2,)
+    """
     check_count("max_features", max_features)
     shown = every.ranked()[:max_features]
-    axes = style.panels(ax, len(shown), 3.6, 3.2, 3)
+    axes = style.panels(ax, len(shown), width=3.6, height=3.2, most_columns=3)
     for panel, one in zip(axes, shown, strict=True):
         effect(one, target=target, ax=panel)
     limits = np.array([panel.get_ylim() for panel in axes])

@@ -1,16 +1,19 @@
 """Figures of images and signals with their attributions laid over them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba
+from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 from scipy.ndimage import gaussian_filter
 
 from naze.plots import style
-from naze.plots.style import DOWN, INK, UP, name, text
-from naze.results.items import ImageAttribution
+from naze.plots.style import DOWN, INK, UP, AxesArray, GivenAxes, name, text
+from naze.results.attribution import Attribution
+from naze.results.items import ImageAttribution, ItemAttribution
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
@@ -24,10 +27,13 @@ BOTH = LinearSegmentedColormap.from_list(
 )
 
 
-def single(a: Any, kind: type = ImageAttribution) -> Any:
-    if not isinstance(a, kind) or len(full := a.as_rows()) != 1:  # type: ignore[attr-defined]
+Item = TypeVar("Item", bound=ItemAttribution)
+
+
+def single(a: Attribution, kind: type[Item]) -> Item:
+    if not isinstance(a, kind) or len(a.as_rows()) != 1:
         raise ArgumentError(f"This figure takes the {kind.__name__} of one input. Pick one, as in a[0].")
-    return full[0]
+    return a.as_rows()[0]
 
 
 def picture(a: ImageAttribution) -> Array:
@@ -52,7 +58,7 @@ def shrunk(pixels: Array) -> Array:
     return pixels[::step, ::step]
 
 
-def show(ax: Any, a: ImageAttribution, pixels: Array, **options: Any) -> Any:
+def show(ax: Axes, a: ImageAttribution, pixels: Array, **options: Any) -> AxesImage:
     height, width = a.channels_last().shape[-3:-1]
     ax.set_axis_off()
     return ax.imshow(pixels, extent=(0, width, height, 0), **options)
@@ -80,28 +86,46 @@ def _pixels_per_value(a: ImageAttribution) -> float:
 
 
 def _limits(heats: list[Array], speckled: bool) -> Normalize:
-    top = (
-        max(float(np.quantile(np.abs(heat), 0.995 if speckled else 1)) or float(np.abs(heat).max()) for heat in heats)
-        or 1
-    )
-    return Normalize(-top if any(heat.min() < 0 for heat in heats) else 0, top)
+    quantile = 0.995 if speckled else 1
+    peaks = [float(np.quantile(np.abs(heat), quantile)) or float(np.abs(heat).max()) for heat in heats]
+    top = max(peaks) or 1
+    signed = any(heat.min() < 0 for heat in heats)
+    return Normalize(-top if signed else 0, top)
 
 
-def caption(a: Any) -> str:
+def caption(a: ItemAttribution) -> str:
     """The class and its probability, and below them anything that the reader must know."""
-    label, _, chance = (
-        a.label().rpartition(" (") if not np.isnan(a.diagnostics.get("probability", np.nan)) else (a.label(), "", "")
-    )
+    label = a.label()
+    chance = ""
+    if not np.isnan(a.diagnostics.get("probability", np.nan)):
+        label, _, chance = label.rpartition(" (")
     label = tr("class {name}", name=label) if label.isdigit() else name(label.split(", ")[0], 26)
-    lines = [label + (f" ({chance}" if chance else ""), *style.warnings_of(a)]
+    if chance:
+        label += f" ({chance}"
+    lines = [label, *style.warnings_of(a)]
     if isinstance(a, ImageAttribution) and a.heat().ndim == 3:
         lines.append(tr("The strongest of {n:,} slices", n=len(a.heat())))
     return "\n".join(lines)
 
 
-def overlay(a: ImageAttribution, *, ax: Any = None) -> Any:
-    """One input under its values, with the class, its probability and a colour bar. A signal is drawn as a line."""
-    a = single(a)
+def overlay(a: ImageAttribution, *, ax: Axes | None = None) -> Axes:
+    """Draw one image under its values, with the class, its probability and a colour bar.
+
+    A signal is drawn as a line, and a volume as the slice in which the values are strongest.
+
+    Args:
+        a: The attribution of one photo or tensor.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes drawn on. They hold two images: the input in grey, and the values over it.
+
+    Examples:
+        >>> ax = naze.plots.overlay(naze.grad_cam(net, images)[0])
+        >>> ax.images[-1].get_array().shape
+        (16, 16)
+    """
+    a = single(a, ImageAttribution)
     heat = _heat(a)
     ax = style.axes(ax, 6.5, 4.6 if heat.ndim == 2 else 3)
     image = _draw(ax, a, heat, _limits([heat], _is_speckled(a)))
@@ -110,7 +134,7 @@ def overlay(a: ImageAttribution, *, ax: Any = None) -> Any:
     return ax
 
 
-def _draw(ax: Any, a: ImageAttribution, heat: Array, limits: Normalize) -> Any:
+def _draw(ax: Axes, a: ImageAttribution, heat: Array, limits: Normalize) -> AxesImage:
     signed = bool(limits.vmin)
     colours: dict[str, Any] = {"cmap": BOTH if signed else HOT, "norm": limits}
     if heat.ndim > 2:
@@ -123,28 +147,46 @@ def _draw(ax: Any, a: ImageAttribution, heat: Array, limits: Normalize) -> Any:
     grey = picture(a).mean(2)
     show(ax, a, 0.45 + 0.55 * grey if signed else 0.75 * grey, cmap="gray", vmin=0, vmax=1)
     if a.is_photo:
-        top, bottom, left, right = a.diagnostics["box"]
-        if (bottom - top) * (right - left) < 0.99 * a.data.shape[0] * a.data.shape[1]:  # the model saw only this
-            ax.add_patch(
-                Rectangle(
-                    (left, top), right - left, bottom - top, fill=False, color=INK if signed else "white", linestyle=":"
-                )
-            )
+        _outline_seen_part(ax, a, INK if signed else "white")
     return show(ax, a, heat, **colours)
 
 
-def grid(
-    results: ImageAttribution | Sequence[ImageAttribution] | Mapping[str, ImageAttribution], *, ax: Any = None
-) -> Any:
-    """Inputs, classes or methods side by side. Panels of one method share their colour scale.
+def _outline_seen_part(ax: Axes, a: ImageAttribution, colour: str) -> None:
+    """A dotted box, if the model saw only a part of the photo."""
+    top, bottom, left, right = a.diagnostics["box"]
+    height = bottom - top
+    width = right - left
+    if height * width < 0.99 * a.data.shape[0] * a.data.shape[1]:
+        ax.add_patch(Rectangle((left, top), width, height, fill=False, color=colour, linestyle=":"))
 
-    ``ax`` is an array of axes, one for each panel; so is the result.
+
+def grid(
+    results: ImageAttribution | Sequence[ImageAttribution] | Mapping[str, ImageAttribution], *, ax: GivenAxes = None
+) -> AxesArray:
+    """Draw images under their values side by side: several inputs, classes or methods.
+
+    Panels of one method share their colour scale.
+
+    Args:
+        results: An attribution of photos or tensors, a list of them, or a dict of them by title. Each input of each
+            gets a panel, up to 16 in all.
+        ax: An array of axes, one for each panel. By default a new figure is made.
+
+    Returns:
+        The axes drawn on, as an array of shape (panels,).
+
+    Examples:
+        >>> axes = naze.plots.grid([naze.grad_cam(net, images), naze.saliency(net, images)])
+        >>> axes.shape
+        (4,)
     """
     given = [results] if isinstance(results, ImageAttribution) else results
     named = given.items() if isinstance(given, Mapping) else [(None, a) for a in given]
     panels = [(title, one) for title, a in named for one in a.as_rows()]
-    total, panels = len(panels), panels[:MAX_PANELS]
-    axes = style.panels(ax, len(panels), 3.3, 2.7 + 0.2 * (panels[0][0] or "").count("\n"))
+    total = len(panels)
+    panels = panels[:MAX_PANELS]
+    first_title = panels[0][0] or ""
+    axes = style.panels(ax, len(panels), width=3.3, height=2.7 + 0.2 * first_title.count("\n"))
     heats = [_heat(one) for _, one in panels]
     methods = [(one.method, one.diagnostics.get("layer")) for _, one in panels]
     for i, ((title, one), heat) in enumerate(zip(panels, heats, strict=True)):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from naze.plots import style
 from naze.plots.style import SIGNED, name, text
@@ -12,8 +13,24 @@ from naze.runtime.language import tr
 MAX_STRIPES = 1000
 
 
-def heatmap(a: Attribution, *, target: Any = None, max_features: int = 12, ax: Any = None) -> Any:
-    """Features by rows, in order of prediction. For interactions, features by features."""
+def heatmap(a: Attribution, *, target: Any = None, max_features: int = 12, ax: Axes | None = None) -> Axes:
+    """Draw the values as colour: features by rows, in order of prediction. For interactions, features by features.
+
+    Args:
+        a: The attribution of a table's rows. More than 1,000 rows are averaged into that many stripes.
+        target: The name of the output to draw, where there are several. By default the one with the largest values;
+            for one row, the highest.
+        max_features: The most features to show.
+        ax: The axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes drawn on.
+
+    Examples:
+        >>> ax = naze.plots.heatmap(naze.shap(model, X[:50], background=X))
+        >>> ax.images[0].get_array().shape
+        (3, 50)
+    """
     a = style.one_output(a, target)
     shown, _ = style.top(np.abs(a.main_values().values).mean(0), max_features)
     labels = [name(a.feature_names[j]) for j in shown]
@@ -23,7 +40,8 @@ def heatmap(a: Attribution, *, target: Any = None, max_features: int = 12, ax: A
     ordered = a.values[:, shown][np.argsort(a.prediction, kind="stable")]
     edges = np.linspace(0, len(a), min(len(a), MAX_STRIPES) + 1).astype(int)
     stripes = np.add.reduceat(ordered, edges[:-1]) / np.diff(edges)[:, None]
-    limit, extent = np.abs(stripes).max() or 1, (0, len(a), len(shown) - 0.5, -0.5)
+    limit = np.abs(stripes).max() or 1
+    extent = (0, len(a), len(shown) - 0.5, -0.5)
     image = ax.imshow(stripes.T, SIGNED, aspect="auto", interpolation="nearest", vmin=-limit, vmax=limit, extent=extent)
     style.colour_bar(ax, image, style.effect_label(a))
     if len(a) > MAX_STRIPES:
@@ -31,7 +49,7 @@ def heatmap(a: Attribution, *, target: Any = None, max_features: int = 12, ax: A
     return ax
 
 
-def _pairs(a: Attribution, labels: list[str], ax: Any) -> Any:
+def _pairs(a: Attribution, labels: list[str], ax: Axes | None) -> Axes:
     """Both halves of each pair together. The main effects would outshine them, so the diagonal stays blank."""
     signed = len(a) == 1
     pairs = 2 * (a.values[0] if signed else np.abs(a.values).mean(0))
@@ -39,9 +57,13 @@ def _pairs(a: Attribution, labels: list[str], ax: Any) -> Any:
     limit = np.abs(pairs).max() or 1
     np.fill_diagonal(pairs, np.nan)
     ax = style.axes(ax, 7.5, 6)
-    image = ax.imshow(pairs, SIGNED if signed else "Blues", vmin=-limit * signed, vmax=limit, aspect="auto")
+    if signed:
+        image = ax.imshow(pairs, SIGNED, vmin=-limit, vmax=limit, aspect="auto")
+    else:
+        image = ax.imshow(pairs, "Blues", vmin=0, vmax=limit, aspect="auto")
     ax.set_yticks(range(len(labels)), labels, **text())
     ax.set_xticks(range(len(labels)), labels, **text(rotation=40, ha="right", rotation_mode="anchor"))
     unit = style.quantity(a.scale, a.output_names)
-    style.colour_bar(ax, image, f"{tr('Interaction') if signed else tr('Mean |interaction|')} ({unit})")
+    measure = tr("Interaction") if signed else tr("Mean |interaction|")
+    style.colour_bar(ax, image, f"{measure} ({unit})")
     return ax

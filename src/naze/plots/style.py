@@ -1,32 +1,44 @@
 """What all figures share: colours, fonts, axes, and the naming of units."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from naze.data.column import cell_text
 from naze.results.attribution import Attribution
+from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
 from naze.runtime.validation import check_count, listing
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
-UP, DOWN, GREY, INK = "#D55E00", "#0072B2", "#999999", "#444444"
+UP = "#D55E00"
+DOWN = "#0072B2"
+GREY = "#999999"
+INK = "#444444"
 LEVELS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [DOWN, "#9C7FB0", UP])
 SIGNED = LinearSegmentedColormap.from_list("signed", [DOWN, "#F7F7F7", UP])
 _detached = ContextVar("detached", default=False)
+
+AxesArray: TypeAlias = Array
+"""A flat array of matplotlib axes, one for each panel of a figure."""
+GivenAxes: TypeAlias = Sequence[Axes] | AxesArray | None
 
 
 @cache
@@ -59,7 +71,7 @@ def detached() -> Iterator[None]:
         _detached.reset(token)
 
 
-def _figure(width: float, height: float) -> Any:
+def _figure(width: float, height: float) -> Figure:
     if _detached.get():
         return Figure((width, height), layout="constrained")
     from matplotlib import pyplot
@@ -67,13 +79,13 @@ def _figure(width: float, height: float) -> Any:
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
-def axes(ax: Any, width: float = 7.5, height: float = 4.2) -> Any:
+def axes(ax: Axes | None, width: float = 7.5, height: float = 4.2) -> Axes:
     ax = _figure(width, height).subplots() if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-def row_axes(ax: Any, labels: list[str], unit: str, width: float = 7.5, pitch: float = 0.36) -> Any:
+def row_axes(ax: Axes | None, labels: list[str], unit: str, width: float = 7.5, pitch: float = 0.36) -> Axes:
     """Axes with one labelled row for each feature, the first at the top."""
     ax = axes(ax, width, 1.3 + pitch * len(labels))
     ax.set_yticks(range(len(labels)), labels, **text())
@@ -84,7 +96,7 @@ def row_axes(ax: Any, labels: list[str], unit: str, width: float = 7.5, pitch: f
     return ax
 
 
-def label_axis(axis: Any, label: str) -> None:
+def label_axis(axis: Axis, label: str) -> None:
     """A numeric axis whose ticks are whole numbers as they are, with no offset to add in one's head."""
     axis.set_label_text(label, **text())
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -104,14 +116,14 @@ def precise(value: float, span: float, trim: bool = False) -> str:
     return fixed.rstrip("0").rstrip(".") if trim and "." in fixed else fixed
 
 
-def legend(ax: Any, title: str | None = None, **options: Any) -> None:
+def legend(ax: Axes, title: str | None = None, **options: Any) -> None:
     box = ax.legend(title=title, frameon=False, fontsize="small", **options)
     for label in (*box.get_texts(), box.get_title()):
         label.set(**text())
 
 
-def colour_bar(ax: Any, image: Any, label: str) -> Any:
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes([1.02, 0, 0.03, 1]))
+def colour_bar(ax: Axes, image: ScalarMappable, label: str) -> Colorbar:
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.03, 1)))
     label_axis(bar.ax.yaxis, label)
     bar.outline.set_visible(False)
     return bar
@@ -119,6 +131,11 @@ def colour_bar(ax: Any, image: Any, label: str) -> Any:
 
 def name(value: Any, most: int = 32) -> str:
     return tr("missing") if value != value else cell_text(value, most)
+
+
+def capitalised(label: str) -> str:
+    """With a capital first letter. Unlike ``str.capitalize``, it leaves the other letters as they are."""
+    return label[0].upper() + label[1:]
 
 
 def quantity(scale: str, outputs: tuple[str, ...]) -> str:
@@ -140,25 +157,32 @@ def effect_label(a: Attribution) -> str:
 
 def one_output(a: Attribution, target: Any) -> Attribution:
     """(n, p[, p]) for the output named; by default one row's predicted class, or else the output that varies most."""
-    if not isinstance(a, Attribution) or "item" in a.axes or not len(a := a.as_rows()):
+    if not isinstance(a, Attribution) or "item" in a.axes or not len(a.as_rows()):
         raise ArgumentError("This figure takes a table's Attribution with at least one row, such as naze.shap returns.")
+    a = a.as_rows()
     if target is not None and str(target) not in a.output_names:
         raise ArgumentError(f"target must be one of {listing(a.output_names)}; got {target!r}.")
     if "output" not in a.axes:
         return a
+    if target is not None:
+        return a[..., str(target)]
     sizes = a.prediction[0] if len(a) == 1 else np.abs(a.values).reshape(-1, len(a.output_names)).sum(0)
-    return a[..., str(target) if target is not None else int(np.argmax(sizes))]
+    return a[..., int(np.argmax(sizes))]
 
 
-def top(sizes: Any, most: int) -> tuple[Any, Any]:
+def top(sizes: Array, most: int) -> tuple[Array, Array]:
     """The positions of the largest ``most`` sizes, largest first, and those of the rest."""
     check_count("max_features", most)
     order = np.argsort(-np.abs(sizes), kind="stable")
     return order[:most], order[most:]
 
 
-def footnote(ax: Any, note: str) -> None:
-    place = {"xycoords": ("axes fraction", ax.xaxis.label), "xytext": (0, -4), "textcoords": "offset points"}
+def footnote(ax: Axes, note: str) -> None:
+    place: dict[str, Any] = {
+        "xycoords": ("axes fraction", ax.xaxis.label),
+        "xytext": (0, -4),
+        "textcoords": "offset points",
+    }
     ax.annotate(note, (0.5, 0), **place, ha="center", va="top", **text(fontsize="small", color=INK))
 
 
@@ -172,7 +196,8 @@ def unit_of(a: Attribution) -> str:
 
 def warnings_of(a: Attribution) -> list[str]:
     """What a figure of one input must say about how far its values hold."""
-    notes, said = a.diagnostics, []
+    notes = a.diagnostics
+    said = []
     if np.any(notes.get("poor_fit", False)):
         said.append(tr("Poor fit (R² {r2:.2f}): read with care", r2=float(np.min(notes["r2"]))))
     if "steps" in notes and not np.all(notes["converged"]):
@@ -182,15 +207,17 @@ def warnings_of(a: Attribution) -> list[str]:
     return said
 
 
-def panels(ax: Any, n: int, width: float, height: float, most_columns: int = 4) -> Any:
+def panels(ax: GivenAxes, n: int, width: float, height: float, most_columns: int = 4) -> AxesArray:
     """A flat array of n axes: those given, or a new grid."""
     if ax is not None:
-        if np.size(ax) < n:
+        given = np.asarray(ax, object).ravel()
+        if len(given) < n:
             raise ArgumentError(f"This figure has {n} panels, so ax must be an array of that many axes.")
-        return np.ravel(ax)[:n]
+        return given[:n]
     rows = -(-n // most_columns)
     columns = -(-n // rows)
-    found = _figure(width * columns, height * rows).subplots(rows, columns, squeeze=False)
-    for spare in found.ravel()[n:]:
+    figure = _figure(width * columns, height * rows)
+    cells: AxesArray = figure.subplots(rows, columns, squeeze=False).ravel()
+    for spare in cells[n:]:
         spare.remove()
-    return found.ravel()[:n]
+    return cells[:n]

@@ -3,46 +3,73 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from naze.plots import style
 from naze.plots.bars import weights
 from naze.plots.images import grid
-from naze.plots.style import DOWN, GREY, INK, LEVELS, UP, name, text
+from naze.plots.style import DOWN, GREY, INK, LEVELS, UP, AxesArray, GivenAxes, name, text
 from naze.results.check import Chart, Check, Comparison
 from naze.results.items import ImageAttribution
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
 
 
-def check(result: Check, *, ax: Any = None) -> Any:
-    """The figures behind a verdict. ``ax`` is an array of axes, one for each panel; so is the result."""
-    panels = [(chart, key) for chart in result.charts for key in (chart.series if chart.kind == "images" else [""])]
+def check(result: Check, *, ax: GivenAxes = None) -> AxesArray:
+    """Draw the charts behind a check's verdict.
+
+    Args:
+        result: What one of `naze.checks` gave.
+        ax: An array of axes: one for each of ``result.charts``, or for each image of a chart of images. By default a
+            new figure is made, with the verdict as its title.
+
+    Returns:
+        The axes drawn on, as an array of shape (panels,).
+
+    Examples:
+        >>> axes = naze.plots.check(naze.checks.correlation(X))
+        >>> axes[0].get_title()
+        'The most dependent pairs'
+    """
+    panels: list[tuple[Chart, str]] = []
+    for chart in result.charts:
+        keys = list(chart.series) if chart.kind == "images" else [""]
+        panels += [(chart, key) for key in keys]
     if not panels:
         raise ArgumentError(f"This check has nothing to draw: {result.summary}")
-    maps = panels[0][0].kind == "images"
-    height = 1.5 + 0.25 * max(len(chart.labels) * (1 + (len(chart.series) > 1) / 2) for chart, _ in panels)
-    axes = style.panels(
-        ax,
-        len(panels),
-        2.6 if maps else 5 if panels[1:] else 7.5,
-        2.8 if maps else 3.4 if panels[0][0].kind == "lines" else height,
-        3 if maps else 2,
-    )
+    axes = _axes_for(ax, [chart for chart, _ in panels])
     for panel, (chart, key) in zip(axes, panels, strict=True):
-        style.axes(panel).set_title(
-            f"{chart.title}: {name(key.split(', ')[0], 20)}" if key else chart.title, **text(fontsize="medium")
-        )
-        if chart.kind == "images":
-            panel.imshow(chart.series[key], "Oranges", vmin=0)
-            panel.set(xticks=[], yticks=[], frame_on=False)
-        else:
-            (_lines if chart.kind == "lines" else _bars)(panel, chart)
+        _draw_chart(panel, chart, key)
     if ax is None:
         axes[0].figure.suptitle(f"{tr(result.name).capitalize()}: {tr(result.verdict)}", **text())
     return axes
 
 
-def _lines(ax: Any, chart: Chart) -> None:
+def _axes_for(ax: GivenAxes, charts: list[Chart]) -> AxesArray:
+    """One panel for each chart, of a size that suits the first."""
+    if charts[0].kind == "images":
+        return style.panels(ax, len(charts), width=2.6, height=2.8, most_columns=3)
+    width = 5 if len(charts) > 1 else 7.5
+    if charts[0].kind == "lines":
+        return style.panels(ax, len(charts), width=width, height=3.4, most_columns=2)
+    rows = max(len(chart.labels) * (1.5 if len(chart.series) > 1 else 1) for chart in charts)
+    return style.panels(ax, len(charts), width=width, height=1.5 + 0.25 * rows, most_columns=2)
+
+
+def _draw_chart(ax: Axes, chart: Chart, key: str) -> None:
+    """Of a chart of images, ``key`` names the one to draw."""
+    title = f"{chart.title}: {name(key.split(', ')[0], 20)}" if key else chart.title
+    style.axes(ax).set_title(title, **text(fontsize="medium"))
+    if chart.kind == "images":
+        ax.imshow(chart.series[key], "Oranges", vmin=0)
+        ax.set(xticks=[], yticks=[], frame_on=False)
+    elif chart.kind == "lines":
+        _lines(ax, chart)
+    else:
+        _bars(ax, chart)
+
+
+def _lines(ax: Axes, chart: Chart) -> None:
     looks: tuple[dict[str, Any], ...] = (
         {"color": UP, "linewidth": 2.2},
         {"color": DOWN, "linestyle": "--"},
@@ -56,13 +83,14 @@ def _lines(ax: Any, chart: Chart) -> None:
     style.legend(ax, handles=lines, labels=list(chart.series))
 
 
-def _bars(ax: Any, chart: Chart) -> None:
+def _bars(ax: Axes, chart: Chart) -> None:
     style.row_axes(ax, [name(label, 40) for label in chart.labels], chart.axis)
-    n, y = len(chart.series), np.arange(len(chart.labels))
-    bars = [
-        ax.barh(y + (i - (n - 1) / 2) * 0.75 / n, values, 0.75 / n, color=LEVELS[i])
-        for i, values in enumerate(chart.series.values())
-    ]
+    n = len(chart.series)
+    y = np.arange(len(chart.labels))
+    bars = []
+    for i, values in enumerate(chart.series.values()):
+        offset = (i - (n - 1) / 2) * 0.75 / n
+        bars.append(ax.barh(y + offset, values, height=0.75 / n, color=LEVELS[i]))
     if chart.threshold is not None:
         ax.axvline(chart.threshold, color=INK, linewidth=1, linestyle=":")
     if n > 1:
@@ -70,18 +98,32 @@ def _bars(ax: Any, chart: Chart) -> None:
         style.legend(ax, handles=bars, labels=[name(label, 30) for label in chart.series], **place)
 
 
-def comparison(result: Comparison, *, row: int = 0, ax: Any = None) -> Any:
-    """One input under each method, with that method's verdicts."""
-    titles = [
-        f"{style.method_name(a)}\n{result.verdicts(method).replace(', ', chr(10))}"
-        for method, a in result.attributions.items()
-    ]
+def comparison(result: Comparison, *, row: int = 0, ax: GivenAxes = None) -> AxesArray:
+    """Draw one input under each method of a comparison, with that method's verdicts.
+
+    Args:
+        result: What `naze.compare` gave.
+        row: The position of the input to draw.
+        ax: An array of axes, one for each method. By default a new figure is made.
+
+    Returns:
+        The axes drawn on, as an array of shape (methods,).
+
+    Examples:
+        >>> both = naze.compare(model, X[:5], methods=["shap", "occlusion"], background=X[:20])
+        >>> naze.plots.comparison(both).shape
+        (2,)
+    """
+    titles = []
+    for method, a in result.attributions.items():
+        verdicts = result.verdicts(method).replace(", ", "\n")
+        titles.append(f"{style.method_name(a)}\n{verdicts}")
     shown = [a.as_rows()[row] for a in result.attributions.values()]
     if isinstance(shown[0], ImageAttribution):
-        return grid(dict(zip((title + " " * i for i, title in enumerate(titles)), shown, strict=True)), ax=ax)  # type: ignore[arg-type]
-    axes = style.panels(ax, len(shown), 5.2, 3.6, 3)
+        distinct_titles = [title + " " * i for i, title in enumerate(titles)]
+        return grid(dict(zip(distinct_titles, shown, strict=True)), ax=ax)  # type: ignore[arg-type]
+    axes = style.panels(ax, len(shown), width=5.2, height=3.6, most_columns=3)
     for panel, title, one in zip(axes, titles, shown, strict=True):
-        weights(one, max_features=8, ax=panel).set_title(
-            "\n".join([title, *style.warnings_of(one)]), loc="left", **text(fontsize="medium")
-        )
+        weights(one, max_features=8, ax=panel)
+        panel.set_title("\n".join([title, *style.warnings_of(one)]), loc="left", **text(fontsize="medium"))
     return axes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,14 @@ from naze.runtime.arrays import Array, stacked
 from naze.runtime.errors import ArgumentError, require
 from naze.runtime.validation import listing
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from shap import Explanation
+
+    from naze.plots.style import GivenAxes
+
 _BY_ROW = ("values", "std_error", "base_values", "prediction", "data", "index")
+_BY_OUTPUT = ("values", "std_error", "base_values", "prediction")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,11 +75,20 @@ class Attribution(Result):
 
     @property
     def loc(self) -> "_ByLabel":
-        """Rows by the labels of the data's index, as in pandas: ``a.loc["A-1042"]``, ``a.loc[[3, 7], "age"]``."""
+        """Select rows by the labels of the data's index, as in pandas: ``a.loc["A-1042"]``, ``a.loc[[3, 7], "age"]``.
+
+        Returns:
+            An object to index. One label gives an attribution of shape (p,); a list, slice or mask gives (rows, p).
+            Any axes for interactions or outputs follow those.
+        """
         return _ByLabel(self)
 
-    def row_labels(self) -> Any:
-        """The data's index as pandas has it; or 0, 1, 2 and so on, if it had none."""
+    def row_labels(self) -> pd.Index:
+        """The labels of the rows explained.
+
+        Returns:
+            The data's pandas index, of length n; or 0, 1, 2 and so on, if it had none.
+        """
         full = self.as_rows()
         if full.index is None:
             return pd.RangeIndex(len(full))
@@ -96,13 +112,13 @@ class Attribution(Result):
     def __len__(self) -> int:
         return len(self.values)
 
-    def __iter__(self) -> Iterator["Attribution"]:
+    def __iter__(self) -> Iterator[Self]:
         return (self[i] for i in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype=dtype, copy=copy)
 
-    def __getitem__(self, key: Any) -> "Attribution":
+    def __getitem__(self, key: Any) -> Self:
         keys = self._keys(key)
         result = self
         if "output" in self.axes:
@@ -116,22 +132,31 @@ class Attribution(Result):
         keys = list(key) if isinstance(key, tuple) else [key]
         name = keys[0][0] if isinstance(keys[0], list) and keys[0] else keys[0]
         if isinstance(name, str):
-            is_output = "output" in self.axes and name in self.output_names and name not in self.feature_names
-            keys = [..., *keys] if is_output else [slice(None)] * ("row" in self.axes) + keys
-        gap = next((i for i, each in enumerate(keys) if each is ...), len(keys))
-        given = len(keys) - (gap < len(keys))
+            if "output" in self.axes and name in self.output_names and name not in self.feature_names:
+                keys = [..., *keys]
+            elif "row" in self.axes:
+                keys = [slice(None), *keys]
+        ellipsis = next((i for i, each in enumerate(keys) if each is ...), len(keys))
+        before = keys[:ellipsis]
+        after = keys[ellipsis + 1 :]
+        given = len(before) + len(after)
         if given > len(self.axes):
             raise SelectionError(f"This attribution has the axes {listing(self.axes)}; got {given} indices.")
-        return [*keys[:gap], *[slice(None)] * (len(self.axes) - given), *keys[gap + 1 :]]
+        between = [slice(None)] * (len(self.axes) - given)
+        return [*before, *between, *after]
 
-    def _map_rows(self, function: Any, **changes: Any) -> "Attribution":
+    def _map_rows(self, function: Callable[[Any], Any], **changes: Any) -> Self:
         """Apply ``function`` to everything that has one entry per row."""
-        fields = {name: function(value) for name in _BY_ROW if (value := getattr(self, name)) is not None}
+        fields = {}
+        for name in _BY_ROW:
+            value = getattr(self, name)
+            if value is not None:
+                fields[name] = function(value)
         notes = along(self.diagnostics, "row", function)
         target = function(self.target) if isinstance(self.target, np.ndarray) else self.target
         return replace(self, **fields, diagnostics=notes, target=target, **changes)
 
-    def _take_rows(self, key: Any) -> "Attribution":
+    def _take_rows(self, key: Any) -> Self:
         if _is_everything(key):
             return self
         rows = self._row_positions(key)
@@ -140,21 +165,21 @@ class Attribution(Result):
         names = (str(self.target[rows]),) if isinstance(self.target, np.ndarray) else self.output_names
         return self._map_rows(lambda array: array[rows, ...], axes=self.axes[1:], output_names=names)._with_scalars()
 
-    def _with_scalars(self) -> "Attribution":
+    def _with_scalars(self) -> Self:
         return replace(self, base_values=self.base_values[()], prediction=self.prediction[()])
 
-    def _take_outputs(self, key: Any) -> "Attribution":
+    def _take_outputs(self, key: Any) -> Self:
         if _is_everything(key):
             return self
         k = positions(key, len(self.output_names), "output", self.output_names)
         names = tuple(self.output_names[i] for i in np.atleast_1d(k))
-        fields = {name: getattr(self, name)[..., k] for name in ("values", "std_error", "base_values", "prediction")}
+        fields = {name: getattr(self, name)[..., k] for name in _BY_OUTPUT}
         fields["diagnostics"] = along(self.diagnostics, "output", lambda figure: figure[..., k])
         if np.ndim(k):
             return replace(self, **fields, output_names=names)
         return replace(self, **fields, output_names=names, target=names[0], axes=self.axes[:-1])
 
-    def _take_features(self, keys: list[Any]) -> "Attribution":
+    def _take_features(self, keys: list[Any]) -> Self:
         """For interactions, a list of features applies to both axes, and one feature gives its row of pairs."""
         chosen = [positions(key, len(self.feature_names), "feature", self.feature_names) for key in keys]
         lists = [j for j, key in zip(chosen, keys, strict=True) if np.ndim(j) and not _is_everything(key)]
@@ -163,22 +188,31 @@ class Attribution(Result):
                 raise SelectionError("Interactions take the same list of features on both axes. Give one list.")
             chosen = [lists[0] if np.ndim(j) else j for j in chosen]
         first = self.axes.index("feature")
-        values, errors, axes = self.values, self.std_error, list(self.axes)
+        values = self.values
+        errors = self.std_error
+        axes = list(self.axes)
         for axis, j in reversed(list(enumerate(chosen, first))):
-            values, errors = values.take(j, axis), errors.take(j, axis)
+            values = values.take(j, axis)
+            errors = errors.take(j, axis)
             if not np.ndim(j):
                 del axes[axis]
         kept = next((j for j in chosen if np.ndim(j)), chosen[0])
-        names = tuple(self.feature_names[j] for j in (kept if np.ndim(kept) else chosen))
-        names = names if np.ndim(kept) else (" × ".join(names),)
+        if np.ndim(kept):
+            names = tuple(self.feature_names[j] for j in kept)
+        else:
+            names = (" × ".join(self.feature_names[j] for j in chosen),)
         data = self.data[..., kept]
         notes = along(self.diagnostics, "feature", lambda figure: figure.take(kept, first))
         return replace(
             self, values=values, std_error=errors, data=data, diagnostics=notes, feature_names=names, axes=tuple(axes)
         )
 
-    def as_rows(self) -> "Attribution":
-        """With the row and feature axes put back, where indexing removed them."""
+    def as_rows(self) -> Self:
+        """Put back the row and feature axes, where indexing removed them.
+
+        Returns:
+            An attribution of shape (n, p), followed by any axes for interactions or outputs.
+        """
         result = self
         if "row" not in self.axes:
             result = result._map_rows(lambda array: np.asarray(array)[None], axes=("row", *self.axes))
@@ -188,8 +222,12 @@ class Attribution(Result):
             result = replace(result, **fields, diagnostics=notes, axes=("row", "feature", *result.axes[1:]))
         return result
 
-    def main_values(self) -> "Attribution":
-        """Interactions summed to each feature's SHAP value. Any other attribution is returned as it is."""
+    def main_values(self) -> Self:
+        """Sum interactions to each feature's SHAP value.
+
+        Returns:
+            An attribution of shape (n, p[, k]) for one of (n, p, p[, k]). Any other is returned as it is.
+        """
         if self.axes.count("feature") < 2:
             return self
         axis = self.axes.index("feature")
@@ -198,25 +236,30 @@ class Attribution(Result):
             self, values=self.values.sum(axis), std_error=errors, axes=self.axes[:axis] + self.axes[axis + 1 :]
         )
 
-    def predicted(self) -> "Attribution":
-        """Of several outputs, the one of each row's predicted class, or else its highest.
+    def predicted(self) -> Self:
+        """Of several outputs, keep that of each row's predicted class, or else the row's highest.
 
-        Any other attribution is returned as it is.
+        Returns:
+            An attribution of shape (n, p) for one of (n, p, k), whose ``target`` names the output kept for each row.
+            An attribution of one output is returned as it is.
         """
         if "output" not in self.axes:
             return self
         full = self.as_rows()
-        rows, k = np.arange(len(full)), full.decided_outputs()
-        fields = {
-            name: getattr(full, name)[rows, ..., k] for name in ("values", "std_error", "base_values", "prediction")
-        }
+        rows = np.arange(len(full))
+        k = full.decided_outputs()
+        fields = {name: getattr(full, name)[rows, ..., k] for name in _BY_OUTPUT}
         fields["diagnostics"] = along(full.diagnostics, "output", lambda figure: figure[rows, ..., k])
         return replace(
             full, **fields, output_names=("target",), target=np.array(full.output_names)[k], axes=full.axes[:-1]
         )
 
     def decided_outputs(self) -> Array:
-        """Of several outputs, the position of each row's predicted class, or else of its highest output."""
+        """Of several outputs, find each row's predicted class, or else its highest output.
+
+        Returns:
+            Positions in ``output_names``, of shape (n,).
+        """
         full = self.as_rows()
         highest = (-full.prediction if self.scale == "distance" else full.prediction).argmax(1)
         if "decision" not in full.diagnostics:
@@ -224,8 +267,10 @@ class Attribution(Result):
         decided = pd.Index(self.output_names).get_indexer(full.diagnostics["decision"].astype(str))
         return np.asarray(np.where(decided < 0, highest, decided))
 
-    def reasons(self, n: int = 4, *, target: Any = None, toward: Literal["higher", "lower"] | None = None) -> Any:
-        """For each row, up to n features that push toward the outcome explained, the strongest first.
+    def reasons(
+        self, n: int = 4, *, target: Any = None, toward: Literal["higher", "lower"] | None = None
+    ) -> pd.DataFrame:
+        """For each row, list up to n features that push toward the outcome explained, the strongest first.
 
         Args:
             n: The most reasons for one row.
@@ -234,46 +279,69 @@ class Attribution(Result):
                 a distance from a cluster, and for an outlier detector, whose reasons say what makes a row odd.
 
         Returns:
-            A pandas frame with one line per reason, under the data's index: ``outcome``, ``rank``, ``feature``, its
-            ``value``, its ``contribution`` and ``std_error``, and whether it is ``tied`` with the feature before or
-            after it, within the standard error of their difference.
+            A pandas frame of shape (reasons of all rows, 7), under the data's index: ``outcome``, ``rank``,
+            ``feature``, its ``value``, its ``contribution`` and ``std_error``, and whether it is ``tied`` with the
+            feature before or after it, within the standard error of their difference.
         """
         from naze.results.reasons import Reasons
 
         return Reasons.of(self, n, target, toward).long()
 
     def describe(self, j: int) -> str:
-        """In one row, feature j with its value; for LIME, with the condition that its weight belongs to."""
+        """Put one feature of a single row into words.
+
+        Args:
+            j: The position of the feature.
+
+        Returns:
+            The feature with its value, such as ``"age = 42"``; for LIME, the condition that its weight belongs to.
+        """
         if "conditions" in self.diagnostics:
             return str(self.diagnostics["conditions"][j])
         return f"{self.feature_names[j]} = {cell_text(self.data[j])}"
 
     def importance(self) -> Importance:
-        """Each feature's mean absolute value over the rows, with its standard error."""
+        """Measure each feature by its mean absolute value over the rows.
+
+        Returns:
+            An `Importance` of shape (p,), or (p, k) for several outputs, with the standard error of each mean.
+        """
         sizes = np.abs(self.main_values().as_rows().values)
         error = sizes.std(0, ddof=1) / np.sqrt(len(sizes)) if len(sizes) > 1 else np.full(sizes.shape[1:], np.nan)
         label = "mean |SHAP value|" if self.info.function == "shap" else "mean |value|"
         return Importance(sizes.mean(0), error, self.feature_names, self.output_names, label, self.scale)
 
-    def to_frame(self) -> Any:
-        """The values as a pandas frame with one column per feature, under the data's own index.
+    def to_frame(self) -> pd.DataFrame:
+        """Lay the values out as a table.
 
-        Several outputs, and the other feature of an interaction, become further levels of the index.
+        Returns:
+            A pandas frame of shape (n, p), under the data's own index. Several outputs, and the other feature of an
+            interaction, become further levels of the index: k outputs give (n * k, p).
         """
         full = self.as_rows()
-        index = self.row_labels()
-        if further := full.axes[2:]:
-            levels = [self.output_names if axis == "output" else self.feature_names for axis in further]
-            lines = pd.MultiIndex.from_product([range(len(full)), *levels])
-            own = index[lines.get_level_values(0)]
-            arrays = [own.get_level_values(level) for level in range(own.nlevels)]
-            arrays += [lines.get_level_values(level) for level in range(1, lines.nlevels)]
-            index = pd.MultiIndex.from_arrays(arrays, names=[*(name or "row" for name in own.names), *further])
         values = np.moveaxis(full.values, 1, -1).reshape(-1, len(self.feature_names))
-        return pd.DataFrame(values, index, list(self.feature_names), copy=True)
+        return pd.DataFrame(values, index=full._frame_index(), columns=list(self.feature_names), copy=True)
 
-    def to_shap(self) -> Any:
-        """A ``shap.Explanation``, for that library's plots."""
+    def _frame_index(self) -> pd.Index:
+        """The rows' labels, with a level for each axis after the row and the feature."""
+        labels = self.row_labels()
+        further_axes = self.axes[2:]
+        if not further_axes:
+            return labels
+        levels = [self.output_names if axis == "output" else self.feature_names for axis in further_axes]
+        lines = pd.MultiIndex.from_product([range(len(self)), *levels])
+        repeated = labels[lines.get_level_values(0)]
+        arrays = [repeated.get_level_values(level) for level in range(repeated.nlevels)]
+        arrays += [lines.get_level_values(level) for level in range(1, lines.nlevels)]
+        row_names = [name or "row" for name in repeated.names]
+        return pd.MultiIndex.from_arrays(arrays, names=[*row_names, *further_axes])
+
+    def to_shap(self) -> "Explanation":
+        """Convert to the result type of the shap library, for its plots. That library must be installed.
+
+        Returns:
+            A ``shap.Explanation`` of the same shape, with copies of the values, the base values and the data.
+        """
         return require("shap", "to_shap").Explanation(
             values=np.array(self.values),
             base_values=np.array(self.base_values)[()],
@@ -282,14 +350,24 @@ class Attribution(Result):
             output_names=list(self.output_names) if "output" in self.axes else None,
         )
 
-    def plot(self, *, ax: Any = None, **options: Any) -> Any:
-        """Draw the figure that suits the shape, and return its axes. ``options`` are that figure's own.
+    def plot(self, *, ax: "Axes | GivenAxes" = None, **options: Any) -> Any:
+        """Draw the figure of `naze.plots` that suits the shape.
 
-        One row gives a waterfall; one feature, a scatter; several outputs, bars; otherwise a beeswarm.
+        Of a table, one row gives `waterfall`, or `weights` if its values do not add up; interactions, `heatmap`; one
+        feature, `scatter`; several outputs, `bar`; and anything else, `beeswarm`. One image gives `overlay`, and
+        several, `grid`. One text gives `highlight`, and several, `bar`.
+
+        Args:
+            ax: The axes to draw on; for several images, an array of them. By default a new figure is made.
+            **options: That figure's own arguments, such as ``max_features``.
+
+        Returns:
+            The axes drawn on; for several images, an array of shape (panels,).
         """
         from naze import plots
 
-        return plots.choose(self)(self, ax=ax, **options)
+        draw = plots.choose(self)
+        return draw(self, ax=ax, **options)
 
     def __repr__(self) -> str:
         return summaries.of_table(self)
@@ -316,7 +394,21 @@ def _is_everything(key: Any) -> bool:
 
 
 def concat(parts: Iterable[Attribution]) -> Attribution:
-    """Join attributions of the same quantity, row after row. Features are matched by name."""
+    """Join attributions of the same quantity, row after row.
+
+    Args:
+        parts: One or more attributions with the same features, outputs, scale and meaning of absence. Features are
+            matched by name, and keep the order of the first part.
+
+    Returns:
+        An attribution of shape (rows of all parts, p), followed by any further axes that the parts have.
+
+    Examples:
+        >>> first = naze.shap(model, X[:2], background=X)
+        >>> second = naze.shap(model, X[2:5], background=X)
+        >>> naze.concat([first, second]).shape
+        (5, 3)
+    """
     given = list(parts)
     if not given or not all(isinstance(part, Attribution) for part in given):
         raise ArgumentError("concat takes a list of one or more attributions.")
@@ -325,26 +417,34 @@ def concat(parts: Iterable[Attribution]) -> Attribution:
         return first
     names = list(first.feature_names)
     rest = [part[:, names] if names and sorted(part.feature_names) == sorted(names) else part for part in rest]
-    for name in ("feature_names", "output_names", "scale", "absent", "axes"):
-        if differing := [getattr(part, name) for part in rest if getattr(part, name) != getattr(first, name)]:
-            raise ArgumentError(
-                f"The parts differ in {name}: {getattr(first, name)!r} and {differing[0]!r}. "
-                "Explain them with the same model and options."
-            )
+    _check_alike(first, rest)
     every = [first, *rest]
-
-    def joined(arrays: list[Any]) -> Any:
-        if all(isinstance(array, np.ndarray) for array in arrays):
-            if len({array.shape[1:] for array in arrays}) > 1:  # photos or texts of several sizes
-                return stacked([item for array in arrays for item in array])
-            mixed = len({array.dtype.kind in "biuf" for array in arrays}) > 1
-            return np.concatenate([array.astype(object) for array in arrays] if mixed else arrays)
-        return arrays[0] if all(np.array_equal(array, arrays[0]) for array in arrays) else None
-
-    fields = {name: joined([getattr(part, name) for part in every]) for name in (*_BY_ROW, "target")}
-    notes = {name: joined([part.diagnostics.get(name) for part in every]) for name in first.diagnostics}
+    fields = {name: _joined([getattr(part, name) for part in every]) for name in (*_BY_ROW, "target")}
+    notes = {name: _joined([part.diagnostics.get(name) for part in every]) for name in first.diagnostics}
+    shared_notes = {name: note for name, note in notes.items() if note is not None}
     method = " + ".join(dict.fromkeys(part.method for part in every))
     function = first.function if all(part.function is first.function for part in rest) else None
-    return replace(
-        first, **fields, method=method, function=function, diagnostics={k: v for k, v in notes.items() if v is not None}
-    )
+    return replace(first, **fields, method=method, function=function, diagnostics=shared_notes)
+
+
+def _check_alike(first: Attribution, rest: list[Attribution]) -> None:
+    for name in ("feature_names", "output_names", "scale", "absent", "axes"):
+        for part in rest:
+            if getattr(part, name) != getattr(first, name):
+                raise ArgumentError(
+                    f"The parts differ in {name}: {getattr(first, name)!r} and {getattr(part, name)!r}. "
+                    "Explain them with the same model and options."
+                )
+
+
+def _joined(pieces: list[Any]) -> Any:
+    """Arrays, one after another. Anything else is kept if all the pieces agree, and otherwise becomes None."""
+    if not all(isinstance(piece, np.ndarray) for piece in pieces):
+        agree = all(np.array_equal(piece, pieces[0]) for piece in pieces)
+        return pieces[0] if agree else None
+    if len({piece.shape[1:] for piece in pieces}) > 1:  # photos or texts of several sizes
+        return stacked([item for piece in pieces for item in piece])
+    is_numeric = [piece.dtype.kind in "biuf" for piece in pieces]
+    if any(is_numeric) and not all(is_numeric):
+        pieces = [piece.astype(object) for piece in pieces]
+    return np.concatenate(pieces)

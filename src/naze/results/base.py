@@ -24,7 +24,11 @@ class SelectionError(ArgumentError, IndexError, KeyError):
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     def save(self, path: PathLike) -> None:
-        """Write this result to a ``.npz`` file that `naze.load` opens. Nothing in it is pickled."""
+        """Write this result to a file that `naze.load` opens. Nothing in it is pickled.
+
+        Args:
+            path: The file to write, by custom ending in ``.npz``. One that exists is replaced.
+        """
         from naze.results.storage import save
 
         save(self, path)
@@ -49,11 +53,12 @@ def positions(key: Any, size: int, axis: str, names: tuple[str, ...] = ()) -> An
         return names.index(item)
 
     if is_mask(key):
-        by_name = names and pd.api.types.is_string_dtype(key.index)
-        key = (by_label(key, pd.Index(names), "the mask") if by_name else key).to_numpy(bool, na_value=False)
+        if names and pd.api.types.is_string_dtype(key.index):
+            key = by_label(key, pd.Index(names), "the mask")
+        key = key.to_numpy(bool, na_value=False)
     if not isinstance(key, slice):
-        listed = np.ndim(key) == 1 and np.asarray(key).dtype.kind in "UO"
-        key = np.array([position(item) for item in key], int) if listed else np.asarray(position(key))
+        may_list_names = np.ndim(key) == 1 and np.asarray(key).dtype.kind in "UO"
+        key = np.array([position(item) for item in key], int) if may_list_names else np.asarray(position(key))
     try:
         found: Array = np.arange(size)[key if np.size(key) else np.zeros(0, int)]
     except (IndexError, TypeError) as error:
@@ -65,16 +70,21 @@ def display_width(text: str) -> int:
     return sum(2 if east_asian_width(character) in "WF" else 1 for character in text)
 
 
+def printable(text: str) -> str:
+    """With a space for each line break or control character."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def text_table(rows: list[list[str]]) -> str:
     """Rows as aligned text: the first column to the left, the others to the right."""
-    rows = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
         gaps = [" " * (most - display_width(cell)) for most, cell in zip(widths, row, strict=True)]
-        lines.append(
-            "  ".join(["", row[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))])
-        )
+        first = row[0] + gaps[0]
+        others = [gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True)]
+        lines.append("  ".join(["", first, *others]))
     return "\n".join(lines)
 
 

@@ -1,14 +1,18 @@
 """Verdicts on explanations and models, and comparisons of methods."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from naze.results.attribution import Attribution
-from naze.results.base import Result, text_table
+from naze.results.base import Result, printable, text_table
 from naze.runtime.arrays import Array
 from naze.runtime.language import tr
+
+if TYPE_CHECKING:
+    from naze.plots.style import AxesArray, GivenAxes
 
 Verdict: TypeAlias = Literal["pass", "warn", "fail"]
 SEVERITY = ("pass", "warn", "fail")
@@ -49,10 +53,13 @@ class Check(Result):
         """From `naze.checks.correlation`: the clusters of columns, ready for ``groups=``."""
         return dict(self.figures.get("groups", {}))
 
-    def to_frame(self) -> Any:
-        """What the lines and bars of `plot` show."""
-        import pandas as pd
+    def to_frame(self) -> pd.DataFrame:
+        """Give the numbers that the lines and bars of `plot` show.
 
+        Returns:
+            A pandas frame of shape (points and bars, 4), with the columns ``chart``, ``series``, ``label`` and
+            ``value``.
+        """
         rows = [
             (chart.title, name, label, value)
             for chart in self.charts
@@ -62,15 +69,22 @@ class Check(Result):
         ]
         return pd.DataFrame(rows, columns=["chart", "series", "label", "value"])
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """Draw `naze.plots.check`, and return the array of axes."""
+    def plot(self, *, ax: "GivenAxes" = None) -> "AxesArray":
+        """Draw the charts behind the verdict, as `naze.plots.check` does.
+
+        Args:
+            ax: An array of axes, one for each panel. By default a new figure is made.
+
+        Returns:
+            The axes drawn on, as an array of shape (panels,).
+        """
         from naze import plots
 
         return plots.check(self, ax=ax)
 
     def __repr__(self) -> str:
         lines = [f"Check {self.name!r}: {self.verdict}", self.summary, *self.findings]
-        return "\n  ".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+        return "\n  ".join(printable(line) for line in lines)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,17 +109,37 @@ class Comparison(Result):
         return [name for name, checks in self.checks.items() if all(check.verdict == "pass" for check in checks)]
 
     def verdicts(self, method: str) -> str:
+        """Put one method's verdicts into words.
+
+        Args:
+            method: The method's name, a key of ``attributions``.
+
+        Returns:
+            Each check with its verdict, such as ``"faithfulness: pass"``, separated by commas.
+        """
         return ", ".join(f"{tr(check.name)}: {tr(check.verdict)}" for check in self.checks[method])
 
-    def to_frame(self) -> Any:
-        """One row per method: its verdicts, then its agreement with each method."""
-        import pandas as pd
+    def to_frame(self) -> pd.DataFrame:
+        """Lay the comparison out as a table with one row for each method.
 
-        verdicts = pd.DataFrame({name: {c.name: c.verdict for c in checks} for name, checks in self.checks.items()}).T
-        return verdicts.join(pd.DataFrame(self.agreement, list(self.attributions), list(self.attributions)))
+        Returns:
+            A pandas frame of shape (methods, checks + methods): the verdicts, then the agreement with each method.
+        """
+        methods = list(self.attributions)
+        verdicts = {method: {check.name: check.verdict for check in checks} for method, checks in self.checks.items()}
+        agreement = pd.DataFrame(self.agreement, index=methods, columns=methods)
+        return pd.DataFrame(verdicts).T.join(agreement)
 
-    def plot(self, *, row: int = 0, ax: Any = None) -> Any:
-        """Draw `naze.plots.comparison`, and return the array of axes."""
+    def plot(self, *, row: int = 0, ax: "GivenAxes" = None) -> "AxesArray":
+        """Draw one input under each method, with that method's verdicts, as `naze.plots.comparison` does.
+
+        Args:
+            row: The position of the input to draw.
+            ax: An array of axes, one for each method. By default a new figure is made.
+
+        Returns:
+            The axes drawn on, as an array of shape (methods,).
+        """
         from naze import plots
 
         return plots.comparison(self, row=row, ax=ax)
@@ -117,6 +151,5 @@ class Comparison(Result):
             for name, each in zip(self.attributions, others, strict=True)
         ]
         held = f"{', '.join(self.held_up)} held up" if self.held_up else "no method passed every check"
-        return "\n".join(
-            [f"Comparison: {held}", text_table(rows), *(f"  {name}: {why}" for name, why in self.skipped.items())]
-        )
+        skipped = [f"  {name}: {why}" for name, why in self.skipped.items()]
+        return "\n".join([f"Comparison: {held}", text_table(rows), *skipped])

@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from naze.data.column import cell_text
 from naze.results.base import Result, SelectionError, number, text_table
 from naze.runtime.arrays import Array
 from naze.runtime.validation import listing, suggestion
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from naze.plots.style import AxesArray, GivenAxes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,25 +43,50 @@ class Effect(Result):
     diagnostics: dict[str, Any] = field(default_factory=dict)
 
     def spread(self) -> float:
-        """The curve's standard deviation over the data, which measures how much the feature matters."""
-        values, weights = self.average.reshape(self.density.size, -1), self.density.ravel() + 1e-12
-        return float(np.sqrt(np.average((values - np.average(values, 0, weights)) ** 2, 0, weights).sum()))
+        """Measure how much the feature matters, by the curve's standard deviation over the data.
 
-    def to_frame(self) -> Any:
-        """One row per grid point; and per output, where there are several."""
-        import pandas as pd
+        Returns:
+            One number, in the unit of ``scale``. The variances of several outputs are added.
+        """
+        values = self.average.reshape(self.density.size, -1)
+        weights = self.density.ravel() + 1e-12
+        mean = np.average(values, axis=0, weights=weights)
+        variances = np.average((values - mean) ** 2, axis=0, weights=weights)
+        return float(np.sqrt(variances.sum()))
 
-        levels, names = list(self.grid) if isinstance(self.grid, tuple) else [self.grid], list(self.feature_names)
-        if (k := len(self.output_names)) > 1:
-            levels, names = [*levels, self.output_names], [*names, "output"]
-        index = pd.MultiIndex.from_product(levels, names=names) if levels[1:] else pd.Index(levels[0], name=names[0])
-        return pd.DataFrame(
-            {"average": self.average.ravel(), "std_error": self.std_error.ravel(), "rows": self.density.repeat(k)},
-            index,
+    def to_frame(self) -> pd.DataFrame:
+        """Lay the effect out as a table, indexed by the features' values and, if there are several, by the output.
+
+        Returns:
+            A pandas frame of shape (grid points * outputs, 3): the ``average``, its ``std_error``, and how many
+            ``rows`` of the data lie there.
+        """
+        levels = list(self.grid) if isinstance(self.grid, tuple) else [self.grid]
+        names = list(self.feature_names)
+        n_outputs = len(self.output_names)
+        if n_outputs > 1:
+            levels.append(self.output_names)
+            names.append("output")
+        index = (
+            pd.MultiIndex.from_product(levels, names=names) if len(levels) > 1 else pd.Index(levels[0], name=names[0])
         )
+        columns = {
+            "average": self.average.ravel(),
+            "std_error": self.std_error.ravel(),
+            "rows": self.density.repeat(n_outputs),
+        }
+        return pd.DataFrame(columns, index)
 
-    def plot(self, *, ax: Any = None, **options: Any) -> Any:
-        """Draw `naze.plots.effect`, and return its axes."""
+    def plot(self, *, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Draw the curve or the surface, as `naze.plots.effect` does.
+
+        Args:
+            ax: The axes to draw on. By default a new figure is made.
+            **options: ``target``, the name of the output to draw where there are several.
+
+        Returns:
+            The axes drawn on.
+        """
         from naze import plots
 
         return plots.effect(self, ax=ax, **options)
@@ -78,7 +109,8 @@ class Effects(Result, Mapping[str, Effect]):
     effects: tuple[Effect, ...]
 
     def __getitem__(self, name: str) -> Effect:
-        if name not in (names := list(self)):
+        names = list(self)
+        if name not in names:
             raise SelectionError(f"There is no feature {name!r}. {suggestion(name, names)}")
         return self.effects[names.index(name)]
 
@@ -89,18 +121,36 @@ class Effects(Result, Mapping[str, Effect]):
         return len(self.effects)
 
     def ranked(self) -> list[Effect]:
+        """Order the effects by how much each moves the output.
+
+        Returns:
+            One `Effect` for each feature, the largest `Effect.spread` first.
+        """
         return sorted(self.effects, key=lambda effect: -effect.spread())
 
-    def to_frame(self) -> Any:
-        import pandas as pd
+    def to_frame(self) -> pd.DataFrame:
+        """Lay all the effects out as one table, indexed by feature.
 
-        frames = [effect.to_frame().rename_axis(index={name: "value"}).reset_index() for name, effect in self.items()]
-        return pd.concat(
-            [frame.astype({"value": object}) for frame in frames], keys=list(self), names=["feature"]
-        ).droplevel(1)
+        Returns:
+            A pandas frame with one row for each grid point and output: the feature's ``value``, the ``output`` if
+            there are several, the ``average``, its ``std_error``, and how many ``rows`` of the data lie there.
+        """
+        frames = []
+        for name, effect in self.items():
+            frame = effect.to_frame().rename_axis(index={name: "value"}).reset_index()
+            frames.append(frame.astype({"value": object}))
+        return pd.concat(frames, keys=list(self), names=["feature"]).droplevel(1)
 
-    def plot(self, *, ax: Any = None, **options: Any) -> Any:
-        """Draw `naze.plots.effects`, and return the array of axes."""
+    def plot(self, *, ax: "GivenAxes" = None, **options: Any) -> "AxesArray":
+        """Draw the features that move the output most, on one scale, as `naze.plots.effects` does.
+
+        Args:
+            ax: An array of axes, one for each feature shown. By default a new figure is made.
+            **options: ``max_features``, the most to show; and ``target``, the name of the output to draw.
+
+        Returns:
+            The axes drawn on, as an array of shape (features shown,).
+        """
         from naze import plots
 
         return plots.effects(self, ax=ax, **options)

@@ -1,12 +1,16 @@
 """One number per feature, for a model as a whole."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 
 from naze.results.base import Result, SelectionError, number, positions, text_table
 from naze.runtime.arrays import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,7 +37,7 @@ class Importance(Result):
     def __len__(self) -> int:
         return len(self.feature_names)
 
-    def __getitem__(self, key: Any) -> "Importance":
+    def __getitem__(self, key: Any) -> Self:
         """``[features]`` or ``[features, outputs]``, by name or position. The feature axis always stays."""
         features, *rest = key if isinstance(key, tuple) else (key,)
         if len(rest) >= self.values.ndim:
@@ -47,43 +51,75 @@ class Importance(Result):
         outputs = tuple(self.output_names[i] for i in np.atleast_1d(k))
         return part._indexed((slice(None), k), output_names=outputs)
 
-    def _indexed(self, key: Any, **names: Any) -> "Importance":
+    def _indexed(self, key: Any, **names: Any) -> Self:
         details = {name: each[key] for name, each in self.details.items()}
         return replace(self, values=self.values[key], std_error=self.std_error[key], details=details, **names)
 
     def comparable(self) -> "Importance":
-        """The figures by which features can be ranked against each other."""
+        """Give the figures by which features can be ranked against each other.
+
+        Returns:
+            An `Importance` of the same shape: this one; for coefficients, those per standard deviation if all are
+            known.
+        """
         return self
 
     def ranking(self) -> Array:
-        """The features' positions, largest magnitude first."""
+        """Order the features by magnitude, summed over any outputs.
+
+        Returns:
+            Positions in ``feature_names``, of shape (p,), the largest first.
+        """
         return np.argsort(-np.abs(self.comparable().values).reshape(len(self), -1).sum(1), kind="stable")
 
-    def to_frame(self) -> Any:
-        """A pandas frame of ``importance`` and ``std_error``, largest first; by feature, then output."""
-        import pandas as pd
+    def to_frame(self) -> pd.DataFrame:
+        """Lay the importances out as a table, the largest first.
 
+        Returns:
+            A pandas frame of p rows, indexed by feature; or of p * k, by feature and output. Its columns are
+            ``importance`` and ``std_error``, or for coefficients ``coefficient``, and then any ``details``.
+        """
         ranked = self[self.ranking()]
         index = pd.Index(ranked.feature_names, name="feature")
         if self.values.ndim == 2:
             index = pd.MultiIndex.from_product([index, self.output_names], names=["feature", "output"])
-        return pd.DataFrame({name: each.ravel() for name, each in (ranked._columns() | ranked.details).items()}, index)
+        columns = ranked._columns() | ranked.details
+        return pd.DataFrame({name: column.ravel() for name, column in columns.items()}, index)
 
     def _columns(self) -> dict[str, Array]:
         return {"importance": self.values, "std_error": self.std_error}
 
-    def plot(self, *, max_features: int = 15, ax: Any = None) -> Any:
-        """Draw `naze.plots.bar`, and return its axes."""
+    def plot(self, *, max_features: int = 15, ax: "Axes | None" = None) -> "Axes":
+        """Draw the features as bars, the largest first, as `naze.plots.bar` does.
+
+        Args:
+            max_features: The most features to show.
+            ax: The axes to draw on. By default a new figure is made.
+
+        Returns:
+            The axes drawn on.
+        """
         from naze import plots
 
         return plots.bar(self, max_features=max_features, ax=ax)
 
     def __repr__(self) -> str:
-        title = f"{type(self).__name__}: {self.method}" + f" ({self.scale})" * bool(self.scale)
-        note = f"; {self.diagnostics['note']}" if "note" in self.diagnostics else ""
-        return f"{title}{note}\n{self.top_lines()}"
+        title = f"{type(self).__name__}: {self.method}"
+        if self.scale:
+            title += f" ({self.scale})"
+        if "note" in self.diagnostics:
+            title += f"; {self.diagnostics['note']}"
+        return f"{title}\n{self.top_lines()}"
 
     def top_lines(self, most: int = 10) -> str:
+        """List the leading features as aligned text.
+
+        Args:
+            most: The most features to list.
+
+        Returns:
+            One line for each feature, with up to six outputs, and a count of the features left out.
+        """
         shown = self.values.reshape(len(self), -1)[:, :6]
         rows = [[self.feature_names[j], *map(number, shown[j])] for j in self.ranking()[:most]]
         header = [["", *self.output_names[:6]]] if self.values.ndim == 2 else []
@@ -100,7 +136,13 @@ class Coefficients(Importance):
         return {"coefficient": self.values}
 
     def comparable(self) -> Importance:
-        per_sd, names = self.details["per_sd"], (self.feature_names, self.output_names)
+        per_sd = self.details["per_sd"]
         known = not np.isnan(per_sd).any()
-        method = "coefficient per standard deviation" if known else "coefficient"
-        return Importance(per_sd if known else self.values, self.std_error, *names, method, self.scale)
+        return Importance(
+            values=per_sd if known else self.values,
+            std_error=self.std_error,
+            feature_names=self.feature_names,
+            output_names=self.output_names,
+            method="coefficient per standard deviation" if known else "coefficient",
+            scale=self.scale,
+        )

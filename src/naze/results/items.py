@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from html import escape
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,8 @@ from naze.results.importance import Importance
 from naze.runtime.arrays import Array, stacked
 from naze.runtime.errors import ArgumentError
 
-UP, DOWN = (213, 94, 0), (0, 114, 178)
+UP = (213, 94, 0)
+DOWN = (0, 114, 178)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +25,7 @@ class ItemAttribution(Attribution):
 
     axes: tuple[str, ...] = ("row", "item")
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Self:
         if "row" not in self.axes or isinstance(key, tuple | str):
             raise SelectionError("This attribution is indexed by input alone. Index its values for anything finer.")
         rows = self._row_positions(key, "input")
@@ -33,7 +34,7 @@ class ItemAttribution(Attribution):
         names = (str(self.target[rows]),) if isinstance(self.target, np.ndarray) else self.output_names
         return self._map_rows(lambda array: array[int(rows)], axes=("item",), output_names=names)
 
-    def as_rows(self) -> Any:
+    def as_rows(self) -> Self:
         if "row" in self.axes:
             return self
         fields: dict[str, Any] = {
@@ -43,15 +44,20 @@ class ItemAttribution(Attribution):
         if self.index is not None:
             fields["index"] = np.fromiter([self.index], object, 1)
         notes = along(self.diagnostics, "row", lambda figure: stacked([figure]))
-        names: dict[str, Any] = {"target": stacked([self.target]), "output_names": ("target",)}
-        return replace(self, **fields, **names, diagnostics=notes, axes=("row", "item"))
+        target = stacked([self.target])
+        return replace(self, **fields, target=target, output_names=("target",), diagnostics=notes, axes=("row", "item"))
 
     def label(self) -> str:
-        """One input's class, with its probability where the model gives one."""
+        """Name what is explained for one input.
+
+        Returns:
+            The class, with its probability where the model gives one, such as ``"tabby (82.0%)"``.
+        """
+        name = self.output_names[0]
         chance = self.diagnostics.get("probability", np.nan)
-        return self.output_names[0] + (
-            "" if np.isnan(chance) else f" ({chance:.1%})" if chance >= 1e-3 else f" ({chance:.1e})"
-        )
+        if np.isnan(chance):
+            return name
+        return f"{name} ({chance:.1%})" if chance >= 1e-3 else f"{name} ({chance:.1e})"
 
     def highlights(self) -> list[str]:
         """What is printed under one input's label."""
@@ -82,7 +88,11 @@ class ImageAttribution(ItemAttribution):
         return [] if self.values.any() else ["    all values are zero: this method finds nothing that speaks for it"]
 
     def heat(self) -> Array:
-        """One input's values, summed over any channels."""
+        """Sum one input's values over any channels. Pick the input first, as in ``a[0].heat()``.
+
+        Returns:
+            An array of (height, width) for an image, (length,) for a signal, or (depth, height, width) for a volume.
+        """
         if "row" in self.axes:
             raise ArgumentError("heat is of one input. Pick one, as in a[0].")
         axis = -1 if self.is_photo else self.channel_axis
@@ -90,27 +100,51 @@ class ImageAttribution(ItemAttribution):
         return self.values.sum(axis) if by_channel else self.values
 
     def channels_last(self) -> Array:
-        """One input as (..., channels)."""
+        """One input itself, laid out for drawing.
+
+        Returns:
+            An array of (..., channels), such as (height, width, 3). An input without channels is given one.
+        """
         if self.is_photo:
             return np.atleast_3d(self.data)
         if self.channel_axis is None or self.data.ndim == 1:
             return self.data[..., None]
         return np.moveaxis(self.data, self.channel_axis, -1)
 
-    def shrunk(self, side: int) -> "ImageAttribution":
-        """One photo at no more than ``side`` pixels either way, for display. Sums over its pixels no longer hold."""
-        step, notes = -(-max(self.data.shape[:2]) // side), self.diagnostics
+    def shrunk(self, side: int) -> Self:
+        """Make a smaller copy of one photo's attribution, for display. Sums over its pixels no longer hold.
+
+        Args:
+            side: The most pixels along either side.
+
+        Returns:
+            An attribution whose values and photo keep every few pixels, to fit within (side, side).
+        """
+        step = -(-max(self.data.shape[:2]) // side)
         fields: dict[str, Any] = {
             name: getattr(self, name)[::step, ::step].copy() for name in ("values", "std_error", "data")
         }
-        segments = {"segments": notes["segments"][::step, ::step].copy()} if "segments" in notes else {}
-        return replace(self, **fields, diagnostics=notes | segments | {"box": notes["box"] / step})
+        notes = dict(self.diagnostics)
+        if "segments" in notes:
+            notes["segments"] = notes["segments"][::step, ::step].copy()
+        notes["box"] = notes["box"] / step
+        return replace(self, **fields, diagnostics=notes)
 
     def importance(self) -> Importance:
+        """Images have no importance by feature, since a pixel means something else in each.
+
+        Raises:
+            ArgumentError: Always. `naze.checks.shortcuts` sums up the maps of many images.
+        """
         raise ArgumentError("Pixels are not the same feature from one image to the next. See naze.checks.shortcuts.")
 
-    def to_frame(self) -> Any:
-        """One row per input: its class, the output explained, and the sum and the peak of its values."""
+    def to_frame(self) -> pd.DataFrame:
+        """Sum up each input's map in one row of a table.
+
+        Returns:
+            A pandas frame of shape (inputs, 6): the ``target`` class, its ``prediction`` and ``base_value``, the
+            ``sum`` and the ``max`` of the values, and the position of that ``peak``.
+        """
 
         def summary(one: ImageAttribution) -> dict[str, Any]:
             heat = one.heat()
@@ -133,13 +167,15 @@ class TextAttribution(ItemAttribution):
     ``diagnostics["spans"]`` says where each starts and ends.
     """
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Self:
         part = super().__getitem__(key)
         if "row" in part.axes:
             return part
-        return replace(part, feature_names=tuple(part.data[start:end] for start, end in part.diagnostics["spans"]))
+        text: Any = part.data
+        words = tuple(text[start:end] for start, end in part.diagnostics["spans"])
+        return replace(part, feature_names=words)
 
-    def as_rows(self) -> Any:
+    def as_rows(self) -> Self:
         return self if "row" in self.axes else replace(super().as_rows(), feature_names=())
 
     def __repr__(self) -> str:
@@ -149,10 +185,16 @@ class TextAttribution(ItemAttribution):
         order = np.argsort(-np.abs(self.values), kind="stable")[:5]
         return [text_table([[f"  {self.feature_names[j]}", number(self.values[j], True)] for j in order])]
 
-    def to_frame(self) -> Any:
-        """One row per word. ``text`` is the position of the word's text, and the index is that of a Series of them."""
+    def to_frame(self) -> pd.DataFrame:
+        """Lay the values out as a table with one row for each word.
 
-        def words(i: int, one: TextAttribution) -> Any:
+        Returns:
+            A pandas frame of shape (words of all texts, 7): the position of the word's ``text``, the ``target`` class,
+            the ``word`` with its ``start`` and ``end``, its ``value`` and its ``std_error``. If the texts came as a
+            Series, each row has the label of its text.
+        """
+
+        def words(i: int, one: TextAttribution) -> pd.DataFrame:
             start, end = one.diagnostics["spans"].T
             columns = {"text": i, "target": one.output_names[0], "word": one.feature_names, "start": start, "end": end}
             return pd.DataFrame({**columns, "value": one.values, "std_error": one.std_error})
@@ -161,35 +203,55 @@ class TextAttribution(ItemAttribution):
         return frame if self.index is None else frame.set_axis(self.row_labels()[frame["text"]])
 
     def importance(self) -> Importance:
-        """Each distinct word's absolute value in a text, averaged over all texts."""
-        frame, n = self.to_frame().reset_index(drop=True), len(self.as_rows())
+        """Measure each distinct word by its absolute value in a text, averaged over all texts. Case is ignored.
+
+        Returns:
+            An `Importance` of shape (distinct words,), with the standard error of each mean.
+        """
+        frame = self.to_frame().reset_index(drop=True)
+        n = len(self.as_rows())
         sizes = frame.groupby([frame["word"].str.casefold(), "text"])["value"].sum().abs()
         mean = sizes.groupby(level=0).sum() / n
-        error = np.sqrt(((sizes**2).groupby(level=0).sum() / n - mean**2).clip(lower=0) / (n - 1 or np.nan))
+        mean_square = (sizes**2).groupby(level=0).sum() / n
+        error = np.sqrt((mean_square - mean**2).clip(lower=0) / (n - 1 or np.nan))
         return Importance(
-            mean.to_numpy(), error.to_numpy(), tuple(mean.index), self.output_names, "mean |value|", self.scale
+            values=mean.to_numpy(),
+            std_error=error.to_numpy(),
+            feature_names=tuple(mean.index),
+            output_names=self.output_names,
+            method="mean |value|",
+            scale=self.scale,
         )
 
     def to_html(self) -> str:
-        """The texts with their words highlighted: orange speaks for the class, blue against it."""
-        blocks = []
-        for one in self.as_rows():
-            parts, position, top = [], 0, np.abs(one.values).max() or 1
-            for (start, end), value in zip(one.diagnostics["spans"], one.values, strict=True):
-                colour = f"rgba{(*(UP if value > 0 else DOWN), round(0.65 * float(abs(value) / top), 2))}"
-                word = escape(one.data[start:end])
-                word = f'<span style="background:{colour}" title="{number(value, True)}">{word}</span>'
-                parts += [escape(one.data[position:start]), word]
-                position = end
-            words = "".join(parts) + escape(one.data[position:])
-            blocks.append(
-                f'<p style="white-space:pre-wrap;line-height:1.8"><b>{escape(one.label())}</b><br>{words}</p>'
-            )
-        return "\n".join(blocks)
+        """Highlight the words for a web page: orange speaks for the class, and blue against it.
+
+        Returns:
+            HTML with one paragraph for each text, headed by its class. The texts are escaped.
+        """
+        return "\n".join(_highlighted(one) for one in self.as_rows())
 
     def _repr_html_(self) -> str:
         full = self.as_rows()
         return f"{full[:20].to_html()}<pre>{escape(summaries.of_run(self))}</pre>"
+
+
+def _highlighted(one: TextAttribution) -> str:
+    """One text as a paragraph of HTML."""
+    text: Any = one.data
+    largest = np.abs(one.values).max() or 1
+    parts = []
+    position = 0
+    for (start, end), value in zip(one.diagnostics["spans"], one.values, strict=True):
+        red, green, blue = UP if value > 0 else DOWN
+        opacity = round(0.65 * float(abs(value) / largest), 2)
+        colour = f"rgba({red}, {green}, {blue}, {opacity})"
+        word = escape(text[start:end])
+        parts.append(escape(text[position:start]))
+        parts.append(f'<span style="background:{colour}" title="{number(value, signed=True)}">{word}</span>')
+        position = end
+    parts.append(escape(text[position:]))
+    return f'<p style="white-space:pre-wrap;line-height:1.8"><b>{escape(one.label())}</b><br>{"".join(parts)}</p>'
 
 
 def _restacked(items: Array) -> Array:

@@ -1,7 +1,8 @@
 """Importance and cohort means that add up as batches pass, in memory that does not grow with the rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ class Summary:
     sums: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, a: Attribution, cohorts: Any = None) -> "Summary":
+    def of(cls, a: Attribution, cohorts: Any = None) -> Self:
         one = a[:1].importance()
         about = {
             "feature_names": list(a.feature_names),
@@ -30,22 +31,12 @@ class Summary:
             "method": one.method,
             "scale": a.scale,
         }
-        groups = (
-            {"": slice(None)}
-            if cohorts is None
-            else pd.Series(cohorts).groupby(pd.Series(cohorts).astype("string").fillna("").str.strip()).indices
-        )
         sums = {}
-        for name, rows in groups.items():
+        for name, rows in _rows_by_cohort(cohorts).items():
             values = a.values[rows].reshape(-1, len(a.feature_names), len(a.output_names))
-            sums[name] = np.array(
-                [
-                    np.full(values.shape[1:], len(values)),
-                    values.sum(0),
-                    np.abs(values).sum(0),
-                    np.einsum("npk,npk->pk", values, values),
-                ]
-            )
+            count = np.full(values.shape[1:], len(values))
+            squares = np.einsum("npk,npk->pk", values, values)
+            sums[name] = np.array([count, values.sum(0), np.abs(values).sum(0), squares])
         return cls(about, sums)
 
     def add(self, other: "Summary") -> None:
@@ -64,32 +55,43 @@ class Summary:
         n, _, sizes, squares = np.sum(list(self.sums.values()), 0)
         return importance_from_sums(len(self), sizes / n, squares / n, **self.about)
 
-    def cohorts(self) -> Any:
+    def cohorts(self) -> pd.DataFrame:
         """Each feature's mean value in each cohort, and per output where there are several."""
-        outputs, names = self.about["output_names"], sorted(self.sums)
-        index = pd.MultiIndex.from_product(
-            [
-                names,
-                outputs,
-            ],
-            names=["cohort", "output"],
-        )
-        frame = pd.DataFrame(
-            np.vstack([(self.sums[name][1] / self.sums[name][0]).T for name in names]),
-            index,
-            self.about["feature_names"],
-        )
-        frame = frame.set_index(
-            pd.Index(np.repeat([int(self.sums[name][0, 0, 0]) for name in names], len(outputs)), name="rows"),
-            append=True,
-        )
-        return frame if outputs[1:] else frame.droplevel("output")
+        outputs = self.about["output_names"]
+        names = sorted(self.sums)
+        means = []
+        counts = []
+        for name in names:
+            count, total, _, _ = self.sums[name]
+            means.append((total / count).T)
+            counts.append(int(count[0, 0]))
+        index = pd.MultiIndex.from_product([names, outputs], names=["cohort", "output"])
+        frame = pd.DataFrame(np.vstack(means), index=index, columns=self.about["feature_names"])
+        frame = frame.set_index(pd.Index(np.repeat(counts, len(outputs)), name="rows"), append=True)
+        return frame if len(outputs) > 1 else frame.droplevel("output")
+
+
+def _rows_by_cohort(cohorts: Any) -> dict[str, Array | slice]:
+    """Without cohorts, all rows form one that has no name."""
+    if cohorts is None:
+        return {"": slice(None)}
+    cells = pd.Series(cohorts)
+    names = cells.astype("string").fillna("").str.strip()
+    return dict(cells.groupby(names).indices)
 
 
 def importance_from_sums(
-    n: int, size: Array, square: Array, feature_names: Any, output_names: Any, method: str, scale: str
+    n: int,
+    size: Array,
+    square: Array,
+    feature_names: Sequence[str],
+    output_names: Sequence[str],
+    method: str,
+    scale: str,
 ) -> Importance:
     """From the means of the values' sizes and of their squares, (features, outputs)."""
     error = np.sqrt((square - size**2).clip(min=0) / (n - 1 or np.nan))
-    size, error = (each if each.shape[1] > 1 else each[:, 0] for each in (size, error))
+    if size.shape[1] == 1:
+        size = size[:, 0]
+        error = error[:, 0]
     return Importance(size, error, tuple(feature_names), tuple(output_names), method, scale)

@@ -5,11 +5,13 @@ docs/format.md is its specification.
 
 import datetime
 import json
+from collections.abc import Mapping
 from dataclasses import fields
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from naze.data.terms import Term
 from naze.results.attribution import Attribution
@@ -55,7 +57,20 @@ def save(result: Result, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> Any:
-    """Open a result that ``save`` or the command line wrote. No code in the file is run."""
+    """Open a saved result. No code in the file is run.
+
+    Args:
+        path: A file that a result's ``save`` method or the command line wrote.
+
+    Returns:
+        The result, of the class and shape that it was saved with: an `Attribution`, `Importance`, `Effect`,
+        `Effects`, `Surrogate`, `Check` or `Comparison`.
+
+    Examples:
+        >>> naze.shap(model, X[:5], background=X).save("why.npz")
+        >>> naze.load("why.npz").shape
+        (5, 3)
+    """
     with reading(path, "saved naze result") as file:
         check_archive(file)
         with np.load(file, allow_pickle=False) as arrays:
@@ -79,23 +94,25 @@ def _pack(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, np.ndarray) and value.size > 1 and not any(value.strides):
         return ["filled", value.shape, _pack(value.flat[0], arrays)]
     if isinstance(value, np.ndarray | np.generic) and not isinstance(value, str):
-        arrays[key := str(len(arrays))] = value
+        key = str(len(arrays))
+        arrays[key] = value
         return ["array" if isinstance(value, np.ndarray) else "scalar", key]
     if isinstance(value, dict):
         return ["dict", {key: _pack(item, arrays) for key, item in value.items()}]
     if isinstance(value, tuple | list):
         return ["tuple" if isinstance(value, tuple) else "list", [_pack(item, arrays) for item in value]]
-    if isinstance(value := plain(value), str | int | float | None):
+    value = plain(value)
+    if isinstance(value, str | int | float | None):
         return value
     return _pack_cell(value, arrays)
 
 
 def _pack_column(column: Array, arrays: dict[str, Any]) -> Any:
-    import pandas as pd
-
     kinds = set(map(type, column))
-    if len(kinds) == 1 and kinds <= {float, int, bool} and (typed := np.array(column.tolist())).dtype != object:
-        return [_pack(typed, arrays), None]
+    if len(kinds) == 1 and kinds <= {float, int, bool}:
+        typed = np.array(column.tolist())
+        if typed.dtype != object:  # an integer may be too large for NumPy
+            return [_pack(typed, arrays), None]
     if kinds <= {str, float}:
         codes, levels = pd.factorize(column, use_na_sentinel=False)
         return [_pack(list(levels), arrays), _pack(codes.astype(np.min_scalar_type(len(levels))), arrays)]
@@ -103,8 +120,6 @@ def _pack_column(column: Array, arrays: dict[str, Any]) -> Any:
 
 
 def _pack_cell(value: Any, arrays: dict[str, Any]) -> Any:
-    import pandas as pd
-
     if isinstance(value, datetime.datetime):
         zone = getattr(value.tzinfo, "key", None) or getattr(value.tzinfo, "zone", None)
         return ["timestamp", value.isoformat(), zone]
@@ -121,7 +136,7 @@ def _pack_cell(value: Any, arrays: dict[str, Any]) -> Any:
     return ["decimal", str(value)] if isinstance(value, Decimal) else str(value)
 
 
-def _unpack(packed: Any, arrays: Any) -> Any:
+def _unpack(packed: Any, arrays: Mapping[str, Array]) -> Any:
     match packed:
         case ["array", key]:
             return arrays[key]
@@ -134,7 +149,8 @@ def _unpack(packed: Any, arrays: Any) -> Any:
         case ["dict", items]:
             return {key: _unpack(item, arrays) for key, item in items.items()}
         case ["tuple" | "list" as kind, items]:
-            return (tuple if kind == "tuple" else list)(_unpack(item, arrays) for item in items)
+            values = [_unpack(item, arrays) for item in items]
+            return tuple(values) if kind == "tuple" else values
         case [name, dict() as items]:
             return _RESULTS[name](**_unpack(["dict", items], arrays))
         case list():
@@ -142,15 +158,13 @@ def _unpack(packed: Any, arrays: Any) -> Any:
     return packed
 
 
-def _unpack_column(packed: Any, codes: Any, arrays: Any) -> Array:
+def _unpack_column(packed: Any, codes: Any, arrays: Mapping[str, Array]) -> Array:
     items = _unpack(packed, arrays)
     column = items.astype(object) if isinstance(items, np.ndarray) else np.fromiter(items, object, len(items))
     return column if codes is None else np.asarray(column[_unpack(codes, arrays)])
 
 
-def _unpack_cell(packed: list[Any], arrays: Any) -> Any:
-    import pandas as pd
-
+def _unpack_cell(packed: list[Any], arrays: Mapping[str, Array]) -> Any:
     readers: dict[str, Any] = {
         "timestamp": lambda text, zone: pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text),
         "date": datetime.date.fromisoformat,

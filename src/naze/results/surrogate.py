@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 
 from naze.data.terms import Term, evaluate
-from naze.results.base import Result, number
+from naze.results.base import Result, number, printable
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,22 +30,29 @@ class Tree(Result):
     share: Array  # of the rows that reach each node
 
     @classmethod
-    def of(cls, fitted: Any) -> "Tree":
+    def of(cls, fitted: Any) -> Self:
         """From a scikit-learn tree."""
-        tree, cover = fitted.tree_, fitted.tree_.weighted_n_node_samples
-        splits = tree.children_left, tree.children_right, tree.feature, tree.threshold, tree.missing_go_to_left > 0
-        return cls(*map(np.array, (*splits, tree.value.reshape(tree.node_count, -1), cover / cover[0])))
+        tree = fitted.tree_
+        cover = tree.weighted_n_node_samples
+        return cls(
+            left=np.array(tree.children_left),
+            right=np.array(tree.children_right),
+            term=np.array(tree.feature),
+            threshold=np.array(tree.threshold),
+            missing_left=tree.missing_go_to_left > 0,
+            value=np.array(tree.value.reshape(tree.node_count, -1)),
+            share=cover / cover[0],
+        )
 
     def predict(self, terms: Array) -> Array:
-        node, rows = np.zeros(len(terms), int), np.arange(len(terms))
-        while len(rows := rows[self.left[node[rows]] >= 0]):
+        node = np.zeros(len(terms), int)
+        rows = np.flatnonzero(self.left[node] >= 0)  # those not yet at a leaf
+        while len(rows):
             at = node[rows]
             values = terms[rows, self.term[at]].astype(np.float32)
-            node[rows] = np.where(
-                np.where(np.isnan(values), self.missing_left[at], values <= self.threshold[at]),
-                self.left[at],
-                self.right[at],
-            )
+            goes_left = np.where(np.isnan(values), self.missing_left[at], values <= self.threshold[at])
+            node[rows] = np.where(goes_left, self.left[at], self.right[at])
+            rows = rows[self.left[node[rows]] >= 0]
         return np.asarray(self.value[node])
 
     def paths(self) -> Iterator[tuple[int, list[tuple[int, bool]]]]:
@@ -52,7 +63,8 @@ class Tree(Result):
             if self.left[node] < 0:
                 yield node, path
             else:
-                pending += [(self.right[node], [*path, (node, False)]), (self.left[node], [*path, (node, True)])]
+                pending.append((self.right[node], [*path, (node, False)]))
+                pending.append((self.left[node], [*path, (node, True)]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +95,14 @@ class Surrogate(Result):
     diagnostics: dict[str, Any] = field(default_factory=dict)
 
     def predict(self, data: Any) -> Array:
-        """The surrogate's output for the rows of a table, whose columns are matched by name."""
+        """Compute the surrogate's output for the rows of a table. Only a result of `naze.surrogate` can.
+
+        Args:
+            data: A table of n rows, whose columns are matched by name.
+
+        Returns:
+            An array of shape (n,), or (n, k) for several outputs, in the unit of ``scale``.
+        """
         if "exact" in self.diagnostics or "local_prediction" in self.diagnostics:
             raise ArgumentError("Only what naze.surrogate gives predicts from a table. Call the model itself.")
         outputs = self.model.predict(evaluate(self.terms, data))
@@ -91,9 +110,8 @@ class Surrogate(Result):
 
     def condition(self, node: int, left: bool) -> str:
         assert isinstance(self.model, Tree)
-        return self.terms[int(self.model.term[node])].test(
-            self.model.threshold[node], left, self.model.missing_left[node]
-        )
+        term = self.terms[int(self.model.term[node])]
+        return term.test(self.model.threshold[node], left, self.model.missing_left[node])
 
     def outcome(self, node: int) -> str:
         assert isinstance(self.model, Tree)
@@ -109,35 +127,46 @@ class Surrogate(Result):
         return tr(" and ").join(last.values()) or tr("always")
 
     def rules(self) -> list[str]:
-        """One sentence for each leaf, or for each weight."""
-        model = self.model
-        if isinstance(model, Tree):
-            return [
-                tr(
-                    "if {conditions}: {outcome} ({share:.0%} of cases)",
-                    conditions=self._conditions(path),
-                    outcome=self.outcome(leaf),
-                    share=model.share[leaf],
-                )
-                for leaf, path in model.paths()
-            ]
-        lines = [tr("start from {value}", value=", ".join(map(number, model.intercept)))]
-        for term, weights in zip(self.terms, model.weights, strict=True):
-            amount = ", ".join(number(weight, True) for weight in weights)
-            lines.append(
-                tr(
-                    "{amount} per unit of {term}" if term.kind != "level" else "{amount} if {term}",
-                    amount=amount,
-                    term=term.label,
-                )
+        """Put the surrogate into words.
+
+        Returns:
+            For a tree, one sentence for each leaf, from left to right. For a linear model, one for the intercept and
+            one for each weight.
+        """
+        if isinstance(self.model, Tree):
+            return self._tree_rules(self.model)
+        return self._line_rules(self.model)
+
+    def _tree_rules(self, tree: Tree) -> list[str]:
+        return [
+            tr(
+                "if {conditions}: {outcome} ({share:.0%} of cases)",
+                conditions=self._conditions(path),
+                outcome=self.outcome(leaf),
+                share=tree.share[leaf],
             )
-        return lines
+            for leaf, path in tree.paths()
+        ]
 
-    def to_frame(self) -> Any:
-        """One row for each leaf, or for each weight."""
-        import pandas as pd
+    def _line_rules(self, line: Line) -> list[str]:
+        rules = [tr("start from {value}", value=", ".join(map(number, line.intercept)))]
+        for term, weights in zip(self.terms, line.weights, strict=True):
+            amount = ", ".join(number(weight, signed=True) for weight in weights)
+            if term.kind == "level":
+                rules.append(tr("{amount} if {term}", amount=amount, term=term.label))
+            else:
+                rules.append(tr("{amount} per unit of {term}", amount=amount, term=term.label))
+        return rules
 
-        model, names = self.model, list(self.output_names)
+    def to_frame(self) -> pd.DataFrame:
+        """Lay the surrogate out as a table, with one column for each of its k outputs.
+
+        Returns:
+            A pandas frame. For a tree it has shape (leaves, k + 1), is indexed by rule, and ends with each leaf's
+            ``share`` of the cases. For a linear model it has shape (1 + terms, k), with the intercept first.
+        """
+        model = self.model
+        names = list(self.output_names)
         if isinstance(model, Line):
             index = pd.Index(["intercept", *(term.label for term in self.terms)], name="term")
             return pd.DataFrame(np.vstack([model.intercept, model.weights]), index, names)
@@ -145,19 +174,38 @@ class Surrogate(Result):
         index = pd.Index(map(self._conditions, paths), name="rule")
         return pd.DataFrame(np.c_[model.value[list(leaves)], model.share[list(leaves)]], index, [*names, "share"])
 
-    def plot(self, *, ax: Any = None, **options: Any) -> Any:
-        """Draw `naze.plots.rules`, and return its axes."""
+    def plot(self, *, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Draw the tree, or the linear model's weights, as `naze.plots.rules` does.
+
+        Args:
+            ax: The axes to draw on. By default a new figure is made.
+            **options: ``max_depth``, the deepest level of a tree to draw.
+
+        Returns:
+            The axes drawn on.
+        """
         from naze import plots
 
         return plots.rules(self, ax=ax, **options)
 
+    def _title(self) -> str:
+        notes = self.diagnostics
+        title = f"Surrogate: {self.scale}"
+        if len(self.output_names) == 1 and self.output_names != ("output",):
+            title += f" of {self.output_names[0]!r}"
+        title += "; the model itself" if notes.get("exact") else f"; held-out R² {self.fidelity:.2f}"
+        if "agreement" in notes:
+            title += f", same class for {notes['agreement']:.0%}"
+        if notes.get("poor_fit"):
+            title += "; poor fit"
+        return title
+
     def __repr__(self) -> str:
-        rules, notes = self.rules(), self.diagnostics
-        of = f" of {self.output_names[0]!r}" if len(self.output_names) == 1 and self.output_names != ("output",) else ""
-        quality = "the model itself" if notes.get("exact") else f"held-out R² {self.fidelity:.2f}"
-        quality += f", same class for {notes['agreement']:.0%}" if "agreement" in notes else ""
-        lines = [f"Surrogate: {self.scale}{of}; {quality}{'; poor fit' * bool(notes.get('poor_fit'))}", *rules[:32]]
+        rules = self.rules()
+        notes = self.diagnostics
+        lines = [self._title(), *rules[:32]]
         if "local_prediction" in notes:
             lines.append(f"model {number(notes['prediction'])}, surrogate {number(notes['local_prediction'])}")
-        lines += [f"and {len(rules) - 32:,} more"] * (len(rules) > 32)
-        return "\n  ".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+        if len(rules) > 32:
+            lines.append(f"and {len(rules) - 32:,} more")
+        return "\n  ".join(printable(line) for line in lines)
