@@ -23,6 +23,23 @@ def column_position(names: Sequence[str], column: Any) -> int:
     raise ArgumentError(f"The model has no column {column!r}. {suggestion(column, names)}")
 
 
+def _group_of_each_column(columns: Sequence[str], groups: Groups, spelling: Callable[[str], str]) -> dict[int, str]:
+    """By the column's position, for those that are in a group."""
+    group_of: dict[int, str] = {}
+    for name, given in groups.items():
+        members = [given] if isinstance(given, str | int) else list(given)
+        if not members:
+            raise ArgumentError(f"The group {name!r} is empty. List its columns, or leave it out.")
+        for member in members:
+            if isinstance(member, str) and member not in columns:
+                member = spelling(str(member))
+            j = column_position(columns, member)
+            if j in group_of and group_of[j] != str(name):
+                raise ArgumentError(f"{columns[j]!r} is in both {group_of[j]!r} and {name!r}. Keep it in one.")
+            group_of[j] = str(name)
+    return group_of
+
+
 class Players:
     """A partition of the columns. A group stands where its first column stood."""
 
@@ -31,22 +48,15 @@ class Players:
     ) -> None:
         if not isinstance(groups, Mapping | None):
             raise ArgumentError(f"groups must map names to columns, as in {{'place': ['lat', 'lon']}}; got {groups!r}.")
-        group_of: dict[int, str] = {}
-        for name, members in (groups or {}).items():
-            if not len(members := [members] if isinstance(members, str | int) else list(members)):
-                raise ArgumentError(f"The group {name!r} is empty. List its columns, or leave it out.")
-            for member in members:
-                respelled = isinstance(member, str) and member not in columns
-                j = column_position(columns, spelling(str(member)) if respelled else member)
-                if group_of.setdefault(j, str(name)) != str(name):
-                    raise ArgumentError(f"{columns[j]!r} is in both {group_of[j]!r} and {name!r}. Keep it in one.")
+        group_of = _group_of_each_column(columns, groups or {}, spelling)
         taken = set(group_of.values())
         by_name: dict[str, list[int]] = {}
         for j, column in enumerate(columns):
             if j not in group_of and column in taken:
                 raise ArgumentError(f"The group {column!r} has the name of a column outside it. Rename the group.")
             by_name.setdefault(group_of.get(j, column), []).append(j)
-        self.columns, self.names = tuple(columns), tuple(by_name)
+        self.columns = tuple(columns)
+        self.names = tuple(by_name)
         self._groups = {name: held for name, held in by_name.items() if name in taken}
         self.members = list(by_name.values())
         self.of_column = np.empty(len(columns), np.int64)

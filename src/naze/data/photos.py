@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
@@ -21,7 +21,9 @@ MAX_PIXELS = 80_000_000
 def is_photo_file(item: Any) -> bool:
     if isinstance(item, os.PathLike):
         return True
-    return isinstance(item, str) and item.lower().endswith(SUFFIXES) and (" " not in item or os.path.isfile(item))  # noqa: PTH113
+    if not isinstance(item, str) or not item.lower().endswith(SUFFIXES):
+        return False
+    return " " not in item or os.path.isfile(item)  # noqa: PTH113
 
 
 def is_photo(item: Any) -> bool:
@@ -92,7 +94,9 @@ def like(photo: Image.Image, picture: Image.Image) -> Image.Image:
     if not _is_deep(photo):
         return picture if photo.mode == "RGB" else picture.convert(photo.mode)
     own = np.asarray(photo)
-    return Image.fromarray((np.asarray(picture.convert("L")) / 255 * (own.max() or 1)).astype(own.dtype))
+    brightness = np.asarray(picture.convert("L")) / 255
+    white = own.max() or 1
+    return Image.fromarray((brightness * white).astype(own.dtype))
 
 
 def blurred(photo: Image.Image) -> Image.Image:
@@ -110,12 +114,12 @@ class Frame:
     edges: tuple[Array, Array]
 
     @classmethod
-    def whole(cls, shape: tuple[int, int], grid: tuple[int, int]) -> "Frame":
+    def whole(cls, shape: tuple[int, int], grid: tuple[int, int]) -> Self:
         return cls(shape, (np.linspace(0, shape[0], grid[0] + 1), np.linspace(0, shape[1], grid[1] + 1)))
 
     @classmethod
-    def of(cls, prepare: Callable[[Image.Image], Array], black: Array, shape: tuple[int, int]) -> "Frame":
-        """BatchValues by passing ramps of grey through ``prepare``, which gives (channels, height, width).
+    def of(cls, prepare: Callable[[Image.Image], Array], black: Array, shape: tuple[int, int]) -> Self:
+        """Found by passing ramps of grey through ``prepare``, which gives (channels, height, width).
 
         Each output pixel then tells where it came from, whatever resizing, cropping or padding took place.
         """
@@ -123,21 +127,8 @@ class Frame:
         seen = np.abs(span) > 0.99 * np.abs(span).max()
         edges = []
         for axis, size in enumerate(shape):
-            ramp = np.expand_dims(((np.arange(size) + 0.5) * 255 / size).round().astype(np.uint8), 1 - axis)
-            photo = Image.fromarray(ramp).convert("RGB").resize(shape[::-1], Image.Resampling.NEAREST)
-            source = (prepare(photo) - black).mean(0)[seen] / span[seen] * size
-            centre = np.nonzero(seen)[axis] + 0.5
-            line = np.polyfit(centre, source, 1) if len(source) and np.ptp(centre) else None
-            if line is None or np.std(source - np.polyval(line, centre)) > 0.01 * size + 0.5:
-                raise DataError(
-                    "naze cannot tell where the preprocessing puts the photo's pixels: it must only resize, crop, "
-                    "pad with one colour and scale them by fixed numbers. Use such a transform, or pass its tensor."
-                )
-            found = np.polyval(line, np.arange(seen.shape[axis] + 1))
-            ends = found[[0, -1]]
-            for border in (0, size):  # the 8 bits of a ramp blur the borders a little
-                ends[np.abs(ends - border) < 0.004 * size] = border
-            edges.append(np.linspace(ends[0], ends[1], len(found)))
+            source = (prepare(_ramp(shape, axis)) - black).mean(0)[seen] / span[seen] * size
+            edges.append(_fitted_edges(source, seen, axis, size))
         return cls(shape, (edges[0], edges[1]))
 
     @property
@@ -145,35 +136,46 @@ class Frame:
         """Top, bottom, left and right of what the network sees."""
         return np.concatenate([np.sort(e[[0, -1]]).clip(0, n) for e, n in zip(self.edges, self.shape, strict=True)])
 
-    def _overlap(self, axis: int) -> Any:
+    def _overlap(self, axis: int) -> sparse.csr_array:
         """(the photo's pixels, the network's): the length that they share."""
-        edges, size = self.edges[axis], self.shape[axis]
-        cuts = np.unique(np.r_[edges, 0 : size + 1].clip(*self.box[2 * axis : 2 * axis + 2]))
+        edges = self.edges[axis]
+        size = self.shape[axis]
+        start, stop = self.box[2 * axis : 2 * axis + 2]
+        cuts = np.unique(np.r_[edges, 0 : size + 1].clip(start, stop))
         middle = (cuts[1:] + cuts[:-1]) / 2
         own = ((middle - edges[0]) / (edges[1] - edges[0])).astype(int).clip(0, len(edges) - 2)
         return sparse.csr_array((np.diff(cuts), (middle.astype(int), own)), (size, len(edges) - 1))
+
+    def _lifting(self, axis: int, by_area: bool, dtype: np.dtype[Any]) -> sparse.csr_array:
+        """The matrix that takes values from the network's pixels to the photo's, along one axis."""
+        overlap = self._overlap(axis)
+        if by_area:
+            overlap = overlap / np.maximum(overlap.sum(0), 1e-12)
+        return overlap.astype(dtype).tocsr()
 
     def lift(self, values: Array, by_area: bool) -> Array:
         """(h, w) or (channels, h, w) as the photo's (H, W[, channels]), and zero where the network saw nothing.
 
         Values that go ``by_area`` keep their sum; others keep their level.
         """
-        rows, columns = self._overlap(0), self._overlap(1)
-        if by_area:
-            rows, columns = (each / np.maximum(each.sum(0), 1e-12) for each in (rows, columns))
-        rows, columns = rows.astype(values.dtype).tocsr(), columns.astype(values.dtype).tocsr()
+        rows = self._lifting(0, by_area, values.dtype)
+        columns = self._lifting(1, by_area, values.dtype)
         if values.ndim == 2:
             return np.asarray(rows @ (columns @ values.T).T)
-        wide = (columns @ values.transpose(2, 1, 0).reshape(values.shape[2], -1)).reshape(-1, *values.shape[1::-1])
-        return np.asarray(rows @ wide.swapaxes(0, 1).reshape(values.shape[1], -1)).reshape(*self.shape, -1)
+        channels, height, width = values.shape
+        by_column = values.transpose(2, 1, 0).reshape(width, -1)
+        widened = (columns @ by_column).reshape(-1, height, channels)
+        by_row = widened.swapaxes(0, 1).reshape(height, -1)
+        return np.asarray(rows @ by_row).reshape(*self.shape, -1)
 
     def lift_labels(self, labels: Array) -> Array:
         """Each pixel of the photo with the label of the network's pixel over it, or -1."""
-        own = [
+        rows, columns = (
             np.floor((np.arange(size) + 0.5 - edges[0]) / (edges[1] - edges[0])).clip(-1, len(edges) - 1).astype(int)
             for edges, size in zip(self.edges, self.shape, strict=True)
-        ]
-        return np.asarray(np.pad(labels, (0, 1), constant_values=-1)[own[0]][:, own[1]])
+        )
+        padded = np.pad(labels, (0, 1), constant_values=-1)  # pixels beyond either border land on the padding
+        return np.asarray(padded[rows][:, columns])
 
     def lower(self, pixels: Array) -> Array:
         """An array in the photo's pixels, at the centres of the network's."""
@@ -182,3 +184,27 @@ class Frame:
             for edges, size in zip(self.edges, self.shape, strict=True)
         )
         return np.asarray(pixels[rows][:, columns])
+
+
+def _ramp(shape: tuple[int, int], axis: int) -> Image.Image:
+    """A photo that runs from black to white along one axis."""
+    size = shape[axis]
+    levels = ((np.arange(size) + 0.5) * 255 / size).round().astype(np.uint8)
+    strip = Image.fromarray(np.expand_dims(levels, 1 - axis))
+    return strip.convert("RGB").resize(shape[::-1], Image.Resampling.NEAREST)
+
+
+def _fitted_edges(source: Array, seen: Array, axis: int, size: int) -> Array:
+    """The network's pixel borders along one axis of a photo of ``size``, from where each ``seen`` pixel came from."""
+    centre = np.nonzero(seen)[axis] + 0.5
+    line = np.polyfit(centre, source, 1) if len(source) and np.ptp(centre) else None
+    if line is None or np.std(source - np.polyval(line, centre)) > 0.01 * size + 0.5:
+        raise DataError(
+            "naze cannot tell where the preprocessing puts the photo's pixels: it must only resize, crop, "
+            "pad with one colour and scale them by fixed numbers. Use such a transform, or pass its tensor."
+        )
+    edges = np.polyval(line, np.arange(seen.shape[axis] + 1))
+    ends = edges[[0, -1]]
+    for border in (0, size):  # the 8 bits of a ramp blur the borders a little
+        ends[np.abs(ends - border) < 0.004 * size] = border
+    return np.linspace(ends[0], ends[1], len(edges))

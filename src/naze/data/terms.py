@@ -37,14 +37,16 @@ class Term:
 
     def test(self, threshold: float, left: bool, missing_left: bool) -> str:
         """In words, the rows to one side of a split on this term."""
-        cut, below = (threshold - self.shift) / self.scale, left == (self.scale > 0)
+        cut = (threshold - self.shift) / self.scale
+        below = left == (self.scale > 0)
         if self.kind == "level":
             return Column.equality(self.column, self.level, equal=not below)
         if self.kind == "given" and self.level is True:
             return tr("not ({condition})", condition=self.column) if below else self.column
         if np.isinf(cut):
             return Column.equality(self.column, np.nan, equal=not below)
-        shown = cell_text(pd.Timestamp(0) + pd.Timedelta(days=cut).floor("s") if self.kind == "date" else float(cut))
+        value = pd.Timestamp(0) + pd.Timedelta(days=cut).floor("s") if self.kind == "date" else float(cut)
+        shown = cell_text(value)
         text = f"{self.column} {'<=' if below else '>'} {shown}"
         return tr("({condition} or missing)", condition=text) if self.has_gaps and left == missing_left else text
 
@@ -53,7 +55,9 @@ def terms_of(name: str, column: Column, most_levels: int, filled: bool) -> list[
     """A number as it is, and a category as its commonest levels. If ``filled``, gaps get the median and a term."""
     if not column.is_ordered:
         levels = column.factors[1][column.bins(0, most_levels).marks]
-        return [Term(name, "level", plain(level)) for level in levels[len(levels) == 2 :] if len(levels) > 1]
+        if len(levels) <= 2:  # the first level says nothing that the others do not
+            levels = levels[1:]
+        return [Term(name, "level", plain(level)) for level in levels]
     gaps = bool(np.isnan(column.numbers).any())
     fill = float(np.nanmedian(column.numbers)) if filled else np.nan
     own = Term(name, "date" if column.is_date else "number", has_gaps=gaps, fill=fill)
@@ -64,7 +68,8 @@ def evaluate(terms: Sequence[Term], data: Any) -> Array:
     """(rows, terms)."""
     table = as_table(data)
     position = {name: j for j, name in enumerate(table.names)}
-    if missing := {term.column for term in terms} - set(position):
+    missing = {term.column for term in terms} - set(position)
+    if missing:
         raise DataError(f"The data lacks the columns {listing(sorted(missing))}. Add them.")
     blocks = [of_column([term], Column(table.column(position[term.column]))) for term in terms]
     return np.hstack([np.zeros((len(table), 0)), *blocks])
@@ -75,7 +80,8 @@ def of_column(terms: Sequence[Term], column: Column) -> Array:
     values = np.empty((len(column.cells), len(terms)))
     for i, term in enumerate(terms):
         if term.kind == "level":
-            values[:, i] = column.factors[0] == column.codes_of(np.fromiter([term.level], object))[0]
+            code = column.codes_of(np.fromiter([term.level], object))[0]
+            values[:, i] = column.factors[0] == code
         else:
             values[:, i] = np.where(np.isfinite(column.numbers), column.numbers, term.fill)
     return np.asarray(values * [term.scale for term in terms] + [term.shift for term in terms])

@@ -12,8 +12,9 @@ from naze.runtime.errors import ArgumentError, DataError, blaming
 
 def _spans(breaker: Any, text: str) -> Array:
     pieces = list(breaker(text, "en"))  # the locale does not matter: ICU picks its dictionaries by script
-    ends = np.cumsum([0, *map(len, pieces)])
-    return np.compress([not piece.isspace() for piece in pieces], np.stack([ends[:-1], ends[1:]], 1), 0)
+    borders = np.cumsum([0, *map(len, pieces)])
+    spans = np.stack([borders[:-1], borders[1:]], axis=1)
+    return np.compress([not piece.isspace() for piece in pieces], spans, axis=0)
 
 
 def word_spans(text: str, tokenizer: Callable[..., Any] | None = None) -> Array:
@@ -26,8 +27,9 @@ def word_spans(text: str, tokenizer: Callable[..., Any] | None = None) -> Array:
 
 def sentence_numbers(text: str, spans: Array) -> Array:
     """The sentence of each word, counted from 0."""
-    found = np.searchsorted(_spans(SentenceBreaker, text)[:, 0], spans[:, 0], "right")
-    return np.unique(found, return_inverse=True)[1]
+    sentence_starts = _spans(SentenceBreaker, text)[:, 0]
+    sentences = np.searchsorted(sentence_starts, spans[:, 0], side="right")
+    return np.unique(sentences, return_inverse=True)[1]
 
 
 def _own_spans(text: str, tokenizer: Callable[..., Any]) -> Array:
@@ -36,23 +38,32 @@ def _own_spans(text: str, tokenizer: Callable[..., Any]) -> Array:
             given = tokenizer(text, return_offsets_mapping=True, add_special_tokens=False)
         else:
             given = tokenizer(text)
-    pieces, spans, end = given["offset_mapping"] if isinstance(given, Mapping) else given, [], 0
+    pieces = given["offset_mapping"] if isinstance(given, Mapping) else given
+    spans = []
+    end = 0
     for piece in pieces:
         if isinstance(piece, str):
-            if (start := text.find(piece, end)) < 0:
+            start = text.find(piece, end)
+            if start < 0:
                 raise ArgumentError(
                     f"The tokenizer gave {piece!r}, which the text lacks. Let it give (start, end) pairs."
                 )
-            piece = start, start + len(piece)
-        start, stop = max(piece[0], end), piece[1]  # bytes of one character share its span
+            stop = start + len(piece)
+        else:
+            start = max(piece[0], end)  # bytes of one character share its span
+            stop = piece[1]
         if text[start:stop].strip():
-            spans.append((start, end := stop))
+            spans.append((start, stop))
+            end = stop
     return np.array(spans, int).reshape(-1, 2)
 
 
 def word_shares(words: Array, tokens: Array) -> Array:
     """(words, tokens): the share of each token that lies in each word. A token of spaces goes to the next word."""
-    overlap = (np.minimum(words[:, [1]], tokens[:, 1]) - np.maximum(words[:, [0]], tokens[:, 0])).clip(min=0)
+    starts = np.maximum(words[:, [0]], tokens[:, 0])
+    ends = np.minimum(words[:, [1]], tokens[:, 1])
+    overlap = (ends - starts).clip(min=0)
     between = np.flatnonzero(~overlap.any(0))
-    overlap[np.searchsorted(words[:, 0], tokens[between, 0]).clip(max=len(words) - 1), between] = 1
+    next_words = np.searchsorted(words[:, 0], tokens[between, 0]).clip(max=len(words) - 1)
+    overlap[next_words, between] = 1
     return np.asarray(overlap / overlap.sum(0))

@@ -41,19 +41,22 @@ class Canvas:
     def picture(self) -> Array:
         """(..., channels) from 0 to 1."""
         pixels = self.pixels.astype(np.float32)
-        low, high = (self.plain((level,) * 3) for level in (0, 255)) if self.plain else (pixels.min(), pixels.max())
-        return np.moveaxis(((pixels - low) / np.where(high != low, high - low, 1)).clip(0, 1), 0, -1)
+        if self.plain:
+            low = self.plain((0, 0, 0))
+            high = self.plain((255, 255, 255))
+        else:
+            low = pixels.min()
+            high = pixels.max()
+        span = np.where(high != low, high - low, 1)
+        return np.moveaxis(((pixels - low) / span).clip(0, 1), 0, -1)
 
 
 def grid_labels(shape: tuple[int, ...], count: int) -> Array:
     """About ``count`` cells, as near to square as may be."""
     side = (np.prod(shape) / count) ** (1 / len(shape))
     cells = [int(np.clip(round(size / side), 1, size)) for size in shape]
-    return np.asarray(
-        np.ravel_multi_index(
-            np.ix_(*(np.arange(size) * n // size for size, n in zip(shape, cells, strict=True))), cells
-        )
-    )
+    cell_along_axis = [np.arange(size) * n // size for size, n in zip(shape, cells, strict=True)]
+    return np.asarray(np.ravel_multi_index(np.ix_(*cell_along_axis), cells))
 
 
 def segment(canvas: Canvas, segments: Any, n_segments: int | None) -> Array:
@@ -64,20 +67,28 @@ def segment(canvas: Canvas, segments: Any, n_segments: int | None) -> Array:
         raise ArgumentError("n_segments applies to segments='slic' or 'grid' only. Leave it out.")
     if isinstance(segments, str):
         check_choice("segments", segments, SEGMENTERS)
-        labels = (
-            grid_labels(shape, n_segments or 50)
-            if segments == "grid" or len(shape) != 2
-            else _superpixels(canvas, segments, n_segments or 50)
-        )
+        count = n_segments or 50
+        use_grid = segments == "grid" or len(shape) != 2
+        labels = grid_labels(shape, count) if use_grid else _superpixels(canvas, segments, count)
     else:
-        labels = np.asarray(segments(canvas.picture()) if callable(segments) else segments)
-        if canvas.frame is not None and labels.shape == canvas.frame.shape and not callable(segments):
-            labels = canvas.frame.lower(labels)
-        if labels.shape != shape:
-            wanted = canvas.frame.shape if canvas.frame else shape
-            raise ArgumentError(f"segments must hold one label for each pixel, shape {wanted}; got {labels.shape}.")
+        labels = _given_labels(canvas, segments)
     codes = pd.factorize(labels.ravel(), sort=True, use_na_sentinel=False)[0]
     return np.asarray(codes.reshape(shape), np.int32)
+
+
+def _given_labels(canvas: Canvas, segments: Any) -> Array:
+    """From the user's function, or from their map, which may be in the photo's pixels."""
+    shape = canvas.pixels.shape[1:]
+    if callable(segments):
+        labels = np.asarray(segments(canvas.picture()))
+    else:
+        labels = np.asarray(segments)
+        if canvas.frame is not None and labels.shape == canvas.frame.shape:
+            labels = canvas.frame.lower(labels)
+    if labels.shape != shape:
+        wanted = canvas.frame.shape if canvas.frame else shape
+        raise ArgumentError(f"segments must hold one label for each pixel, shape {wanted}; got {labels.shape}.")
+    return labels
 
 
 def _superpixels(canvas: Canvas, method: str, count: int) -> Array:
@@ -85,9 +96,12 @@ def _superpixels(canvas: Canvas, method: str, count: int) -> Array:
 
     shape = canvas.pixels.shape[1:]
     step = -(-max(shape) // SEGMENTED_SIDE)
-    picture = (canvas if step == 1 or canvas.frame else Canvas(canvas.pixels[:, ::step, ::step])).picture()
-    picture = picture[::step, ::step] if step > 1 and canvas.frame else picture
-    picture = picture if picture.shape[2] == 3 else picture.mean(2, keepdims=True).repeat(3, 2)
+    if step == 1 or canvas.frame:
+        picture = canvas.picture()[::step, ::step]
+    else:
+        picture = Canvas(canvas.pixels[:, ::step, ::step]).picture()
+    if picture.shape[2] != 3:
+        picture = picture.mean(2, keepdims=True).repeat(3, 2)
     if method == "slic":
         labels = segmentation.slic(picture, count, compactness=20, sigma=1)
     elif method == "quickshift":
@@ -97,28 +111,43 @@ def _superpixels(canvas: Canvas, method: str, count: int) -> Array:
     return np.asarray(labels.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]])
 
 
+def _blurred(pixels: Array) -> Array:
+    """Each channel on its own."""
+    width = max(min(pixels.shape[1:]) // 10, 3)
+    box = [1] + [width] * (pixels.ndim - 1)
+    smooth = pixels.astype(np.float32)
+    for _ in range(3):  # three boxes are nearly a Gaussian, at a cost that does not grow with its width
+        smooth = ndimage.uniform_filter(smooth, box)
+    return smooth
+
+
 class ImageMasker(ItemMasker):
     default_samples = 1000
 
     def __init__(self, canvas: Canvas, labels: Array, fill: Any) -> None:
-        self.canvas, self.labels, self.n_players = canvas, labels, int(labels.max()) + 1
-        fill = ("grey" if canvas.plain else "zeros") if fill is None else fill
+        self.canvas = canvas
+        self.labels = labels
+        self.n_players = int(labels.max()) + 1
+        if fill is None:
+            fill = "grey" if canvas.plain else "zeros"
         self.absent = f"fill {fill}"
-        filled = self._filling(fill)
-        self.filling = (filled.round() if canvas.pixels.dtype.kind in "iu" else filled).astype(canvas.pixels.dtype)
+        filling = self._filling(fill)
+        if canvas.pixels.dtype.kind in "iu":
+            filling = filling.round()
+        self.filling = filling.astype(canvas.pixels.dtype)
 
     def _filling(self, fill: Any) -> Array:
-        pixels, plain = self.canvas.pixels, self.canvas.plain
-        if isinstance(fill, Real) or (isinstance(fill, str) and fill == "zeros"):
-            return np.full(pixels.shape, 0.0 if isinstance(fill, str) else float(fill))
-        if isinstance(fill, str) and fill == "mean":
+        pixels = self.canvas.pixels
+        plain = self.canvas.plain
+        if isinstance(fill, Real):
+            return np.full(pixels.shape, float(fill))
+        name = fill if isinstance(fill, str) else None
+        if name == "zeros":
+            return np.full(pixels.shape, 0.0)
+        if name == "mean":
             return np.stack([self.means(channel)[self.labels] for channel in pixels])
-        if isinstance(fill, str) and fill == "blur":
-            size = (1, *[max(min(pixels.shape[1:]) // 10, 3)] * (pixels.ndim - 1))
-            smooth = pixels.astype(np.float32)
-            for _ in range(3):  # three boxes are nearly a Gaussian, at a cost that does not grow with its width
-                smooth = ndimage.uniform_filter(smooth, size)
-            return smooth
+        if name == "blur":
+            return _blurred(pixels)
         try:
             colour = ImageColor.getrgb(fill)[:3] if isinstance(fill, str) else tuple(map(int, fill))
         except (TypeError, ValueError):
@@ -154,10 +183,16 @@ class ImageMasker(ItemMasker):
         """Each pixel holds its segment's value."""
         canvas = self.canvas
         labels: Array = self.labels.astype(np.int16 if self.n_players < 1 << 15 else np.int32)
-        labels = canvas.frame.lift_labels(labels) if canvas.frame else labels
-        by_pixel = [np.append(each, 0).astype(np.float32)[labels] for each in (values, errors)]
-        notes = {"segments": labels, "weights": values} | ({} if canvas.box is None else {"box": canvas.box})
-        return Explained(values=by_pixel[0], std_error=by_pixel[1], data=canvas.data, notes=notes)
+        if canvas.frame:
+            labels = canvas.frame.lift_labels(labels)
+
+        def by_pixel(by_segment: Array) -> Array:
+            return np.asarray(np.append(by_segment, 0).astype(np.float32)[labels])  # the label -1 takes the zero
+
+        notes = {"segments": labels, "weights": values}
+        if canvas.box is not None:
+            notes["box"] = canvas.box
+        return Explained(values=by_pixel(values), std_error=by_pixel(errors), data=canvas.data, notes=notes)
 
     def conditions(self) -> list[str]:
         return [f"segment {j}" for j in range(self.n_players)]
