@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
-from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,10 @@ from naze.methods.lime.api import lime
 from naze.methods.occlusion import occlusion
 from naze.methods.shap.api import shap
 from naze.problem import Problem
+from naze.results.attribution import Attribution
 from naze.results.check import Comparison
 from naze.results.methods import FUNCTIONS
+from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.seeds import seed_from
 from naze.runtime.validation import check_choice
@@ -61,40 +62,58 @@ def compare(
     """
     helpers = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer}
     problem = Problem(model, data, **helpers)
-    inside = problem.is_network and not problem.is_table
-    if methods is None and inside:
-        reads = problem.inputs.has_words
-        names = ("grad_x_input",) if reads else ("grad_cam", "saliency", "guided_backprop")
-        quick = partial(gradients.integrated_gradients, n_steps=32), partial(attention, kind="gradient")
-        methods = [*names, *quick, occlusion]
+    looks_inside = problem.is_network and not problem.is_table
+    if methods is None and looks_inside:
+        methods = _quick_network_methods(problem)
     if not isinstance(methods, Mapping):
-        if not isinstance(methods, list | tuple | None):
-            raise ArgumentError(f"methods must be a list of functions or their names, or a dict; got {methods!r}.")
-        for name in (each for each in methods or () if isinstance(each, str)):
-            check_choice("methods", name, FUNCTIONS)
-        functions = [
-            getattr(import_module("naze"), each) if isinstance(each, str) else each
-            for each in methods or (shap, lime, occlusion)
-        ]
-        methods = _by_name(functions)
+        methods = _by_name(_functions(methods))
     options: dict[str, Any] = helpers | {"random_state": seed_from(random_state)}
-    results, checks, skipped = {}, {}, {}
+    results = {}
+    checks = {}
+    skipped = {}
     for name, method in methods.items():
         try:
             results[name] = run(method, model, data, target=target, **options)
         except UnsupportedModelError as error:
             skipped[name] = str(error)
             continue
-        found = [faithfulness(model, results[name], data, **options)]
-        checks[name] = (*found, randomization(model, data, method=method, **options)) if inside else tuple(found)
+        verdicts = [faithfulness(model, results[name], data, **options)]
+        if looks_inside:
+            verdicts.append(randomization(model, data, method=method, **options))
+        checks[name] = tuple(verdicts)
     if not results:
         raise ArgumentError(f"None of these methods applies. {' '.join(skipped.values())}")
-    each = [vectors(result, CELLS) for result in results.values()]
-    agreement = [
-        [np.mean([similarity(u, v) if len(u) == len(v) else np.nan for u, v in zip(a, b, strict=True)]) for b in each]
-        for a in each
-    ]
-    return Comparison(results, checks, np.array(agreement), skipped)
+    agreement = _agreement(list(results.values()))
+    return Comparison(attributions=results, checks=checks, agreement=agreement, skipped=skipped)
+
+
+def _quick_network_methods(problem: Problem) -> list[Any]:
+    names = ["grad_x_input"] if problem.inputs.has_words else ["grad_cam", "saliency", "guided_backprop"]
+    integrated = partial(gradients.integrated_gradients, n_steps=32)
+    return [*names, integrated, partial(attention, kind="gradient"), occlusion]
+
+
+def _functions(methods: Sequence[Any] | None) -> list[Callable[..., Any]]:
+    """With each name replaced by naze's function of that name."""
+    if not isinstance(methods, list | tuple | None):
+        raise ArgumentError(f"methods must be a list of functions or their names, or a dict; got {methods!r}.")
+    if not methods:
+        return [shap, lime, occlusion]
+    for method in methods:
+        if isinstance(method, str):
+            check_choice("methods", method, FUNCTIONS)
+    naze = import_module("naze")
+    return [getattr(naze, method) if isinstance(method, str) else method for method in methods]
+
+
+def _agreement(results: list[Attribution]) -> Array:
+    """(methods, methods): the mean similarity, over the inputs, of each two methods' values."""
+    by_method = [vectors(result, CELLS) for result in results]
+    agreement = np.empty((len(results), len(results)))
+    for i, j in np.ndindex(agreement.shape):
+        pairs = zip(by_method[i], by_method[j], strict=True)
+        agreement[i, j] = np.mean([similarity(u, v) if len(u) == len(v) else np.nan for u, v in pairs])
+    return agreement
 
 
 def _by_name(functions: list[Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
@@ -103,6 +122,10 @@ def _by_name(functions: list[Callable[..., Any]]) -> dict[str, Callable[..., Any
     for function in functions:
         plain = getattr(function, "func", function)
         name = getattr(plain, "__name__", type(plain).__name__)
-        numbered = (f"{name} {copy}" for copy in count(2))
-        named[next(each for each in chain([name], numbered) if each not in named)] = function
+        label = name
+        copy = 1
+        while label in named:
+            copy += 1
+            label = f"{name} {copy}"
+        named[label] = function
     return named

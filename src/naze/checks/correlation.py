@@ -14,7 +14,10 @@ from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.language import tr
 from naze.runtime.seeds import seed_from
 
-MOST_ROWS, LEAST_ROWS, MOST_COLUMNS, QUERIES = 5000, 40, 2000, 500
+MOST_ROWS = 5000
+LEAST_ROWS = 40
+MOST_COLUMNS = 2000
+QUERIES = 500
 SOME_STRAY, MOST_STRAY = 0.2, 0.5
 """Of masked rows, the share that lie further from the data than 95% of real rows do."""
 
@@ -27,18 +30,23 @@ def association(first: list[Column], second: list[Column]) -> Array:
         centred = (ranked - ranked.mean()).fillna(0).to_numpy()
         return np.asarray(centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300))
 
-    found = np.abs(ranks(first).T @ ranks(second))
-    if not all(column.is_ordered for column in (*first, *second)):
-        ours, theirs = ([column.bins(8, 20).codes for column in columns] for columns in (first, second))
-        for i, j in np.argwhere(~np.outer([c.is_ordered for c in first], [c.is_ordered for c in second])):
-            found[i, j] = _cramers_v(ours[i], theirs[j])
-    return np.asarray(found.clip(max=1))
+    strengths = np.abs(ranks(first).T @ ranks(second))
+    both_ordered = np.outer([column.is_ordered for column in first], [column.is_ordered for column in second])
+    if not both_ordered.all():
+        first_codes = [column.bins(8, 20).codes for column in first]
+        second_codes = [column.bins(8, 20).codes for column in second]
+        for i, j in np.argwhere(~both_ordered):
+            strengths[i, j] = _cramers_v(first_codes[i], second_codes[j])
+    return np.asarray(strengths.clip(max=1))
 
 
 def _cramers_v(a: Array, b: Array) -> float:
     """With Bergsma's correction, so that many levels in few rows do not look dependent."""
-    counts = np.bincount(a * (b.max() + 1) + b, minlength=(a.max() + 1) * (b.max() + 1)).reshape(a.max() + 1, -1)
-    counts, n = counts[counts.any(1)][:, counts.any(0)], len(a)
+    n = len(a)
+    a_levels = a.max() + 1
+    b_levels = b.max() + 1
+    counts = np.bincount(a * b_levels + b, minlength=a_levels * b_levels).reshape(a_levels, -1)
+    counts = counts[counts.any(1)][:, counts.any(0)]
     rows, columns = np.array(counts.shape) - 1
     excess = (counts**2 / np.outer(counts.sum(1), counts.sum(0))).sum() - 1 - rows * columns / max(n - 1, 1)
     room = min(size - size**2 / max(n - 1, 1) for size in (rows, columns))
@@ -62,11 +70,11 @@ def correlation(data: Any, *, threshold: float = 0.7, random_state: int | None =
         >>> naze.checks.correlation(X.assign(months=12 * X["age"])).groups
         {'age + months': ['age', 'months']}
     """
-    from scipy.cluster.hierarchy import fcluster, linkage
 
     if not isinstance(threshold, int | float) or not 0 < threshold <= 1:
         raise ArgumentError(f"threshold must lie between 0 and 1; got {threshold!r}.")
-    table, rng = as_table(data), np.random.default_rng(seed_from(random_state))
+    table = as_table(data)
+    rng = np.random.default_rng(seed_from(random_state))
     if table.width > MOST_COLUMNS:
         raise DataError(
             f"This check takes up to {MOST_COLUMNS:,} columns; got {table.width:,}. Pass the important ones."
@@ -74,26 +82,13 @@ def correlation(data: Any, *, threshold: float = 0.7, random_state: int | None =
     if len(table) < LEAST_ROWS or table.width < 2:
         return Check("correlation", "warn", tr("There are too few rows or columns to measure dependence."))
     table = table.rows(rng.permutation(len(table))[:MOST_ROWS])
-    names, columns = table.names, [Column(table.column(j)) for j in range(table.width)]
-    matrix, pairs = association(columns, columns), np.triu_indices(table.width, 1)
-    cluster = fcluster(linkage(1 - matrix[pairs], "average"), 1 - threshold, "distance") - 1
-    clusters = [[names[j] for j in np.flatnonzero(cluster == c)] for c in np.unique(cluster)]
-    groups = {
-        " + ".join(each) if len(each) < 3 else f"{each[0]} + {len(each) - 1}": each
-        for each in clusters
-        if len(each) > 1
-    }
+    names = table.names
+    columns = [Column(table.column(j)) for j in range(table.width)]
+    matrix = association(columns, columns)
+    cluster = _cluster_of_each_column(matrix, threshold)
+    groups = _named_groups(names, cluster)
     apart, grouped = _strays(names, columns, [np.arange(table.width), cluster], rng)
-    verdict: Verdict = "fail" if apart >= MOST_STRAY else "warn" if groups or apart >= SOME_STRAY else "pass"
-    summary = tr("No columns depend strongly on each other, so each one's credit is its own.")
-    if groups:
-        summary = tr(
-            "Some columns move together, so credit within each cluster is ambiguous; explain each cluster as one group."
-        )
-    elif verdict != "pass":
-        summary = tr(
-            "The columns depend on each other in many weak ways, so explanations rest partly on unrealistic rows."
-        )
+    verdict, summary = _verdict(apart, has_groups=bool(groups))
     findings = [
         tr(
             "{apart:.0%} of masked rows lie far from the data, and {grouped:.0%} with the clusters kept "
@@ -103,13 +98,56 @@ def correlation(data: Any, *, threshold: float = 0.7, random_state: int | None =
         )
     ]
     findings += [tr("Cluster: {names}.", names=", ".join(each)) for each in groups.values()]
-    top = np.argsort(-matrix[pairs], kind="stable")[:10]
-    labels = tuple(f"{names[pairs[0][i]]} × {names[pairs[1][i]]}" for i in top)
-    chart = Chart(
-        "bars", tr("The most dependent pairs"), labels, {"": matrix[pairs][top]}, tr("Association"), threshold
-    )
     figures = {"groups": groups, "association": matrix, "columns": names, "far": apart, "far_when_grouped": grouped}
-    return Check("correlation", verdict, summary, figures, (chart,), tuple(findings))
+    chart = _pairs_chart(names, matrix, threshold)
+    return Check("correlation", verdict, summary, figures=figures, charts=(chart,), findings=tuple(findings))
+
+
+def _cluster_of_each_column(matrix: Array, threshold: float) -> Array:
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    distances = 1 - matrix[np.triu_indices(len(matrix), 1)]
+    return np.asarray(fcluster(linkage(distances, "average"), 1 - threshold, "distance") - 1)
+
+
+def _named_groups(names: tuple[str, ...], cluster: Array) -> dict[str, list[str]]:
+    """The clusters of several columns. A pair is named for both, and a larger one for its first and a count."""
+    groups = {}
+    for number in np.unique(cluster):
+        members = [names[j] for j in np.flatnonzero(cluster == number)]
+        if len(members) == 2:
+            groups[" + ".join(members)] = members
+        elif len(members) > 2:
+            groups[f"{members[0]} + {len(members) - 1}"] = members
+    return groups
+
+
+def _verdict(stray_share: float, has_groups: bool) -> tuple[Verdict, str]:
+    """With the sentence that sums it up."""
+    if not has_groups and stray_share < SOME_STRAY:
+        return "pass", tr("No columns depend strongly on each other, so each one's credit is its own.")
+    verdict: Verdict = "fail" if stray_share >= MOST_STRAY else "warn"
+    if has_groups:
+        return verdict, tr(
+            "Some columns move together, so credit within each cluster is ambiguous; explain each cluster as one group."
+        )
+    return verdict, tr(
+        "The columns depend on each other in many weak ways, so explanations rest partly on unrealistic rows."
+    )
+
+
+def _pairs_chart(names: tuple[str, ...], matrix: Array, threshold: float) -> Chart:
+    first, second = np.triu_indices(len(names), 1)
+    strengths = matrix[first, second]
+    top = np.argsort(-strengths, kind="stable")[:10]
+    return Chart(
+        kind="bars",
+        title=tr("The most dependent pairs"),
+        labels=tuple(f"{names[first[i]]} × {names[second[i]]}" for i in top),
+        series={"": strengths[top]},
+        axis=tr("Association"),
+        threshold=threshold,
+    )
 
 
 def _strays(
@@ -124,11 +162,19 @@ def _strays(
         if column.is_ordered:
             block[:, 0] = 2 * pd.Series(block[:, 0]).rank(pct=True)
         blocks.append(block)
-    design, owner = np.hstack(blocks), np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+    design = np.hstack(blocks)
+    owner = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
     if not design.size:
         return [0.0] * len(partitions)
     real, known = np.split(design, [min(QUERIES, len(design) // 3)])
-    distance = NearestNeighbors(n_neighbors=1).fit(known).kneighbors
-    far, others = np.quantile(distance(real)[0], 0.95) + 1e-6, np.roll(real, 1, 0)
-    masks = [(rng.random((len(real), len(names))) < 0.5)[:, players[owner]] for players in partitions]
-    return [float(np.mean(distance(np.where(mask, real, others))[0] > far)) for mask in masks]
+    neighbours = NearestNeighbors(n_neighbors=1).fit(known)
+    real_distances, _ = neighbours.kneighbors(real)
+    far = np.quantile(real_distances, 0.95) + 1e-6
+    others = np.roll(real, 1, axis=0)
+    shares = []
+    for players in partitions:
+        present = rng.random((len(real), len(names))) < 0.5
+        masked = np.where(present[:, players[owner]], real, others)
+        distances, _ = neighbours.kneighbors(masked)
+        shares.append(float(np.mean(distances > far)))
+    return shares

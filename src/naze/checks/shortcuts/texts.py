@@ -1,8 +1,9 @@
 """Trigger words in texts."""
 
-from typing import Any
+import pandas as pd
 
 from naze.checks.shortcuts.findings import Findings
+from naze.results.attribution import Attribution
 from naze.results.check import Chart
 from naze.runtime.arrays import Array
 from naze.runtime.language import tr
@@ -12,40 +13,43 @@ TRIGGER, DOMINANT = 0.4, 0.2
 """Shares of all that speaks for a class."""
 
 
-def search_texts(findings: Findings, a: Any, wrong: Array | None) -> None:
-    words = (
-        a.to_frame()
-        .reset_index(drop=True)
-        .assign(word=lambda frame: frame["word"].str.casefold(), value=lambda frame: frame["value"].clip(lower=0))
-    )
-    groups = [(name, own, True) for name, own in words.groupby("target")]
-    if wrong is not None and wrong.any():
-        groups.append((tr("errors"), words[wrong[words["text"]]], False))
+def search_texts(findings: Findings, a: Attribution, wrong: Array | None) -> None:
+    words = a.to_frame().reset_index(drop=True)
+    words["word"] = words["word"].str.casefold()
+    words["value"] = words["value"].clip(lower=0)
     findings.figures["words"] = {}
-    for name, own, is_class in groups:
-        shares = (own.groupby("word")["value"].sum() / (own["value"].sum() or 1)).nlargest(10)
-        findings.figures["words"][name] = shares.to_dict()
-        findings.charts.append(
-            Chart(
-                "bars",
-                tr("Words that drive “{name}”", name=name),
-                tuple(shares.index),
-                {"": shares.to_numpy()},
-                tr("Share of all attribution"),
-            )
-        )
-        word, texts = shares.index[0], own["text"][own["word"] == shares.index[0]].nunique()
-        if not is_class:
-            findings.add(
-                "pass",
-                "The words that most drive wrong predictions are {words}.",
-                words=", ".join(f"“{each}”" for each in shares.index[:3]),
-            )
-        elif own["text"].nunique() < LEAST_INPUTS:
-            findings.add("warn", "Too few texts are predicted as “{name}” to rule out a trigger word.", name=name)
-        elif shares.iloc[0] >= DOMINANT and texts >= 4:
-            text = "The one word “{word}” carries {share:.0%} of the evidence for “{name}”: it may be a trigger."
-            findings.add(
-                "fail" if shares.iloc[0] >= TRIGGER else "warn", text, word=word, share=shares.iloc[0], name=name
-            )
-    findings.charts[:-1] = findings.charts[:-1][:5]
+    for name, of_class in words.groupby("target"):
+        shares = _leading_words(findings, name, of_class)
+        _trigger(findings, name, of_class, shares)
+    if wrong is not None and wrong.any():
+        shares = _leading_words(findings, tr("errors"), words[wrong[words["text"]]])
+        quoted = ", ".join(f"“{word}”" for word in shares.index[:3])
+        findings.add("pass", "The words that most drive wrong predictions are {words}.", words=quoted)
+    del findings.charts[5:-1]  # the last chart may be that of the errors
+
+
+def _leading_words(findings: Findings, name: str, words: pd.DataFrame) -> pd.Series:
+    """The ten largest shares of the evidence, by word, which are also recorded and charted."""
+    evidence = words.groupby("word")["value"].sum()
+    shares = (evidence / (words["value"].sum() or 1)).nlargest(10)
+    findings.figures["words"][name] = shares.to_dict()
+    chart = Chart(
+        kind="bars",
+        title=tr("Words that drive “{name}”", name=name),
+        labels=tuple(shares.index),
+        series={"": shares.to_numpy()},
+        axis=tr("Share of all attribution"),
+    )
+    findings.charts.append(chart)
+    return shares
+
+
+def _trigger(findings: Findings, name: str, words: pd.DataFrame, shares: pd.Series) -> None:
+    word = shares.index[0]
+    share = shares.iloc[0]
+    texts_with_word = words.loc[words["word"] == word, "text"].nunique()
+    if words["text"].nunique() < LEAST_INPUTS:
+        findings.add("warn", "Too few texts are predicted as “{name}” to rule out a trigger word.", name=name)
+    elif share >= DOMINANT and texts_with_word >= 4:
+        text = "The one word “{word}” carries {share:.0%} of the evidence for “{name}”: it may be a trigger."
+        findings.add("fail" if share >= TRIGGER else "warn", text, word=word, share=share, name=name)
