@@ -19,9 +19,14 @@ def layout_of_attention(runner: Runner, weights: list[Tensor]) -> Layout:
         raise UnsupportedModelError(
             "naze saw no self-attention in this network. Use naze.grad_cam or a gradient method."
         )
-    grid, sizes = runner.batch.grid, {each.shape[-1] for each in weights}
+    grid = runner.batch.grid
+    sizes = {each.shape[-1] for each in weights}
     n = max(sizes)
-    layout = Layout(grid, True) if grid == (n,) else token_layout(n, grid) if grid else None
+    layout: Layout | None = None
+    if grid == (n,):
+        layout = Layout(grid, True)
+    elif grid:
+        layout = token_layout(n, grid)
     if len(sizes) > 1 or layout is None or len({len(each) for each in weights}) > 1:
         raise UnsupportedModelError(
             "This network's attention is not over all of its tokens at once (Swin's is within windows), so it has no "
@@ -31,30 +36,40 @@ def layout_of_attention(runner: Runner, weights: list[Tensor]) -> Layout:
 
 
 def attention(runner: Runner, kind: str, layer: int | None, head: int | None, matrices: bool) -> BatchValues:
-    maps, kept = [], []
+    maps = []
+    kept = []
     for part in runner.parts(len(runner.x), weight=2):
+        rules = Attending()
         with torch.set_grad_enabled(kind == "gradient"):
-            y = runner.own_output(part, rules := Attending())
+            y = runner.own_output(part, rules)
         layout = layout_of_attention(runner, rules.weights)
         weights = _by_layer(rules.weights, len(y))
-        kept += [to_numpy(weights)] * matrices
+        if matrices:
+            kept.append(to_numpy(weights))
         if kind == "gradient":  # Chefer et al. 2021
-            weights = (weights * _by_layer(runner.back(y, rules.weights), len(y))).relu()
+            gradients = _by_layer(runner.back(y, rules.weights), len(y))
+            weights = (weights * gradients).relu()
         query = _query(runner, _by_layer(rules.weights[:1], len(y)), layout)
         weights = _pick(weights, 2, head, "head").mean(2)
-        if kind == "weights":
-            flow = query @ _pick(weights, 1, -1 if layer is None else layer, "layer")[:, 0]
-        else:
-            flow = query
-            last = (
-                weights.shape[1] - 1 if layer is None else int(_pick(torch.arange(weights.shape[1]), 0, layer, "layer"))
-            )
-            for each in weights[:, : last + 1].flip(1).unbind(1):  # the residual stream carries each token on
-                flow = (flow + flow @ each) / (2 if kind == "rollout" else 1)
-            flow = flow - query if kind == "gradient" else flow
+        flow = _flow(query, weights, kind, layer)
         maps.append(layout.maps(flow.transpose(1, 2)))
-    values = enlarged(torch.cat(maps), runner.batch.grid)[:, 0] * (prod(layout.grid) / prod(runner.batch.grid))
+    tokens_per_position = prod(layout.grid) / prod(runner.batch.grid)
+    values = enlarged(torch.cat(maps), runner.batch.grid)[:, 0] * tokens_per_position
     return BatchValues(values, notes={"weights": np.concatenate(kept)} if matrices else {})
+
+
+def _flow(query: Tensor, weights: Tensor, kind: str, layer: int | None) -> Tensor:
+    """(n, 1, tokens): what the query draws from each token, in one layer or in all up to it."""
+    layer = -1 if layer is None else layer
+    if kind == "weights":
+        return query @ _pick(weights, 1, layer, "layer")[:, 0]
+    last = int(_pick(torch.arange(weights.shape[1]), 0, layer, "layer"))
+    flow = query
+    for each in weights[:, : last + 1].flip(1).unbind(1):
+        flow = flow + flow @ each  # the residual stream carries each token on
+        if kind == "rollout":
+            flow = flow / 2
+    return flow - query if kind == "gradient" else flow
 
 
 def _by_layer(weights: list[Tensor], n: int) -> Tensor:
@@ -67,7 +82,9 @@ def _query(runner: Runner, weights: Tensor, layout: Layout) -> Tensor:
     n = weights.shape[-1]
     if not layout.extra and not runner.batch.has_tokens:
         return weights.new_full((1, n), 1 / n)
-    return torch.eye(n).to(weights)[[0 if weights.triu(1).any() else -1]]
+    is_causal = not weights.triu(1).any()
+    token = -1 if is_causal else 0
+    return torch.eye(n).to(weights)[[token]]
 
 
 def _pick(weights: Tensor, axis: int, index: int | None, name: str) -> Tensor:

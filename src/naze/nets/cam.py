@@ -48,21 +48,23 @@ def _maps_and_gradients(runner: Runner, layer: Layer) -> Iterator[tuple[Tensor, 
                 f"No gradient reaches the positions of layer {layer.name!r}, so its map would be blank. After a "
                 "transformer's last attention only the class token matters. Name an earlier layer, or leave layer= out."
             )
-        kind = torch.promote_types(gradient.dtype, torch.float32)
-        yield layer.layout.maps(caught[0].detach()).to(kind), gradient.to(kind)
+        dtype = torch.promote_types(gradient.dtype, torch.float32)
+        maps = layer.layout.maps(caught[0].detach())
+        yield maps.to(dtype), gradient.to(dtype)
 
 
 def _finished(runner: Runner, maps: list[Tensor], layer: Layer, **fields: Any) -> BatchValues:
-    found = BatchValues(enlarged(torch.cat(maps)[:, None], runner.batch.grid)[:, 0], **fields)
-    found.notes["layer"] = layer.name
-    return found
+    values = enlarged(torch.cat(maps)[:, None], runner.batch.grid)[:, 0]
+    result = BatchValues(values, **fields)
+    result.notes["layer"] = layer.name
+    return result
 
 
 def weighted(runner: Runner, asked: Any, variant: str) -> BatchValues:
     layer = find_layer(runner, asked)
-    return _finished(
-        runner, [(WEIGHTS[variant](a, g) * a).sum(1).relu() for a, g in _maps_and_gradients(runner, layer)], layer
-    )
+    weigh = WEIGHTS[variant]
+    maps = [(weigh(a, g) * a).sum(1).relu() for a, g in _maps_and_gradients(runner, layer)]
+    return _finished(runner, maps, layer)
 
 
 def plain_cam(runner: Runner) -> BatchValues:
@@ -70,7 +72,8 @@ def plain_cam(runner: Runner) -> BatchValues:
 
     So the weights are read from G, and the head is proved by the score being the map's mean plus the bias.
     """
-    layer, maps = find_layer(runner, None), []
+    layer = find_layer(runner, None)
+    maps = []
     refusal = "CAM needs global average pooling and then one linear layer, but this network {}. Use naze.grad_cam."
     for a, g in _maps_and_gradients(runner, layer):
         if (g - g.mean(**_over_space(g))).abs().max() > 1e-4 * g.abs().max():
@@ -86,15 +89,17 @@ def plain_cam(runner: Runner) -> BatchValues:
 
 def _bias(runner: Runner) -> Array:
     """The last layer's bias for each input's class."""
-    parts = (runner.module.get_submodule(name) for name, _ in reversed(runner.trace.layers))
-    bias = getattr(next((part for part in parts if hasattr(part, "weight")), None), "bias", None)
+    from_the_end = (runner.module.get_submodule(name) for name, _ in reversed(runner.trace.layers))
+    head = next((module for module in from_the_end if hasattr(module, "weight")), None)
+    bias = getattr(head, "bias", None)
     n, k = runner.own.shape
     own = to_numpy(bias).astype(float) if bias is not None and len(bias) == k else np.zeros(k)
     return np.asarray(runner.target.each(np.tile(own, (n, 1)), np.arange(n)))
 
 
 def score_cam(runner: Runner, asked: Any, advance: Callable[[float], None]) -> BatchValues:
-    layer, maps = find_layer(runner, asked), []
+    layer = find_layer(runner, asked)
+    maps = []
     every = [a for batch, _ in _maps_and_gradients(runner, layer) for a in batch]
     with runner.hurrying(len(every) * len(every[0])):
         for i, a in enumerate(every):
@@ -109,18 +114,20 @@ def _masked_scores(runner: Runner, i: int, channels: Tensor, advance: Callable[[
     needed = torch.cat([torch.nonzero(~flat)[:, 0], torch.nonzero(flat)[:1, 0]])
     scores = channels.new_zeros(len(channels))
     for part in runner.parts(len(needed)):
-        masks = enlarged(channels[needed[part], None], runner.batch.grid)
-        low, high = masks.amin(**_over_space(masks)), masks.amax(**_over_space(masks))
-        masks = ((masks - low) / (high - low).clamp(min=1e-30)) * ~flat[needed[part]].reshape(low.shape)
+        chosen = needed[part]
+        masks = enlarged(channels[chosen, None], runner.batch.grid)
+        low = masks.amin(**_over_space(masks))
+        high = masks.amax(**_over_space(masks))
+        masks = (masks - low) / (high - low).clamp(min=1e-30)
+        masks = masks * ~flat[chosen].reshape(low.shape)
         masks = masks.movedim(1, runner.batch.channel_axis)
-        scores[needed[part]] = runner.outputs(runner.x[i] * masks.to(runner.x), runner.rows[i].expand(len(masks))).to(
-            scores
-        )
+        masked = runner.x[i] * masks.to(runner.x)
+        scores[chosen] = runner.outputs(masked, runner.rows[i].expand(len(masks))).to(scores)
         advance(len(masks))
     return torch.where(flat, scores[needed[-1]], scores)
 
 
 def guided_grad_cam(runner: Runner, asked: Any) -> BatchValues:
-    found = weighted(runner, asked, "grad_cam")
-    found.values = guided(runner).values * found.values.unsqueeze(runner.batch.channel_axis)
-    return found
+    result = weighted(runner, asked, "grad_cam")
+    result.values = guided(runner).values * result.values.unsqueeze(runner.batch.channel_axis)
+    return result

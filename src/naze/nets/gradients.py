@@ -12,12 +12,14 @@ from naze.nets.rules.deeplift import DeepLift
 from naze.nets.rules.guided import Guided
 from naze.nets.runner import Rules, Runner
 from naze.nets.values import BatchValues
+from naze.runtime.arrays import Array
 from naze.runtime.errors import MismatchError, UnsupportedModelError, warn
 from naze.runtime.seeds import generator_for
 from naze.runtime.validation import listing
 
 FIRST_STEPS, MOST_STEPS = 16, 1024
-MOST_GAP, MOST_ERROR = 0.01, 0.03
+MOST_GAP = 0.01
+MOST_ERROR = 0.03
 WRONG_GAP = 0.05
 """Values that miss the change in the output by this share of it, or of their own size, are no answer."""
 
@@ -36,7 +38,8 @@ def times_input(runner: Runner) -> BatchValues:
 
 
 def guided(runner: Runner) -> BatchValues:
-    gradient = plain(runner, rules := Guided())
+    rules = Guided()
+    gradient = plain(runner, rules)
     if not rules.fired:
         raise UnsupportedModelError(
             "Guided Backprop saw no ReLU, GELU or SiLU in this network (TorchScript hides them), so its result "
@@ -62,32 +65,39 @@ def smooth(
 ) -> BatchValues:
     """The noise's standard deviation is a share of each input's range."""
     runner.predict()
-    x, total, squares = runner.x, _zeros(runner.x), _zeros(runner.x)
+    x = runner.x
+    total = _zeros(x)
+    squares = _zeros(x)
     spread = noise * (x.flatten(1).amax(1) - x.flatten(1).amin(1))
     generators = [generator_for(seed, to_numpy(each)) for each in x]
     with runner.hurrying(n * len(x)):
         for part in runner.parts(n * len(x)):
             rows = torch.arange(part.start, part.stop, device=x.device) // n
             drawn = np.stack([generators[i].standard_normal(x.shape[1:], np.float32) for i in rows.tolist()])
-            gradient = runner.gradient(x[rows] + torch.as_tensor(drawn).to(x) * _each(spread[rows], x), rows).to(total)
+            noisy = x[rows] + torch.as_tensor(drawn).to(x) * _each(spread[rows], x)
+            gradient = runner.gradient(noisy, rows).to(total)
             total.index_add_(0, rows, gradient if signed else gradient.abs())
             squares.index_add_(0, rows, gradient**2)
             advance(len(rows) / n)
-    return BatchValues(total / n, errors=((squares - total**2 / n).clamp(min=0) / (n - 1) / n).sqrt())
+    variance = (squares - total**2 / n).clamp(min=0) / (n - 1)
+    return BatchValues(total / n, errors=(variance / n).sqrt())
 
 
 def integrated(runner: Runner, baseline: Any, n_steps: int | None, advance: Callable[[float], None]) -> BatchValues:
     """The mean over the baselines. Each input and baseline is refined on its own."""
     runner.predict()
     baselines = runner.batch.baselines(baseline)
-    count, values = baselines.shape[1], _zeros(runner.x)
+    count = baselines.shape[1]
+    values = _zeros(runner.x)
     base, steps, error = np.zeros((3, len(runner.x)))
     with runner.hurrying((n_steps or 4 * FIRST_STEPS) * len(runner.x) * count):
         for start in baselines.transpose(0, 1):
             path = _Path(runner, start.expand_as(runner.x))
             path.refine(n_steps, lambda done: advance(done / count))
             values += path.values / count
-            base, steps, error = base + path.base / count, steps + path.steps, np.maximum(error, path.error)
+            base = base + path.base / count
+            steps = steps + path.steps
+            error = np.maximum(error, path.error)
     gap = _gap(values, runner.prediction - base)
     if n_steps is None:
         _check_adds_up(values, runner.prediction - base, gap)
@@ -97,10 +107,10 @@ def integrated(runner: Runner, baseline: Any, n_steps: int | None, advance: Call
         "error": error,
         "converged": (gap <= MOST_GAP) & (error <= MOST_ERROR),
     }
-    return BatchValues(values, base, np.nan, notes)
+    return BatchValues(values, base=base, errors=np.nan, notes=notes)
 
 
-def _check_adds_up(values: Tensor, change: Any, gap: Any) -> None:
+def _check_adds_up(values: Tensor, change: Array, gap: Array) -> None:
     if (gap <= MOST_GAP).all():
         return
     missed = np.abs(to_numpy(_sums(values)) - change)
@@ -115,10 +125,11 @@ def _check_adds_up(values: Tensor, change: Any, gap: Any) -> None:
     warn(f"{finding}. The result's diagnostics give each input's gap.")
 
 
-def _gap(values: Tensor, change: Any) -> Any:
+def _gap(values: Tensor, change: Array) -> Array:
     """As a share of the change in the output; or, where that is next to nothing, of the values' size."""
     size = np.maximum(np.abs(change), 1e-4 * to_numpy(_sums(values.abs())))
-    return np.abs(to_numpy(_sums(values)) - change) / np.maximum(size, 1e-30)
+    missed = np.abs(to_numpy(_sums(values)) - change)
+    return np.asarray(missed / np.maximum(size, 1e-30))
 
 
 class _Path:
@@ -128,46 +139,66 @@ class _Path:
     """
 
     def __init__(self, runner: Runner, start: Tensor) -> None:
-        self.runner, self.start, self.way = runner, start, runner.x - start
+        self.runner = runner
+        self.start = start
+        self.way = runner.x - start
         self.base = to_numpy(runner.outputs(start, runner.rows))
-        self.values, self.steps, self.error = _zeros(start), np.zeros(len(start)), np.zeros(len(start))
+        self.values = _zeros(start)
+        self.steps = np.zeros(len(start))
+        self.error = np.zeros(len(start))
 
     def _sum(self, rows: Tensor, t: Tensor, advance: Callable[[float], None]) -> Tensor:
         """For each of ``rows``, the sum over ``t`` of 2 t times the gradient; the end of the path counts half."""
-        total, weights = _zeros(self.way[rows]), torch.where(t == 1, t, 2 * t)
+        total = _zeros(self.way[rows])
+        weights = torch.where(t == 1, t, 2 * t)
         for part in self.runner.parts(len(rows) * len(t)):
-            job = torch.arange(part.start, part.stop)
-            which, node = (job // len(t)).to(rows.device), job % len(t)
+            pairs = torch.arange(part.start, part.stop)  # of a row and a node
+            which = (pairs // len(t)).to(rows.device)
+            node = pairs % len(t)
             points = self.start[rows[which]] + _each(t[node] ** 2, self.way) * self.way[rows[which]]
-            total.index_add_(
-                0, which, self.runner.gradient(points, rows[which]).to(total) * _each(weights[node], total)
-            )
-            advance(len(job))
+            gradient = self.runner.gradient(points, rows[which]).to(total)
+            total.index_add_(0, which, gradient * _each(weights[node], total))
+            advance(len(pairs))
         return total * self.way[rows]
 
+    def _record(self, rows: Tensor, values: Tensor, before: Tensor, steps: int) -> Array:
+        """Keep these rows' values, and tell which still need more steps. ``before`` came from half as many."""
+        listed = rows.tolist()
+        moved = (values - before).flatten(1).norm(dim=1)
+        size = values.flatten(1).norm(dim=1).clamp(min=1e-30)
+        error = to_numpy(moved / size)
+        self.values[rows] = values
+        self.steps[listed] = steps
+        self.error[listed] = error
+        gap = _gap(values, (self.runner.prediction - self.base)[listed])
+        return (error > MOST_ERROR) | (gap > MOST_GAP)
+
     def refine(self, n_steps: int | None, advance: Callable[[float], None]) -> None:
-        n, rows = n_steps or FIRST_STEPS, self.runner.rows
+        n = n_steps or FIRST_STEPS
+        rows = self.runner.rows
 
         def count(passes: float) -> None:
             advance(passes / (n_steps or MOST_STEPS))
 
         t = torch.arange(1, n + 1, dtype=torch.float64) / n
-        coarse, rest = t[1 - n % 2 :: 2], t[n % 2 :: 2]
+        coarse = t[1 - n % 2 :: 2]  # every other node, with the end of the path among them
+        rest = t[n % 2 :: 2]
         total = self._sum(rows, coarse, count)
         before = total / float(2 * coarse.sum() - 1)
         while True:
             total = total + self._sum(rows, rest, count)
-            values, listed = total / n, rows.tolist()
-            error = to_numpy((values - before).flatten(1).norm(dim=1) / values.flatten(1).norm(dim=1).clamp(min=1e-30))
-            self.values[rows], self.steps[listed], self.error[listed] = values, n, error
-            going = (error > MOST_ERROR) | (_gap(values, (self.runner.prediction - self.base)[listed]) > MOST_GAP)
+            values = total / n
+            going = self._record(rows, values, before, n)
             if n_steps or n >= MOST_STEPS:
                 return
             count(float((~going).sum() * (MOST_STEPS - n)))
             if not going.any():
                 return
             kept = torch.as_tensor(going, device=rows.device)
-            rows, total, before, n = rows[kept], total[kept], values[kept], 2 * n
+            rows = rows[kept]
+            total = total[kept]
+            before = values[kept]
+            n = 2 * n
             rest = torch.arange(1, n, 2, dtype=torch.float64) / n
 
 
@@ -175,13 +206,17 @@ def deep(runner: Runner, background: Any, advance: Callable[[float], None]) -> B
     """DeepLIFT against each reference, averaged; every pair's sum is checked."""
     runner.predict()
     references = runner.batch.baselines(background)
-    n, count = len(runner.x), references.shape[1]
+    n = len(runner.x)
+    count = references.shape[1]
     references = references.expand(n, *references.shape[1:])
-    values, base = _zeros(runner.x), np.zeros(n)
+    values = _zeros(runner.x)
+    base = np.zeros(n)
     for part in runner.parts(n * count, weight=4):
-        job = torch.arange(part.start, part.stop, device=runner.x.device)
-        rows, rules = job // count, DeepLift()
-        x, start = runner.x[rows], references[rows, job % count]
+        pairs = torch.arange(part.start, part.stop, device=runner.x.device)  # of an input and a reference
+        rows = pairs // count
+        x = runner.x[rows]
+        start = references[rows, pairs % count]
+        rules = DeepLift()
         before = to_numpy(runner.output(start.requires_grad_(), rows, rules))
         rules.recording = False
         shares = (runner.gradient(x, rows, rules) * (x - start.detach())).to(values)
@@ -194,15 +229,18 @@ def deep(runner: Runner, background: Any, advance: Callable[[float], None]) -> B
             )
         values.index_add_(0, rows, shares / count)
         np.add.at(base, rows.tolist(), before / count)
-        advance(len(job) / count)
-    return BatchValues(values, base, np.nan, {"background_rows": count, "gap": _gap(values, runner.prediction - base)})
+        advance(len(pairs) / count)
+    notes = {"background_rows": count, "gap": _gap(values, runner.prediction - base)}
+    return BatchValues(values, base=base, errors=np.nan, notes=notes)
 
 
-def _allowed_gap(shares: Tensor, before: Any, after: Any, dtype: torch.dtype) -> Any:
-    epsilon, change, size = torch.finfo(dtype).eps, np.abs(after - before), np.abs(after) + np.abs(before)
+def _allowed_gap(shares: Tensor, before: Array, after: Array, dtype: torch.dtype) -> Array:
+    epsilon = torch.finfo(dtype).eps
+    change = np.abs(after - before)
+    size = np.abs(after) + np.abs(before)
     if dtype.itemsize < 4:  # the bound on rounding would let anything pass
-        return WRONG_GAP * change + 2 * epsilon * size
-    return 1e-3 * change + epsilon * (10 * to_numpy(_sums(shares.abs())) + 100 * size)
+        return np.asarray(WRONG_GAP * change + 2 * epsilon * size)
+    return np.asarray(1e-3 * change + epsilon * (10 * to_numpy(_sums(shares.abs())) + 100 * size))
 
 
 def _cause(rules: DeepLift, dtype: torch.dtype) -> str:
