@@ -22,7 +22,7 @@ def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax:
 
     Args:
         a: The attribution of one row of a table, by a method whose values add up to the prediction, such as SHAP.
-        target: The name of the output to draw, where there are several. By default the highest one.
+        target: The name of the output to draw, where there are several. By default the predicted class.
         max_features: How many features get a bar of their own. The others share one.
         ax: The axes to draw on. By default a new figure is made.
 
@@ -85,7 +85,7 @@ def weights(a: Attribution, *, target: Any = None, max_features: int = 10, ax: A
 
     Args:
         a: The attribution of one row of a table, or of one text.
-        target: The name of the output to draw, where there are several. By default the highest one.
+        target: The name of the output to draw, where there are several. By default the predicted class.
         max_features: The most features or words to show.
         ax: The axes to draw on. By default a new figure is made.
 

@@ -19,7 +19,7 @@ def heatmap(a: Attribution, *, target: Any = None, max_features: int = 12, ax: A
     Args:
         a: The attribution of a table's rows. More than 1,000 rows are averaged into that many stripes.
         target: The name of the output to draw, where there are several. By default the one with the largest values;
-            for one row, the highest.
+            for one row, its predicted class.
         max_features: The most features to show.
         ax: The axes to draw on. By default a new figure is made.
 

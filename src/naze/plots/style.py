@@ -166,7 +166,9 @@ def one_output(a: Attribution, target: Any) -> Attribution:
         return a
     if target is not None:
         return a[..., str(target)]
-    sizes = a.prediction[0] if len(a) == 1 else np.abs(a.values).reshape(-1, len(a.output_names)).sum(0)
+    if len(a) == 1:
+        return a[..., int(a.decided_outputs()[0])]
+    sizes = np.abs(a.values).reshape(-1, len(a.output_names)).sum(0)
     return a[..., int(np.argmax(sizes))]
 
 

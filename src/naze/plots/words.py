@@ -31,7 +31,7 @@ class _Word(NamedTuple):
 
 def _typeset(a: TextAttribution) -> list[_Word]:
     """The first words in their places. A line ends where it is full, or where the text's own does."""
-    font = FontProperties(text()["fontfamily"], size=FONT_SIZE)
+    font = FontProperties(family=text()["fontfamily"], size=FONT_SIZE)
     words = []
     x = 0.0
     line = 0

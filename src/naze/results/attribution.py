@@ -1,6 +1,6 @@
 """Credit for single predictions, shared among the features of each input."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -50,7 +50,7 @@ class Attribution(Result):
         index: The row labels of a pandas frame or Series.
         axes: What each axis of ``values`` runs over.
         index_names: The name of that index, or of each of its levels.
-        function: The target, if it was a function. It is neither saved nor pickled.
+        function: What was explained, if the target was a function, for the checks. It is neither saved nor pickled.
     """
 
     values: Array
