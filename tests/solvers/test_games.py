@@ -131,3 +131,41 @@ def test_owen_values_are_the_mean_over_orders_that_keep_groups_together(case, n_
     assert a.std_error.any() == bool(n_samples) and "Owen" in repr(a)
     whole = naze.shap(f, x, background=b, groups=groups)
     np.testing.assert_allclose(whole.values[0], np.bincount(union, totals / count))
+
+
+@pytest.mark.parametrize("kind", ["flags", "numbers"])
+def test_intervals_cover_an_interaction_with_rare_background_rows(kind):
+    rng = np.random.default_rng(0)
+    rare = np.arange(5000) < 25
+    others = rng.random((5000, 6)) < 0.5 if kind == "flags" else rng.normal(size=(5000, 6))
+    background = np.c_[others, ~rare & (rng.random(5000) < 0.3), rare].astype(float)
+    row = np.array([[1.0 if kind == "flags" else 4.0] * 6 + [1, 0]])
+    truth = row - background.mean(0)
+    truth[0, 6:] = 50 * rare.mean() * np.array([1, -1])
+
+    def f(X):
+        return X[:, :6].sum(1) + 100 * X[:, 6] * X[:, 7]
+
+    runs = naze.concat([naze.shap(f, row, background=background, random_state=seed) for seed in range(20)])
+    assert np.mean((np.abs(runs.values - truth) <= 1.96 * runs.std_error)[:, 6:]) >= 0.9
+
+
+def test_a_rule_of_ten_conditions_is_looked_for_and_never_ruled_out():
+    def f(X):
+        return X[:, 10:].sum(1) + 1000.0 * (X[:, :5].all(1) & ~X[:, 5:10].any(1))
+
+    x, background = np.ones((1, 20)), np.zeros((1, 20))
+    truth = np.repeat([1000 / 1260, -1000 / 1260, 1], [5, 5, 10])
+    a = naze.shap(f, x, background=background)
+    assert (np.abs(a.values - truth) <= 3 * a.std_error).all() and a.std_error.max() < 0.2
+    missed = naze.shap(f, x, background=background, n_samples=100)
+    assert np.abs(missed.values[0, :10]).max() < 1e-6 and (missed.std_error > 0.01).all()
+
+
+def test_only_enumeration_is_called_exact():
+    def flat(X):
+        return np.zeros(len(X))
+
+    few, many = (naze.shap(flat, np.ones((1, p)), background=np.zeros((1, p)), method="kernel") for p in (5, 30))
+    assert "exact" in repr(few)
+    assert "exact" not in repr(many) and not many.std_error.any()

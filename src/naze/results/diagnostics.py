@@ -18,6 +18,7 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "probability": _ROW,  # of the class explained, for an image or a text
     "model_rows": _ROW,
     "converged": _ROW,
+    "enumerated": _ROW,  # whether a method that samples saw every coalition, which makes it exact
     "gap": _ROW,  # between the sum of the values and the change in the output
     # SHAP
     "background_rows": _RUN,

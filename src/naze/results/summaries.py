@@ -68,12 +68,24 @@ def _method(a: Attribution) -> str:
             parts[-1] += f" ({np.mean(notes['background_sampled']):,.0f} sampled)"
     if "layer" in notes:
         parts.append(f"layer {notes['layer']!r}")
+    parts.append(_precision(a))
+    return ", ".join(parts)
+
+
+def _precision(a: Attribution) -> str:
     largest = _largest_error(a)
     if np.isnan(largest):
-        parts.append("approximate")
-    else:
-        parts.append(f"standard error up to {number(largest)}" if largest else "exact")
-    return ", ".join(parts)
+        return "approximate"
+    if largest:
+        return f"standard error up to {number(largest)}"
+    return "sampled, and no variation seen" if _is_sampled(a) else "exact"
+
+
+def _is_sampled(a: Attribution) -> bool:
+    notes = a.diagnostics
+    if np.any(notes.get("background_sampled", np.inf) < notes.get("background_rows", 0)):
+        return True
+    return not np.all(notes.get("enumerated", a.method not in ("kernel", "lime")))
 
 
 def _largest_error(a: Attribution) -> float:

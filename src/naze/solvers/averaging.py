@@ -1,4 +1,8 @@
-"""Values as the mean of draws: over a sample of the games, or over passes through all of them."""
+"""Values as the mean of draws: over a sample of the games, or over passes through all of them.
+
+The spread of the draws says nothing of an effect that none of them met. So every 95% interval holds at least what one
+more draw, as large as the largest, would change.
+"""
 
 from collections.abc import Iterator
 from math import prod
@@ -7,9 +11,9 @@ import numpy as np
 
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
-from naze.solvers import draws
+from naze.solvers import draws, rare
 from naze.solvers.control import ControlledMean, unseen, widening
-from naze.solvers.games import Estimate, Games, Play
+from naze.solvers.games import QUIET_SHARE, Estimate, Games, Play
 
 LEAST_DRAWS = 16
 """Fewer give no usable standard error."""
@@ -29,16 +33,23 @@ def _growth(shortfall: float) -> float:
 def sample_games(games: Games, budget: int, adaptive: bool, rng: np.random.Generator) -> Play:
     """One draw from each of a random sample of the games. Ends with ``references`` of 0 if too few are affordable."""
     order = rng.choice(len(games), min(len(games), budget), replace=False)
-    mean, base = ControlledMean(), games.empty.mean(0)
-    noise, twins, spent = np.zeros(games.shape), 0, 0
+    mean = ControlledMean()
+    base = games.empty.mean(0)
+    noise = np.zeros(games.shape)
+    twins = 0
+    largest = np.zeros(len(games.full))
+    seen = np.zeros(games.n_players, int)
     wanted = min(FIRST_DRAWS, len(order)) if adaptive else len(order)
     typical = draws.cost(games.active(order[:64]).sum(1), games.pairs).mean()
     affordable = budget / max(typical, 1)
     # The share of games that are drawn twice: a quarter, or whatever a fixed budget has left over.
     repeated = 0.0 if affordable < REPEATED_FROM * len(games) else 0.25
     repeated = repeated if adaptive else float(np.clip(affordable / len(games) - 1, repeated, 1))
+    rare_players = yield from rare.probe(games, order, min(wanted, int(affordable)), budget // 8, rng)
+    spent = rare_players.rows
     while True:
-        start, broke = mean.n, False
+        start = mean.n
+        broke = False
         for part in _parts(games, wanted - start):
             position = np.arange(start + part.start, start + part.stop)
             active = games.active(order[position])
@@ -51,17 +62,45 @@ def sample_games(games: Games, budget: int, adaptive: bool, rng: np.random.Gener
                 values = yield from draws.draw(games, references, active[taken], rng)
                 mean.add(values[:n], *_controls(games, references[:n], base))
                 noise += ((values[n:] - values[taken[n:]]) ** 2).sum(0) / 2
-                twins, spent = twins + len(taken) - n, int(costs[n - 1])
+                twins += len(taken) - n
+                spent = int(costs[n - 1])
+                largest = np.maximum(largest, _largest(values))
+                seen += active[:n].sum(0)
             if broke := n < len(position):
                 break
         if mean.n < LEAST_DRAWS:
             return Estimate(noise, noise, spent, 0)
         sampled = mean.n / len(games) if twins >= 8 else 0.0
         values, error = mean.result(games.full - base, sampled, _of_one_draw(noise, twins))
-        estimate = Estimate(values, error, spent, mean.n)
-        if broke or mean.n == len(order) or (shortfall := estimate.shortfall(games)) <= 1:
+        observed = Estimate(values, error, spent, mean.n)
+        least = np.maximum(_one_more_draw(games, largest, mean.n), rare_players.error(seen, mean.n))
+        estimate = observed.with_least_error(least, rare_players.can_matter)
+        shortfall = _shortfall(games, observed, estimate, budget)
+        if broke or mean.n == len(order) or shortfall <= 1:
             return estimate
         wanted = min(int(mean.n * _growth(shortfall)), len(order))
+
+
+def _largest(values: Array) -> Array:
+    """For each output, the largest size in some draws."""
+    return np.asarray(np.abs(values).reshape(-1, values.shape[-1]).max(0))
+
+
+def _one_more_draw(games: Games, largest: Array, n: int) -> Array:
+    """Where every draw was zero, the largest gain of a whole game stands in for the largest draw."""
+    if not largest.all():
+        largest = np.where(largest > 0, largest, _largest(games.full - games.empty))
+    return largest / n / 1.96
+
+
+def _shortfall(games: Games, observed: Estimate, estimate: Estimate, budget: int) -> float:
+    """The factor by which the error must yet fall. ``estimate`` is ``observed`` with the least errors."""
+    shortfall = observed.shortfall(games)
+    # The least error falls with the draws themselves, and the rest with their root.
+    shortfall = max(shortfall, np.sqrt(estimate.shortfall(games)))
+    if observed.is_quiet(games):
+        shortfall = max(shortfall, np.sqrt(QUIET_SHARE * budget / max(estimate.rows, 1)))
+    return float(shortfall)
 
 
 def _of_one_draw(noise: Array, twins: int) -> Array:
@@ -88,7 +127,9 @@ def least_pass_cost(games: Games) -> int:
 
 
 def pass_through_games(games: Games, budget: int, adaptive: bool, rng: np.random.Generator) -> Play:
-    total, noise, done = np.zeros(games.shape), np.zeros(games.shape), 0
+    total, noise = np.zeros((2, *games.shape))
+    largest = np.zeros(len(games.full))
+    done = 0
     most = budget // max(pass_cost(games), 1)
     wanted = min(-(-FIRST_DRAWS // 4 // len(games)), most) if adaptive else most
     while True:
@@ -96,12 +137,14 @@ def pass_through_games(games: Games, budget: int, adaptive: bool, rng: np.random
             references = (np.arange(part.start, part.stop) % len(games)).repeat(2)
             values = yield from draws.draw(games, references, games.active(references), rng)
             total += values.sum(0)
+            largest = np.maximum(largest, _largest(values))
             noise += ((values[0::2] - values[1::2]) ** 2).sum(0) / 2
         done = wanted
         n = 2 * done * len(games)
-        estimate = Estimate(
-            total / n, np.sqrt((total != 0) * _of_one_draw(noise, n // 2) / n), done * pass_cost(games), len(games)
-        )
-        if done == most or (shortfall := estimate.shortfall(games)) <= 1:
+        error = np.sqrt((total != 0) * _of_one_draw(noise, n // 2) / n)
+        observed = Estimate(total / n, error, done * pass_cost(games), len(games))
+        estimate = observed.with_least_error(_one_more_draw(games, largest, n), games.can_matter)
+        shortfall = _shortfall(games, observed, estimate, budget)
+        if done == most or shortfall <= 1:
             return estimate
         wanted = min(int(done * _growth(shortfall)) + 1, most)

@@ -69,7 +69,8 @@ def enumerate_games(games: Games) -> Play:
                 shares = weights.reshape(len(subsets), -1).T @ gains
                 cells = (members[:, :, None], members[:, None, :]) if games.pairs else members
                 np.add.at(values, cells, shares.reshape(len(members), *weights.shape[1:], k))
-    return Estimate(values / len(games), np.zeros(games.shape), int(cost(games.sizes[games.sizes > 0])), len(games))
+    rows = int(cost(games.sizes[games.sizes > 0]))
+    return Estimate(values / len(games), np.zeros(games.shape), rows, len(games), enumerated=True)
 
 
 def _owen(games: Games, unions: Array) -> Play:
@@ -91,4 +92,4 @@ def _owen(games: Games, unions: Array) -> Play:
                 payoffs = yield every[part].repeat(len(subsets)), np.tile(subsets[:, slots], (len(every[part]), 1))
                 values[inside] += weights.T @ payoffs.reshape(-1, len(subsets), len(games.full)).sum(0)
                 rows += len(payoffs)
-    return Estimate(values / len(games), np.zeros(games.shape), rows, len(games))
+    return Estimate(values / len(games), np.zeros(games.shape), rows, len(games), enumerated=True)

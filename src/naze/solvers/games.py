@@ -6,7 +6,7 @@ many inputs can share one call of the model.
 """
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -17,6 +17,8 @@ from naze.runtime.batching import BATCH_CELLS, batches
 
 TOLERANCE = 0.01
 """An estimate has converged when every standard error is under this share of its largest value."""
+QUIET_SHARE = 0.05
+"""A sample in which nothing varied may have missed what does, so it spends at least this share of its budget."""
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Games:
     unions: Array | None = None  # each player's group, for Owen values
     control: Callable[[Array], Array] | None = None  # (references, players, k), of mean zero over all references
     known: Array | float = 0.0  # values found elsewhere, to which these games add the remainder
+    tolerance: float = TOLERANCE
 
     def __len__(self) -> int:
         return len(self.empty)
@@ -50,6 +53,13 @@ class Games:
         every = np.arange(len(self))
         return np.concatenate([self.active(every[part]).sum(1) for part in batches(len(self), self.request_rows)])
 
+    @cached_property
+    def can_matter(self) -> Array:
+        """The players that are active in some game."""
+        every = np.arange(len(self))
+        in_parts = [self.active(every[part]).any(0) for part in batches(len(self), self.request_rows)]
+        return np.asarray(np.any(in_parts, axis=0))
+
     def members(self, references: Array) -> Array:
         """(games, size): the active players of some games of one size."""
         return np.nonzero(self.active(references))[1].reshape(len(references), -1)
@@ -68,11 +78,22 @@ class Estimate:
     std_error: Array
     rows: int  # payoffs asked for
     references: int  # games played
+    enumerated: bool = False  # whether every coalition of every game was seen
 
     def shortfall(self, games: Games) -> float:
         """The largest standard error over the one that is aimed at. Errors that rounding explains count as none."""
-        aim = max(TOLERANCE * np.abs(self.values + games.known).max(), 1e-7 * np.abs(games.full).max(), 1e-300)
+        largest = np.abs(self.values + games.known).max()
+        aim = max(games.tolerance * largest, 1e-7 * np.abs(games.full).max(), 1e-300)
         return float(self.std_error.max() / aim)
+
+    def is_quiet(self, games: Games) -> bool:
+        """Whether the sample showed next to no variation."""
+        return not self.enumerated and self.shortfall(games) < 1e-3
+
+    def with_least_error(self, least: Array, players: Array) -> "Estimate":
+        """``least`` is for each output, and applies to the ``players`` that can matter, or to their pairs."""
+        cells = np.outer(players, players) if self.values.ndim == 3 else players
+        return replace(self, std_error=np.maximum(self.std_error, cells[..., None] * least))
 
 
 Play: TypeAlias = Generator[tuple[Array, Array], Array, Estimate]

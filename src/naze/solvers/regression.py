@@ -10,7 +10,8 @@ weights W of the Shapley value's definition, and e(S) the error at S of the fit 
     phi = phi(g) + sum over the pairs taken of W(S) [y(S) - g(S) + (1 / pi(S) - 1) e(S)].
 
 However poor g is, that is right on average, sums to v(all) - v(none), and is exact once every pair is taken.
-Its variance is the sum of W^2 e^2 (1 - pi) / pi^2 (Horvitz and Thompson 1952).
+Its variance is the sum of W^2 e^2 (1 - pi) / pi^2 (Horvitz and Thompson 1952). That is zero if no pair taken
+showed an interaction, so no error is given as less than the largest value over the number of pairs.
 """
 
 from functools import lru_cache
@@ -21,7 +22,7 @@ from scipy.special import comb
 
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
-from naze.solvers.games import Estimate, Games, Play
+from naze.solvers.games import QUIET_SHARE, Estimate, Games, Play
 
 LEAST_LEVEL = 2.0
 """Pairs per active player below which permutations do better."""
@@ -78,22 +79,40 @@ def design(n: int, n_pairs: int, seed: int) -> Design:
 def regress(games: Games, budget: int, adaptive: bool, rng: np.random.Generator, seed: int) -> Play:
     """Spend ``budget``; or, if ``adaptive``, no more of it than convergence needs."""
     groups = [_SameSize(games, n, rng, seed) for n in np.unique(games.sizes[games.sizes > 0]).tolist()]
-    low, high = LEAST_LEVEL, float(budget)
-    while high - low > 1e-3:  # the highest level that the budget affords
-        low, high = (
-            ((low + high) / 2, high) if cost(games.sizes, (low + high) / 2) <= budget else (low, (low + high) / 2)
-        )
-    # Standard errors need some dozens of sampled pairs in all.
-    level = min(max(LEAST_LEVEL, 1 + 64 / max(games.sizes.sum(), 1)), low) if adaptive else low
+    highest = _affordable_level(games.sizes, budget)
+    level = highest
+    if adaptive:  # standard errors need some dozens of sampled pairs in all
+        level = min(max(LEAST_LEVEL, 1 + 64 / max(games.sizes.sum(), 1)), highest)
     while True:
         values, variance = np.zeros((2, *games.shape))
         for group in groups:
             yield from group.extend(int(pair_counts(np.array(group.n), level)))
             group.add(values, variance)
-        estimate = Estimate(values / len(games), np.sqrt(variance) / len(games), cost(games.sizes, level), len(games))
-        if level >= low or (shortfall := estimate.shortfall(games)) <= 1:
+        rows = cost(games.sizes, level)
+        is_whole = all(len(group.design.subsets) == 2 ** (group.n - 1) for group in groups)
+        seen = Estimate(values / len(games), np.sqrt(variance) / len(games), rows, len(games), is_whole)
+        if is_whole:
+            return seen
+        estimate = seen.with_least_error(np.abs(seen.values).max(0) / (rows / 2), games.can_matter)
+        if level >= highest:
             return estimate
-        level = min(1 + (level - 1) * min(max(shortfall**1.5, 1.5), 4), low)
+        if seen.is_quiet(games) and level < (least := _affordable_level(games.sizes, QUIET_SHARE * budget)):
+            level = least
+        elif (shortfall := estimate.shortfall(games)) > 1:
+            level = min(1 + (level - 1) * min(max(shortfall**1.5, 1.5), 4), highest)
+        else:
+            return estimate
+
+
+def _affordable_level(sizes: Array, budget: float) -> float:
+    low, high = LEAST_LEVEL, float(budget)
+    while high - low > 1e-3:
+        middle = (low + high) / 2
+        if cost(sizes, middle) <= budget:
+            low = middle
+        else:
+            high = middle
+    return low
 
 
 class _SameSize:

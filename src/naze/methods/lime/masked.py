@@ -42,7 +42,7 @@ def masked_lime(
         fit = fitter.line(near, _unasked(near, least, rng) if is_image else None)
         explained = masker.describe(fit.values, fit.std_error).of(predicted)
         explained.base_values = fit.intercept
-        explained.notes |= fit.quality | {"model_rows": masker.model_rows}
+        explained.notes |= fit.quality | {"model_rows": masker.model_rows, "enumerated": near.complete}
         if is_image:
             shown = np.argsort(near.outputs)[np.linspace(0, len(near.outputs) - 1, SHOWN_NEIGHBOURS).astype(int)]
             explained.notes |= {"neighbours": near.samples.T[shown] > 0, "neighbour_outputs": near.outputs[shown]}

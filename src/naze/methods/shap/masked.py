@@ -40,7 +40,12 @@ def _explain(options: ShapOptions, seed: int, masker: ItemMasker, predicted: Pre
     ((_, estimate),) = drive([(0, play)], masker.payoffs, 1)
     explained = masker.describe(estimate.values[:, 0], estimate.std_error[:, 0]).of(predicted)
     explained.base_values = empty[0]
-    explained.notes |= {"model_rows": estimate.rows, "converged": estimate.shortfall(games) <= 1, "row_limit": budget}
+    explained.notes |= {
+        "model_rows": estimate.rows,
+        "converged": estimate.shortfall(games) <= 1,
+        "enumerated": estimate.enumerated,
+        "row_limit": budget,
+    }
     return explained
 
 

@@ -99,7 +99,8 @@ class BlackBoxEngine:
         question, n = self.question, len(table)
         batch = _Batch(self, table, pick)
         values, errors = np.zeros((2, n, *[len(question.players)] * (1 + question.pairs), len(self.target)))
-        rows, sampled, converged = np.zeros(n, int), np.zeros(n, int), np.ones(n, bool)
+        rows, sampled = np.zeros((2, n), int)
+        converged, enumerated = np.zeros((2, n), bool)
         finished = batch.solve(slice(None))
         # The user's own code is called from one thread only. Trees that naze walks itself take all.
         threads = 1 if self.mixer is None or isinstance(self.mixer, TableMixer) else min(question.model.threads, n)
@@ -107,12 +108,21 @@ class BlackBoxEngine:
             chunks = parallel(lambda part: list(batch.solve(part)), batches(n, min(8, n // threads)), threads)
             finished = chain.from_iterable(chunks)
         for row, (estimate, converged[row]) in finished:
-            values[row, ..., batch.kept(row)], errors[row, ..., batch.kept(row)] = estimate.values, estimate.std_error
-            rows[row], sampled[row] = estimate.rows, estimate.references
+            values[row, ..., batch.kept(row)] = estimate.values
+            errors[row, ..., batch.kept(row)] = estimate.std_error
+            rows[row] = estimate.rows
+            sampled[row] = estimate.references
+            enumerated[row] = estimate.enumerated
             advance(1)
         if self.method == "exact":
             return Answer(values, batch.prediction, None, {"model_rows": rows})
-        notes = {"model_rows": rows, "background_sampled": sampled, "converged": converged, "row_limit": self.budget}
+        notes = {
+            "model_rows": rows,
+            "background_sampled": sampled,
+            "converged": converged,
+            "enumerated": enumerated,
+            "row_limit": self.budget,
+        }
         return Answer(values, batch.prediction, errors, notes)
 
 
