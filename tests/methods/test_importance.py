@@ -16,6 +16,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
 import naze
+from naze.methods.influence import INFLUENCES
 
 X = np.random.default_rng(0).normal(size=(600, 4))
 z = 2 * X[:, 0] + X[:, 1] * X[:, 2]
@@ -90,11 +91,53 @@ def test_permutation_importance_agrees_with_scikit_learn_and_on_every_path(model
     options = {"scoring": scoring, "n_repeats": 12, "sample_weight": np.abs(X[:, 3])}
     ours = naze.permutation_importance(model.fit(X, y), X, y, **options)
     theirs = inspection.permutation_importance(model, X, y, **options, random_state=0)
-    error = np.hypot(ours.std_error, theirs.importances_std / np.sqrt(11))
+    error = np.hypot(ours.details["shuffle_std_error"], theirs.importances_std / np.sqrt(11))
     assert (np.abs(ours.values - theirs.importances_mean) <= 3.5 * error + 1e-12).all()
     scorer = metrics.check_scoring(model, scoring)
     options["scoring"] = lambda *args, **weights: scorer(*args, **weights)
     np.testing.assert_allclose(naze.permutation_importance(model, X, y, **options).values, ours.values, atol=1e-6)
+
+
+@pytest.mark.parametrize("scoring", ["r2", metrics.make_scorer(metrics.r2_score)], ids=["formula", "blocks"])
+def test_the_error_of_permutation_importance_covers_the_importance_on_new_rows(scoring):
+    rng = np.random.default_rng(0)
+    weights = np.array([1, 0.5, 0.2])
+    truth = 2 * weights**2 / (weights @ weights + 1)
+    runs = []
+    for seed in range(40):
+        rows = rng.normal(size=(500, 3))
+        y = rows @ weights + rng.normal(size=500)
+        runs.append(naze.permutation_importance(lambda r: r @ weights, rows, y, scoring=scoring, random_state=seed))
+    misses = np.array([run.values - truth for run in runs])
+    errors = np.array([run.std_error for run in runs])
+    assert np.mean(np.abs(misses) <= 1.96 * errors) >= 0.9
+    assert (errors.mean(0) < 2 * misses.std(0)).all()
+
+
+@pytest.mark.parametrize("name", INFLUENCES)
+def test_a_rows_influence_is_the_slope_of_the_score_in_its_weight(name):
+    rows = X[:40].round()
+    is_regression = name == "r2" or name.endswith("error")
+    y = z[:40] if is_regression else (z[:40] > 0).astype(int)
+    model = (LinearRegression() if is_regression else LogisticRegression()).fit(rows, y)
+    weights = np.abs(X[:40, 3]) / np.abs(X[:40, 3]).mean()
+
+    def score(each):
+        return metrics.get_scorer(name)(model, rows, y, sample_weight=each)
+
+    slopes = [(score(weights * (1 + 1e-6 * own)) - score(weights)) / 1e-6 for own in np.eye(40)]
+    influence = INFLUENCES[name]
+    found = influence.of(y, getattr(model, influence.methods[0])(rows), weights)
+    np.testing.assert_allclose(found / 40, slopes, atol=1e-6)
+
+
+def test_a_score_that_needs_all_the_rows_has_no_error_and_says_so():
+    def scoring(model, rows, _):
+        return metrics.r2_score(z, model.predict(rows))
+
+    found = naze.permutation_importance(LinearRegression().fit(X, z), X, z, scoring=scoring)
+    assert np.isnan(found.std_error).all() and "error on new rows is unknown" in repr(found)
+    assert found.values.argmax() == 0 and found.details["shuffle_std_error"][0] > 0
 
 
 def test_a_copied_column_adds_nothing_given_its_copy_and_groups_move_together():
