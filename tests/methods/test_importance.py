@@ -198,6 +198,15 @@ def test_sobol_indices_of_the_ishigami_function():
     assert (np.abs(found.details["first_order"] - first) < 3 * found.details["first_order_std_error"]).all()
 
 
+def test_sobol_indices_are_unbiased_on_a_heavy_tail():
+    rng = np.random.default_rng(1)
+    rows = np.c_[40 * rng.normal(size=20_000), rng.lognormal(0, 2, 20_000)]
+    runs = [naze.sensitivity(lambda r: r.sum(1), rows, method="sobol", random_state=seed) for seed in range(20)]
+    misses = np.array([run.values for run in runs]) - rows.var(0) / rows.var(0).sum()
+    assert np.abs(misses.mean(0)).max() < 0.01
+    assert np.mean(np.abs(misses) <= 1.96 * np.array([run.std_error for run in runs])) >= 0.85
+
+
 def test_local_slopes_and_morris_effects(customers):
     frame = customers[0].assign(day=pd.date_range("2020-01-01", periods=400))
 

@@ -19,9 +19,14 @@ from naze.runtime.errors import DataError
 from naze.runtime.options import RunOptions
 from naze.runtime.progress import Progress
 from naze.runtime.validation import check_choice, check_count, check_positive, listing, refuse
+from naze.solvers.control import widening
 
 SCRAMBLES = 16
 """Independent quasi-random designs, whose spread gives the Sobol indices' standard errors."""
+HEAVY_TAIL = 0.1
+"""A column has one if the rows too rare for a design to reach hold more than this share of its variance."""
+TAIL_DRAWS = 0.25
+"""The share of the draws that such columns together spend by their rows' squared distance from the mean."""
 
 
 def sensitivity(
@@ -165,8 +170,8 @@ class _Cube:
         self.problem, self.bar = problem, bar
         self.mixer = problem.mixer()
         self.p = len(problem.rows.players)
-        firsts = [problem.rows.column(members[0]) for members in problem.rows.players.members]
-        keys = [column.numbers if column.is_ordered else column.factors[0] for column in firsts]
+        self.columns = [problem.rows.column(members[0]) for members in problem.rows.players.members]
+        keys = [column.numbers if column.is_ordered else column.factors[0] for column in self.columns]
         self.orders = np.stack([np.argsort(key, kind="stable") for key in keys], 1)
 
     def radial(self, a: Array, b: Array) -> tuple[Array, Array, Array]:
@@ -200,16 +205,65 @@ def _morris(cube: _Cube, n: int, rng: np.random.Generator) -> Importance:
     return cube.importance("mean |elementary effect|", cube.problem.unit, sizes.mean(1), errors, **details)
 
 
-def _sobol(cube: _Cube, n: int, rng: np.random.Generator) -> Importance:
-    from scipy.stats import qmc, sobol_indices
+class _Tails:
+    """Importance sampling of heavy tails, whose few rows an even design mostly misses and sometimes overweights."""
 
-    power, found = int(np.log2(n // SCRAMBLES)), []
+    def __init__(self, cube: _Cube, n_points: int) -> None:
+        n_rows = len(cube.orders)
+        beyond_reach = n_rows // n_points
+        heavy = {}
+        for j, column in enumerate(cube.columns):
+            numbers = column.numbers[cube.orders[:, j]]
+            is_finite = np.isfinite(numbers)
+            if not is_finite.any():
+                continue
+            squares = np.where(is_finite, numbers - numbers[is_finite].mean(), 0) ** 2
+            if np.sort(squares)[n_rows - beyond_reach :].sum() > HEAVY_TAIL * squares.sum():
+                heavy[j] = squares / squares.sum()
+        share = TAIL_DRAWS / max(len(heavy), 1)
+        self.chances = {j: (1 - share) / n_rows + share * each for j, each in heavy.items()}
+
+    def tilted(self, points: Array) -> tuple[Array, Array]:
+        """The points moved toward the tails, and the weights that make up for it."""
+        points = points.copy()
+        weights = np.ones(len(points))
+        for j, chances in self.chances.items():
+            ranks = np.searchsorted(np.cumsum(chances)[:-1], points[:, j])
+            points[:, j] = (ranks + 0.5) / len(chances)
+            weights /= len(chances) * chances[ranks]
+        return points, weights
+
+
+def _sobol(cube: _Cube, n: int, rng: np.random.Generator) -> Importance:
+    """The estimators of Saltelli et al. 2010, on the sums of all designs: a mean of their ratios would be biased."""
+    from scipy.stats import qmc
+
+    power = int(np.log2(n // SCRAMBLES))
+    tails = _Tails(cube, 1 << power)
+    alone, in_all, variances = [], [], []
     for _ in range(SCRAMBLES):
-        a, b, mixed = cube.radial(*np.hsplit(qmc.Sobol(2 * cube.p, seed=rng).random_base2(power), 2))
-        with np.errstate(all="ignore"):
-            indices = sobol_indices(func={"f_A": a.T, "f_B": b.T, "f_AB": mixed.swapaxes(1, 2)}, n=1 << power)
-        found.append(np.reshape([indices.first_order, indices.total_order], (2, -1, cube.p)).swapaxes(1, 2))
-    first, total = np.mean(found, 0)
-    first_error, error = np.std(found, 0, ddof=1) / np.sqrt(SCRAMBLES)
+        points = qmc.Sobol(2 * cube.p, seed=rng).random_base2(power)
+        starts, start_weights = tails.tilted(points[:, : cube.p])
+        ends, end_weights = tails.tilted(points[:, cube.p :])
+        weights = start_weights * end_weights
+        a, b, mixed = cube.radial(starts, ends)
+        a, b, mixed = a - a[0], b - a[0], mixed - a[0]  # so that a constant leaves no rounding behind
+        mean = weights @ (a + b) / (2 * weights.sum())
+        alone.append(weights @ ((b - mean) * (mixed - a)))
+        in_all.append(weights @ (mixed - a) ** 2 / 2)
+        variances.append(weights[None] @ ((a - mean) ** 2 + (b - mean) ** 2) / 2)
+    first, first_error = _pooled_ratio(np.array(alone), np.array(variances))
+    total, error = _pooled_ratio(np.array(in_all), np.array(variances))
     details = {"first_order": first, "first_order_std_error": first_error}
     return cube.importance("total Sobol index", "share of the variance", total, error, **details)
+
+
+def _pooled_ratio(parts: Array, wholes: Array) -> tuple[Array, Array]:
+    """The ratio of the sums over the designs, and its error from leaving out each in turn. Of no variance it is 0."""
+
+    def ratio(part: Array, whole: Array) -> Array:
+        return np.asarray(part / np.where(whole > 0, whole, np.inf))
+
+    left_out = ratio(parts.sum(0) - parts, wholes.sum(0) - wholes)
+    error = left_out.std(0) * np.sqrt(SCRAMBLES - 1) * widening(SCRAMBLES - 1)
+    return ratio(parts.sum(0), wholes.sum(0)), error
