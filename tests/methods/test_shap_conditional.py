@@ -59,3 +59,30 @@ def test_mixed_tables_follow_the_frequencies_of_their_categories():
         np.testing.assert_allclose(values, oracles.shapley(np.array(payoffs)), atol=0.02)
     with pytest.raises(naze.ArgumentError, match="neighbours"):
         naze.shap(f, frame[:1], background=frame, absent="conditional", dependence="gaussian")
+
+
+@pytest.mark.parametrize("dependence", ["closed form", "gaussian", "copula", "neighbours"])
+def test_intervals_cover_the_values_of_the_distribution_that_the_background_came_from(dependence):
+    model = LinearRegression().fit(X, X @ W) if dependence == "closed form" else lambda rows: rows @ W
+    options = {"absent": "conditional", "dependence": dependence.replace("closed form", "gaussian")}
+    runs = naze.concat([naze.shap(model, part[:2], background=part[2:], **options) for part in np.split(X, 12)])
+    misses = runs.values - [closed_form(x, np.zeros(4), SIGMA) for x in runs.data]
+    assert np.mean(np.abs(misses) <= 1.96 * runs.std_error) >= 0.88
+    assert runs.std_error.mean() < 3 * misses.std()
+    assert "fitting the dependence" in repr(runs)
+
+
+def test_a_curved_dependence_is_not_taken_for_a_gaussian_one():
+    square = np.c_[X[:2000, 0], X[:2000, 0] ** 2 + 0.3 * X[2000:4000, 0], X[:2000, 3]]
+    a = naze.shap(lambda rows: rows[:, 1], np.array([[2.0, 4, 0]]), background=square, absent="conditional")
+    # Either of the first two columns tells that the output is 4, against a mean of 1.
+    assert (np.abs(a.values - [1.5, 1.5, 0]) <= 3 * a.std_error).all() and a.std_error.max() < 0.5
+    product = np.c_[X[:, [0, 3]], X[:, 0] * X[:, 3]]
+    a = naze.shap(lambda rows: rows[:, 2], product[:1], background=product, absent="conditional", n_samples=500)
+    assert a.diagnostics["dependence"] == "neighbours"
+
+
+@pytest.mark.parametrize("dependence", ["gaussian", "copula", "neighbours"])
+def test_the_smallest_background_has_errors_too(dependence):
+    a = naze.shap(lambda rows: rows @ W, X[:2], background=X[2:22], absent="conditional", dependence=dependence)
+    assert np.isfinite(a.std_error).all() and (a.std_error > 0.01).all()

@@ -108,7 +108,7 @@ def _frame(request: Request, a: Attribution, rows: Rows) -> Any:
     if request.reasons is not None:
         frame = Reasons.of(a, request.reasons, None, None).wide()
     else:
-        frame = flat(a, a.info.sampled or "background_sampled" in a.diagnostics)
+        frame = flat(a, a.info.sampled or "background_sampled" in a.diagnostics or "dependence" in a.diagnostics)
     which = np.arange(len(a)).repeat(len(frame) // len(a))
     if request.identifier or len(frame) > len(a):
         name, names = (

@@ -27,6 +27,8 @@ LEAST_ROWS = 20
 MOST_CANDIDATES = 1024
 CLOSE = 0.02
 """Rows within this distance per present feature are equally near, so that the draws do not rest on a few."""
+MOST_CURVED = 0.05
+"""The share of a column's variance that may follow a square or a product of others, for a Gaussian to stand."""
 
 
 def settle_dependence(asked: str | None, background: Table) -> str:
@@ -47,12 +49,33 @@ def settle_dependence(asked: str | None, background: Table) -> str:
         return asked
     if unfit or any(1 < len(column.factors[1]) <= 10 for column in columns):
         return "neighbours"
+    if _is_curved(columns):
+        return "neighbours"
     normal = ndtri((np.arange(len(background)) + 0.5) / len(background))
     whole = any((column.numbers % 1 == 0).all() for column in columns)
     bell = not whole and all(
         np.ptp(c.numbers) and np.corrcoef(np.sort(c.numbers), normal)[0, 1] > 0.99 for c in columns
     )
     return "gaussian" if bell else "copula"
+
+
+def _is_curved(columns: list[Column]) -> bool:
+    """Whether, in normal scores, what a line through the others leaves of a column follows a product of two of them."""
+    tested = slice(None, None, len(columns[0].numbers) // 2000 + 1)
+    scores = np.stack([normal_scores(np.sort(each.numbers), each.numbers[tested]) for each in columns], 1)
+    scores -= scores.mean(0)
+    n = len(scores)
+    precision = np.linalg.inv(covariance(scores))
+    residuals = scores @ precision / precision.diagonal()
+    squares = scores**2
+    spreads = squares.T @ squares / n - (scores.T @ scores / n) ** 2
+    for j, residual in enumerate(residuals.T):
+        explained = ((scores.T * residual) @ scores / n) ** 2 / spreads.clip(min=1e-12)
+        explained[j, :] = explained[:, j] = 0
+        by_chance = 25 * residual.var() / n  # five standard errors
+        if explained.max() > MOST_CURVED + by_chance:
+            return True
+    return False
 
 
 def complete_numbers(table: Table) -> Array:
@@ -180,12 +203,13 @@ def _nearest(distances: Array, starts: Array, masks: Array, run: int) -> Array:
 class NeighbourMasker(TableMasker):
     """Two categories are at distance 1. So are two numbers whose normal scores differ by 2; it goes by the square."""
 
-    def __init__(self, mixer: Mixer, players: Players, background: Table, seed: int) -> None:
+    def __init__(self, mixer: Mixer, players: Players, background: Table, seed: int, n_parts: int = 1) -> None:
+        """If the background is one of ``n_parts`` of another, its runs are as much shorter than that one's."""
         self.mixer, self.players, self.n_players = mixer, players, len(players)
         n = len(background)
         self.columns = [Column(cells) for cells in background.cells.T]
         self.sorted = [np.sort(c.numbers[~np.isnan(c.numbers)]) for c in self.columns]
-        self.run = int(np.clip(n // 6, 8, MOST_CANDIDATES))
+        self.run = int(np.clip(n // 6, 8 // n_parts, MOST_CANDIDATES // n_parts))
         shuffled = np.random.default_rng(seed).permutation(n)
         self.place, self.ring = np.argsort(shuffled), np.r_[shuffled, shuffled[: self.run]]
         self.points = self._points(background)[:, self.ring]

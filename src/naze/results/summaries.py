@@ -77,13 +77,20 @@ def _precision(a: Attribution) -> str:
     if np.isnan(largest):
         return "approximate"
     if largest:
-        return f"standard error up to {number(largest)}"
+        return f"standard error up to {number(largest)} ({_covered(a)})"
     return "sampled, and no variation seen" if _is_sampled(a) else "exact"
+
+
+def _covered(a: Attribution) -> str:
+    """What the standard error accounts for."""
+    if "dependence" in a.diagnostics:
+        return "of sampling, and of fitting the dependence"
+    return "of sampling the neighbours" if a.method == "lime" else "of sampling"
 
 
 def _is_sampled(a: Attribution) -> bool:
     notes = a.diagnostics
-    if np.any(notes.get("background_sampled", np.inf) < notes.get("background_rows", 0)):
+    if "dependence" in notes or np.any(notes.get("background_sampled", np.inf) < notes.get("background_rows", 0)):
         return True
     return not np.all(notes.get("enumerated", a.method not in ("kernel", "lime")))
 

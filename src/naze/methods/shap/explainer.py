@@ -174,7 +174,8 @@ class Explainer:
     def is_sampled(self) -> bool:
         """Whether the values may have standard errors."""
         samples_background = self.method == "tree" and self._shap.question.n_samples is not None
-        return method_info(self.method).sampled or samples_background
+        is_fitted = self._shap.question.dependence is not None
+        return method_info(self.method).sampled or samples_background or is_fitted
 
     def features_as_in(self, columns: Sequence[str]) -> tuple[str, ...]:
         """`feature_names`, spelled as some columns are: LightGBM stores a space as an underscore."""

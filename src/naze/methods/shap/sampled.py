@@ -37,9 +37,13 @@ AUTO_EXACT = 20_000
 class BlackBoxEngine:
     """``method`` is "exact", "kernel", or else the cheaper of the two. Only "auto" may walk a model's trees."""
 
-    def __init__(self, question: Question, method: str, background: Table) -> None:
-        self.question, model, players = question, question.model, question.players
-        self.method = self._settle(method, len(background))
+    def __init__(self, question: Question, method: str) -> None:
+        self.question = question
+        model = question.model
+        players = question.players
+        background = question.background
+        assert background is not None
+        self.method = self._settle(method, len(background)) if question.n_parts == 1 else "kernel"
         own = model(background)
         self.target = question.target(own.shape[1])
         self.empty = self.target.of(own)
@@ -52,11 +56,17 @@ class BlackBoxEngine:
             from naze.methods.shap.tree_guide import Guide
 
             self.guide = Guide(mixer, self.target.of, question.reused) if Guide.helps(mixer) else None
-        cap = GUIDED_CAP if self.guide else DEFAULT_CAP
-        self.budget = question.n_samples or max(cap, 4 * plan.least_budget(len(players), question.pairs))
+        self.budget = self._budget()
         sampled = self.method == "kernel" and len(background) >= 50
         if sampled and self.guide is None and not isinstance(background, SparseTable):
             self.control = AdditiveControl(players, background, self.empty)
+
+    def _budget(self) -> int:
+        """The most model rows for one input. The parts of a background together get half as many as the whole."""
+        question = self.question
+        least = plan.least_budget(len(question.players), question.pairs)
+        budget = question.n_samples or max(GUIDED_CAP if self.guide else DEFAULT_CAP, 4 * least)
+        return budget if question.n_parts == 1 else max(budget // (2 * question.n_parts), least)
 
     def _guiding_trees(self) -> Any:
         """The mixer, if it walks trees whose exact values answer the same question on the raw scale."""
@@ -93,7 +103,7 @@ class BlackBoxEngine:
             self.mixer = mixer_for(model, Players(players.columns), background, inside)
             return conditional.CopulaMasker(self.mixer, players, background)
         self.mixer = mixer_for(model, players, background, inside)
-        return conditional.NeighbourMasker(self.mixer, players, background, question.seed)
+        return conditional.NeighbourMasker(self.mixer, players, background, question.seed, question.n_parts)
 
     def __call__(self, table: Table, advance: Advance, pick: Array | None, check: bool = True) -> Answer:
         question, n = self.question, len(table)
@@ -157,6 +167,7 @@ class _Batch:
         engine, question, kept = self.engine, self.engine.question, self.kept(row)
         active, full = partial(self.masker.active, row), self.prediction[row, kept]
         games = Games(len(question.players), engine.empty[:, kept], full, active, question.pairs, question.unions)
+        games.tolerance *= question.n_parts
         if (control := engine.control) is not None:
             games.control = lambda references: control(references)[..., kept]
         if self.guidance is not None and engine.guide is not None:

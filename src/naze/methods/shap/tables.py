@@ -1,5 +1,6 @@
 """SHAP for tables: settles what is asked, chooses the algorithm, and runs it over batches of rows."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from naze.data.groups import Players
 from naze.data.table import Table
 from naze.methods.shap.engine import Absent, Answer, Engine, Question, ShapOptions
+from naze.methods.shap.refit import RefitEngine
 from naze.models.target import is_selection
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -63,7 +65,7 @@ class TableShap:
         else:
             return self._black_box(method)
         try:
-            return _closed_form(self.question, closed_form)
+            return self._built(lambda question: _closed_form(question, closed_form))
         except UnsupportedModelError as error:
             return self._instead_of(closed_form, error)
 
@@ -87,7 +89,11 @@ class TableShap:
         if self.question.background is None:
             raise needs_background(self.question.model.name)
         self._problem.confirm()  # before any long work
-        return BlackBoxEngine(self.question, method, self.question.background)
+        return self._built(lambda question: BlackBoxEngine(question, method))
+
+    def _built(self, build: Callable[[Question], Engine]) -> Engine:
+        engine = build(self.question)
+        return engine if self.question.dependence is None else RefitEngine(engine, self.question, build)
 
     def __call__(self, problem: Problem) -> Attribution:
         try:
