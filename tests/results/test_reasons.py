@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
 
 import naze
 
@@ -34,3 +36,31 @@ def test_several_outputs_give_the_predicted_or_the_chosen_one():
     assert a.reasons(target="output 0")["contribution"].tolist() == [1, 5]
     with pytest.raises(naze.ArgumentError, match="Explain again"):
         a.reasons(target="other")
+
+
+def test_what_cannot_be_told_from_zero_is_no_reason_and_ties_are_at_the_same_level():
+    a = replace(additive([[9, 5, 4.75, 1, 0.1]]), std_error=np.array([[5, 0.1, 0.1, 0.1, 0.1]]))
+    assert a.reasons(5)["feature"].tolist() == ["b", "c", "d"]
+    assert a.reasons(5)["tied"].tolist() == [True, True, False]
+
+
+def test_limes_reasons_seldom_name_a_column_that_the_model_never_reads():
+    X = np.random.default_rng(0).normal(size=(2000, 8))
+    named = naze.lime(lambda rows: expit(rows[:, :4] @ [1, 1, -1, 1]), X[:40], background=X).reasons(4)["feature"]
+    assert len(named) >= 40
+    assert named.isin(["x4", "x5", "x6", "x7"]).mean() < 0.15
+
+
+def test_among_several_classes_every_reason_raises_the_probability():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 5))
+    model = LogisticRegression().fit(X, (X @ rng.normal(size=(5, 4)) + rng.gumbel(size=(300, 4))).argmax(1))
+    a = naze.shap(model, X[:50], background=np.zeros((1, 5)))
+    found = a.reasons(5, target=2)
+    without = X[found.index]
+    without[np.arange(len(found)), found["feature"].str[1].astype(int)] = 0
+    falls = logit(model.predict_proba(X[found.index])[:, 2]) - logit(model.predict_proba(without)[:, 2])
+    assert len(found) > 50 and (falls > 0).all()
+    np.testing.assert_allclose(found["contribution"], falls, atol=1e-9)
+    with pytest.raises(naze.ArgumentError, match="Explain every class"):
+        naze.shap(model, X[:2], background=X, target=2).reasons()

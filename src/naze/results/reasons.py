@@ -1,10 +1,11 @@
 """Reason codes, and attributions laid out as flat tables for files and clusters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp, softmax
 
 from naze.data.column import cell_text
 from naze.runtime.arrays import Array
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 _NORMALITY = ("path length", "normality")
 """The units of outlier detectors, in which a low output means an odd row."""
+_SURE = 1.96
+"""The standard errors by which a reason must exceed zero, and by which two must differ not to be tied."""
 
 
 @dataclass
@@ -42,23 +45,29 @@ class Reasons:
             raise ArgumentError(
                 f"This attribution explains {listing(a.output_names)}, not {target!r}. Explain again with that target."
             )
+        if a.scale == "logit" and a.function is None:
+            a = _against_the_rest(a)
         if "output" in a.axes:
             a = a.predicted() if target is None else a[..., str(target)]
         if a.scale in _NORMALITY:
             outcome = np.full(len(a), "outlier" if toward == "lower" else "inlier", object)
         else:
             outcome = np.asarray(a.target, object) if np.ndim(a.target) else np.full(len(a), a.output_names[0], object)
-        pushes = np.pad(a.values if toward == "higher" else -a.values, ((0, 0), (0, n + 1)), constant_values=-np.inf)
-        order = np.argsort(-pushes, axis=1, kind="stable")[:, : n + 1]
-        sizes, features = np.take_along_axis(pushes, order, 1).clip(min=0), order.clip(max=len(a.feature_names) - 1)
-        errors = np.nan_to_num(np.take_along_axis(a.std_error, features, 1))
+        sign = 1 if toward == "higher" else -1
         rounding = 1e-12 * np.abs(a.values).max(1, keepdims=True)
-        valid = sizes > rounding
+        all_errors = np.nan_to_num(a.std_error)
+        pushes = sign * a.values
+        pushes = np.where(pushes > _SURE * all_errors + rounding, pushes, 0)
         # The first feature left out counts too: the last reason given may owe its place to chance.
-        close = valid[:, 1:] & (-np.diff(sizes) <= np.hypot(errors[:, 1:], errors[:, :-1]) + rounding)
+        pushes = np.pad(pushes, ((0, 0), (0, n + 1)))
+        order = np.argsort(-pushes, axis=1, kind="stable")[:, : n + 1]
+        sizes = np.take_along_axis(pushes, order, 1)
+        features = order.clip(max=len(a.feature_names) - 1)
+        errors = np.take_along_axis(all_errors, features, 1)
+        valid = sizes > 0
+        close = valid[:, 1:] & (-np.diff(sizes) <= _SURE * np.hypot(errors[:, 1:], errors[:, :-1]) + rounding)
         tied = close | np.pad(close[:, :-1], ((0, 0), (1, 0)))
-        signed = sizes if toward == "higher" else -sizes
-        return cls(a, outcome, features[:, :n], signed[:, :n], errors[:, :n], tied, valid[:, :n])
+        return cls(a, outcome, features[:, :n], sign * sizes[:, :n], errors[:, :n], tied, valid[:, :n])
 
     def long(self) -> Any:
         row, rank = np.nonzero(self.valid)
@@ -88,6 +97,26 @@ class Reasons:
             columns[f"size_{rank}"] = np.where(valid, self.sizes[:, rank - 1], np.nan)
             columns[f"tied_{rank}"] = pd.Series(self.tied[:, rank - 1], dtype="boolean").where(valid)
         return pd.DataFrame(columns)
+
+
+def _against_the_rest(a: "Attribution") -> "Attribution":
+    """Values of logits, as what each class's log-odds against all the others lose without them.
+
+    A feature that raises a class's logit, and a rival's still more, lowers that class's probability.
+    """
+    if "output" not in a.axes or len(a.output_names) < 2:
+        raise ArgumentError(
+            "One class's logit does not tell what raises its probability. Explain every class and pass target= to "
+            "reasons, or explain with scale='probability'."
+        )
+    values, errors = np.empty((2, *a.values.shape))
+    for k in range(len(a.output_names)):
+        rivals = np.arange(len(a.output_names)) != k
+        logits = a.prediction[:, None, rivals]
+        without = logits - a.values[..., rivals]
+        values[..., k] = a.values[..., k] - (logsumexp(logits, -1) - logsumexp(without, -1))
+        errors[..., k] = a.std_error[..., k] + (softmax(without, -1) * a.std_error[..., rivals]).sum(-1)
+    return replace(a, values=values, std_error=errors)
 
 
 def flat_columns(feature_names: tuple[str, ...], several: bool, errors: bool) -> list[str]:
