@@ -101,6 +101,18 @@ def test_ale_recovers_a_planted_effect_where_partial_dependence_does_not():
     assert np.ptp(partial.average - 2 * partial.grid) > 1
 
 
+def test_ale_follows_the_model_in_a_column_that_is_nearly_always_one_code():
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.normal(size=2000), np.where(rng.random(2000) < 0.963, 999, rng.integers(0, 28, 2000))]
+
+    def effect(days):
+        return np.select([days < 10, days < 999], [3, 1])
+
+    curve = naze.ale(lambda r: r[:, 0] + effect(r[:, 1]), rows, 1)
+    assert 15 <= len(curve.grid) <= 21
+    np.testing.assert_allclose(curve.average, effect(curve.grid) - effect(rows[:, 1]).mean(), atol=0.01)
+
+
 def test_ale_of_categories_is_their_additive_effect():
     worth = {"w": 0.0, "x": 5, "y": -1, "z": 2}
     effect = naze.ale(lambda rows: rows["kind"].map(worth).astype(float) + rows["a"], X, "kind")

@@ -72,6 +72,23 @@ def test_conditions_are_in_the_users_terms_and_missing_is_a_bin(customers):
     assert any(f"if tenure <= {edge} and monthly fee is missing and 地域 = 大阪: 4 " in rule for rule in tree.rules())
 
 
+def test_a_column_that_is_mostly_at_its_maximum_gets_its_credit():
+    rng = np.random.default_rng(0)
+    rows = np.c_[X[:, 0], np.where(rng.random(4000) < 0.8, 999, rng.integers(20, size=4000))]
+    a = naze.lime(lambda r: 10.0 * (r[:, 1] < 999) + 0.1 * r[:, 0], np.array([[0, 3.0], [0, 999]]), background=rows)
+    # Of the other rows, 15 in 95 are under 999 too.
+    np.testing.assert_allclose(a.values[:, 1], [10 - 10 * 15 / 95, -10], atol=0.2)
+    assert a.diagnostics["conditions"][1, 1] == "x1 = 999"
+
+
+def test_a_small_amount_and_a_large_one_differ_in_a_column_of_mostly_zeros():
+    rng = np.random.default_rng(0)
+    rows = np.c_[X[:, 0], np.where(rng.random(4000) < 0.85, 0, rng.lognormal(8, 1, 4000).round())]
+    a = naze.lime(lambda r: r[:, 0] + 3 * (r[:, 1] > 7000), np.array([[0.1, 300], [0.1, 30_000]]), background=rows)
+    small, large = a.values[:, 1]
+    assert abs(small) < 0.3 and large > 2  # the Shapley values are about -0.1 and 2.9
+
+
 @pytest.mark.parametrize("bins", [4, None])
 def test_grouped_columns_stay_possible(bins):
     linked = np.c_[X[:, :2], 2 * X[:, 0]]

@@ -88,11 +88,42 @@ class Column:
         """The codes of other cells; -1 for a value that this column lacks."""
         return np.asarray(self.factors[1].get_indexer(pd.Index(cells, dtype=object, tupleize_cols=False)))
 
-    def quantile_rows(self, shares: Array) -> Array:
-        """The rows that hold these quantiles, in order and without repeated values."""
-        order = np.argsort(self.numbers, kind="stable")[: np.count_nonzero(~np.isnan(self.numbers))]
-        rows = order[np.clip(np.ceil(shares * len(order) - 1e-9).astype(int) - 1, 0, len(order) - 1)]
+    @cached_property
+    def _order(self) -> Array:
+        """The rows that have a number, from the lowest."""
+        return np.argsort(self.numbers, kind="stable")[: np.count_nonzero(~np.isnan(self.numbers))]
+
+    def quantile_rows(self, shares: Array, without: Array | None = None) -> Array:
+        """The rows that hold these quantiles, in order and without repeated values.
+
+        The values of the rows ``without`` do not count, wherever they stand.
+        """
+        order = self._order
+        if without is not None:
+            order = order[~np.isin(self.numbers[order], self.numbers[without])]
+        if not len(order):
+            return order
+        places = np.ceil(shares * len(order) - 1e-9).astype(int) - 1
+        return self.distinct(order[places.clip(0, len(order) - 1)])
+
+    def distinct(self, rows: Array) -> Array:
+        """One of these rows for each value, from the lowest."""
         return np.asarray(rows[np.unique(self.numbers[rows], return_index=True)[1]])
+
+    def heavy_rows(self, share: float) -> Array:
+        """A row of each value that fills more than this share of the numbers, and so would swallow quantiles."""
+        _, firsts, counts = np.unique(self.numbers[self._order], return_index=True, return_counts=True)
+        return np.asarray(self._order[firsts[counts > max(share * len(self._order), 1)]])
+
+    def bins_apart(self, n: int) -> "Bins":
+        """As `bins`, but a value that would fill a bin stands alone, and the other values get the ``n`` bins."""
+        heavy = self.heavy_rows(1 / n)
+        if not len(heavy) or len(self.factors[1]) <= n + np.isnan(self.numbers).any():
+            return self.bins(n)
+        firsts = np.searchsorted(self.numbers[self._order], self.numbers[heavy])
+        just_below = self._order[firsts[firsts > 0] - 1]
+        rows = self.distinct(np.r_[heavy, just_below, self.quantile_rows(np.arange(1, n) / n, without=heavy)])
+        return Bins(self, rows[self.numbers[rows] < np.nanmax(self.numbers)])
 
     def bins(self, n: int, categories: int | None = None) -> "Bins":
         """At most ``n`` bins of equal counts, or one for each of the ``categories`` commonest labels."""

@@ -39,7 +39,7 @@ class Binned:
 
     def __init__(self, mixer: Mixer, players: Players, background: Table, n_bins: int, n: int, seed: int) -> None:
         self.mixer, self.players, self.size = mixer, players, len(background)
-        self.bins = [Column(background.column(j)).bins(n_bins) for j in range(background.width)]
+        self.bins = [Column(background.column(j)).bins_apart(n_bins) for j in range(background.width)]
         rng, self.index = np.random.default_rng(seed), np.empty((n, len(players)), np.int32)
         for player, members in enumerate(players.members):  # a Latin hypercube, so that each bin gets its due
             order = np.lexsort([rng.random(self.size), *(pd.factorize(self.bins[j].codes)[0] for j in members)])

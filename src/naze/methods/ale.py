@@ -93,17 +93,23 @@ class _Moves:
 
 
 def _along_numbers(column: Column, name: str, n_points: int) -> _Moves:
-    has_few_values = len(column.factors[1]) <= n_points
-    points = column.quantile_rows(np.linspace(0, 1, len(column.cells) + 1 if has_few_values else n_points))
+    if len(column.factors[1]) <= n_points:
+        points = heavy = column.quantile_rows(np.linspace(0, 1, len(column.cells) + 1))
+    else:
+        heavy = column.heavy_rows(1 / (n_points - 1))
+        shares = np.linspace(0, 1, max(n_points - len(heavy), 2))
+        points = column.distinct(np.r_[heavy, column.quantile_rows(shares, without=heavy)])
     if len(points) < 2:
         raise DataError(f"Column {name!r} has one value and gaps, so ALE has no step. Use naze.partial_dependence.")
     rows = np.flatnonzero(~np.isnan(column.numbers))
     at = np.searchsorted(column.numbers[points], column.numbers[rows])
-    steps, density = (at - 1).clip(min=0), np.bincount(at, minlength=len(points))
-    if has_few_values:
-        return _Moves(points, rows, steps, density, density / len(rows))
-    between_points = np.convolve(np.bincount(steps) / len(rows), [0.5, 0.5])
-    return _Moves(points, rows, steps, density, between_points)
+    steps = (at - 1).clip(min=0)
+    density = np.bincount(at, minlength=len(points))
+    # A row counts half at either end of its step, unless its value is one that many rows share.
+    is_heavy = np.isin(column.numbers[rows], column.numbers[heavy])
+    centre = np.convolve(np.bincount(steps[~is_heavy], minlength=len(points) - 1), [0.5, 0.5])
+    centre += np.bincount(at[is_heavy], minlength=len(points))
+    return _Moves(points, rows, steps, density, centre / len(rows))
 
 
 def _between_levels(rows: TableInputs, j: int) -> _Moves:
