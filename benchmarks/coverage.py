@@ -157,9 +157,10 @@ def lime(data):
         X = (X - X.mean(0)) / X.std(0)
         weights = np.random.default_rng(0).normal(size=X.shape[1])
         signs = np.argsort([-len(np.unique(column)) for column in X.T])[:2]
+        middle = np.median(X[:, signs], 0)
         models = {
             "an additive model": lambda Z, weights=weights: Z @ weights,
-            "a product of two signs": lambda Z, j=signs, X=X: np.sign(Z[:, j] - np.median(X[:, j], 0)).prod(1),
+            "a product of two signs": lambda Z, j=signs, middle=middle: np.where(Z[:, j] > middle, 1, -1).prod(1),
         }
         for kind, model in models.items():
             poor = naze.lime(model, X[:N_ROWS], background=X).diagnostics["poor_fit"]

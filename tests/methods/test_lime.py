@@ -126,6 +126,24 @@ def test_a_poor_fit_is_said_and_a_constant_model_is_no_trouble():
     assert not flat.values.any() and flat.base_values[0] == 0.3 and flat.diagnostics["r2"][0] == 1
 
 
+def test_an_additive_model_is_never_a_poor_fit():
+    rows = np.c_[X[:, :5], np.exp(2 * X[:, 5]), np.arange(4000) < 20]
+    a = naze.lime(lambda r: np.sin(40 * r[:, 0]) + r[:, 1:].sum(1), rows[:30], background=rows)
+    assert np.median(a.diagnostics["r2"]) < 0.5 and not a.diagnostics["poor_fit"].any()
+    np.testing.assert_allclose(a.diagnostics["additivity"], 1)
+    assert "held-out R²" in repr(a) and "additivity 1.00" in repr(a)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.8])
+def test_additivity_is_the_share_of_the_variance_outside_interactions(share):
+    def f(rows):
+        return np.sqrt(share) * rows[:, 0] + np.sqrt(1 - share) * rows[:, 1] * rows[:, 2]
+
+    a = naze.lime(f, X[:1], background=X, kernel_width=100, n_samples=100_000)[0]
+    assert a.diagnostics["additivity"] == pytest.approx(share, abs=0.08)
+    assert a.diagnostics["poor_fit"] == (share < 0.5)
+
+
 def test_many_rows_share_the_models_calls_and_several_classes_get_their_axis():
     asked = []
     a = naze.lime(lambda rows: asked.append(len(rows)) or rows[:, :3], X[:50], background=X, n_samples=1000)

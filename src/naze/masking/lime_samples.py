@@ -32,6 +32,7 @@ class Neighbourhood:
     outputs: Array  # (neighbours, the model's own outputs)
     conditions: list[str]  # what a feature's weight belongs to
     units: Array  # one step of each feature in the user's units; NaN for a yes-or-no feature
+    n_crossed: int = 0  # the first neighbours are four runs of so many: two of parents, and two of their crossings
 
 
 class Binned:
@@ -44,6 +45,8 @@ class Binned:
         for player, members in enumerate(players.members):  # a Latin hypercube, so that each bin gets its due
             order = np.lexsort([rng.random(self.size), *(pd.factorize(self.bins[j].codes)[0] for j in members)])
             self.index[:, player] = order[((rng.permutation(n) + rng.random()) * self.size / n).astype(int)]
+        self.n_crossed = max(n // 40, min(n // 8, 25))
+        _cross(self.index[: 4 * self.n_crossed], rng)
         self.outputs = mixer.gather(self.index)
         kind = np.min_scalar_type(max(map(len, self.bins)))
         self.codes = np.stack(
@@ -64,7 +67,8 @@ class Binned:
             object,
         ).T
         n, p = self.index.shape
-        least = min(int(LEAST_ALIKE * n) + 2, n // p)
+        first_free = 4 * self.n_crossed
+        least = min(int(LEAST_ALIKE * n) + 2, (n - first_free) // p)
 
         def one(row: int) -> Neighbourhood:
             alike, outputs = self.codes == codes[row, :, None], self.outputs
@@ -73,13 +77,23 @@ class Binned:
                 alike = np.stack([alike[members].all(0) for members in self.players.members])
                 conditions = [" and ".join(texts[row, members]) for members in self.players.members]
             if len(rare := np.flatnonzero(np.count_nonzero(alike, axis=1) < least)):
-                changed = np.linspace(0, n - 1, len(rare) * least).astype(int)
+                changed = np.linspace(first_free, n - 1, len(rare) * least).astype(int)
                 whose, index, outputs = np.tile(rare, least), self.index[changed], outputs.copy()
                 index[np.arange(len(changed)), whose], alike[whose, changed] = self.size + row, True
                 outputs[changed] = with_rows().gather(index)
-            return Neighbourhood(alike.astype(float), np.ones(p), outputs, conditions, np.full(p, np.nan))
+            return Neighbourhood(
+                alike.astype(float), np.ones(p), outputs, conditions, np.full(p, np.nan), self.n_crossed
+            )
 
         return map(one, range(len(table)))
+
+
+def _cross(index: Array, rng: np.random.Generator) -> None:
+    """Make the last two quarters of these neighbours the first two, with a random half of their features swapped."""
+    first, second, third, fourth = np.split(index, 4)
+    swapped = rng.random(first.shape) < 0.5
+    third[:] = np.where(swapped, second, first)
+    fourth[:] = np.where(swapped, first, second)
 
 
 class Nearby:

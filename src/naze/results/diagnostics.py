@@ -28,6 +28,7 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "owen": _RUN,
     # LIME and sensitivity
     "r2": _FIT,
+    "additivity": _FIT,  # the share of the variance near the row that is not due to interactions
     "effective_samples": _FIT,
     "local_prediction": _FIT,
     "poor_fit": _FIT,

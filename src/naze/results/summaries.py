@@ -119,7 +119,11 @@ def _fit(notes: dict[str, Any]) -> str | None:
     n = np.size(notes.get("r2", ()))
     if not n:
         return None
-    fit = f"held-out R² {np.median(notes['r2']):.2f}, {np.median(notes['effective_samples']):,.0f} effective samples"
+    figures = [f"held-out R² {np.median(notes['r2']):.2f}"]
+    if "additivity" in notes:
+        figures.append(f"additivity {np.median(notes['additivity']):.2f}")
+    figures.append(f"{np.median(notes['effective_samples']):,.0f} effective samples")
+    fit = ", ".join(figures)
     poor = np.sum(notes["poor_fit"])
     if n > 1:
         return f"{fit} (medians)" + (f"; poor fit for {poor:,} of {n:,}" if poor else "")

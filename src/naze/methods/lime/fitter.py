@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from naze.data.terms import Term
 from naze.results.explained import Predicted
 from naze.results.surrogate import Surrogate, Tree
@@ -24,6 +26,7 @@ class Neighbours:
         samples: (features, neighbours).
         point: The input itself, in the same features.
         complete: Whether these are all the neighbours that exist, so that none need be held out.
+        n_crossed: The first neighbours are four runs of so many: two of parents, and two of their crossings.
     """
 
     samples: Array
@@ -31,6 +34,7 @@ class Neighbours:
     outputs: Array
     weights: Array
     complete: bool = False
+    n_crossed: int = 0
 
 
 @dataclass(frozen=True)
@@ -91,9 +95,31 @@ class Fitter:
 
 
 def _quality(near: Neighbours, r2: float, local_prediction: float) -> dict[str, Any]:
+    """A condition says only whether a cell is in the row's bin, so even a plain sum leaves R² low. Where the
+    neighbours can tell, a fit is poor only if the model is no such sum either.
+    """
     size = float(len(near.weights)) if near.complete else sparse_fit.effective_size(near.weights)
-    is_poor = r2 < sparse_fit.POOR_R2 or (size < sparse_fit.FEW_SAMPLES and not near.complete)
-    return {"effective_samples": size, "local_prediction": float(local_prediction), "poor_fit": bool(is_poor)}
+    quality: dict[str, Any] = {"effective_samples": size, "local_prediction": float(local_prediction)}
+    if near.n_crossed:
+        quality["additivity"] = _additivity(near)
+    misses_most = max(r2, quality.get("additivity", r2)) < sparse_fit.POOR_R2
+    has_few = size < sparse_fit.FEW_SAMPLES and not near.complete
+    return quality | {"poor_fit": bool(misses_most or has_few)}
+
+
+def _additivity(near: Neighbours) -> float:
+    """The share of the output's variance near the input that is not due to interactions.
+
+    For a sum of single features' effects, two neighbours give the same total whichever features they swap. A swap
+    parts a pair of features half of the time, and the total then moves with four times that pair's variance.
+    Interactions of more features are parted more often, and count up to double.
+    """
+    a, b, c, d = near.outputs[: 4 * near.n_crossed].reshape(4, -1)
+    of_a, of_b = near.weights[: 2 * near.n_crossed].reshape(2, -1)
+    weights = of_a * of_b
+    interactions = weights @ (a + b - c - d) ** 2 / 2
+    variance = weights @ ((a - b) ** 2 + (c - d) ** 2) / 4
+    return float(np.clip(1 - interactions / variance, 0, 1)) if variance else 1.0
 
 
 def check_width(p: int, remedy: str) -> None:

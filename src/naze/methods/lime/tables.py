@@ -64,7 +64,8 @@ def _lines(
         pick = problem.target.pick
         weights = fitter.weights(near.samples, near.point)
         wanted = outputs if pick is None else outputs[[pick[row]]]
-        fits.append([fitter.line(Neighbours(near.samples, near.point, each, weights)) for each in wanted])
+        fitted = (Neighbours(near.samples, near.point, each, weights, n_crossed=near.n_crossed) for each in wanted)
+        fits.append([fitter.line(each) for each in fitted])
         conditions.append(near.conditions)
         units.append(near.units)
 
