@@ -156,10 +156,25 @@ def test_a_rule_of_ten_conditions_is_looked_for_and_never_ruled_out():
 
     x, background = np.ones((1, 20)), np.zeros((1, 20))
     truth = np.repeat([1000 / 1260, -1000 / 1260, 1], [5, 5, 10])
-    a = naze.shap(f, x, background=background)
+    with pytest.warns(naze.NazeWarning, match="did not converge"):
+        a = naze.shap(f, x, background=background)
     assert (np.abs(a.values - truth) <= 3 * a.std_error).all() and a.std_error.max() < 0.2
     missed = naze.shap(f, x, background=background, n_samples=100)
     assert np.abs(missed.values[0, :10]).max() < 1e-6 and (missed.std_error > 0.01).all()
+
+
+def test_a_run_that_ends_far_from_its_aim_warns_once_unless_its_budget_was_set():
+    def noise(X):
+        return np.sin(99 * X.sum(1))
+
+    X = np.random.default_rng(0).normal(size=(1002, 60))
+    with pytest.warns(naze.NazeWarning, match="did not converge within 200,000 model rows: for 2 of 2") as caught:
+        a = naze.shap(noise, X[:2], background=X[2:])
+    assert len(caught) == 1
+    np.testing.assert_allclose(a.diagnostics["error"], a.std_error.max(1) / np.abs(a.values).max(1))
+    assert not naze.shap(noise, X[:2], background=X[2:], n_samples=9000).diagnostics["converged"].any()
+    with pytest.warns(naze.NazeWarning, match="did not converge"):
+        naze.shap(lambda texts: np.sin([len(text) for text in texts]), " ".join("w" * n for n in range(1, 60)))
 
 
 def test_only_enumeration_is_called_exact():

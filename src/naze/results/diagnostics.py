@@ -18,6 +18,7 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "probability": _ROW,  # of the class explained, for an image or a text
     "model_rows": _ROW,
     "converged": _ROW,
+    "error": _ROW,  # of sampling or of integration, relative to the size of the values
     "enumerated": _ROW,  # whether a method that samples saw every coalition, which makes it exact
     "gap": _ROW,  # between the sum of the values and the change in the output
     # SHAP
@@ -44,7 +45,6 @@ AXES: dict[str, tuple[Axis, ...]] = {
     # Networks
     "layer": _RUN,
     "steps": _ROW,
-    "error": _ROW,
 }
 
 

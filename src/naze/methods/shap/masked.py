@@ -7,6 +7,7 @@ import numpy as np
 from naze.masking.base import MaskOptions
 from naze.masking.items import ItemMasker
 from naze.methods.masking import explain_masked
+from naze.methods.shap.convergence import warn_if_rough
 from naze.methods.shap.engine import ShapOptions
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -17,7 +18,7 @@ from naze.runtime.seeds import generator_for
 from naze.runtime.validation import check_choice, refuse
 from naze.solvers import exact, plan
 from naze.solvers.driver import drive
-from naze.solvers.games import Games
+from naze.solvers.games import TOLERANCE, Games
 
 
 def masked_shap(problem: Problem, options: ShapOptions, masking: MaskOptions) -> Attribution:
@@ -27,7 +28,10 @@ def masked_shap(problem: Problem, options: ShapOptions, masking: MaskOptions) ->
         raise ArgumentError("owen=True splits each group's credit. Pass groups='sentences' or groups='regions'.")
     notes = {"owen": True} if options.owen else {}
     method = "exact" if options.method == "exact" else "kernel"
-    return explain_masked(problem, masking, method, partial(_explain, options, problem.run.seed), **notes)
+    result = explain_masked(problem, masking, method, partial(_explain, options, problem.run.seed), **notes)
+    if options.n_samples is None:
+        warn_if_rough(result.diagnostics)
+    return result
 
 
 def _explain(options: ShapOptions, seed: int, masker: ItemMasker, predicted: Predicted) -> Explained:
@@ -40,9 +44,11 @@ def _explain(options: ShapOptions, seed: int, masker: ItemMasker, predicted: Pre
     ((_, estimate),) = drive([(0, play)], masker.payoffs, 1)
     explained = masker.describe(estimate.values[:, 0], estimate.std_error[:, 0]).of(predicted)
     explained.base_values = empty[0]
+    shortfall = estimate.shortfall(games)
     explained.notes |= {
         "model_rows": estimate.rows,
-        "converged": estimate.shortfall(games) <= 1,
+        "converged": shortfall <= 1,
+        "error": shortfall * TOLERANCE,
         "enumerated": estimate.enumerated,
         "row_limit": budget,
     }

@@ -22,7 +22,7 @@ from naze.runtime.seeds import generator_for
 from naze.runtime.threads import parallel
 from naze.solvers import exact, plan
 from naze.solvers.driver import drive
-from naze.solvers.games import Estimate, Games
+from naze.solvers.games import TOLERANCE, Estimate, Games
 
 if TYPE_CHECKING:
     from naze.masking.tree_rows import TreeMixer
@@ -110,14 +110,16 @@ class BlackBoxEngine:
         batch = _Batch(self, table, pick)
         values, errors = np.zeros((2, n, *[len(question.players)] * (1 + question.pairs), len(self.target)))
         rows, sampled = np.zeros((2, n), int)
-        converged, enumerated = np.zeros((2, n), bool)
+        shortfalls = np.zeros(n)
+        enumerated = np.zeros(n, bool)
         finished = batch.solve(slice(None))
         # The user's own code is called from one thread only. Trees that naze walks itself take all.
         threads = 1 if self.mixer is None or isinstance(self.mixer, TableMixer) else min(question.model.threads, n)
         if threads > 1:
             chunks = parallel(lambda part: list(batch.solve(part)), batches(n, min(8, n // threads)), threads)
             finished = chain.from_iterable(chunks)
-        for row, (estimate, converged[row]) in finished:
+        for row, (estimate, shortfall) in finished:
+            shortfalls[row] = shortfall
             values[row, ..., batch.kept(row)] = estimate.values
             errors[row, ..., batch.kept(row)] = estimate.std_error
             rows[row] = estimate.rows
@@ -129,7 +131,8 @@ class BlackBoxEngine:
         notes = {
             "model_rows": rows,
             "background_sampled": sampled,
-            "converged": converged,
+            "converged": shortfalls <= 1,
+            "error": shortfalls * TOLERANCE,
             "enumerated": enumerated,
             "row_limit": self.budget,
         }
@@ -150,7 +153,8 @@ class _Batch:
         """The outputs that this row needs."""
         return slice(None) if self.pick is None else slice(self.pick[row], self.pick[row] + 1)
 
-    def solve(self, part: slice) -> Iterator[tuple[int, tuple[Estimate, bool]]]:
+    def solve(self, part: slice) -> Iterator[tuple[int, tuple[Estimate, float]]]:
+        """Each row's estimate and its shortfall, as they finish."""
         plays = ((row, self._play(row)) for row in range(len(self.table))[part])
         return drive(plays, self._payoffs, self.engine.question.model.batch_rows(self.table))
 
@@ -176,11 +180,11 @@ class _Batch:
             games.known = self.guidance.known[row, :, kept]
         return games
 
-    def _play(self, row: int) -> Generator[tuple[Array, Array], Array, tuple[Estimate, bool]]:
+    def _play(self, row: int) -> Generator[tuple[Array, Array], Array, tuple[Estimate, float]]:
         engine, question, games = self.engine, self.engine.question, self._games(row)
         if engine.method == "exact":
-            return (yield from exact.enumerate_games(games)), True
+            return (yield from exact.enumerate_games(games)), 0.0
         seed = question.seed
         rng = generator_for(seed, self.table.row(row))
         estimate = yield from plan.estimate(games, engine.budget, question.n_samples is None, rng, seed)
-        return replace(estimate, values=estimate.values + games.known), estimate.shortfall(games) <= 1
+        return replace(estimate, values=estimate.values + games.known), estimate.shortfall(games)

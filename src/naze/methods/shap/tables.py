@@ -8,6 +8,7 @@ import numpy as np
 
 from naze.data.groups import Players
 from naze.data.table import Table
+from naze.methods.shap.convergence import warn_if_rough
 from naze.methods.shap.engine import Absent, Answer, Engine, Question, ShapOptions
 from naze.methods.shap.refit import RefitEngine
 from naze.models.target import is_selection
@@ -120,6 +121,8 @@ class TableShap:
                 answer = engine(table.rows(rows), progress.advance, pick, check)
                 problem.confirm(answer.own)
                 _fill_in(whole, rows, answer)
+        if self.question.n_samples is None:
+            warn_if_rough(whole.diagnostics)
         return problem.table_result(
             engine.method,
             target.squeezed(whole.values),
