@@ -35,7 +35,7 @@ def covered(job, results, truth):
 
 
 def tables(data):
-    """The constants of the errors were chosen on the first. The others are held out."""
+    """No constant of the errors was chosen on these."""
     for name in ("adult", "housing", "spam"):
         X, y = getattr(data, name)()
         yield name, X.to_numpy(), y
@@ -100,22 +100,23 @@ def gaussian_values(rows, sigma, weights):
 
 def conditional(data):
     """Each run has a new background from a known distribution, whose own values are the truth."""
-    weights = np.array([1, 0.8, -0.6, 0.4, 0])
-    cases = [("gaussian", 0.6), ("copula", 0.6), ("neighbours", 0), ("neighbours", 0.6), ("closed form", 0.6)]
-    for dependence, correlation in cases:
-        sigma = correlation ** np.abs(np.subtract.outer(range(5), range(5)))
+    cases = [("closed form", 5, 0.6), ("gaussian", 5, 0.6), ("copula", 5, 0.6)]
+    cases += [("neighbours", 5, 0), ("neighbours", 5, 0.6), ("neighbours", 10, 0.9)]
+    for dependence, p, correlation in cases:
+        weights = np.resize([1, 0.8, -0.6, 0.4, 0], p)
+        sigma = correlation ** np.abs(np.subtract.outer(range(p), range(p)))
         runs, truths = [], []
         for seed in range(N_RUNS // 4):
-            X = np.random.default_rng(seed).multivariate_normal(np.zeros(5), sigma, 1003)
+            X = np.random.default_rng(seed).multivariate_normal(np.zeros(p), sigma, 1003)
             rows, background = X[:3], X[3:]
             options = {"background": background, "absent": "conditional"}
             if dependence == "closed form":
                 model = LinearRegression().fit(X, X @ weights)
                 runs.append(naze.shap(model, rows, **options, dependence="gaussian"))
             else:
-                runs.append(naze.shap(lambda Z: Z @ weights, rows, **options, dependence=dependence))
+                runs.append(naze.shap(lambda Z, w=weights: Z @ w, rows, **options, dependence=dependence))
             truths.append(gaussian_values(rows, sigma, weights))
-        yield covered(f"Conditional SHAP, {dependence}, correlation {correlation}", runs, truths)
+        yield covered(f"Conditional SHAP, {dependence}, {p} columns, correlation {correlation}", runs, truths)
 
 
 def permutation(data):
@@ -145,6 +146,7 @@ def sobol(data):
         "normal columns": rng.normal(size=(20_000, 3)) * [1, 2, 3],
         "a log-normal column": np.c_[40 * rng.normal(size=20_000), rng.lognormal(0, 2, 20_000)],
         "housing's counts": data.housing()[0].to_numpy()[:, 3:7],
+        "spam's run lengths": data.spam()[0].to_numpy()[:, -3:],
     }
     for name, X in cases.items():
         runs = [naze.sensitivity(lambda Z: Z.sum(1), X, method="sobol", random_state=seed) for seed in range(N_RUNS)]
@@ -156,7 +158,7 @@ def lime(data):
     for name, X, _ in tables(data):
         X = (X - X.mean(0)) / X.std(0)
         weights = np.random.default_rng(0).normal(size=X.shape[1])
-        signs = np.argsort([-len(np.unique(column)) for column in X.T])[:2]
+        signs = np.argsort(-np.mean(np.median(X, 0) < X, 0))[:2]  # the columns that their medians split most evenly
         middle = np.median(X[:, signs], 0)
         models = {
             "an additive model": lambda Z, weights=weights: Z @ weights,
