@@ -88,13 +88,17 @@ def _bars(ax: Axes, chart: Chart) -> None:
     n = len(chart.series)
     y = np.arange(len(chart.labels))
     bars = []
-    for i, values in enumerate(chart.series.values()):
+    for i, (key, values) in enumerate(chart.series.items()):
         offset = (i - (n - 1) / 2) * 0.75 / n
         bars.append(ax.barh(y + offset, values, height=0.75 / n, color=LEVELS[i]))
+        if key in chart.intervals:
+            low, high = chart.intervals[key]
+            ax.hlines(y + offset, low, high, color=INK, linewidth=1)
     if chart.threshold is not None:
         ax.axvline(chart.threshold, color=INK, linewidth=1, linestyle=":")
     if n > 1:
-        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if chart.threshold else {}
+        is_full = chart.threshold or chart.intervals
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_full else {}
         style.legend(ax, handles=bars, labels=[name(label, 30) for label in chart.series], **place)
 
 

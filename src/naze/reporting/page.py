@@ -86,7 +86,7 @@ class Page:
 
     def conclude(self, relies: list[str], basis: list[str]) -> None:
         """The summary, and the section of the checks that it rests on."""
-        doubts = [check for check in self.checks if check.name in ("shortcuts", "correlation")]
+        doubts = [check for check in self.checks if check.name in ("shortcuts", "fairness", "correlation")]
         trust = [check for check in self.checks if check not in doubts]
         worst = max((check.verdict for check in trust), key=SEVERITY.index)
         overall = {
@@ -98,7 +98,7 @@ class Page:
             (tr("What the model relies on"), relies),
             (
                 tr("What looks wrong"),
-                [check.summary for check in doubts if check.verdict != "pass" or check.name == "shortcuts"],
+                [check.summary for check in doubts if check.verdict != "pass" or check.name != "correlation"],
             ),
             (
                 tr("How far to trust this"),

@@ -1,6 +1,5 @@
 """The report that users ask for."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ def report(
     path: PathLike = "report.html",
     background: Any = None,
     target: Any = None,
-    protected: str | Sequence[str] | None = None,
+    protected: Any = None,
     ids: Any = None,
     include_rows: bool = True,
     title: str | None = None,
@@ -42,7 +41,8 @@ def report(
         background: For a table, the reference rows; by default ``data`` itself, which then needs 50 rows.
         target: For a table, the class or output to explain. By default the positive class of two, and otherwise every
             output.
-        protected: Columns that should not drive the prediction.
+        protected: Columns that should not drive the prediction, in any form that `naze.checks.fairness` takes. They add
+            that check, and a table of each group's rates.
         ids: A name for each input; by default a frame's index, or a file's name.
         include_rows: False leaves out every single row, photo and text. Column names, category labels and the most
             telling words remain.

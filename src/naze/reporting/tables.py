@@ -1,6 +1,5 @@
 """The report on a table."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -9,6 +8,11 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from naze import checks, plots
+from naze.checks.fairness.attributes import Attribute, attributes_of
+from naze.checks.fairness.audit import Audit
+from naze.checks.fairness.carriers import ExplainedRows
+from naze.checks.fairness.outcomes import outcomes_of
+from naze.checks.findings import Findings
 from naze.data.column import cell_text
 from naze.inputs.tables import TableInputs
 from naze.methods.friedman_h import friedman_h
@@ -18,9 +22,11 @@ from naze.methods.shap.api import shap
 from naze.methods.surrogate import surrogate
 from naze.plots import style
 from naze.problem import Problem
+from naze.reporting.fairness import write_groups
 from naze.reporting.page import Page, picture
 from naze.results.attribution import Attribution
 from naze.results.base import number
+from naze.results.check import Check
 from naze.results.effect import Effects
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
@@ -73,7 +79,8 @@ class TableReport:
             return (1000, 128, True) if len(model.trees().nodes.left) > DEEP_NODES else (10_000, None, True)
         return 200, max(3000, least_budget(p, False)), False
 
-    def write(self, protected: str | Sequence[str] | None) -> None:
+    def write(self, protected: Any) -> None:
+        attributes = attributes_of(self.rows, protected)
         page, a = self.page, self.a
         sizes = a.importance().values.reshape(len(a.feature_names), -1).sum(1)
         order, shares = np.argsort(-sizes, kind="stable"), sizes / (sizes.sum() or 1)
@@ -98,7 +105,7 @@ class TableReport:
             )
             blocks.append(picture(partial(plots.beeswarm, a), tr("Each row's contributions")))
         self._whole_model()
-        self._checks(protected)
+        self._checks(attributes)
         leading = tr(", ").join(
             tr("“{name}” ({share:.0%})", name=a.feature_names[j], share=shares[j]) for j in order[:3]
         )
@@ -213,16 +220,25 @@ class TableReport:
                 ]
             )
 
-    def _checks(self, protected: str | Sequence[str] | None) -> None:
+    def _fairness(self, attributes: list[Attribute]) -> Check:
+        """Rates come from all rows, however few were explained."""
+        outcomes = outcomes_of(self.problem, self.all_labels)
+        audit = Audit(Findings(), self.problem, outcomes, ExplainedRows.evenly(self.a, self.picked))
+        audit.examine(attributes, least_named=1 if self.page.include_rows else RARE)
+        check = audit.check()
+        write_groups(self.page, check)
+        return check
+
+    def _checks(self, attributes: list[Attribute]) -> None:
         page = self.page
         seeded: dict[str, Any] = {"random_state": page.seed}
         few = self.sampled.rows.take(self.sampled.rows.sample(50 if self.quick else 12, page.seed))
         page.check(
             "shortcuts",
-            lambda: checks.shortcuts(
-                self.model, self.data, self.labels, protected=protected, attribution=self.a, **seeded
-            ),
+            lambda: checks.shortcuts(self.model, self.data, self.labels, attribution=self.a, **seeded),
         )
+        if attributes:
+            page.check("fairness", lambda: self._fairness(attributes))
         page.check(
             "faithfulness",
             lambda: checks.faithfulness(self.model, self.a, self.data, background=self.background, **seeded),

@@ -16,11 +16,15 @@ if TYPE_CHECKING:
 
 Verdict: TypeAlias = Literal["pass", "warn", "fail"]
 SEVERITY = ("pass", "warn", "fail")
+RATE_COLUMNS = ("attribute", "outcome", "group", "measure", "value", "low", "high", "rows", "too_small")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Chart(Result):
-    """What one panel shows. ``series`` are lines over ``labels``, bars beside them, or one image each."""
+    """What one panel shows. ``series`` are lines over ``labels``, bars beside them, or one image each.
+
+    ``intervals`` holds the low and high ends, (2, labels), for any series of bars that has them.
+    """
 
     kind: Literal["lines", "bars", "images"]
     title: str
@@ -28,6 +32,7 @@ class Chart(Result):
     series: dict[str, Array]
     axis: str = ""
     threshold: float | None = None
+    intervals: dict[str, Array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +57,15 @@ class Check(Result):
     def groups(self) -> dict[str, list[str]]:
         """From `naze.checks.correlation`: the clusters of columns, ready for ``groups=``."""
         return dict(self.figures.get("groups", {}))
+
+    @property
+    def rates(self) -> pd.DataFrame:
+        """From `naze.checks.fairness`: a row for each ``attribute``, ``outcome``, ``group`` and ``measure``.
+
+        It holds the ``value``, the ``low`` and ``high`` ends of its 95% interval, the ``rows`` that it rests on, and
+        whether those are ``too_small`` a number to judge by.
+        """
+        return pd.DataFrame(self.figures.get("rates", {}), columns=list(RATE_COLUMNS))
 
     def to_frame(self) -> pd.DataFrame:
         """Give the numbers that the lines and bars of `plot` show.

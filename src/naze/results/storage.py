@@ -26,7 +26,7 @@ from naze.runtime.errors import FileError
 from naze.runtime.files import PathLike, atomic, check_archive, reading
 
 VERSION = 2
-"""Version 1 lacks only fields that have a default: an index's names, and the axis of a tensor's channels."""
+"""Version 1 lacks only fields that have a default: an index's names, a tensor's channel axis, a chart's intervals."""
 
 _RESULTS = {
     kind.__name__: kind

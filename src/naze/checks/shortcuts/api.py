@@ -3,11 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
+from naze.checks.findings import Findings
 from naze.checks.rerun import in_order_of, run
 from naze.checks.shortcuts import images, tables, texts
-from naze.checks.shortcuts.findings import Findings
 from naze.checks.shortcuts.mistakes import mistakes
 from naze.data.index import beside_rows
 from naze.methods.cam import grad_cam
@@ -16,6 +14,7 @@ from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.check import Check
 from naze.runtime.errors import ArgumentError
+from naze.runtime.language import tr
 from naze.runtime.options import RunOptions
 from naze.runtime.validation import refuse
 
@@ -25,7 +24,7 @@ def shortcuts(
     data: Any,
     y: Any = None,
     *,
-    protected: str | Sequence[str] | None = None,
+    protected: Any = None,
     cohorts: str | Sequence[str] | None = None,
     masks: Any = None,
     method: Callable[..., Any] | None = None,
@@ -40,7 +39,8 @@ def shortcuts(
         model: A fitted model, a Pipeline, a network, or a function.
         data: A table, photos, image tensors, or strings.
         y: The true labels. Without them, leaks and the causes of errors cannot be looked for.
-        protected: Columns that should not drive the prediction. They need not be among the model's.
+        protected: Columns that should not drive the prediction. They need not be among the model's. They are given
+            and examined as in `fairness`, but a gap between groups only warns.
         cohorts: Further columns whose groups are compared.
         masks: For each image, where the object is: true or false by pixel.
         method: How to explain: by default `shap` on up to 1,000 rows of a table, `grad_cam` for a network's images, and
@@ -68,8 +68,8 @@ def shortcuts(
         attribution = in_order_of(problem.inputs, attribution.as_rows())
     if problem.is_table:
         refuse("a table", masks=masks)
-        tables.search(findings, problem, y, _listed(protected), _listed(cohorts), method, attribution)
-        return findings.check()
+        tables.search(findings, problem, y, protected, cohorts, method, attribution)
+        return findings.check("shortcuts", tr("No shortcut was found."))
     reads = problem.inputs.has_words
     refuse("images or text", protected=protected, cohorts=cohorts, masks=masks if reads else None)
     if attribution is None:
@@ -80,10 +80,4 @@ def shortcuts(
         texts.search_texts(findings, attribution, wrong)
     else:
         images.search_images(findings, attribution, beside_rows(masks, problem.inputs.index, "masks"), wrong)
-    return findings.check()
-
-
-def _listed(names: str | Sequence[str] | None) -> list[str]:
-    if names is None:
-        return []
-    return [names] if np.ndim(names) == 0 else list(names)  # type: ignore[list-item]
+    return findings.check("shortcuts", tr("No shortcut was found."))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from naze.checks.shortcuts.findings import Findings
+from naze.checks.findings import Findings
 from naze.checks.similarity import as_array, heat_seen
 from naze.results.attribution import Attribution
 from naze.results.check import Chart, Verdict

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from naze.checks.correlation import association
+from naze.checks.fairness.attributes import Attribute, attributes_of
+from naze.checks.fairness.audit import MUCH, SOME, Audit
+from naze.checks.fairness.carriers import LEAST_EXPLAINED, ExplainedRows, split_gap
+from naze.checks.fairness.outcomes import outcomes_of
+from naze.checks.findings import Findings
 from naze.checks.rerun import run
-from naze.checks.shortcuts.findings import Findings
 from naze.checks.similarity import predicted_outputs
-from naze.data.column import Column, cell_text
-from naze.data.groups import column_position
+from naze.data.column import Column
 from naze.methods.labels import Labels
 from naze.methods.shap.api import shap
 from naze.problem import Problem
 from naze.results.attribution import Attribution
-from naze.results.base import number
 from naze.results.check import Chart
 from naze.runtime.arrays import Array
 from naze.runtime.language import tr
@@ -28,9 +29,6 @@ MOST_SCANNED = 20_000
 BACKGROUND_ROWS = 100
 LEAK = 0.95
 """The share of the way from guessing to perfection that one column covers alone."""
-MUCH, SOME = 0.05, 0.01
-"""Shares of all attribution."""
-CLOSE_PROXY, PROXY = 0.7, 0.5
 _NAMED_AS_ID = re.compile(r"(^|[^A-Za-z])(?i:id|uuid|key|no|order|index)$|[a-z]I[Dd]$|番号$")
 
 
@@ -38,8 +36,8 @@ def search(
     findings: Findings,
     problem: Problem,
     y: Any,
-    protected: list[str],
-    cohorts: list[str],
+    protected: Any,
+    cohorts: Any,
     method: Callable[..., Any] | None,
     a: Attribution | None,
 ) -> None:
@@ -47,7 +45,8 @@ def search(
     seed = problem.run.seed
     n = len(rows)
     labels = None if y is None else Labels(problem, y)
-    outside = {name: rows.given.column(column_position(rows.given.names, name)) for name in (*protected, *cohorts)}
+    attributes = attributes_of(rows, protected)
+    compared = attributes_of(rows, cohorts)
     picked = np.arange(n)
     if a is None:
         picked = rows.sample(MOST_ROWS, seed)
@@ -64,10 +63,11 @@ def search(
         if share.get(name, 0) >= SOME
     }
     _identifiers(findings, used, share)
-    for name in protected:
-        _protected(findings, name, Column(outside[name][scanned]), used, share)
-    for name, cells in outside.items():
-        _cohorts(findings, name, Column(cells[picked]), a, protected=name in protected)
+    if attributes:
+        audit = Audit(findings, problem, outcomes_of(problem, labels), ExplainedRows.evenly(a, picked), "warn")
+        audit.examine(attributes)
+    for each in compared:
+        _cohorts(findings, each.pooled(), a, picked)
     if labels is None:
         findings.add("warn", "Without the true labels, leaks were not looked for.")
     elif labels.y.ndim == 1:
@@ -153,67 +153,16 @@ def _skill_alone(column: Column, y: Array, classifies: bool) -> float:
     return float((recall.sum() - 1) / max(len(recall) - 1, 1))
 
 
-def _protected(findings: Findings, name: str, column: Column, used: dict[str, Column], share: dict[str, float]) -> None:
-    if name in used:
-        findings.add(
-            "fail" if share[name] >= MUCH else "warn",
-            "The model relies on the protected column “{name}” ({share:.0%} of the attribution).",
-            name=name,
-            share=share[name],
-        )
-    others = {other: each for other, each in used.items() if other != name}
-    strengths = association([column], list(others.values()))[0].tolist() if others else []
-    proxies = {other: strength for other, strength in zip(others, strengths, strict=True) if strength >= PROXY}
-    findings.figures.setdefault("proxies", {})[name] = proxies
-    for other, strength in proxies.items():
-        findings.add(
-            "fail" if strength >= CLOSE_PROXY and share[other] >= MUCH else "warn",
-            "“{other}” is a proxy for “{name}” (association {strength:.2f}) and has {share:.0%} of the attribution.",
-            other=other,
-            name=name,
-            strength=strength,
-            share=share[other],
-        )
-
-
-def _cohorts(findings: Findings, name: str, column: Column, a: Attribution, protected: bool) -> None:
+def _cohorts(findings: Findings, cohorts: Attribute, a: Attribution, picked: Array) -> None:
     """The two groups whose mean outputs differ most, and the features that make up the difference."""
     if "output" in a.axes:
         a = a[..., int(a.prediction.std(0).argmax())]
-    bins = column.bins(3, 6)
-    groups = pd.Series(bins.conditions(name, column.cells.to_numpy(object), bins.codes))
-    kept = (groups.map(groups.value_counts()) >= 10).to_numpy()
-    kept_groups = groups[kept].to_numpy()
-    outputs = pd.Series(a.prediction[kept]).groupby(kept_groups)
-    if len(outputs) < 2:
-        findings.add("warn", "“{name}” has too few rows in its groups to compare them.", name=name)
+    outputs = pd.Series(a.prediction).groupby(cohorts.codes[picked])
+    ranked = outputs.mean()[outputs.size() >= LEAST_EXPLAINED].sort_values().index
+    if len(ranked) < 2:
+        findings.add("warn", "“{name}” has too few rows in its groups to compare them.", name=cohorts.name)
         return
-    means = pd.DataFrame(a.values[kept], columns=a.feature_names).groupby(kept_groups).mean()
-    mean_outputs = outputs.mean()
-    high = mean_outputs.idxmax()
-    low = mean_outputs.idxmin()
-    gap = mean_outputs[high] - mean_outputs[low]
-    parts = means.loc[high] - means.loc[low]
-    findings.figures.setdefault("cohorts", {})[name] = {group: dict(each) for group, each in means.iterrows()}
-    top = parts.abs().nlargest(8).index
-    chart = Chart(
-        kind="bars",
-        title=tr("Mean attribution by “{name}”", name=cell_text(name)),
-        labels=tuple(top),
-        series={group: means.loc[group, top].to_numpy() for group in (high, low)},
-        axis=tr(a.scale),
-    )
-    findings.charts.append(chart)
-    if gap > 3 * np.hypot(*outputs.sem()[[high, low]]):
-        findings.add(
-            "warn" if protected and gap > 0.5 * a.prediction.std() else "pass",
-            "The output is {gap} higher ({unit}) for {high} than for {low}, mostly through “{feature}”.",
-            gap=number(gap),
-            unit=tr(a.scale),
-            high=high,
-            low=low,
-            feature=parts.idxmax(),
-        )
+    split_gap(findings, ExplainedRows.evenly(a, picked), cohorts, (ranked[-1], ranked[0]))
 
 
 def _errors(findings: Findings, a: Attribution, wrong: Array) -> None:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from naze.checks.shortcuts.findings import Findings
+from naze.checks.findings import Findings
 from naze.results.attribution import Attribution
 from naze.results.check import Chart
 from naze.runtime.arrays import Array

@@ -16,9 +16,10 @@ class Findings:
         """A ``"pass"`` is for the reader's information only."""
         self.found.append((verdict, tr(text, **fields)))
 
-    def check(self) -> Check:
+    def check(self, name: str, clean: str) -> Check:
+        """``clean`` is the summary if nothing was found."""
         ordered = sorted(self.found, key=lambda each: -SEVERITY.index(each[0]))
         if not ordered or ordered[0][0] == "pass":
-            ordered.insert(0, ("pass", tr("No shortcut was found.")))
+            ordered.insert(0, ("pass", clean))
         (verdict, summary), *rest = ordered
-        return Check("shortcuts", verdict, summary, self.figures, tuple(self.charts), tuple(text for _, text in rest))
+        return Check(name, verdict, summary, self.figures, tuple(self.charts), tuple(text for _, text in rest))

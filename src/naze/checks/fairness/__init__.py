@@ -1,0 +1,1 @@
+"""Fairness: whether a model treats groups of people alike."""
