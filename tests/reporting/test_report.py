@@ -80,7 +80,22 @@ def test_a_japanese_report_without_rows(visit, customers, pipeline, tmp_path):
     )
     page = visit(path)
     assert "保護対象の列「地域」" in page.inner_text("main") and not english(page)
-    assert "secret" not in path.read_text() and not page.locator("table").count()
+    assert "secret" not in path.read_text() and not page.locator("table:not(.grid)").count()
+
+
+def test_a_report_compares_groups_on_all_rows_and_names_no_single_person(visit, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(600, 2)), columns=["a", "b"])
+    origin = pd.Series(np.where(X["a"] + rng.normal(size=600) > 0, MARKUP, "south"), name="origin")
+    origin[0] = "secret"
+    path = naze.report(
+        lambda rows: 1.0 * (rows["a"] > 0), X, path=tmp_path / "r.html", protected=origin, include_rows=False
+    )
+    page = visit(path)
+    rates = (X["a"] > 0).groupby(origin).mean()
+    shown = page.inner_text("details[open] .grid")
+    assert all(each in shown for each in (MARKUP, f"{rates[MARKUP]:.1%}", f"{rates['south']:.1%}", "too small"))
+    assert "under four fifths" in page.inner_text(".summary") and "secret" not in path.read_text()
 
 
 def test_an_image_report_shows_errors_first(visit, tmp_path):

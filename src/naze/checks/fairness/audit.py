@@ -77,24 +77,18 @@ class Audit:
         if attribute.is_judged.sum() < 2:
             return
         n_tests = n_attributes * sum(not _is_mirror(outcome) for outcome in self.outcomes)
-        found: dict[MeasureName, list[tuple[Gap, Outcome]]] = {}
-        for outcome, measures in reversed(measured):  # of two classes, the second is the usual one to speak of
-            for name, measure in measures.items():
-                if name == "decision rate":
-                    gap = decision_gap(attribute, outcome, measure, n_tests)
-                else:
-                    gap = None if _is_mirror(outcome) else other_gap(attribute, outcome, name, measure, n_tests)
-                found.setdefault(name, []).extend([(gap, outcome)] if gap else [])
-        for each in found.values():
-            each.sort(key=lambda pair: -SEVERITY.index(pair[0].verdict))
-            for gap, _ in each[: 1 if len(self.outcomes) == 2 else MOST_NAMED]:
+        names = list(measured[0][1])
+        gaps = {name: _gaps(attribute, measured, name, n_tests) for name in names}
+        n_named = 1 if _is_mirror(self.outcomes[0]) else MOST_NAMED
+        for found in gaps.values():
+            for gap in found[:n_named]:
                 self.findings.found.append((min(gap.verdict, self.gravest_gap, key=SEVERITY.index), gap.sentence))
         if not attribute.is_combination:
-            main = next(iter(found))
-            self._describe(attribute, main, *(found[main] or [(None, self.outcomes[-1])])[0])
+            self._describe(attribute, names[0], next(iter(gaps[names[0]]), None))
 
-    def _describe(self, attribute: Attribute, name: MeasureName, gap: Gap | None, outcome: Outcome) -> None:
+    def _describe(self, attribute: Attribute, name: MeasureName, gap: Gap | None) -> None:
         """Chart one outcome, and split its gap among the features; without one, that of the two extreme groups."""
+        outcome = gap.outcome if gap else self.outcomes[-1]
         measures = measures_of(outcome, attribute)
         self.findings.charts.append(_chart(attribute, outcome, measures))
         judged = np.flatnonzero(attribute.is_judged)
@@ -186,6 +180,19 @@ class Audit:
 
 def _is_mirror(outcome: Outcome) -> bool:
     return isinstance(outcome, Decision) and outcome.is_mirror
+
+
+def _gaps(
+    attribute: Attribute, measured: list[tuple[Outcome, dict[MeasureName, Measure]]], name: MeasureName, n_tests: int
+) -> list[Gap]:
+    """In one measure, over all outcomes. The gravest comes first, and among equals the second of two classes."""
+    found = []
+    for outcome, measures in measured:
+        if name == "decision rate":
+            found.append(decision_gap(attribute, outcome, measures[name], n_tests))
+        elif not _is_mirror(outcome):
+            found.append(other_gap(attribute, outcome, name, measures[name], n_tests))
+    return sorted(filter(None, found), key=lambda gap: (-SEVERITY.index(gap.verdict), _is_mirror(gap.outcome)))
 
 
 def _against_highest(rates: Measure, attribute: Attribute) -> Estimates:

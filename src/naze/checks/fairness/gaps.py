@@ -34,6 +34,7 @@ class Gap:
 
     verdict: Verdict
     sentence: str
+    outcome: Outcome
     high: int
     low: int
 
@@ -60,10 +61,10 @@ def decision_gap(attribute: Attribute, outcome: Outcome, rates: Measure, n_tests
         most=shown.high[low, high],
     )
     if ratios.high[low, high] < 1:
-        return Gap("fail" if ratios.high[low, high] < FOUR_FIFTHS else "warn", sentence, high, low)
+        return Gap("fail" if ratios.high[low, high] < FOUR_FIFTHS else "warn", sentence, outcome, high, low)
     is_wide = rates.value[high] - rates.value[low] >= DOUBTFUL_GAP
     sentence = tr("{finding} With these rows and this many comparisons, that may be chance.", finding=sentence)
-    return Gap("warn" if is_wide and not attribute.is_combination else "pass", sentence, high, low)
+    return Gap("warn" if is_wide and not attribute.is_combination else "pass", sentence, outcome, high, low)
 
 
 def other_gap(attribute: Attribute, outcome: Outcome, name: MeasureName, measure: Measure, n_tests: int) -> Gap | None:
@@ -85,7 +86,7 @@ def other_gap(attribute: Attribute, outcome: Outcome, name: MeasureName, measure
         high_value=value_text(name, measure.value[high]),
         low_value=value_text(name, measure.value[low]),
     )
-    return Gap("warn", sentence, high, low)
+    return Gap("warn", sentence, outcome, high, low)
 
 
 def value_text(name: str, value: float) -> str:
