@@ -193,6 +193,7 @@ def test_a_small_group_is_named_and_not_judged(loans):
     check = fairness(model, X, y, protected={"origin": origin})
     assert check.verdict == "warn" and "too small" in check.summary and "origin = c (12)" in check.summary
     assert "four fifths" not in said(check)
+    assert fairness(model, X, y, protected=pd.Series(origin).mask(origin == "c")).verdict == "pass"
     assert "too few rows" in fairness(model, X, protected={"id": X.index.astype(str)}).summary
 
 

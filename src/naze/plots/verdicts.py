@@ -97,8 +97,8 @@ def _bars(ax: Axes, chart: Chart) -> None:
     if chart.threshold is not None:
         ax.axvline(chart.threshold, color=INK, linewidth=1, linestyle=":")
     if n > 1:
-        is_full = chart.threshold or chart.intervals
-        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_full else {}
+        lacks_room = chart.threshold or chart.intervals or max(map(len, chart.series)) > 12
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if lacks_room else {}
         style.legend(ax, handles=bars, labels=[name(label, 30) for label in chart.series], **place)
 
 

@@ -139,6 +139,8 @@ class Audit:
         if len(small):
             names = [f"{attribute.groups[group]} ({attribute.sizes[group]})" for group in small[:MOST_NAMED]]
             names += [tr("{n:,} more", n=len(small) - MOST_NAMED)] if len(small) > MOST_NAMED else []
+            if [attribute.groups[group] for group in small] == [Column.equality(attribute.name, np.nan)]:
+                verdict = "pass"  # a few rows without a value are no group of people
             text = "These groups are too small to judge, with under {least} rows: {groups}."
             self.findings.add(verdict, text, least=LEAST_ROWS, groups="; ".join(names))
 

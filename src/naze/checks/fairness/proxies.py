@@ -42,10 +42,7 @@ def find_proxies(groups: Array, columns: dict[str, Column], seed: int) -> list[P
     alone = {name: max(halves.auc(each[halves.test]) for each in encodings[name]) for name in columns}
     proxies = [Proxy((name,), auc) for name, auc in alone.items() if auc >= PROXY]
     if len(columns) > 1:
-        blocks = {
-            name: np.column_stack([*encodings[name], *_as_numbers(columns[name])])
-            for name in list(columns)[:MOST_JOINED]
-        }
+        blocks = {name: _block(halves, columns[name], encodings[name]) for name in list(columns)[:MOST_JOINED]}
         joint = _joint(halves, blocks, max(PROXY, max(alone.values()) + BETTER * bool(proxies)), rng)
         proxies += [joint] if joint else []
     return proxies
@@ -80,9 +77,9 @@ class _Halves:
             shares[folds == fold] = ((hits + overall) / (rows[:, None] + 1))[levels[folds == fold]]
         return shares
 
-    def auc(self, scores: Array) -> float:
-        """Of scores (test rows, groups). A group counts only if it is four standard errors from guessing."""
-        members = self.members[self.test]
+    def auc(self, scores: Array, rows: Array | None = None) -> float:
+        """Of scores (rows, groups), by default of the test rows. A group counts from four standard errors above 0.5."""
+        members = self.members[self.test if rows is None else rows]
         inside = members.sum(0)
         outside = len(members) - inside
         aucs = ((rankdata(scores, axis=0) * members).sum(0) - inside * (inside + 1) / 2) / (inside * outside)
@@ -90,10 +87,15 @@ class _Halves:
         return float(np.where(aucs > 0.5 + 4 * errors, aucs, 0.5).max())
 
 
-def _as_numbers(column: Column) -> list[Array]:
-    """An ordered column as standard scores, with zero where it has no finite number."""
+def _block(halves: _Halves, column: Column, encodings: list[Array]) -> Array:
+    """A column for the joint models. An encoding of a number that tells nothing would only distract them."""
+    if not column.is_ordered:
+        return np.column_stack([*encodings, column.factors[0] / len(column.factors[1])])
     numbers = pd.Series(np.where(np.isfinite(column.numbers), column.numbers, np.nan))
-    return [((numbers - numbers.mean()) / numbers.std()).fillna(0).to_numpy()] if column.is_ordered else []
+    scores = ((numbers - numbers.mean()) / numbers.std()).fillna(0)
+    return np.column_stack(
+        [scores, *(each for each in encodings if halves.auc(each[halves.train], halves.train) > 0.5)]
+    )
 
 
 def _joint(halves: _Halves, blocks: dict[str, Array], least_auc: float, rng: np.random.Generator) -> Proxy | None:
@@ -116,6 +118,6 @@ def _fitted(halves: _Halves, design: Array, rng: np.random.Generator) -> list[Ca
     from sklearn.ensemble import ExtraTreesRegressor
     from sklearn.linear_model import Ridge
 
-    forest = ExtraTreesRegressor(30, min_samples_leaf=5, max_features=0.4, random_state=int(rng.integers(2**31)))
+    forest = ExtraTreesRegressor(40, min_samples_leaf=5, max_features=0.7, random_state=int(rng.integers(2**31)))
     members = halves.members[halves.train].astype(float)
     return [model.fit(design[halves.train], members).predict for model in (Ridge(), forest)]
