@@ -308,3 +308,11 @@ def test_bad_input(loans, options, message):
     model, X, y, sex = loans
     with pytest.raises(naze.NazeError, match=message):
         fairness(model, X.assign(sex=sex), y, **{"protected": "sex"} | options)
+
+
+def test_an_attribution_that_hides_a_column_in_a_group_is_refused(loans):
+    model, X, _, sex = loans
+    whole = naze.shap(model, X, background=X)
+    assert "through “x0”" in said(fairness(model, X, protected=sex, attribution=whole))
+    with pytest.raises(naze.NazeError, match="without groups"):
+        fairness(model, X, protected=sex, attribution=naze.shap(model, X, background=X, groups={"both": ["x0", "x1"]}))

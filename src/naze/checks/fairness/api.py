@@ -17,7 +17,7 @@ from naze.results.attribution import Attribution
 from naze.results.check import Check
 from naze.runtime.errors import ArgumentError
 from naze.runtime.options import RunOptions
-from naze.runtime.validation import refuse
+from naze.runtime.validation import listing, refuse
 
 
 def fairness(
@@ -51,7 +51,7 @@ def fairness(
         threshold: Decide by this rather than by ``predict``: a row is selected from this probability of ``target``
             (by default the second of two classes), or from this value of an output that is no probability.
         method: How to explain: by default `shap`. It is run on about 1,000 rows, and about 50 of any small group.
-        attribution: An explanation of all of ``data`` that you have already.
+        attribution: An explanation of all of ``data``, column by column, that you have already.
         random_state: The seed of any sampling. None draws a new one.
 
     Returns:
@@ -74,10 +74,19 @@ def fairness(
         explained = ExplainedRows.sampled(problem, attributes, method)
     else:
         refuse("an attribution that is given", method=method)
-        if not isinstance(attribution, Attribution):
-            raise ArgumentError(f"attribution must be a naze.Attribution; got a {type(attribution).__name__}.")
-        in_order = in_order_of(problem.inputs, attribution.as_rows())
-        explained = ExplainedRows.evenly(in_order, np.arange(len(in_order)))
+        explained = _given(problem, attribution)
     audit = Audit(Findings(), problem, outcomes, explained)
     audit.examine(attributes)
     return audit.check()
+
+
+def _given(problem: Problem, attribution: Attribution) -> ExplainedRows:
+    if not isinstance(attribution, Attribution):
+        raise ArgumentError(f"attribution must be a naze.Attribution; got a {type(attribution).__name__}.")
+    if missing := [name for name in problem.rows.players.names if name not in attribution.feature_names]:
+        raise ArgumentError(
+            f"The attribution has no values for {listing(missing)}, so their use cannot be judged. Explain each of the "
+            "model's columns under its own name, without groups."
+        )
+    in_order = in_order_of(problem.inputs, attribution.as_rows())
+    return ExplainedRows.evenly(in_order, np.arange(len(in_order)))

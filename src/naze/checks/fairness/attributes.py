@@ -88,7 +88,7 @@ def _named_cells(rows: TableInputs, asked: Any) -> list[tuple[str, Array]]:
         return []
     if isinstance(asked, pd.DataFrame | Mapping):
         return [(str(name), _cells(rows, values, str(name))) for name, values in asked.items()]
-    if isinstance(asked, str) or not np.iterable(asked):
+    if isinstance(asked, str) or not hasattr(asked, "__len__"):
         return [_column(rows, asked)]
     if _holds_values(rows, asked):
         name = getattr(asked, "name", None)
