@@ -97,9 +97,8 @@ def _bars(ax: Axes, chart: Chart) -> None:
     if chart.threshold is not None:
         ax.axvline(chart.threshold, color=INK, linewidth=1, linestyle=":")
     if n > 1:
-        lacks_room = chart.threshold or chart.intervals or max(map(len, chart.series)) > 12
-        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if lacks_room else {}
-        style.legend(ax, handles=bars, labels=[name(label, 30) for label in chart.series], **place)
+        labels = [name(label, 30) for label in chart.series]
+        style.legend(ax, handles=bars, labels=labels, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def comparison(result: Comparison, *, row: int = 0, ax: GivenAxes = None) -> AxesArray:
