@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
 from sklearn.ensemble import RandomForestClassifier
 
@@ -75,6 +76,13 @@ def test_several_classes_choose_one_and_say_which():
     assert "interaction" in draw(naze.shap_interactions(model, data.data).plot)[1]
     with pytest.raises(naze.ArgumentError, match="one row"):
         plots.waterfall(a)
+
+
+def test_one_row_is_drawn_for_its_own_cluster_though_that_distance_is_the_lowest():
+    rows = load_iris().data
+    model = KMeans(3, n_init=1, random_state=0).fit(rows)
+    a = naze.shap(model, rows[:1], background=rows[::10])
+    assert draw(a[0].plot)[1] == draw(a[0].plot, target=a.output_names[model.predict(rows[:1])[0]])[1]
 
 
 def test_a_sample_is_declared(why):

@@ -55,7 +55,7 @@ def permutation_importance(
         scoring: A scikit-learn scorer or its name, or a function ``(model, X, y)`` whose higher values are better. By
             default accuracy for a model that decides, ROC AUC for one score against two classes, rank correlation for a
             ranker, and otherwise R².
-        n_repeats: The shuffles, whose spread gives the standard error.
+        n_repeats: The shuffles. The standard error covers them and the rows.
         sample_weight: Each row's weight in the score.
         groups: Names for sets of columns that are shuffled together.
         conditional: Shuffle only among rows that the other features cannot tell apart in this one (the leaves of a

@@ -63,7 +63,7 @@ def regions(a: ImageAttribution, *, n: int = 5, ax: Axes | None = None) -> Axes:
         >>> [label.get_text() for label in ax.get_legend().get_texts()]
         ['For', 'Against']
     """
-    check_count("n", n)
+    check_count("n", n, required=True)
     a, original, labels = _segmented(a)
     pixels = 0.7 + 0.3 * original.mean(2, keepdims=True).repeat(3, 2)
     weights = a.diagnostics["weights"]

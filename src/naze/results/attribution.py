@@ -281,7 +281,8 @@ class Attribution(Result):
         Returns:
             A pandas frame of shape (reasons of all rows, 7), under the data's index: ``outcome``, ``rank``,
             ``feature``, its ``value``, its ``contribution`` and ``std_error``, and whether it is ``tied`` with the
-            feature before or after it, within the standard error of their difference.
+            feature before or after it, within 1.96 standard errors of their difference. A value within 1.96 standard
+            errors of zero is no reason. Among several logits, a contribution is to the log-odds against the rest.
         """
         from naze.results.reasons import Reasons
 
@@ -409,7 +410,7 @@ def concat(parts: Iterable[Attribution]) -> Attribution:
         >>> naze.concat([first, second]).shape
         (5, 3)
     """
-    given = list(parts)
+    given = list(parts) if isinstance(parts, Iterable) else []
     if not given or not all(isinstance(part, Attribution) for part in given):
         raise ArgumentError("concat takes a list of one or more attributions.")
     first, *rest = (part.as_rows() for part in given)

@@ -35,7 +35,7 @@ class Reasons:
 
     @classmethod
     def of(cls, a: "Attribution", n: int, target: Any, toward: str | None) -> "Reasons":
-        check_count("n", n)
+        check_count("n", n, required=True)
         check_choice("toward", toward, (None, "higher", "lower"))
         toward = toward or ("lower" if a.scale in (*_NORMALITY, "distance") else "higher")
         a = a.main_values().as_rows()

@@ -64,7 +64,8 @@ def lime(
         kernel_width: Sigma in the weights exp(-D² / sigma²). By default 0.8 ∜features for the Euclidean distance, and
             0.35 for the cosine.
         distance: ``"euclidean"`` (the default for tables) or ``"cosine"``.
-        bins: Quantile bins of each numeric column. None samples around the row, and gives slopes.
+        bins: Quantile bins of each numeric column; a value that would fill a bin gets its own. None samples around
+            the row, and gives slopes.
         groups: Names for sets of columns that are drawn together and get one weight.
         segments: How an image is cut: ``"slic"`` (the default), ``"quickshift"``, ``"felzenszwalb"``, ``"grid"``, a
             label for each pixel, or a function that gives such labels.
@@ -85,8 +86,8 @@ def lime(
     Returns:
         An `Attribution`, shaped as that of `shap`, whose ``base_values`` are the intercepts. ``diagnostics`` holds each
         input's held-out ``r2``, ``effective_samples``, ``local_prediction`` and ``poor_fit``; for a table, its
-        ``conditions``; without bins, its ``slopes`` in the columns' own units. With ``surrogate="tree"``, a list of one
-        `Surrogate` per input.
+        ``conditions`` and ``additivity``, which must also be low for a poor fit; without bins, its ``slopes`` in the
+        columns' own units. With ``surrogate="tree"``, a list of one `Surrogate` per input.
 
     Examples:
         >>> naze.lime(model, X[:2], background=X, n_samples=1000).shape

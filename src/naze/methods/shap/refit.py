@@ -32,9 +32,9 @@ class RefitEngine:
         parts = [background.rows(np.sort(rows)) for rows in np.array_split(shuffled, N_PARTS)]
         self.parts = [build(replace(question, background=part, n_parts=N_PARTS)) for part in parts]
 
-    def __call__(self, table: Table, advance: Advance, pick: Array | None) -> Answer:
-        answer = self.whole(table, lambda rows: advance(0.6 * rows), pick)
-        again = [part(table, lambda rows: advance(0.4 * rows / N_PARTS), pick) for part in self.parts]
+    def __call__(self, table: Table, advance: Advance, pick: Array | None, check: bool = True) -> Answer:
+        answer = self.whole(table, lambda rows: advance(0.6 * rows), pick, check)
+        again = [part(table, lambda rows: advance(0.4 * rows / N_PARTS), pick, check) for part in self.parts]
         values = np.array([each.values for each in again])
         variance = values.var(0, ddof=1) / N_PARTS * widening(N_PARTS - 1) ** 2
         variance += (values.mean(0) - answer.values) ** 2
