@@ -152,9 +152,8 @@ def test_leaks_identifiers_and_proxies(seed):
     male = X["sex"] == "m"
     verdict, said = found("height", 10 * male + rng.normal(0, 2, len(y)), (X["a"] + 2 * male > 1).astype(int))
     assert verdict == "fail" and "“height” is a proxy for “sex”" in said and "mostly through “height”" in said
-    assert (
-        checks.shortcuts(GradientBoostingRegressor().fit(inputs, X["a"] + X["b"]), X, X["a"] + X["b"]).verdict == "pass"
-    )
+    amount = X["a"] + X["b"] + rng.normal(0, 0.5, len(y))
+    assert checks.shortcuts(GradientBoostingRegressor().fit(inputs, amount), X, amount).verdict == "pass"
 
 
 @pytest.mark.parametrize("seed", range(2))

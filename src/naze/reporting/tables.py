@@ -220,7 +220,13 @@ class TableReport:
         page.check(
             "shortcuts",
             lambda: checks.shortcuts(
-                self.model, self.data, self.labels, protected=protected, attribution=self.a, **seeded
+                self.model,
+                self.data,
+                self.labels,
+                background=self.background,
+                protected=protected,
+                attribution=self.a,
+                **seeded,
             ),
         )
         page.check(

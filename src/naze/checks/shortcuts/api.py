@@ -16,6 +16,7 @@ from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.check import Check
 from naze.runtime.errors import ArgumentError
+from naze.runtime.language import tr
 from naze.runtime.options import RunOptions
 from naze.runtime.validation import refuse
 
@@ -25,6 +26,7 @@ def shortcuts(
     data: Any,
     y: Any = None,
     *,
+    background: Any = None,
     protected: str | Sequence[str] | None = None,
     cohorts: str | Sequence[str] | None = None,
     masks: Any = None,
@@ -40,6 +42,7 @@ def shortcuts(
         model: A fitted model, a Pipeline, a network, or a function.
         data: A table, photos, image tensors, or strings.
         y: The true labels. Without them, leaks and the causes of errors cannot be looked for.
+        background: For a table, the training rows. They show a counter or a time that the later rows have outgrown.
         protected: Columns that should not drive the prediction. They need not be among the model's.
         cohorts: Further columns whose groups are compared.
         masks: For each image, where the object is: true or false by pixel.
@@ -59,7 +62,9 @@ def shortcuts(
         'fail'
     """
     run_options = RunOptions(random_state=random_state)
-    problem = Problem(model, data, scale=None, preprocess=preprocess, tokenizer=tokenizer, run=run_options)
+    problem = Problem(
+        model, data, background=background, scale=None, preprocess=preprocess, tokenizer=tokenizer, run=run_options
+    )
     findings = Findings()
     if attribution is not None:
         refuse("an attribution that is given", method=method)
@@ -69,18 +74,20 @@ def shortcuts(
     if problem.is_table:
         refuse("a table", masks=masks)
         tables.search(findings, problem, y, _listed(protected), _listed(cohorts), method, attribution)
-        return findings.check()
+        return findings.check(tr("No leak through one or two columns was found, and no identifier or time stamp."))
     reads = problem.inputs.has_words
-    refuse("images or text", protected=protected, cohorts=cohorts, masks=masks if reads else None)
+    refuse(
+        "images or text", background=background, protected=protected, cohorts=cohorts, masks=masks if reads else None
+    )
     if attribution is None:
         default = grad_cam if problem.is_network and not reads else occlusion
         attribution = run(method or default, model, data, preprocess=preprocess, tokenizer=tokenizer)
     wrong = mistakes(problem, attribution, y)
     if reads:
         texts.search_texts(findings, attribution, wrong)
-    else:
-        images.search_images(findings, attribution, beside_rows(masks, problem.inputs.index, "masks"), wrong)
-    return findings.check()
+        return findings.check(tr("No single word was found to carry a class."))
+    images.search_images(findings, attribution, beside_rows(masks, problem.inputs.index, "masks"), wrong)
+    return findings.check(tr("No mark at one fixed place was found."))
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:

@@ -5,10 +5,14 @@ from typing import Any
 from naze.results.check import SEVERITY, Chart, Check, Verdict
 from naze.runtime.language import tr
 
+MUCH, SOME = 0.05, 0.01
+"""Shares of all attribution."""
+
 
 class Findings:
     def __init__(self) -> None:
         self.found: list[tuple[Verdict, str]] = []
+        self.questions: list[str] = []
         self.figures: dict[str, Any] = {}
         self.charts: list[Chart] = []
 
@@ -16,9 +20,14 @@ class Findings:
         """A ``"pass"`` is for the reader's information only."""
         self.found.append((verdict, tr(text, **fields)))
 
-    def check(self) -> Check:
+    def ask(self, text: str, /, **fields: Any) -> None:
+        """What only the reader can know. It changes no verdict, but a pass is not given without it."""
+        self.questions.append(tr(text, **fields))
+
+    def check(self, not_found: str) -> Check:
+        """``not_found`` is the sentence of a pass, which names what was looked for."""
         ordered = sorted(self.found, key=lambda each: -SEVERITY.index(each[0]))
         if not ordered or ordered[0][0] == "pass":
-            ordered.insert(0, ("pass", tr("No shortcut was found.")))
+            ordered.insert(0, ("pass", " ".join([not_found, *self.questions])))
         (verdict, summary), *rest = ordered
         return Check("shortcuts", verdict, summary, self.figures, tuple(self.charts), tuple(text for _, text in rest))

@@ -1,6 +1,5 @@
 """Shortcuts in a table."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +8,13 @@ import pandas as pd
 
 from naze.checks.correlation import association
 from naze.checks.rerun import run
-from naze.checks.shortcuts.findings import Findings
+from naze.checks.shortcuts.findings import MUCH, SOME, Findings
+from naze.checks.shortcuts.identifiers import search_identifiers
+from naze.checks.shortcuts.leaks import N_OTHERS, ask_about_a_dominant_column, search_leaks
 from naze.checks.similarity import predicted_outputs
 from naze.data.column import Column, cell_text
 from naze.data.groups import column_position
+from naze.inputs.tables import TableInputs
 from naze.methods.labels import Labels
 from naze.methods.shap.api import shap
 from naze.problem import Problem
@@ -26,12 +28,7 @@ MOST_ROWS = 1000
 LEAST_ROWS = 50
 MOST_SCANNED = 20_000
 BACKGROUND_ROWS = 100
-LEAK = 0.95
-"""The share of the way from guessing to perfection that one column covers alone."""
-MUCH, SOME = 0.05, 0.01
-"""Shares of all attribution."""
 CLOSE_PROXY, PROXY = 0.7, 0.5
-_NAMED_AS_ID = re.compile(r"(^|[^A-Za-z])(?i:id|uuid|key|no|order|index)$|[a-z]I[Dd]$|番号$")
 
 
 def search(
@@ -51,30 +48,34 @@ def search(
     picked = np.arange(n)
     if a is None:
         picked = rows.sample(MOST_ROWS, seed)
-        background = rows.take(rows.sample(BACKGROUND_ROWS, seed + 1))
+        source = rows if problem.background is None else TableInputs(problem.model, problem.background, None)
+        background = source.take(source.sample(BACKGROUND_ROWS, seed + 1))
         a = run(method or shap, problem.given_model, rows.take(picked), background=background)
     share = _reliance(findings, a)
     if n < LEAST_ROWS:
         findings.add("warn", "With only {n} rows, shortcuts cannot be ruled out.", n=n)
         return
     scanned = rows.sample(MOST_SCANNED, seed)
-    used = {
-        name: Column(rows.table.column(j)[scanned])
-        for j, name in enumerate(rows.players.names)
-        if share.get(name, 0) >= SOME
-    }
-    _identifiers(findings, used, share)
+    places = {name: j for j, name in enumerate(rows.players.names) if name in share}
+    ranked = sorted(places, key=lambda name: -share[name])
+    n_used = sum(share[name] >= SOME for name in ranked)
+    leading = {name: Column(rows.table.column(places[name])[scanned]) for name in ranked[: n_used + N_OTHERS]}
+    used = dict(list(leading.items())[:n_used])
+    earlier = {name: Column(problem.background.column(places[name])) for name in used if problem.background is not None}
+    search_identifiers(findings, used, share, earlier)
+    ask_about_a_dominant_column(findings, share)
     for name in protected:
         _protected(findings, name, Column(outside[name][scanned]), used, share)
     for name, cells in outside.items():
         _cohorts(findings, name, Column(cells[picked]), a, protected=name in protected)
     if labels is None:
         findings.add("warn", "Without the true labels, leaks were not looked for.")
-    elif labels.y.ndim == 1:
+    elif labels.y.ndim > 1:
+        findings.add("warn", "With several labels for each row, leaks were not looked for.")
+    else:
         is_number = labels.classes is None and labels.y.dtype.kind in "biuf"
         truth = labels.y.astype(float) if is_number else pd.factorize(labels.y, sort=True)[0]
-        leading = {name: column for name, column in used.items() if share[name] >= MUCH}
-        _leaks(findings, leading, truth[scanned], classifies=not is_number)
+        search_leaks(findings, leading, share, truth[scanned], classifies=not is_number)
         wrong = labels.wrong()
         if wrong is not None:
             _errors(findings, a, wrong[picked])
@@ -96,61 +97,6 @@ def _reliance(findings: Findings, a: Attribution) -> dict[str, float]:
     )
     findings.charts.append(chart)
     return share
-
-
-def _identifiers(findings: Findings, used: dict[str, Column], share: dict[str, float]) -> None:
-    for name, column in used.items():
-        if _is_identifier(name, column):
-            findings.add(
-                "fail" if share[name] >= MUCH else "warn",
-                "“{name}” looks like an identifier, yet has {share:.0%} of the attribution.",
-                name=name,
-                share=share[name],
-            )
-
-
-def _is_identifier(name: str, column: Column) -> bool:
-    """Nearly all different, and either text, or whole numbers that are dense, in order, or named as such."""
-    n = len(column.cells)
-    numbers = column.numbers
-    if len(column.factors[1]) < 0.95 * n or column.is_date:
-        return False
-    if not column.is_ordered:
-        return True
-    whole = not np.nanmax(numbers % 1)
-    dense = np.nanmax(numbers) - np.nanmin(numbers) < 2 * n
-    in_order = (np.diff(numbers) > 0).all()
-    return whole and bool(dense or in_order or _NAMED_AS_ID.search(name))
-
-
-def _leaks(findings: Findings, columns: dict[str, Column], y: Array, classifies: bool) -> None:
-    skills = {name: _skill_alone(column, y, classifies) for name, column in columns.items()}
-    findings.figures["alone"] = skills
-    for name, skill in skills.items():
-        if skill >= LEAK:
-            findings.add(
-                "fail",
-                "“{name}” alone predicts the label almost perfectly: it may be a leak, known only after the outcome.",
-                name=name,
-            )
-
-
-def _skill_alone(column: Column, y: Array, classifies: bool) -> float:
-    """How well one column predicts the label, by a small tree on one half of the rows, scored on the other."""
-    from sklearn.metrics import r2_score
-    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-
-    numbers = np.where(np.isinf(column.numbers), np.nan, column.numbers) if column.is_ordered else column.factors[0]
-    x = numbers[:, None]
-    train = np.random.default_rng(0).random(len(y)) < 0.5
-    size = {"max_leaf_nodes": 64, "min_samples_leaf": 3, "random_state": 0}
-    tree = DecisionTreeClassifier(class_weight="balanced", **size) if classifies else DecisionTreeRegressor(**size)
-    guess = tree.fit(x[train], y[train]).predict(x[~train])
-    truth = y[~train]
-    if not classifies:
-        return float(r2_score(truth, guess))
-    recall = pd.Series(guess == truth).groupby(truth).mean()
-    return float((recall.sum() - 1) / max(len(recall) - 1, 1))
 
 
 def _protected(findings: Findings, name: str, column: Column, used: dict[str, Column], share: dict[str, float]) -> None:

@@ -1,0 +1,144 @@
+"""Columns that give the label away."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from naze.checks.shortcuts.findings import MUCH, SOME, Findings
+from naze.data.column import Column
+from naze.runtime.arrays import Array
+
+MOST_ROWS = 5000
+PERFECT, STRONG, MARKED = 0.95, 0.85, 0.7
+"""Skills of one column: shares of the way from guessing to perfection."""
+PERFECT_PAIR = 0.97
+LEAD = 0.1
+"""The skill by which a suspect must beat the other columns together. Otherwise the task is just easy."""
+DOMINANT = 0.4
+"""A share of all attribution."""
+N_PAIRED, N_OTHERS = 4, 20
+
+
+class Judge:
+    """Tells how well some columns predict ``y``, by small models scored on rows that they were not fitted to."""
+
+    def __init__(self, y: Array, classifies: bool) -> None:
+        self.rows = np.random.default_rng(0).permutation(len(y))[:MOST_ROWS]
+        self.y = y[self.rows]
+        self.classifies = classifies
+
+    def skill(self, features: list[Array]) -> float:
+        """0 for guessing and 1 for perfection: the mean recall beyond chance, or R²."""
+        from sklearn.metrics import r2_score
+        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+        if not features:
+            return 0.0
+        x = np.column_stack([each[self.rows] for each in features])
+        x[~(np.abs(x) < 1e30)] = np.nan  # trees take neither infinity nor more than a float32
+        size = {"max_leaf_nodes": 64, "min_samples_leaf": 3, "random_state": 0}
+        tree = (
+            DecisionTreeClassifier(class_weight="balanced", **size)
+            if self.classifies
+            else DecisionTreeRegressor(**size)
+        )
+        guess = np.empty_like(self.y)
+        first = np.arange(len(x)) % 2 == 0
+        for train in (first, ~first):
+            guess[~train] = tree.fit(x[train], self.y[train]).predict(x[~train])
+        if not self.classifies:
+            return max(float(r2_score(self.y, guess)), self._skill_of_a_line(x))
+        recall = pd.Series(guess == self.y).groupby(self.y).mean()
+        return float((recall.sum() - 1) / max(len(recall) - 1, 1))
+
+    def _skill_of_a_line(self, x: Array) -> float:
+        """A tree's steps fall short of an exact sum. This is adjusted R², of the features that have no gaps."""
+        full = x[:, ~np.isnan(x).any(0) & (np.ptp(x, axis=0) > 0)]
+        n, p = full.shape
+        if not p or n < 5 * p or not self.y.var():
+            return 0.0
+        scaled = (full - full.mean(0)) / full.std(0)
+        centred = self.y - self.y.mean()
+        misses = centred - scaled @ np.linalg.lstsq(scaled, centred, rcond=None)[0]
+        return float(1 - misses.var() / centred.var() * (n - 1) / (n - p - 1))
+
+
+def search_leaks(
+    findings: Findings, columns: dict[str, Column], share: dict[str, float], y: Array, classifies: bool
+) -> None:
+    """``columns`` come in the order of their shares, the largest first."""
+    judge = Judge(y, classifies)
+    numbers = {name: _as_feature(column) for name, column in columns.items()}
+
+    def stands_out(skill: float, *names: str) -> bool:
+        others = [each for name, each in numbers.items() if name not in names]
+        return skill - judge.skill(others[:N_OTHERS]) >= LEAD
+
+    alone = {name: judge.skill([numbers[name]]) for name in columns if share[name] >= MUCH}
+    findings.figures["alone"] = alone
+    n_found = len(findings.found)
+    for name, skill in alone.items():
+        is_suspect = skill >= STRONG or (skill >= MARKED and share[name] >= DOMINANT and classifies)
+        is_leak = is_suspect and stands_out(skill, name)
+        if skill >= PERFECT:
+            text = "“{name}” alone predicts the label almost perfectly: it may be a leak, known only after the outcome."
+            findings.add("fail" if is_leak else "warn", text, name=name)
+        elif is_leak:
+            text = "“{name}” alone predicts the label far better than all other columns: was it known beforehand?"
+            findings.add("warn", text, name=name)
+        elif _is_copy(columns[name], y, skill, classifies):
+            findings.add("warn", "“{name}” is close to a copy of the label: was it known beforehand?", name=name)
+    used = [name for name in columns if share[name] >= SOME]
+    for name in used:
+        if classifies and alone.get(name, 0) < PERFECT and _gaps_tell(columns[name], y):
+            text = "Whether “{name}” is filled in gives the label away: it may be recorded only after the outcome."
+            findings.add("warn", text, name=name)
+    if len(findings.found) > n_found:
+        return
+    for one, other in combinations(used[:N_PAIRED], 2):
+        skill = judge.skill(_combined(numbers[one], numbers[other]))
+        if skill >= PERFECT_PAIR and stands_out(skill, one, other):
+            text = "“{one}” and “{other}” together give the label almost exactly: were both known beforehand?"
+            findings.add("warn", text, one=one, other=other)
+            return
+
+
+def ask_about_a_dominant_column(findings: Findings, share: dict[str, float]) -> None:
+    """No statistic tells such a leak from a strong cause, so the reader is asked."""
+    name = max(share, key=lambda each: share[each])
+    if share[name] >= DOMINANT and len(share) > 2:
+        text = "“{name}” has {share:.0%} of the attribution: make sure that it was known before the outcome."
+        findings.ask(text, name=name, share=share[name])
+
+
+def _as_feature(column: Column) -> Array:
+    return column.numbers if column.is_ordered else column.factors[0].astype(float)
+
+
+def _combined(a: Array, b: Array) -> list[Array]:
+    """A total, a change, an amount and a rate are what labels are commonly computed from."""
+    with np.errstate(all="ignore"):
+        return [a, b, a + b, a - b, a * b, a / b]
+
+
+def _is_copy(column: Column, y: Array, skill: float, classifies: bool) -> bool:
+    """One value for each class, and mostly the right one; or the very amount of the label in half of the rows."""
+    if classifies:
+        return column.cells.nunique() <= len(np.unique(y)) and skill >= MARKED
+    telling = y != pd.Series(y).mode()[0]  # two columns that are mostly zero agree without that meaning anything
+    return len(np.unique(y)) > 20 and bool((column.numbers == y)[telling].mean() >= 0.5)
+
+
+def _gaps_tell(column: Column, y: Array) -> bool:
+    """Whether the filled rows, or the empty ones, are nearly all of one class, and a quarter of it or more."""
+    is_empty = column.cells.isna().to_numpy()
+    for rows in (is_empty, ~is_empty):
+        if not rows.any():
+            continue
+        commonest = y == np.bincount(y[rows]).argmax()
+        is_pure = commonest[rows].mean() >= 0.98
+        by_chance = commonest.mean() ** rows.sum()
+        if is_pure and commonest.mean() < 0.8 and by_chance < 1e-4 and rows[commonest].mean() >= 0.25:
+            return True
+    return False

@@ -1,0 +1,75 @@
+"""Leaks and identifiers that are planted must be named, and tables without any must pass."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_iris
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import naze
+
+N = 1500
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.normal(size=(N, 4)), columns=list("abcd"))
+SCORE = X.sum(axis=1).to_numpy() + 2 * RNG.logistic(size=N)
+Y = (SCORE > 0).astype(int)
+PLACE = np.argsort(np.argsort(SCORE + RNG.normal(0, 4, N)))
+NOISE = RNG.random(N)
+BEFORE = RNG.normal(0, 4, N)
+
+
+def checked(rows, y, model=None, **options):
+    kind = HistGradientBoostingRegressor if y.dtype.kind == "f" else HistGradientBoostingClassifier
+    model = (model or kind(max_iter=30)).fit(rows[:1000], y[:1000])
+    return naze.checks.shortcuts(model, rows[1000:], y[1000:], **options)
+
+
+@pytest.mark.parametrize(
+    ("columns", "y", "verdict", "said"),
+    [
+        ({"z": Y}, Y, "fail", "“z” alone"),
+        ({"z": Y ^ (NOISE < 0.04)}, Y, "warn", "“z” alone"),
+        ({"z": np.where(NOISE < 0.1, BEFORE, SCORE)}, SCORE, "warn", "“z”"),
+        ({"z": np.where(NOISE < 0.5 * Y, BEFORE, np.nan)}, Y, "warn", "“z” is filled in"),
+        ({"z": np.where(NOISE < 0.5 * Y, np.nan, BEFORE)}, Y, "warn", "“z” is filled in"),
+        ({"z": BEFORE + SCORE, "w": BEFORE}, SCORE, "warn", "“z” and “w” together"),
+        ({"z": 7 + PLACE}, Y, "fail", "“z” looks like an identifier"),
+        ({"z": 1.7e12 + 60_000 * PLACE}, Y, "warn", "“z” looks like a time stamp"),
+    ],
+)
+def test_a_planted_shortcut_is_named(columns, y, verdict, said):
+    check = checked(X.assign(**columns), y)
+    assert check.verdict == verdict and said in check.summary
+
+
+def test_a_pass_says_what_was_looked_for_and_asks_about_a_dominant_column():
+    assert checked(X, Y).summary == "No leak through one or two columns was found, and no identifier or time stamp."
+    check = checked(X, SCORE + 3 * X["a"].to_numpy())
+    assert check.verdict == "pass" and "“a” has" in check.summary and "known before the outcome" in check.summary
+
+
+def test_gaps_at_random_and_measured_whole_numbers_pass():
+    income = np.exp(13 + X["a"] / 2).round()
+    assert checked(X.assign(a=income, b=X["b"].mask(NOISE < 0.4)), Y).verdict == "pass"
+
+
+def test_the_background_shows_a_counter_that_later_rows_have_outgrown():
+    rows = X.assign(week=np.arange(N) // 50)
+    y = SCORE + rows["week"].to_numpy() / 2
+    assert "“week” lies above all" in checked(rows, y, LinearRegression(), background=rows[:1000]).summary
+
+
+def test_an_easy_task_does_not_fail():
+    rows, y = load_iris(return_X_y=True)
+    assert naze.checks.shortcuts(LogisticRegression(max_iter=500).fit(rows, y), rows, y).verdict != "fail"
+
+
+def test_prose_is_no_identifier():
+    notes = [f"call {i} went {'well' if good else 'badly'} today" for i, good in enumerate(SCORE + BEFORE > 0)]
+    words = make_column_transformer((CountVectorizer(min_df=5), "note"), remainder="passthrough")
+    check = checked(X.assign(note=notes), Y, make_pipeline(words, LogisticRegression()))
+    assert check.figures["share"]["note"] > 0.05 and check.verdict == "pass"
