@@ -7,7 +7,7 @@ from typing import Any
 import naze
 from naze.cli import streaming
 from naze.cli.request import Request
-from naze.cli.writing import present, say
+from naze.fileio.writers import present, say
 from naze.inputs.tables import TableInputs
 from naze.models.torch.network import is_network
 from naze.results.methods import FUNCTIONS

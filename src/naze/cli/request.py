@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from naze.cli import cells
-from naze.cli.sheets import fold, fold_name, read_lines
-from naze.cli.tables import TableFile, read_columns
 from naze.data.needs import Need
 from naze.data.photos import SUFFIXES
+from naze.fileio import cells
+from naze.fileio.reader import TableFile, read_columns
+from naze.fileio.sniffing import fold, fold_name, read_lines
 from naze.models.loading import load_model
 from naze.models.model import Model
 from naze.models.torch.network import is_network

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 import naze
-from naze.cli.parts import Parts
 from naze.cli.request import Request
-from naze.cli.tables import Rows
-from naze.cli.writing import JsonWriter, draw, say, table_writer
+from naze.fileio.reader import Rows
+from naze.fileio.resume import Parts
+from naze.fileio.writers import JsonWriter, draw, say, table_writer
 from naze.results.attribution import Attribution, concat
 from naze.results.base import number, text_table
 from naze.results.reasons import Reasons, flat

@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from naze.cli import cells
-from naze.cli.sheets import Sheet, fold_name, open_sheet
 from naze.data.needs import Need, as_trained
+from naze.fileio import cells
+from naze.fileio.sniffing import Sheet, fold_name, open_sheet
 from naze.models.catboost.adapter import CatBoostAdapter
 from naze.models.model import Model
 from naze.runtime.arrays import Array

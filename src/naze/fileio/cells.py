@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from naze.cli.sheets import fold
 from naze.data.needs import Need
+from naze.fileio.sniffing import fold
 from naze.runtime.arrays import Array
 from naze.runtime.validation import listing
 

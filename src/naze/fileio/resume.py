@@ -16,7 +16,7 @@ from pyarrow import parquet
 
 import naze
 from naze.cli.request import Request, is_import
-from naze.cli.sheets import BLOCK_BYTES, BLOCK_ROWS
+from naze.fileio.sniffing import BLOCK_BYTES, BLOCK_ROWS
 from naze.results.running_totals import Summary
 from naze.runtime.errors import ArgumentError, FileError
 from naze.runtime.files import atomic, make_folder, reading

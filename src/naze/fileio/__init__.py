@@ -1,0 +1,1 @@
+"""Tables, texts and results as files."""
