@@ -1,9 +1,12 @@
 """``naze explain`` on a table: batch after batch, so that memory does not grow with the file."""
 
+import hashlib
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import asdict
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -11,15 +14,18 @@ import numpy as np
 import pandas as pd
 
 import naze
-from naze.cli.request import Request
+from naze.cli.presenting import draw
+from naze.cli.request import Request, is_import
+from naze.cli.terminal import say
+from naze.fileio import resume
 from naze.fileio.reader import Rows
-from naze.fileio.resume import Parts
-from naze.fileio.writers import JsonWriter, draw, say, table_writer
+from naze.fileio.writers import JsonWriter, Writer, json_text, table_writer
 from naze.results.attribution import Attribution, concat
 from naze.results.base import number, text_table
 from naze.results.reasons import Reasons, flat
 from naze.results.running_totals import Summary
 from naze.runtime.errors import ArgumentError
+from naze.runtime.files import check_outside
 from naze.runtime.progress import Progress
 from naze.runtime.validation import refuse
 
@@ -27,131 +33,204 @@ KEPT_ROWS = 10_000
 """Up to this many rows are kept for the figure; a longer file is drawn as its importance."""
 
 
-def explain(request: Request, method: Callable[..., Any], folder: bool) -> None:
-    file, options = request.table_file(request.data, request.identifier, request.by), request.options(method)
-    whole = request.out is not None and request.out.suffix.lower() == ".npz"
-    if whole:
-        refuse(
-            "a .npz file, which holds the attribution alone",
-            **{"--reasons": request.reasons, "--id": request.identifier},
-        )
-    stepper, summary = _Stepper(_prepared(request, method, options)), Summary()
-    kept: list[Attribution] = []
-    shown, resumed = None, 0
-    with ExitStack() as stack:
-        parts = stack.enter_context(Parts(request)) if folder else None
-        write = stack.enter_context(table_writer(request.out)) if request.out and not (folder or whole) else None
-        listing = stack.enter_context(JsonWriter()) if request.as_json and not request.out else None
-        bar = stack.enter_context(Progress(1, "Explaining", None))
-        for i, rows in enumerate(file):
-            if parts and (earlier := parts.finished(i)) is not None:
-                summary.add(earlier)
-                resumed += len(earlier)
-                bar.skip(file.share_read())
-                continue
-            a = concat(stepper(rows.features, bar, file.share_read()))
-            frame, own = (
-                _frame(request, a, rows),
-                Summary.of(a, rows.carried[request.by].to_numpy() if request.by else None),
-            )
-            summary.add(own)
-            if sink := partial(parts.write, i, own) if parts else write or listing:
-                sink(frame)
-            shown = frame[:5] if shown is None else shown
-            kept = [*kept, a] if whole or len(summary) <= KEPT_ROWS else [each[:1] for each in [*kept, a][:1]]
+class TableRun:
+    """Explains the file of a request by ``method``, writes each batch as it is done, and prints a summary."""
+
+    def __init__(
+        self,
+        request: Request,
+        method: Callable[..., Any],
+        options: dict[str, Any],
+        reasons: int | None,
+        by: str | None,
+        to_folder: bool,
+    ) -> None:
+        self.request = request
+        self.method = method
+        self.options = options
+        self.reasons = reasons
+        self.by = by
+        self.to_folder = to_folder
+        self.out = request.output.out
+        self.identifier = request.input.identifier
+        self.to_npz = self.out is not None and self.out.suffix.lower() == ".npz"
+        if self.to_npz:
+            refuse("a .npz file, which holds the attribution alone", **{"--reasons": reasons, "--id": self.identifier})
+        self.file = request.table_file(request.data, self.identifier, by)
+        self.summary = Summary()
+        self.kept: list[Attribution] = []
+        self.first_rows: Any = None
+        self.resumed = 0
+
+    def run(self) -> None:
+        stepper = _Stepper(self._prepared())
+        parts = self._parts()
+        with ExitStack() as stack:
+            writer = self._writer(stack)
+            bar = stack.enter_context(Progress(1, "Explaining", None))
+            for i, rows in enumerate(self.file):
+                earlier = parts.finished(i) if parts else None
+                if earlier is not None:
+                    self.summary.add(earlier)
+                    self.resumed += len(earlier)
+                    bar.skip(self.file.share_read())
+                    continue
+                explained = concat(stepper(rows.features, bar, self.file.share_read()))
+                frame = self._frame(explained, rows)
+                summary = Summary.of(explained, rows.carried[self.by].to_numpy() if self.by else None)
+                if parts:
+                    parts.write(i, summary, frame)
+                elif writer:
+                    writer.write(frame)
+                self._remember(explained, summary, frame)
         if parts:
-            parts.close(summary)
-        if listing:
-            listing.extra = _figures(request, summary)
-    result = concat(kept) if kept and sum(map(len, kept)) == len(summary) else summary.importance()
-    if whole and request.out:
-        result.save(request.out)
-    draw(request, result)
-    if not request.as_json:
-        _print(request, result, summary, shown, resumed)
-    elif not listing:
-        print(JsonWriter.text(_figures(request, summary)))
+            parts.close(self.summary)
+        self._present(writer)
+
+    def _prepared(self) -> Callable[[Any], Any]:
+        """A function of rows."""
+        model = self.request.fitted
+        options = dict(self.options)
+        taken = set(inspect.signature(naze.Explainer).parameters) - {"groups"}  # it may not know the file's names
+        if self.method is naze.shap and set(options) <= taken and options.get("method") != "deep":
+            return naze.Explainer(model, **options, check="always", progress=False)
+        if self.method is naze.sensitivity and "background" not in options:
+            options["background"] = self.file.whole().features  # steps must not vary by batch
+        return lambda rows: self.method(model, rows, **options, progress=False)
+
+    def _writer(self, stack: ExitStack) -> Writer | None:
+        if self.out is None:
+            return JsonWriter() if self.request.output.as_json else None
+        if self.to_folder or self.to_npz:
+            return None
+        return stack.enter_context(table_writer(self.out))
+
+    def _parts(self) -> resume.Parts | None:
+        if self.out is None or not self.to_folder:
+            return None
+        given = self.request.input
+        check_outside(self.out, (given.data, given.background))
+        settings = asdict(given) | asdict(self.request.run)
+        for name in ("model", "data", "background", "trust_pickle"):
+            del settings[name]
+        settings.update(method=self.method.__name__, scale=self.options.get("scale"), reasons=self.reasons, by=self.by)
+        job = {
+            "model": self._model_digest(),
+            "input": resume.sizes_and_times(self.request.data),
+            "background": resume.digest(given.background) if given.background else None,
+            "settings": settings,
+        }
+        return resume.Parts(self.out, job)
+
+    def _model_digest(self) -> str:
+        """An imported model is known by its code, and by what it predicts, which tells of weights that it loads."""
+        name = self.request.input.model
+        if not is_import(name):
+            return resume.digest(Path(name)) if Path(name).exists() else name
+        model = self.request.wrapped
+        rows = model.align(next(iter(self.file)).features[:200])
+        predictions = hashlib.sha256(model(rows).round(8).tobytes()).hexdigest()
+        source = sys.modules[name.partition(":")[0]].__file__
+        return name + resume.digest(Path(source or "")) + predictions
+
+    def _frame(self, explained: Attribution, rows: Rows) -> Any:
+        """What is written for a batch."""
+        if self.reasons is not None:
+            frame = Reasons.of(explained, self.reasons, None, None).wide()
+        else:
+            frame = flat(explained, explained.info.sampled or "background_sampled" in explained.diagnostics)
+        lines_per_row = len(frame) // len(explained)
+        if not self.identifier and lines_per_row == 1:
+            return frame
+        names = rows.carried[self.identifier] if self.identifier else pd.Series(rows.features.index)
+        heading = self.identifier or "row"
+        while heading in frame:
+            heading = f"_{heading}"
+        frame.insert(0, heading, names.iloc[np.arange(len(explained)).repeat(lines_per_row)].array)
+        return frame
+
+    def _remember(self, explained: Attribution, summary: Summary, frame: Any) -> None:
+        self.summary.add(summary)
+        if self.first_rows is None:
+            self.first_rows = frame[:5].copy()
+        if self.to_npz or len(self.summary) <= KEPT_ROWS:
+            self.kept.append(explained)
+        else:
+            self.kept.clear()
+
+    def _present(self, writer: Writer | None) -> None:
+        kept_all = sum(map(len, self.kept)) == len(self.summary)
+        result = concat(self.kept) if kept_all else self.summary.importance()
+        if self.out and self.to_npz:
+            result.save(self.out)
+        draw(self.request.output.plot, result)
+        if isinstance(writer, JsonWriter):
+            writer.finish(self._figures())
+            return
+        if self.request.output.as_json:
+            print(json_text(self._figures()))
+            return
+        say(repr(result))
+        if self.reasons is not None and not self.out:
+            self._print_reasons(self.reasons)
+        if self.by:
+            self._print_cohorts()
+        if self.out:
+            already = f"; {self.resumed:,} were there already" if self.resumed else ""
+            say(f"Wrote {len(self.summary):,} rows to {self.out}{already}")
+
+    def _figures(self) -> dict[str, Any]:
+        summary = self.summary
+        figures = {"rows": len(summary), "scale": summary.about["scale"], "outputs": summary.about["output_names"]}
+        figures["importance"] = summary.importance().to_frame().reset_index().to_dict("records")
+        if self.by:
+            cohorts = summary.cohorts()
+            keys = cohorts.index.to_frame().to_dict("records")
+            means = cohorts.to_dict("records")
+            figures["cohorts"] = [key | {"mean": mean} for key, mean in zip(keys, means, strict=True)]
+        return figures
+
+    def _print_reasons(self, most: int) -> None:
+        for i, row in enumerate(self.first_rows.to_dict("records"), 1):
+            reasons = [_reason(row, rank) for rank in range(1, most + 1) if not pd.isna(row[f"reason_{rank}"])]
+            say(f"{row.get(self.identifier, i)}: {'; '.join(reasons) or 'no reason'}".replace("\n", " "))
+
+    def _print_cohorts(self) -> None:
+        names = self.summary.about["feature_names"]
+        leading = [names[j] for j in self.summary.importance().ranking()[:4]]
+        lines = [["", "rows", *leading]]
+        for (*cohort, count), means in self.summary.cohorts()[:20].iterrows():
+            lines.append([" / ".join(cohort), f"{count:,}", *(number(means[name], True) for name in leading)])
+        say(f"Mean values by {self.by}:\n{text_table(lines)}")
 
 
-def _prepared(request: Request, method: Callable[..., Any], options: dict[str, Any]) -> Callable[[Any], Any]:
-    takes = set(inspect.signature(naze.Explainer).parameters) - {"groups"}  # it may not know the file's names
-    if method is naze.shap and set(options) <= takes and options.get("method") != "deep":
-        return naze.Explainer(request.fitted, **options, check="always", progress=False)
-    if method is naze.sensitivity and request.background is None:
-        options["background"] = request.table_file(request.data).whole().features  # steps must not vary by batch
-    return lambda rows: method(request.fitted, rows, **options, progress=False)
+def _reason(row: dict[str, Any], rank: int) -> str:
+    size = number(row[f"size_{rank}"], True)
+    tied = ", tied" if row[f"tied_{rank}"] else ""
+    return f"{row[f'reason_{rank}']} = {row[f'value_{rank}']} ({size}{tied})"
 
 
 class _Stepper:
-    """Explains a batch in steps that grow until each takes a second or two, so that the bar moves however slow a row
-    is.
-    """
+    """Explains a batch in steps that grow until each takes a second or two, so that the bar keeps moving."""
 
     def __init__(self, run: Callable[[Any], Any]) -> None:
-        self.run, self.size = run, 32
+        self.run = run
+        self.size = 32
 
     def __call__(self, rows: Any, bar: Progress, end: float) -> Iterator[Attribution]:
-        start, done = bar.done, 0
+        start = bar.done
+        done = 0
         while done < len(rows):
             began = monotonic()
-            if not isinstance(found := self.run(rows[done : (done := done + self.size)]), Attribution):
-                raise ArgumentError(
-                    "These options give no values by row. Use naze importance, or call naze from Python."
-                )
+            found = self.run(rows[done : done + self.size])
+            if not isinstance(found, Attribution):
+                raise ArgumentError("These options give no values by row. Use naze importance, or naze from Python.")
             yield found
-            taken = monotonic() - began
-            self.size = min(self.size * (16 if taken < 0.3 else 2 if taken < 2 else 1), 1 << 17)
-            bar.reach(start + (end - start) * min(done / len(rows), 1))
+            done += len(found)
+            self._grow(monotonic() - began)
+            bar.reach(start + (end - start) * done / len(rows))
 
-
-def _frame(request: Request, a: Attribution, rows: Rows) -> Any:
-    if request.reasons is not None:
-        frame = Reasons.of(a, request.reasons, None, None).wide()
-    else:
-        frame = flat(a, a.info.sampled or "background_sampled" in a.diagnostics or "dependence" in a.diagnostics)
-    which = np.arange(len(a)).repeat(len(frame) // len(a))
-    if request.identifier or len(frame) > len(a):
-        name, names = (
-            (request.identifier, rows.carried[request.identifier])
-            if request.identifier
-            else ("row", pd.Series(rows.features.index))
-        )
-        while name in frame:
-            name = f"_{name}"
-        frame.insert(0, name, names.iloc[which].array)
-    return frame
-
-
-def _figures(request: Request, summary: Summary) -> dict[str, Any]:
-    found = {"rows": len(summary), "scale": summary.about["scale"], "outputs": summary.about["output_names"]}
-    found["importance"] = summary.importance().to_frame().reset_index().to_dict("records")
-    if request.by:
-        cohorts = summary.cohorts()
-        keys = cohorts.index.to_frame().to_dict("records")
-        found["cohorts"] = [key | {"mean": means} for key, means in zip(keys, cohorts.to_dict("records"), strict=True)]
-    return found
-
-
-def _print(request: Request, result: Any, summary: Summary, shown: Any, resumed: int) -> None:
-    say(repr(result))
-    if request.reasons is not None and shown is not None and not request.out:
-        for i, row in enumerate(shown.to_dict("records"), 1):
-            ranks = [k for k in range(1, request.reasons + 1) if not pd.isna(row[f"reason_{k}"])]
-            reasons = [
-                f"{row[f'reason_{k}']} = {row[f'value_{k}']} "
-                f"({number(row[f'size_{k}'], True)}{', tied' * row[f'tied_{k}']})"
-                for k in ranks
-            ]
-            say(f"{row.get(request.identifier, i)}: {'; '.join(reasons) or 'no reason'}".replace("\n", " "))
-    if request.by:
-        cohorts, top = (
-            summary.cohorts()[:20],
-            [summary.about["feature_names"][j] for j in summary.importance().ranking()[:4]],
-        )
-        lines = [
-            [" / ".join(key[:-1]), f"{key[-1]:,}", *(number(each[name], True) for name in top)]
-            for key, each in cohorts.iterrows()
-        ]
-        say(f"Mean values by {request.by}:\n" + text_table([["", "rows", *top], *lines]))
-    if request.out:
-        say(f"Wrote {len(summary):,} rows to {request.out}" + f"; {resumed:,} were there already" * bool(resumed))
+    def _grow(self, seconds: float) -> None:
+        if seconds < 2:
+            factor = 16 if seconds < 0.3 else 2
+            self.size = min(self.size * factor, 1 << 17)

@@ -7,12 +7,23 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 _TRUTHS = {"True": 1.0, "False": 0.0}
+
+
+class LabelRecord(Protocol):
+    """What a model that keeps no list of its labels can still say of them."""
+
+    @property
+    def unrecorded(self) -> float:
+        """How many labels it may have been trained on and kept no trace of."""
+
+    def among(self, labels: list[str]) -> set[str]:
+        """Those of ``labels`` that it was certainly trained on."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,7 @@ class Need:
     refuses_missing: bool = False
     missing: Any = np.nan
     dtype: Any = None
+    record: LabelRecord | None = None
 
     def imputed(self, missing: Any) -> "Need":
         """The same need behind an imputer that fills cells of that value."""

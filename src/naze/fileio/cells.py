@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from naze.data.needs import Need
+from naze.data.needs import LabelRecord, Need
 from naze.fileio.sniffing import fold
 from naze.runtime.arrays import Array
 from naze.runtime.validation import listing
@@ -111,16 +111,25 @@ class Labels:
         return self.numeric.get(value, value)
 
 
-def hashed_spelling(column: Any, recognised: Callable[[list[str]], int]) -> Callable[[str], str]:
-    """For a model that keeps only hashes of labels: the way of spelling this column that it knows best."""
-    spellings: list[Callable[[str], str]] = [
-        str,
-        str.strip,
-        lambda text: f" {text.strip()}",
-        lambda text: re.sub(r"^0+(?=\d+$)|(?<=\d)\.0$", "", text.strip()),
-    ]
-    texts = compute.unique(compute.fill_null(column, "")).to_pylist()[:200]
-    return max(spellings, key=lambda spell: recognised([spell(text) for text in texts]))
+class RecordedLabels:
+    """For a model that keeps only hashes: a cell goes as it is written, less any padding that training lacked."""
+
+    def __init__(self, record: LabelRecord) -> None:
+        self.record = record
+        self.unseen: dict[str, None] = {}
+
+    def __call__(self, column: Any) -> Array:
+        texts = compute.unique(compute.fill_null(column, "")).to_pylist()
+        known = self.record.among([*texts, *map(str.strip, texts)])
+
+        def label(text: str) -> str:
+            for spelling in (text, text.strip()):
+                if spelling in known:
+                    return spelling
+            self.unseen[text] = None
+            return text
+
+        return by_distinct(column, label, object)
 
 
 def looks_numeric(column: Any, mark: str | None, separator: str | None) -> bool:

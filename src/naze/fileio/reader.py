@@ -1,6 +1,5 @@
 """A table file as the frames that a model takes: columns matched by name, cells typed as in training."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,12 +14,18 @@ from pyarrow import compute
 from naze.data.needs import Need, as_trained
 from naze.fileio import cells
 from naze.fileio.sniffing import Sheet, fold_name, open_sheet
-from naze.models.catboost.adapter import CatBoostAdapter
 from naze.models.model import Model
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 from naze.runtime.files import reading
 from naze.runtime.validation import listing, suggestion
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    decimal: str | None = None
+    encoding: str | None = None
+    allow_unseen: tuple[str, ...] = ()
 
 
 @dataclass
@@ -33,18 +38,16 @@ class TableFile:
     """Iterates over a file in batches. ``carry`` names columns to keep beside the model's, such as an identifier."""
 
     def __init__(
-        self,
-        path: Path,
-        model: Model,
-        carry: Sequence[str] = (),
-        decimal: str | None = None,
-        encoding: str | None = None,
+        self, path: Path, model: Model, carry: Sequence[str], options: ReadOptions, note: Callable[[str], None]
     ) -> None:
-        self.encoding = encoding
+        self.path = path
+        self.model = model
+        self.carry = carry
+        self.options = options
+        self.note = note
         self.share_read: Callable[[], float] = lambda: 0.0
-        self.path, self.model, self.carry, self.mark = path, model, carry, decimal
         self._converters: dict[int, Callable[[Any], Array]] = {}
-        self._labels: dict[str, cells.Labels] = {}
+        self._labels: dict[str, cells.Labels | cells.RecordedLabels] = {}
 
     def whole(self) -> Rows:
         parts = list(self)
@@ -52,7 +55,7 @@ class TableFile:
 
     def __iter__(self) -> Iterator[Rows]:
         with reading(self.path, "table file") as path:
-            sheet = open_sheet(path, self.model.feature_names or self.carry, self.encoding)
+            sheet = open_sheet(path, self.model.feature_names or self.carry, self.options.encoding)
             carried = {name: _position(self.path, sheet.header, name) for name in self.carry}
             features = self._features(sheet.header, set(carried.values()))
             seen, kept = 0, 0
@@ -74,8 +77,9 @@ class TableFile:
         if not kept:
             raise DataError(f"{self.path} has no rows of data. It needs a header and at least one row.")
         for name, labels in self._labels.items():
-            if labels.unseen:
-                print(f"naze: the model never saw {listing(labels.unseen, 4)} in column {name!r}.", file=sys.stderr)
+            unrecorded = labels.record.unrecorded if isinstance(labels, cells.RecordedLabels) else 0
+            if len(labels.unseen) > unrecorded:
+                self.note(f"the model never saw {listing(labels.unseen, 4)} in column {name!r}.")
 
     def _as_trained(self, frame: Any) -> Any:
         """Parquet and JSON have their own missing string and boolean."""
@@ -108,7 +112,7 @@ class TableFile:
         needs = self.model.needs(len(features))
         texts = {i: batch.column(j) for i, j in enumerate(features.values()) if _is_text(batch.column(j))}
         numeric = [column for i, column in texts.items() if i in needs and needs[i].kind in ("number", "anything")]
-        mark = self.mark or cells.decimal_mark(numeric, sheet.separator)
+        mark = self.options.decimal or cells.decimal_mark(numeric, sheet.separator)
         for i, (name, j) in enumerate(features.items()):
             if i not in texts:
                 continue
@@ -121,12 +125,9 @@ class TableFile:
                 continue
             if need.labels is not None:
                 convert = self._labels[name] = cells.Labels(need, mark)
-            elif (
-                need.kind == "category"
-                and isinstance(adapter := self.model.adapter, CatBoostAdapter)
-                and not self.model.steps
-            ):
-                convert = cells.hashed_spelling(texts[i], partial(adapter.recognised, i))
+            elif need.record is not None:
+                self._converters[j] = self._labels[name] = cells.RecordedLabels(need.record)
+                continue
             else:
                 convert = str if need.kind == "text" else lambda text: text if text.strip() else np.nan
             self._converters[j] = partial(cells.by_distinct, convert=convert, dtype=object)

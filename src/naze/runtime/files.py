@@ -70,11 +70,18 @@ def check_output(path: Path, inputs: Iterable[Path | None], formats: tuple[str, 
     """Refuse, before any work is done, an output that could not be written or would destroy an input."""
     if path.suffix.lower() not in formats:
         raise ArgumentError(f"{path} must end in one of {listing(formats)}, which sets its format.")
-    for given in (given for given in inputs if given and given.exists() and path.exists()):
-        if path.samefile(given) or path.resolve().is_relative_to(given.resolve()):
-            raise ArgumentError(f"{path} is one of the inputs. Choose another name for the output.")
+    check_outside(path, inputs)
     if not path.resolve().parent.is_dir():
         raise ArgumentError(f"The folder {path.parent} does not exist. Create it, or choose another.")
+
+
+def check_outside(path: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that would replace an input, or be read back as part of one."""
+    for given in inputs:
+        if given is None or not given.exists():
+            continue
+        if path.resolve().is_relative_to(given.resolve()) or (path.exists() and path.samefile(given)):
+            raise ArgumentError(f"{path} is one of the inputs, or inside one. Choose another place for the output.")
 
 
 def check_archive(path: Path, most_bytes: float = float("inf")) -> list[str]:

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from naze.data.needs import Need
 from naze.data.table import Table
 from naze.models.booster import BoosterAdapter
+from naze.models.catboost.labels import HashedLabels, StoredHashes
 from naze.models.sklearn.adapter import not_fitted
 from naze.models.units import Unit
 from naze.runtime.arrays import Array
@@ -70,12 +72,18 @@ class CatBoostAdapter(BoosterAdapter):
     def categories(self) -> dict[int, list[Any] | None]:
         return dict.fromkeys(self.estimator.get_cat_feature_indices())
 
-    def recognised(self, column: int, labels: list[str]) -> int:
-        """How many of ``labels`` take another way through the trees than a label never seen."""
-        rows = np.zeros((len(labels) + 1, self.n_features or 0), object)
-        rows[:, column] = ["\N{OBJECT REPLACEMENT CHARACTER}", *labels]
-        leaves = self.estimator.calc_leaf_indexes(rows)
-        return int((leaves[1:] != leaves[0]).any(1).sum())
+    def need(self, column: int) -> Need:
+        if column in self.estimator.get_text_feature_indices():
+            return Need("text")
+        if column not in self.categories:
+            return Need("number")
+        if self.estimator.get_text_feature_indices() or self.estimator.get_embedding_feature_indices():
+            return Need("category")  # CatBoost cannot dump such a model
+        return Need("category", record=HashedLabels(self._hashes, column))
+
+    @cached_property
+    def _hashes(self) -> StoredHashes:
+        return StoredHashes(self.estimator)
 
     def rows_for(self, table: Table) -> Any:
         if not table.labelled:

@@ -1,0 +1,101 @@
+"""``naze check``."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import naze
+from naze.cli.options import takes
+from naze.cli.terminal import note
+from naze.runtime.validation import check_choice
+
+if TYPE_CHECKING:
+    from naze.cli.request import Request
+
+CHECKS = ("shortcuts", "faithfulness", "stability", "correlation", "randomization", "attention", "compare")
+CHECKED_ROWS = 200
+CHECKED_ITEMS = 8
+FAILED = 3
+_ONLY = f"One of {', '.join(CHECKS)}. Repeatable. By default the first three."
+
+
+@takes("background", "label", "positive", "protected", "text_column", "preprocess", "as_json", "settings", "seed")
+def check(
+    request: "Request",
+    only: Annotated[list[str] | None, Option(help=_ONLY)] = None,
+    method: Annotated[str | None, Option(help="The method to check, as for explain.")] = None,
+    strict: Annotated[bool, Option("--strict", help="Count a warning as a failure.")] = False,
+    plot: Annotated[Path | None, Option(help="Where to draw the gravest check: .png, .svg or .pdf.")] = None,
+) -> int:
+    """Test the model and its explanations. A failed check exits with 3, so this can guard a CI job.
+
+    \b
+    naze check model.skops test.csv --label churn --protected gender
+    """
+    from naze.cli.presenting import present
+    from naze.results.check import SEVERITY
+
+    names = [name for each in only or CHECKS[:3] for name in each.split(",")]
+    for name in names:
+        check_choice("--only", name, CHECKS)
+    checks = _checks(request, method)
+    results = [checks[name]() for name in names]
+    gravest = max(results, key=lambda result: SEVERITY.index(_verdict(result)))
+    present(request.output, results, drawn=gravest)
+    failing = ("warn", "fail") if strict else ("fail",)
+    return FAILED if _verdict(gravest) in failing else 0
+
+
+def _verdict(result: Any) -> Any:
+    if isinstance(result, naze.Check):
+        return result.verdict
+    return "pass" if result.held_up else "fail"
+
+
+def _checks(request: "Request", method_name: str | None) -> dict[str, Callable[[], Any]]:
+    """Each check, ready to run."""
+    from naze.checks.rerun import run
+    from naze.inputs.tables import TableInputs
+    from naze.models.torch.network import is_network
+
+    model = request.fitted
+    data = request.loaded.data
+    y = request.loaded.y
+    seed = request.run.seed
+    function = request.local_method(method_name)
+    options = request.options(function)
+    options.pop("random_state", None)
+    shared: dict[str, Any] = {name: options.pop(name, None) for name in ("background", "preprocess")}
+    shared["random_state"] = seed
+    method = partial(function, **options)
+    asked = method if method_name or request.run.settings else None
+
+    if request.kind == "table":
+        rows = TableInputs(request.wrapped, data)
+        few = rows.take(rows.sample(CHECKED_ROWS, seed))
+        compared = few[:20]
+        if shared["background"] is None:
+            shared["background"] = data
+            note("the data is its own background; --background names another.")
+    else:
+        few = data[:CHECKED_ITEMS]
+        compared = few[:1]
+
+    def randomization() -> Any:
+        if is_network(model):
+            return run(naze.checks.randomization, model, few, method=method, **shared)
+        return run(naze.checks.randomization, model, data, method=method, y=y, **shared)
+
+    protected = request.protected
+    return {
+        "shortcuts": lambda: run(naze.checks.shortcuts, model, data, y=y, protected=protected, method=asked, **shared),
+        "faithfulness": lambda: naze.checks.faithfulness(model, run(method, model, few, **shared), few, **shared),
+        "stability": lambda: naze.checks.stability(model, few, method=method, **shared),
+        "correlation": lambda: naze.checks.correlation(data, random_state=seed),
+        "randomization": randomization,
+        "attention": lambda: run(naze.checks.attention, model, few, **shared),
+        "compare": lambda: naze.compare(model, compared, **shared),
+    }

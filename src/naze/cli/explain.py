@@ -1,0 +1,60 @@
+"""``naze explain``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import naze
+from naze.cli.options import takes
+from naze.results.methods import FUNCTIONS
+from naze.runtime.errors import ArgumentError
+from naze.runtime.validation import refuse
+
+if TYPE_CHECKING:
+    from naze.cli.request import Request
+
+_METHODS = (
+    f"One of {', '.join(FUNCTIONS)}. By default shap; for a network's photos grad_cam, and for its texts "
+    "integrated_gradients."
+)
+_OUT = "A .csv, .parquet, .xlsx or .npz file; or a folder, which can be resumed."
+
+
+@takes(
+    *("background", "identifier", "text", "text_column", "preprocess"),
+    *("plot", "as_json", "target", "settings", "seed"),
+    needs_data=False,
+)
+def explain(
+    request: "Request",
+    method: Annotated[str | None, Option(help=_METHODS)] = None,
+    out: Annotated[Path | None, Option(help=_OUT)] = None,
+    scale: Annotated[str | None, Option(help="raw, probability or prediction.")] = None,
+    reasons: Annotated[int | None, Option(help="Write up to this many features that push toward the target.")] = None,
+    by: Annotated[str | None, Option(help="A column whose groups are summarised apart.")] = None,
+) -> None:
+    """Share each prediction among its columns, pixels or words.
+
+    \b
+    naze explain model.json customers.csv --out why.csv
+    naze explain model.skops new.parquet --background train.parquet --reasons 4 --id customer --out why/
+    naze explain timm/resnet18.a1_in1k cat.jpg --plot cat.png
+    naze explain reviews.skops --text "Sturdy, but slow." --method lime --set n_features=3
+    """
+    from naze.cli.presenting import present
+    from naze.cli.streaming import TableRun
+
+    to_folder = out is not None and (out.is_dir() or not out.suffix)
+    if not to_folder:
+        request.check_output(out)
+    function = request.local_method(method)
+    options = request.options(function, scale=scale)
+    if request.kind == "table":
+        TableRun(request, function, options, reasons, by, to_folder).run()
+        return
+    refuse("photos or texts", **{"--reasons": reasons, "--by": by, "a folder as --out": to_folder})
+    result = function(request.fitted, request.loaded.data, **options)
+    if not isinstance(result, naze.Attribution):
+        raise ArgumentError("A tree surrogate has no values to write. Call naze.lime from Python for it.")
+    present(request.output, result, request.loaded.ids)

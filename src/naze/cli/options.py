@@ -1,0 +1,113 @@
+"""The options that commands share, each declared once. This imports nothing heavy, so that ``--help`` is instant."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+Lang = Annotated[str, Option(help="The language of figures, verdicts and reports: en or ja.")]
+_DATA = "A table (CSV, TSV, Parquet, JSON Lines, xlsx), a .txt of texts, a photo, or a folder of photos."
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    """What is read, and how."""
+
+    model: Annotated[str, Argument(help="A model file or folder, a hub name, or module:attribute.")]
+    data: Annotated[Path | None, Argument(help=_DATA)] = None
+    background: Annotated[Path | None, Option(help="Reference rows, such as the training data.")] = None
+    label: Annotated[
+        str | None, Option(help="The column of true labels. Photos take theirs from their subfolders.")
+    ] = None
+    positive: Annotated[str | None, Option(help="The label that a model of classes 0 and 1 calls 1.")] = None
+    identifier: Annotated[str | None, Option("--id", help="A column that names each row, carried through.")] = None
+    protected: Annotated[
+        list[str] | None, Option(help="A column that should not drive the prediction. Repeatable.")
+    ] = None
+    text: Annotated[list[str] | None, Option(help="A text to explain, in place of DATA. Repeatable.")] = None
+    text_column: Annotated[str | None, Option(help="The column that holds the texts.")] = None
+    preprocess: Annotated[
+        str | None, Option(metavar="MODULE:ATTRIBUTE", help="What turns a photo into the network's input.")
+    ] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark, . or , where the file does not tell.")] = None
+    encoding: Annotated[str | None, Option(help="The text encoding, where the start of the file does not tell.")] = None
+    allow_unseen: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column that may hold mostly categories new to the model. Repeatable."),
+    ] = None
+    trust_pickle: Annotated[bool, Option("--trust-pickle", help="Open a pickle, which runs its code.")] = False
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    """Where the result goes."""
+
+    out: Annotated[Path | None, Option(help="Where to write the result: .csv, .parquet, .xlsx or .npz.")] = None
+    plot: Annotated[Path | None, Option(help="Where to draw it: .png, .svg or .pdf.")] = None
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a summary.")] = False
+    lang: Lang = "en"
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What is handed on to the Python function."""
+
+    target: Annotated[str | None, Option(help="The class or output to explain.")] = None
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="Any other option of the Python function. Repeatable."),
+    ] = None
+    seed: Annotated[int, Option(min=0, help="The seed of any sampling.")] = 0
+
+
+_GROUPS = (InputOptions, OutputOptions, RunOptions)
+_ALWAYS = ("model", "data", "decimal", "encoding", "allow_unseen", "trust_pickle", "lang")
+Command = Callable[..., Any]
+
+
+def takes(*names: str, needs_data: bool = True) -> Callable[[Command], Command]:
+    """Give a command the shared options of these names, and those that every command has.
+
+    The command receives them as one `Request`, before its own options, and may return an exit code. One of its own
+    options that has the name of a shared one replaces that one's help and default.
+    """
+
+    def decorate(command: Command) -> Command:
+        own = dict(inspect.signature(command).parameters)
+        del own["request"]
+        shared = _parameters((*_ALWAYS, *names))
+        data = shared.pop("data")
+        if needs_data:
+            data = data.replace(default=inspect.Parameter.empty)
+        parameters = [shared.pop("model"), data, *own.values(), *shared.values()]
+
+        @wraps(command, assigned=("__name__", "__doc__"))
+        def run(**given: Any) -> None:
+            from naze.cli.request import Request
+            from naze.runtime.language import language
+
+            request = Request(*(_filled(group, given) for group in _GROUPS))
+            with language(given["lang"]):
+                code = command(request, **{name: given[name] for name in own})
+            raise typer.Exit(code or 0)
+
+        signature = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in parameters])
+        run.__dict__.update(__signature__=signature)
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def _parameters(names: tuple[str, ...]) -> dict[str, inspect.Parameter]:
+    declared = [each for group in _GROUPS for each in inspect.signature(group).parameters.values()]
+    return {each.name: each for each in declared if each.name in names}
+
+
+def _filled(group: Any, given: dict[str, Any]) -> Any:
+    return group(**{each.name: given[each.name] for each in fields(group) if each.name in given})

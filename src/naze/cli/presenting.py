@@ -1,0 +1,64 @@
+"""A result written, drawn and printed, as the output options ask."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from naze.cli.options import OutputOptions
+from naze.cli.terminal import say
+from naze.fileio.writers import json_text, table_writer
+from naze.results.check import Check
+from naze.runtime.files import atomic
+
+
+def present(output: OutputOptions, result: Any, ids: Any = None, drawn: Any = None) -> None:
+    """``result`` may be a list of results, of which one is ``drawn``."""
+    if output.out and output.out.suffix.lower() == ".npz":
+        result.save(output.out)
+    elif output.out:
+        with table_writer(output.out) as writer:
+            writer.write(as_frame(result, ids))
+    draw(output.plot, result if drawn is None else drawn)
+    several = isinstance(result, list)
+    if not output.as_json:
+        say("\n".join(map(repr, result)) if several else repr(result))
+    elif several:
+        print(json_text([_content(each, ids) for each in result]))
+    else:
+        print(json_text(_content(result, ids)))
+
+
+def draw(path: Path | None, result: Any) -> None:
+    if path is None:
+        return
+    from naze.plots import style
+
+    with style.detached(), atomic(path) as draft:
+        np.ravel(result.plot())[0].figure.savefig(draft, dpi=130)
+
+
+def as_frame(result: Any, ids: Any) -> Any:
+    """The result as plain columns, beside the name of each input."""
+    frame = result.to_frame()
+    if frame.index.names != [None] or frame.index.dtype.kind != "i":
+        names = [f"_{name}" if name in frame else name or "name" for name in frame.index.names]
+        return frame.reset_index(allow_duplicates=False, names=names)
+    if ids is not None:
+        frame.insert(0, "id", np.asarray(ids)[frame.get("text", frame.index)])
+    return frame
+
+
+def _content(result: Any, ids: Any) -> dict[str, Any]:
+    if isinstance(result, Check):
+        small = {name: value for name, value in result.figures.items() if "map" not in name and name != "association"}
+        return {
+            "check": result.name,
+            "verdict": result.verdict,
+            "summary": result.summary,
+            "findings": result.findings,
+            "figures": small,
+        }
+    names = [name for name in ("method", "scale", "fidelity", "held_up") if hasattr(result, name)]
+    about = {name: getattr(result, name) for name in names}
+    return about | {"values": as_frame(result, ids).to_dict("records")}

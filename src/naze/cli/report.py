@@ -1,0 +1,33 @@
+"""``naze report``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import naze
+from naze.cli.options import takes
+from naze.cli.terminal import say
+
+if TYPE_CHECKING:
+    from naze.cli.request import Request
+
+
+@takes("background", "label", "positive", "identifier", "protected", "text_column", "preprocess", "target", "seed")
+def report(
+    request: "Request",
+    out: Annotated[Path, Option(help="The HTML file.")] = Path("report.html"),
+    rows: Annotated[bool, Option(help="Whether the report shows single rows, photos or texts.")] = True,
+    title: Annotated[str | None, Option(help="The page's heading.")] = None,
+) -> None:
+    """Write one page to send to a colleague.
+
+    \b
+    naze report model.skops customers.csv --label churn --out report.html
+    naze report timm/resnet18.a1_in1k photos/ --lang ja
+    """
+    request.check_output(out, (".html", ".htm"))
+    loaded = request.loaded
+    options = request.options(naze.report, path=out, protected=request.protected, ids=loaded.ids, title=title)
+    path = naze.report(request.fitted, loaded.data, loaded.y, include_rows=rows, **options)
+    say(f"Wrote {path}, which contains rows of the data; --no-rows leaves them out" if rows else f"Wrote {path}")
