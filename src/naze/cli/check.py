@@ -10,7 +10,7 @@ from typer import Option
 import naze
 from naze.cli.options import takes
 from naze.cli.terminal import note
-from naze.runtime.validation import check_choice
+from naze.runtime.validation import check_choice, refuse
 
 if TYPE_CHECKING:
     from naze.cli.request import Request
@@ -22,7 +22,18 @@ FAILED = 3
 _ONLY = f"One of {', '.join(CHECKS)}. Repeatable. By default the first three."
 
 
-@takes("background", "label", "positive", "protected", "text_column", "preprocess", "as_json", "settings", "seed")
+@takes(
+    "background",
+    "background_sheet",
+    "label",
+    "positive",
+    "protected",
+    "text_column",
+    "preprocess",
+    "as_json",
+    "settings",
+    "seed",
+)
 def check(
     request: "Request",
     only: Annotated[list[str] | None, Option(help=_ONLY)] = None,
@@ -41,6 +52,8 @@ def check(
     names = [name for each in only or CHECKS[:3] for name in each.split(",")]
     for name in names:
         check_choice("--only", name, CHECKS)
+    if "shortcuts" not in names:
+        refuse("checks other than shortcuts", **{"--protected": request.input.protected or None})
     checks = _checks(request, method)
     results = [checks[name]() for name in names]
     gravest = max(results, key=lambda result: SEVERITY.index(_verdict(result)))

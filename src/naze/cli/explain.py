@@ -22,7 +22,7 @@ _OUT = "A .csv, .parquet, .xlsx or .npz file; or a folder, which can be resumed.
 
 
 @takes(
-    *("background", "identifier", "text", "text_column", "preprocess"),
+    *("background", "background_sheet", "identifier", "text", "text_column", "preprocess"),
     *("plot", "as_json", "target", "settings", "seed"),
     needs_data=False,
 )
@@ -42,6 +42,7 @@ def explain(
     naze explain timm/resnet18.a1_in1k cat.jpg --plot cat.png
     naze explain reviews.skops --text "Sturdy, but slow." --method lime --set n_features=3
     """
+    from naze.cli.photos import explain_photos
     from naze.cli.presenting import present
     from naze.cli.streaming import TableRun
 
@@ -54,6 +55,9 @@ def explain(
         TableRun(request, function, options, reasons, by, to_folder).run()
         return
     refuse("photos or texts", **{"--reasons": reasons, "--by": by, "a folder as --out": to_folder})
+    if request.kind == "photo" and not (out and out.suffix.lower() == ".npz"):
+        explain_photos(request, function, options)
+        return
     result = function(request.fitted, request.loaded.data, **options)
     if not isinstance(result, naze.Attribution):
         raise ArgumentError("A tree surrogate has no values to write. Call naze.lime from Python for it.")

@@ -25,7 +25,7 @@ _FUNCTIONS = {
 
 
 @takes(
-    *("background", "label", "positive", "text_column"),
+    *("background", "background_sheet", "label", "positive", "text_column"),
     *("out", "plot", "as_json", "target", "settings", "seed"),
     needs_data=False,
 )
@@ -51,6 +51,8 @@ def importance(
 
 def _arguments(request: "Request", method: str) -> list[Any]:
     """What the method takes after the model."""
+    if method != "permutation":
+        refuse(f"--method {method}, which compares with no true labels", **{"--positive": request.input.positive})
     if method == "impurity":
         refuse("--method impurity, which reads the model alone", DATA=request.input.data)
         return []

@@ -1,6 +1,7 @@
 """The entry point. Each command imports what it needs when it runs, so that ``--help`` is instant."""
 
 import os
+import signal
 import sys
 import warnings
 from typing import Annotated
@@ -14,7 +15,9 @@ from naze.cli.effect import effect
 from naze.cli.explain import explain
 from naze.cli.importance import importance
 from naze.cli.report import report
-from naze.cli.terminal import note
+from naze.cli.terminal import in_flags, note
+from naze.runtime.errors import ModelFailedError
+from naze.runtime.progress import logged_progress
 
 app = typer.Typer(
     help="Explain a trained model's predictions.\n\nExit codes: 1 bad input, 2 bad usage, 3 a failed check.",
@@ -41,11 +44,22 @@ def options(
 
 
 def main() -> None:
-    warnings.formatwarning = lambda message, *_, **__: f"naze: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: f"naze: {in_flags(str(message))}\n"
     warnings.filterwarnings("ignore", "X has feature names, but")  # a file's header is no mistake
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    # Ending by an exception lets a half-written file be removed.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        app(prog_name="naze")
+        with logged_progress():
+            app(prog_name="naze")
+    except ModelFailedError as error:
+        note(f"{error} If it takes a column as dates, name that with --date.")
+        sys.exit(1)
     except naze.NazeError as error:
-        note(str(error))
+        note(in_flags(str(error)))
         sys.exit(2 if isinstance(error, naze.ArgumentError) else 1)
+    except OSError as error:  # such as a full disk behind the standard output
+        note(f"{error}. Check the free space and the permissions.")
+        sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -36,6 +36,12 @@ class InputOptions:
     ] = None
     decimal: Annotated[str | None, Option(help="The decimal mark, . or , where the file does not tell.")] = None
     encoding: Annotated[str | None, Option(help="The text encoding, where the start of the file does not tell.")] = None
+    sheet: Annotated[str | None, Option(help="The sheet to read, where a workbook has several.")] = None
+    background_sheet: Annotated[str | None, Option(help="The same for the background.")] = None
+    date: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN[=FORMAT]", help="A column of dates, as in joined or joined=%d/%m/%Y. Repeatable."),
+    ] = None
     allow_unseen: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="A column that may hold mostly categories new to the model. Repeatable."),
@@ -66,7 +72,7 @@ class RunOptions:
 
 
 _GROUPS = (InputOptions, OutputOptions, RunOptions)
-_ALWAYS = ("model", "data", "decimal", "encoding", "allow_unseen", "trust_pickle", "lang")
+_ALWAYS = ("model", "data", "decimal", "encoding", "sheet", "date", "allow_unseen", "trust_pickle", "lang")
 Command = Callable[..., Any]
 
 

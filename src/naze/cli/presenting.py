@@ -45,7 +45,7 @@ def as_frame(result: Any, ids: Any) -> Any:
         names = [f"_{name}" if name in frame else name or "name" for name in frame.index.names]
         return frame.reset_index(allow_duplicates=False, names=names)
     if ids is not None:
-        frame.insert(0, "id", np.asarray(ids)[frame.get("text", frame.index)])
+        frame.insert(0, "id", np.asarray(ids, object)[frame.get("text", frame.index)])
     return frame
 
 

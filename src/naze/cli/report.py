@@ -13,7 +13,18 @@ if TYPE_CHECKING:
     from naze.cli.request import Request
 
 
-@takes("background", "label", "positive", "identifier", "protected", "text_column", "preprocess", "target", "seed")
+@takes(
+    "background",
+    "background_sheet",
+    "label",
+    "positive",
+    "identifier",
+    "protected",
+    "text_column",
+    "preprocess",
+    "target",
+    "seed",
+)
 def report(
     request: "Request",
     out: Annotated[Path, Option(help="The HTML file.")] = Path("report.html"),

@@ -1,26 +1,31 @@
 """A command's shared options, and the model and data that they name."""
 
+import codecs
 import inspect
 import json
 import pkgutil
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 import naze
 from naze.cli.options import InputOptions, OutputOptions, RunOptions
-from naze.cli.terminal import note
+from naze.cli.terminal import FLAGS, note
 from naze.data.needs import Need
 from naze.data.photos import SUFFIXES
 from naze.fileio import cells
-from naze.fileio.reader import ReadOptions, TableFile, read_columns
-from naze.fileio.sniffing import fold, fold_name, read_lines
+from naze.fileio.categories import ListedCategories
+from naze.fileio.formats import ReadOptions, read_lines
+from naze.fileio.photos import find_photos
+from naze.fileio.reader import File, Rows, TableFile, TextFile
+from naze.fileio.sniffing import fold, fold_name
 from naze.models.loading import load_model
 from naze.models.model import Model
 from naze.models.torch.network import is_network
@@ -31,6 +36,7 @@ from naze.runtime.validation import check_choice, listing, refuse, suggestion
 
 TABLE_FORMATS = (".csv", ".parquet", ".xlsx", ".npz")
 FIGURE_FORMATS = (".png", ".svg", ".pdf")
+_OF_COLUMNS = ("--label", "--id", "--sheet", "--decimal")
 
 
 @dataclass
@@ -49,9 +55,18 @@ class Request:
     run: RunOptions
 
     def __post_init__(self) -> None:
+        self.class_names: tuple[str, str] | None = None  # of classes 0 and 1, once --positive has been read
         check_choice("--decimal", self.input.decimal, (None, ".", ","))
         if self.input.text and self.input.data:
             raise ArgumentError("Give either DATA or --text, not both.")
+        if self.input.positive is not None and not self.input.label:
+            raise ArgumentError("--positive names one of the true labels. Name their column with --label.")
+        if self.input.background_sheet and not self.input.background:
+            raise ArgumentError("--background-sheet names a sheet of the background. Name its file with --background.")
+        try:
+            codecs.lookup(self.input.encoding or "utf-8")
+        except LookupError:
+            raise ArgumentError(f"--encoding {self.input.encoding} is unknown. Try utf-8, cp932 or cp1252.") from None
         self.check_output(self.output.plot, FIGURE_FORMATS)
 
     def check_output(self, path: Path | None, formats: tuple[str, ...] = TABLE_FORMATS) -> None:
@@ -87,20 +102,32 @@ class Request:
 
     @cached_property
     def photos(self) -> list[Path]:
-        return _photos(self.data)
+        return find_photos(self.data, note)
 
-    def table_file(self, path: Path, *carry: str | None) -> TableFile:
+    @property
+    def read_options(self) -> ReadOptions:
+        given = self.input
+        dates = tuple(given.date or ())
+        return ReadOptions(given.decimal, given.encoding, given.sheet, dates, tuple(given.allow_unseen or ()))
+
+    def table_file(self, *carry: str | None) -> TableFile:
         if is_network(self.fitted) and getattr(self.fitted, "preprocess", None):
-            raise FileError(f"This model takes photos, and {path} holds none ({', '.join(SUFFIXES)}). Check the path.")
-        options = ReadOptions(self.input.decimal, self.input.encoding, tuple(self.input.allow_unseen or ()))
-        return TableFile(path, self.wrapped, [name for name in carry if name], options, note)
+            raise FileError(
+                f"This model takes photos, and {self.data} holds none ({', '.join(SUFFIXES)}). Check the path."
+            )
+        return TableFile(self.data, self.wrapped, [name for name in carry if name], self.read_options, note)
 
     @cached_property
     def background(self) -> Any:
         path = self.input.background
         if path is None:
             return None
-        return _photos(path) if self.kind == "photo" else self.table_file(path).whole().features
+        if self.kind == "photo":
+            return find_photos(path, note)
+        if self.kind == "text":
+            refuse("texts", **{"--background": path})
+        options = replace(self.read_options, sheet=self.input.background_sheet)
+        return TableFile(path, self.wrapped, [], options, note).whole().features
 
     @cached_property
     def loaded(self) -> Loaded:
@@ -109,31 +136,53 @@ class Request:
     def _table(self) -> Loaded:
         features = set(map(fold_name, self.wrapped.feature_names or ()))
         extra = [name for name in self.input.protected or () if fold_name(name) not in features]
-        rows = self.table_file(self.data, self.input.label, self.input.identifier, *extra).whole()
+        file = self.table_file(self.input.label, self.input.identifier, *extra)
+        rows = file.whole()
         for name in extra:
-            rows.features[name] = cells.inferred(rows.carried[name], self.input.decimal)
-        return self._with_carried(rows.features, rows.carried)
+            rows.features[name] = file.inferred(rows, name)
+        return self._with_carried(file, rows)
+
+    def _refuse_table_options(self, subject: str, *more: str) -> None:
+        given = self.input
+        values = {
+            "--date": given.date,
+            "--allow-unseen": given.allow_unseen,
+            "--protected": given.protected,
+            "--label": given.label,
+            "--id": given.identifier,
+            "--sheet": given.sheet,
+            "--decimal": given.decimal,
+            "--encoding": given.encoding,
+            "--text-column": given.text_column,
+        }
+        refuse(subject, **{flag: values[flag] or None for flag in ("--date", "--allow-unseen", "--protected", *more)})
 
     def _texts(self) -> Loaded:
         given = self.input
         if given.text:
+            self._refuse_table_options("--text", *_OF_COLUMNS, "--encoding", "--text-column")
             return Loaded(given.text)
         if self.data.suffix.lower() == ".txt" and not given.text_column:
-            refuse("a file of plain lines", **{"--label": given.label, "--id": given.identifier})
-            return Loaded(read_lines(self.data, given.encoding))
-        columns, texts = read_columns(self.data, [given.label, given.identifier], given.text_column, given.encoding)
-        return self._with_carried(texts, columns)
+            self._refuse_table_options("a file of plain lines", *_OF_COLUMNS)
+            lines = read_lines(self.data, given.encoding)
+            texts = [line for line in lines if line]
+            note(f"read {len(texts):,} lines of {self.data}, and left out {len(lines) - len(texts):,} empty.")
+            return Loaded(texts)
+        self._refuse_table_options("texts")
+        carry = [name for name in (given.label, given.identifier) if name]
+        file = TextFile(self.data, carry, self.read_options, note)
+        return self._with_carried(file, file.read(given.text_column))
 
     def _photos(self) -> Loaded:
-        refuse("photos", **{"--label": self.input.label, "--id": self.input.identifier})
+        self._refuse_table_options("photos", *_OF_COLUMNS, "--encoding")
         folder = self.data if self.data.is_dir() else self.data.parent
         names = [path.relative_to(folder) for path in self.photos]
         return Loaded(self.photos, self._folder_labels(names), list(map(str, names)))
 
-    def _with_carried(self, data: Any, columns: Any) -> Loaded:
-        y = self._labels(columns[self.input.label]) if self.input.label else None
-        ids = columns[self.input.identifier] if self.input.identifier else None
-        return Loaded(data, y, ids)
+    def _with_carried(self, file: File, rows: Rows) -> Loaded:
+        y = self._labels(file, rows, self.input.label) if self.input.label else None
+        ids = rows.carried[self.input.identifier].astype(object) if self.input.identifier else None
+        return Loaded(rows.features, y, ids)
 
     def _folder_labels(self, names: list[Path]) -> Any:
         labels = getattr(self.fitted, "labels", None) or ()
@@ -145,27 +194,31 @@ class Request:
             note("the subfolders are not all named as the model's labels, so they are not used as such.")
         return None
 
-    def _labels(self, column: Any) -> Any:
+    def _labels(self, file: File, rows: Rows, name: str) -> Any:
         """The file's labels as the model's classes, or as numbers."""
-        label = self.input.label
-        positive = self.input.positive
-        texts = column.astype("string").fillna("")
-        if positive is not None:
-            chosen = (texts.map(fold) == fold(positive)).to_numpy()
-            if not chosen.any():
-                raise DataError(f"No row has {positive!r} in column {label!r}. {suggestion(positive, texts.unique())}")
-            texts = texts.where(texts.str.strip() == "", np.where(chosen, "1", "0"))
         classes = self.wrapped.adapter.classes
+        column = rows.carried[name].to_numpy(object, na_value=None)
+        if self.input.positive is not None:
+            column = self._zeros_and_ones(column, self.input.positive)
+            classes = classes or [0, 1]
         if classes is None:
-            return cells.inferred(texts, self.input.decimal).to_numpy()
-        convert = cells.Labels(Need("category", classes, strict=True, refuses_missing=True), self.input.decimal)
-        try:
-            return texts.map({text: convert(text) for text in texts.unique()}).to_numpy()
-        except cells.BadCell as bad:
-            hint = " If one label stands for class 1, name it with --positive." if classes == [0, 1] else ""
-            raise DataError(
-                f"Column {label!r} has the label {bad.text!r}, and the model's classes are {listing(classes)}.{hint}"
-            ) from None
+            return file.inferred(rows, name)
+        convert = ListedCategories(Need("category", classes, strict=True, refuses_missing=True), file.notation)
+        hint = " If one label stands for class 1, name it with --positive." if classes == [0, 1] else ""
+        with file.naming_bad_cell(name, rows.numbers, hint):
+            return pd.Series(convert(column)).infer_objects().to_numpy()
+
+    def _zeros_and_ones(self, column: Any, positive: str) -> Any:
+        if self.wrapped.adapter.classes not in (None, [0, 1]):
+            refuse(f"a model whose classes are {listing(self.wrapped.adapter.classes or ())}", **{"--positive": True})
+        texts = list(map(cells.spelled, column))
+        chosen = np.array([fold(text) == fold(positive) for text in texts])
+        if not chosen.any():
+            hint = suggestion(positive, dict.fromkeys(texts))
+            raise DataError(f"No row has {positive!r} in column {self.input.label!r}. {hint}")
+        others = dict.fromkeys(text.strip() for text, is_positive in zip(texts, chosen, strict=True) if not is_positive)
+        self.class_names = (next(iter(others)) if len(others) == 1 else f"≠ {positive}", positive)
+        return np.where(cells.blank(column), "", chosen.astype(int).astype(str)).astype(object)
 
     def column(self, name: str) -> str:
         """A column's name as the loaded frame spells it."""
@@ -200,6 +253,8 @@ class Request:
         options = {name: value for name, value in given.items() if value is not None}
         options.update(map(_setting, self.run.settings or ()))
         for name in options:
+            if name in FLAGS and name not in taken:
+                refuse(function.__name__, **{FLAGS[name]: True})
             if name not in taken:
                 hint = suggestion(name, list(taken)[2:])
                 raise ArgumentError(f"{function.__name__} takes no option {name!r}. {hint}")
@@ -213,11 +268,6 @@ class Request:
         if classes is None:
             return int(target) if target.isdecimal() else target
         return {str(label): label for label in classes}.get(target, target)
-
-
-def _photos(path: Path) -> list[Path]:
-    found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [each for each in found if each.suffix.lower() in SUFFIXES and not each.name.startswith(".")]
 
 
 def _setting(setting: str) -> tuple[str, Any]:

@@ -20,6 +20,7 @@ from naze.cli.terminal import say
 from naze.fileio import resume
 from naze.fileio.reader import Rows
 from naze.fileio.writers import JsonWriter, Writer, json_text, table_writer
+from naze.problem import Problem
 from naze.results.attribution import Attribution, concat
 from naze.results.base import number, text_table
 from naze.results.reasons import Reasons, flat
@@ -56,7 +57,7 @@ class TableRun:
         self.to_npz = self.out is not None and self.out.suffix.lower() == ".npz"
         if self.to_npz:
             refuse("a .npz file, which holds the attribution alone", **{"--reasons": reasons, "--id": self.identifier})
-        self.file = request.table_file(request.data, self.identifier, by)
+        self.file = request.table_file(self.identifier, by)
         self.summary = Summary()
         self.kept: list[Attribution] = []
         self.first_rows: Any = None
@@ -77,7 +78,7 @@ class TableRun:
                     continue
                 explained = concat(stepper(rows.features, bar, self.file.share_read()))
                 frame = self._frame(explained, rows)
-                summary = Summary.of(explained, rows.carried[self.by].to_numpy() if self.by else None)
+                summary = Summary.of(explained, rows.carried[self.by].to_numpy(object) if self.by else None)
                 if parts:
                     parts.write(i, summary, frame)
                 elif writer:
@@ -136,7 +137,8 @@ class TableRun:
     def _frame(self, explained: Attribution, rows: Rows) -> Any:
         """What is written for a batch."""
         if self.reasons is not None:
-            frame = Reasons.of(explained, self.reasons, None, None).wide()
+            in_workbook = self.out is not None and self.out.suffix.lower() == ".xlsx"
+            frame = Reasons.of(explained, self.reasons, None, None).wide(self._decisions(rows), typed=in_workbook)
         else:
             frame = flat(explained, explained.info.sampled or "background_sampled" in explained.diagnostics)
         lines_per_row = len(frame) // len(explained)
@@ -148,6 +150,21 @@ class TableRun:
             heading = f"_{heading}"
         frame.insert(0, heading, names.iloc[np.arange(len(explained)).repeat(lines_per_row)].array)
         return frame
+
+    def _decisions(self, rows: Rows) -> dict[str, Any]:
+        """A classifier's own decision on each row, and the probability that it gives that class."""
+        if self.request.wrapped.adapter.classes is None:
+            return {}
+        problem = Problem.of_table(self.request.fitted, rows.features)
+        outputs = problem.outputs
+        if outputs.classes is None:
+            return {}
+        names = np.array([outputs.name(j) for j in range(outputs.n_choices)], object)
+        columns = {"decision": pd.array(names[problem.decided], "string")}
+        chances = outputs.chances(problem.own)
+        if chances is not None:
+            columns["decision_probability"] = chances[np.arange(len(chances)), problem.decided]
+        return columns
 
     def _remember(self, explained: Attribution, summary: Summary, frame: Any) -> None:
         self.summary.add(summary)

@@ -1,7 +1,30 @@
 """Lines for a terminal, without the control characters that would command it."""
 
+import re
 import sys
 from typing import TextIO
+
+FLAGS = {
+    **{name: f"--{name}" for name in ("background", "target", "scale", "preprocess", "protected")},
+    "random_state": "--seed",
+    "ids": "--id",
+}
+"""The flags that stand for arguments of the Python functions. ``--set`` reaches the others."""
+
+
+def in_flags(message: str) -> str:
+    """A message of the library, with each ``name=`` as the command line spells it."""
+
+    def flag(found: re.Match[str]) -> str:
+        name, value = found[1], found[2]
+        if name in FLAGS:
+            return f"{FLAGS[name]} {value}".strip()
+        return f"--set {name}={value}"
+
+    asked_for = r"(?:(?<=[Pp]ass )|(?<=[Uu]se )|(?<=[Ss]et )(?<!--set )|(?<=[Gg]ive )|(?<=or )|(?<=and )|^)"
+    if " failed with " in message:  # these are the words of the user's own code
+        return message
+    return re.sub(asked_for + r"([a-z_]+)=('[^']*'|\w*)", flag, message)
 
 
 def say(text: str) -> None:

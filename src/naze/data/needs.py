@@ -46,6 +46,16 @@ class Need:
         return replace(self, refuses_missing=False, missing=None if missing is None else np.nan)
 
 
+def merged(needs: list[Need]) -> Need | None:
+    """What serves several models that read one column: the most exacting need, with the labels that any knows."""
+    listed = [need for need in needs if need.labels is not None]
+    if listed:
+        labels = list(dict.fromkeys(label for need in listed for label in need.labels or ()))
+        return replace(max(listed, key=lambda need: need.strict), labels=labels)
+    order = ("category", "text", "anything", "number")
+    return min(needs, key=lambda need: order.index(need.kind), default=None)
+
+
 Needs: TypeAlias = Mapping[int, Need]
 
 

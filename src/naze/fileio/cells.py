@@ -1,8 +1,11 @@
-"""Cells of text as what the model needs. A cell that cannot be that is named, never guessed at."""
+"""Cells as numbers, dates and text. Only text is parsed, and a cell that cannot be what is needed is named."""
 
+import datetime
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,144 +13,206 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from naze.data.needs import LabelRecord, Need
-from naze.fileio.sniffing import fold
+from naze.fileio.sheet import Cells, Uncomputed
 from naze.runtime.arrays import Array
-from naze.runtime.validation import listing
 
-MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "\\n"}
-_TRUTHS = {"true": 1.0, "false": 0.0}
-_PLAIN = r"[+-]?(?:(?:\d+|\d{{1,3}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "\\n"}
+_MISSING_FOR_PANDAS = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
+_SPREADSHEET_ERRORS = {"#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+_TRUTHS = {"true": True, "false": False}
+_PLAIN = r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
 _NUMBER = {mark: re.compile(_PLAIN.format(mark=mark, group=group)) for mark, group in (".,", ",.")}
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?((?:[T ].*)?)")
 
 
 class BadCell(Exception):
-    """Raised with the cell's text and what is wrong; the caller knows the row and the column."""
+    """What is wrong with a cell. `convert_each` adds which one it is; the reader knows the file and the column."""
 
-    def __init__(self, text: str, problem: str) -> None:
-        self.text, self.problem = text, problem
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+        self.cell: Any = None
+        self.position = 0
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().strip('"').replace("\N{MINUS SIGN}", "-").lower()
 
 
-def decimal_mark(columns: list[Any], separator: str | None) -> str | None:
-    """The mark that some number among ``columns`` proves. None if none does, as 1,234 could have either."""
+def is_missing(cell: Any) -> bool:
+    return tidy(cell) in _MISSING if isinstance(cell, str) else pd.isna(cell) is True
+
+
+def spelled(cell: Any) -> str:
+    """As a spreadsheet shows it."""
+    if isinstance(cell, str):
+        return cell
+    if pd.isna(cell) is True:
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell).removesuffix(" 00:00:00")
+
+
+def is_arrow_text(cells: Cells) -> bool:
+    return not isinstance(cells, np.ndarray) and cells.type in (pa.string(), pa.large_string())
+
+
+def distinct(cells: Cells) -> tuple[list[Any], Array]:
+    """The different cells, and each row's position among them."""
+    if isinstance(cells, np.ndarray):
+        first: dict[str, tuple[int, Any]] = {}  # by repr, which tells 1 from True and 1.0
+        codes = [first.setdefault(repr(cell), (len(first), cell))[0] for cell in cells]
+        return [cell for _, cell in first.values()], np.array(codes, int)
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    coded = cells.dictionary_encode(null_encoding="encode")
+    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+
+
+def convert_each(cells: Cells, convert: Callable[[Any], Any], dtype: Any = object) -> Array:
+    """``convert`` applied once to each different cell."""
+    found, codes = distinct(cells)
+    values = np.empty(len(found), dtype)
+    for code, cell in enumerate(found):
+        try:
+            _check_computed(cell)
+            values[code] = convert(cell)
+        except BadCell as bad:
+            bad.cell = cell
+            bad.position = int(np.argmax(codes == code))
+            raise
+    return np.asarray(values[codes])
+
+
+def _check_computed(cell: Any) -> None:
+    if isinstance(cell, Uncomputed):
+        raise BadCell("a formula with no stored value. Open the workbook in a spreadsheet program and save it")
+    if isinstance(cell, str) and cell in _SPREADSHEET_ERRORS:
+        raise BadCell("the error of a formula. Correct or clear it")
+
+
+def blank(cells: Cells) -> Array:
+    if is_arrow_text(cells):
+        return np.asarray(compute.equal(compute.utf8_trim_whitespace(cells.fill_null("")), ""))
+    found, codes = distinct(cells)
+    return np.asarray(np.array([not spelled(cell).strip() for cell in found], bool)[codes])
+
+
+def decimal_mark(columns: Iterable[Cells]) -> str | None:
+    """The mark that the numbers written as text prove. None if none does, as 1,234 could have either."""
     votes = {".": 0, ",": 0}
-    for column in columns:
-        for text in map(_tidy, compute.unique(column[:2000].drop_null()).to_pylist()):
+    for cells in columns:
+        if not isinstance(cells, np.ndarray) and not is_arrow_text(cells):
+            continue
+        for text in (tidy(cell) for cell in distinct(cells[:2000])[0] if isinstance(cell, str)):
             fits = [mark for mark in votes if _NUMBER[mark].fullmatch(text)]
             if len(fits) == 1 and not _EITHER.fullmatch(text):
                 votes[fits[0]] += 1
-    if any(votes.values()):
-        return max(votes, key=lambda mark: votes[mark])
-    return "." if separator is None else None
+    return max(votes, key=lambda mark: votes[mark]) if any(votes.values()) else None
 
 
-def to_number(text: str, mark: str | None, separator: str | None = None) -> float:
-    tidy = _tidy(text)
-    if tidy in MISSING or tidy in _TRUTHS:
-        return _TRUTHS.get(tidy, np.nan)
-    if mark is None and _EITHER.fullmatch(tidy) and ("," in tidy or separator == ";"):
-        raise BadCell(
-            text, "which may have a decimal mark or a thousands mark. Say which with --decimal . or --decimal ,"
-        )
-    mark = mark or "."
-    if not _NUMBER[mark].fullmatch(tidy) or re.match(r"[+-]?0\d*[., ']\d{3}", tidy.split(mark)[0]):
-        raise BadCell(text, f"where the model needs a number (with {mark!r} as the decimal mark). Correct or clear it")
-    return float(re.sub(r"[^\de+-]", lambda found: "." if found[0] == mark else "", tidy))
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes its numbers: the decimal ``mark`` if it is known, and what separates the cells."""
+
+    mark: str | None = None
+    separator: str | None = None
+
+    def number(self, cell: Any) -> float:
+        if is_missing(cell):
+            return np.nan
+        if isinstance(cell, int | float | Decimal):
+            return float(cell)
+        if not isinstance(cell, str):
+            raise BadCell("where the model needs a number. Correct or clear it")
+        text = tidy(cell)
+        if text in _TRUTHS:
+            return float(_TRUTHS[text])
+        if self.mark is None and _EITHER.fullmatch(text) and ("," in text or self.separator == ";"):
+            raise BadCell(
+                "which may have a decimal mark or a thousands mark. Say which with --decimal . or --decimal ,"
+            )
+        mark = self.mark or "."
+        if not _NUMBER[mark].fullmatch(text):
+            raise BadCell(f"where the model needs a number (with {mark!r} as the decimal mark). Correct or clear it")
+        return float(re.sub(rf"[^\de+{mark}-]", "", text).replace(mark, "."))
+
+    def numbers(self, cells: Cells) -> Array:
+        reads_as_arrow_does = self.mark == "." or (self.mark is None and self.separator != ";")
+        if is_arrow_text(cells) and reads_as_arrow_does:
+            try:
+                values = np.asarray(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
+                if not np.isinf(values).any():
+                    return values
+            except pa.ArrowInvalid:
+                pass  # some cell is blank, padded or wrong: look at each
+        return convert_each(cells, self.number, float)
+
+    def numbers_as_written(self, cells: Cells) -> Array:
+        """Whole numbers and truths stay such, as pandas reads them, since a step may turn them into text."""
+        values = self.numbers(cells)
+        if (values % 1 != 0).any():  # or are missing
+            return values
+        texts = [tidy(str(cell)) for cell in distinct(cells)[0]]
+        if set(texts) <= set(_TRUTHS):
+            return values.astype(bool)
+        if all(re.fullmatch(r"[+-]?\d{1,18}", text) for text in texts):
+            return convert_each(cells, lambda cell: int(tidy(str(cell))), np.int64)
+        return values
 
 
-def by_distinct(column: Any, convert: Callable[[str], Any], dtype: Any) -> Array:
-    """``convert`` applied once to each distinct text. Null is an empty cell."""
-    coded = compute.fill_null(column, "").combine_chunks().dictionary_encode()
-    values = np.fromiter(map(convert, coded.dictionary.to_pylist()), dtype, len(coded.dictionary))
-    return np.asarray(values[coded.indices.to_numpy()])
-
-
-def numbers(column: Any, mark: str | None, separator: str | None) -> Array:
-    if mark == "." or (mark is None and separator != ";"):
-        try:
-            if not np.isinf(values := np.asarray(compute.cast(column, pa.float64()).to_numpy())).any():
-                return values
-        except pa.ArrowInvalid:
-            pass  # some cell is blank, padded or wrong: look at each
-    return by_distinct(column, lambda text: to_number(text, mark, separator), float)
-
-
-class Labels:
-    """Finds the label that the model was trained on. "NA" and "007" stay labels if they were labels."""
-
-    def __init__(self, need: Need, mark: str | None) -> None:
-        self.mark, self.need, labels = mark, need, need.labels or []
-        present = [label for label in labels if label is not None and label == label]
-        self.missing = None if any(label is None for label in labels) else np.nan
-        self.exact = {str(label): label for label in present}
-        self.folded: dict[str, list[Any]] = {}
-        for label in present:
-            self.folded.setdefault(fold(label), []).append(label)
-        self.numeric = {float(label): label for label in present if isinstance(label, int | float)}
-        self.unseen: dict[str, None] = {}
-
-    def __call__(self, text: str) -> Any:
-        if text in self.exact:
-            return self.exact[text]
-        close = self.folded.get(fold(text), [])
-        if len(close) > 1:
-            raise BadCell(text, f"which could be the category {close[0]!r} or {close[1]!r}. Spell it as in training")
-        if close:
-            return close[0]
-        if _tidy(text) in MISSING:
-            if self.need.refuses_missing:
-                raise BadCell(text, f"where the model needs one of {listing(self.exact)}. Fill it, or remove the row")
-            return self.missing
-        value: Any = to_number(text, self.mark) if self.numeric else text
-        if value not in self.numeric:
-            if self.need.strict:
-                raise BadCell(text, f"an unknown category, which the model refuses. It knows {listing(self.exact)}")
-            self.unseen[text] = None
-        return self.numeric.get(value, value)
-
-
-class RecordedLabels:
-    """For a model that keeps only hashes: a cell goes as it is written, less any padding that training lacked."""
-
-    def __init__(self, record: LabelRecord) -> None:
-        self.record = record
-        self.unseen: dict[str, None] = {}
-
-    def __call__(self, column: Any) -> Array:
-        texts = compute.unique(compute.fill_null(column, "")).to_pylist()
-        known = self.record.among([*texts, *map(str.strip, texts)])
-
-        def label(text: str) -> str:
-            for spelling in (text, text.strip()):
-                if spelling in known:
-                    return spelling
-            self.unseen[text] = None
-            return text
-
-        return by_distinct(column, label, object)
-
-
-def looks_numeric(column: Any, mark: str | None, separator: str | None) -> bool:
-    """Codes with leading zeros are no numbers."""
-    try:
-        values = numbers(column, mark, separator)
-    except BadCell:
+def looks_numeric(cells: Cells) -> bool:
+    """Whether most different cells are numbers, in either notation. Codes with leading zeros are none."""
+    texts = [tidy(spelled(cell)) for cell in distinct(cells[:2000])[0] if not is_missing(cell)]
+    if any(re.fullmatch(r"0\d+", text) for text in texts):
         return False
-    return not (pd.isna(values).all() or compute.any(compute.match_substring_regex(column, r"^\s*0\d")).as_py())
+    fitting = [text in _TRUTHS or any(each.fullmatch(text) for each in _NUMBER.values()) for text in texts]
+    return not texts or sum(fitting) > 0.9 * len(texts)
 
 
-def inferred(series: Any, mark: str | None) -> Any:
-    """A column that the model says nothing about: numbers if all of it reads as such, and otherwise trimmed text."""
-    if not pd.api.types.is_string_dtype(series):
-        return series
-    column = pa.chunked_array([pa.array(series.to_numpy(object, na_value=None), pa.string())])
-    mark = mark or decimal_mark([column], None)
-    if looks_numeric(column, mark, None):
-        values = pd.Series(numbers(column, mark, None), series.index)
-        return values.astype(int) if (values % 1 == 0).all() else values
-    return series.str.strip().replace("", np.nan)
+def text_or_missing(cell: Any, labels: Collection[Any] = ()) -> Any:
+    """Where the model does not say what it needs: missing as pandas reads it, unless it is one of ``labels``."""
+    if isinstance(cell, str) and cell.strip() in _MISSING_FOR_PANDAS and cell not in labels:
+        return np.nan
+    return np.nan if cell is None else cell
+
+
+def to_date(cell: Any, layout: str | None) -> Any:
+    """With no ``layout``, only a date that starts with its year is taken, since 01/02/2024 may be either."""
+    if is_missing(cell):
+        return pd.NaT
+    if isinstance(cell, datetime.date):
+        return pd.Timestamp(cell)
+    text = unicodedata.normalize("NFKC", spelled(cell)).strip()
+    year_first = _YEAR_FIRST.fullmatch(text)
+    try:
+        if layout:
+            return pd.Timestamp(datetime.datetime.strptime(text, layout))
+        if year_first:
+            return pd.Timestamp(year_first.expand(r"\1-\2-\3\4"))
+    except ValueError:
+        pass
+    expected = f"no date of the form {layout}" if layout else "no date that starts with its year"
+    raise BadCell(f"which is {expected}. Correct it, or give the form, as in --date COLUMN=%d/%m/%Y")
+
+
+def dates(cells: Cells, layout: str | None) -> Any:
+    """Moments with several offsets, as summer time gives, come in UTC."""
+    moments = convert_each(cells, lambda cell: to_date(cell, layout))
+    zones = {moment.tzinfo for moment in set(moments) if moment is not pd.NaT}
+    return pd.to_datetime(pd.Series(moments), utc=len(zones) > 1)
+
+
+def carried(cells: Cells) -> Any:
+    """A column such as an identifier, to be written out as it came in: no whole number passes through a float."""
+    if isinstance(cells, np.ndarray):
+        if all(cell is None or (type(cell) is int and abs(cell) < 2**63) for cell in cells):
+            return pd.Series(cells, dtype="Int64")
+        return pd.Series(convert_each(cells, lambda cell: None if cell is None else spelled(cell)), dtype="string")
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if pa.types.is_integer(cells.type):
+        whole = pd.UInt64Dtype() if cells.type == pa.uint64() else pd.Int64Dtype()
+        return pd.Series(whole.__from_arrow__(cells))
+    return cells.to_pandas()

@@ -1,193 +1,319 @@
 """A table file as the frames that a model takes: columns matched by name, cells typed as in training."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import compute
 
 from naze.data.needs import Need, as_trained
 from naze.fileio import cells
-from naze.fileio.sniffing import Sheet, fold_name, open_sheet
+from naze.fileio.categories import Categories, HashedCategories, ListedCategories
+from naze.fileio.formats import ReadOptions, open_sheet, reading_text
+from naze.fileio.sheet import Batch, Cells, Sheet
+from naze.fileio.sniffing import fold_name
+from naze.fileio.totals import ColumnSums, named_total
 from naze.models.model import Model
+from naze.models.sklearn import pipeline
 from naze.runtime.arrays import Array
-from naze.runtime.errors import DataError
-from naze.runtime.files import reading
+from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.validation import listing, suggestion
 
-
-@dataclass(frozen=True)
-class ReadOptions:
-    decimal: str | None = None
-    encoding: str | None = None
-    allow_unseen: tuple[str, ...] = ()
+Note = Callable[[str], None]
 
 
 @dataclass
 class Rows:
-    features: Any  # a frame of the model's columns
+    features: Any  # a frame of the model's columns, or a list of texts
     carried: Any  # a frame of the other columns asked for, as the file has them
+    numbers: Array  # of the rows, as a spreadsheet would show them
 
 
-class TableFile:
-    """Iterates over a file in batches. ``carry`` names columns to keep beside the model's, such as an identifier."""
+class File:
+    """What every reading of a table shares: columns found by name, and every row accounted for.
 
-    def __init__(
-        self, path: Path, model: Model, carry: Sequence[str], options: ReadOptions, note: Callable[[str], None]
-    ) -> None:
+    ``carry`` names columns to keep beside the model's, such as an identifier. ``note`` is told what was read.
+    """
+
+    def __init__(self, path: Path, carry: Sequence[str], options: ReadOptions, note: Note) -> None:
         self.path = path
-        self.model = model
         self.carry = carry
         self.options = options
         self.note = note
-        self.share_read: Callable[[], float] = lambda: 0.0
-        self._converters: dict[int, Callable[[Any], Array]] = {}
-        self._labels: dict[str, cells.Labels | cells.RecordedLabels] = {}
+        self.notation = cells.Notation(options.decimal)
+        self._n_seen = 0
+        self._n_kept = 0
+
+    def _open(self, wanted: Sequence[str]) -> Sheet:
+        self._sheet = open_sheet(self.path, wanted, self.options)
+        self._carried_at = {name: self._position(name) for name in self.carry}
+        self._n_seen = 0
+        self._n_kept = 0
+        self.notation = cells.Notation(self.options.decimal, self._sheet.separator)
+        return self._sheet
+
+    def share_read(self) -> float:
+        return self._sheet.share(self._n_seen)
+
+    def _position(self, name: str) -> int:
+        header = self._sheet.header
+        found = [j for j, cell in enumerate(header) if cell == name]
+        found = found or [j for j, cell in enumerate(header) if fold_name(cell) == fold_name(name)]
+        if len(found) > 1:
+            raise DataError(f"{self.path} has duplicate columns called {name!r}. Rename or drop the copies.")
+        if not found:
+            raise DataError(f"{self.path} has no column {name!r}. {suggestion(name, header)}")
+        return found[0]
+
+    def _others(self) -> list[str]:
+        """The columns that have a name and are not carried."""
+        carried = set(self._carried_at.values())
+        return [name for j, name in enumerate(self._sheet.header) if j not in carried and name.strip()]
+
+    def _batches(self) -> Iterator[tuple[Batch, bool]]:
+        """Each batch without its empty rows, and whether it is the last."""
+        filled = filter(len, map(self._without_empty_rows, self._sheet.batches))
+        for batch, following in pairwise(chain(filled, [None])):
+            assert batch is not None
+            self._n_kept += len(batch)
+            yield batch, following is None
+        if not self._n_kept:
+            raise DataError(f"{self.path} has no rows of data. It needs a header and at least one row.")
+        self.note(self._account())
+
+    def _without_empty_rows(self, batch: Batch) -> Batch:
+        self._n_seen += len(batch)
+        if self._sheet.header_row is None:
+            return batch
+        empty = np.ones(len(batch), bool)
+        for column in batch.columns:
+            if empty.any():
+                empty &= cells.blank(column)
+        return batch.where(~empty)
+
+    def _account(self) -> str:
+        header_row = self._sheet.header_row or 0
+        left_out = {"above the header": max(header_row, 0), "empty": self._n_seen - self._n_kept}
+        listed = " and ".join(f"{count:,} {why}" for why, count in left_out.items() if count)
+        no_header = " It has no header, so its first row is data." if header_row < 0 else ""
+        return f"read {self._n_kept:,} rows of {self.path}, and left out {listed or 'none'}.{no_header}"
+
+    def _carried(self, batch: Batch, index: Any) -> Any:
+        columns = {}
+        for name, j in self._carried_at.items():
+            with self.naming_bad_cell(name, batch.rows):
+                columns[name] = cells.carried(batch.columns[j]).set_axis(index)
+        return pd.DataFrame(columns, index)
+
+    @contextmanager
+    def naming_bad_cell(self, column: str, rows: Array, hint: str = "") -> Iterator[None]:
+        try:
+            yield
+        except cells.BadCell as bad:
+            cell = "nothing" if bad.cell is None else repr(bad.cell)
+            raise DataError(
+                f"Row {rows[bad.position]} of {self.path} has {cell} in column {column!r}, {bad.problem}.{hint}"
+            ) from None
+
+    def inferred(self, rows: Rows, name: str) -> Any:
+        """A carried column as numbers in the file's notation, if it holds such, and otherwise as trimmed text."""
+        series = rows.carried[name]
+        column = series.to_numpy(object, na_value=None)
+        if not cells.looks_numeric(column):
+            return cells.convert_each(column, lambda cell: cells.text_or_missing(cells.spelled(cell).strip()))
+        notation = replace(self.notation, mark=self.notation.mark or cells.decimal_mark([column]))
+        if pd.api.types.is_numeric_dtype(series):
+            notation = cells.Notation(".")
+        with self.naming_bad_cell(name, rows.numbers):
+            return notation.numbers_as_written(column)
+
+
+class TextFile(File):
+    def read(self, column: str | None) -> Rows:
+        """The texts of ``column``, or of the only one that is not carried."""
+        with reading_text(self.path, "table file"):
+            self._open([*self.carry, column] if column else self.carry)
+            if column is None and len(self._others()) != 1:
+                raise DataError(
+                    f"{self.path} has the columns {listing(self._others())}. "
+                    "Name the one with the texts by --text-column."
+                )
+            name = column or self._others()[0]
+            parts = [self._rows(batch, name) for batch, _ in self._batches()]
+        texts = [text for part in parts for text in part.features]
+        carried = pd.concat([part.carried for part in parts], ignore_index=True)
+        return Rows(texts, carried, np.concatenate([part.numbers for part in parts]))
+
+    def _rows(self, batch: Batch, name: str) -> Rows:
+        column = batch.columns[self._position(name)]
+        empty = cells.blank(column)
+        if empty.any():
+            raise DataError(f"Row {batch.rows[empty][0]} of {self.path} has no text. Fill it in, or remove the row.")
+        with self.naming_bad_cell(name, batch.rows):
+            texts = cells.convert_each(column, cells.spelled)
+        return Rows(texts, self._carried(batch, pd.RangeIndex(len(batch))), batch.rows)
+
+
+class TableFile(File):
+    """Iterates over a file in batches of a model's rows."""
+
+    def __init__(self, path: Path, model: Model, carry: Sequence[str], options: ReadOptions, note: Note) -> None:
+        super().__init__(path, carry, options, note)
+        self.model = model
+        self._converters: dict[str, Callable[[Cells], Any]] = {}
 
     def whole(self) -> Rows:
         parts = list(self)
-        return Rows(pd.concat([part.features for part in parts]), pd.concat([part.carried for part in parts]))
+        features = pd.concat([part.features for part in parts])
+        carried = pd.concat([part.carried for part in parts])
+        return Rows(features, carried, np.concatenate([part.numbers for part in parts]))
 
     def __iter__(self) -> Iterator[Rows]:
-        with reading(self.path, "table file") as path:
-            sheet = open_sheet(path, self.model.feature_names or self.carry, self.options.encoding)
-            carried = {name: _position(self.path, sheet.header, name) for name in self.carry}
-            features = self._features(sheet.header, set(carried.values()))
-            seen, kept = 0, 0
-            self.share_read = lambda: sheet.share(seen)
-            for batch in sheet.batches:
-                numbers = sheet.first_row + seen + np.arange(len(batch))
-                seen += len(batch)
-                if sheet.separator or sheet.first_row > 1:
-                    filled = _filled(batch)
-                    batch, numbers = (batch, numbers) if filled.all() else (batch.filter(filled), numbers[filled])
-                if not len(batch):
-                    continue
-                if not kept:
-                    self._prepare(sheet, batch, features)
-                index = pd.RangeIndex(kept, kept := kept + len(batch))
-                typed = {name: self._typed(batch, name, j, numbers) for name, j in features.items()}
-                extra = {name: batch.column(j).to_pandas().set_axis(index) for name, j in carried.items()}
-                yield Rows(self._as_trained(pd.DataFrame(typed)).set_axis(index), pd.DataFrame(extra, index))
-        if not kept:
-            raise DataError(f"{self.path} has no rows of data. It needs a header and at least one row.")
-        for name, labels in self._labels.items():
-            unrecorded = labels.record.unrecorded if isinstance(labels, cells.RecordedLabels) else 0
-            if len(labels.unseen) > unrecorded:
-                self.note(f"the model never saw {listing(labels.unseen, 4)} in column {name!r}.")
+        self._converters = {}
+        sums = ColumnSums()
+        with reading_text(self.path, "table file"):
+            sheet = self._open(self.model.feature_names or self.carry)
+            features = self._features()
+            for batch, is_last in self._batches():
+                is_first = self._n_kept == len(batch)
+                if is_first:
+                    self._settle(batch, features)
+                if sheet.header_row is not None:
+                    self._refuse_named_total(batch, features, is_last)
+                index = pd.RangeIndex(self._n_kept - len(batch), self._n_kept)
+                frame = self._frame(batch, features).set_axis(index)
+                if sheet.header_row is not None:
+                    sums.add(frame)
+                if is_last and sums.last_is_total:
+                    raise self._total_error(batch.rows[-1], "holds the sums of the rows above it")
+                self._refuse_unseen(frame if is_first else None)
+                yield Rows(frame, self._carried(batch, index), batch.rows)
+        self._note_unseen()
 
-    def _as_trained(self, frame: Any) -> Any:
-        """Parquet and JSON have their own missing string and boolean."""
-        return as_trained(frame, self.model.needs(frame.shape[1]))
-
-    def _features(self, header: list[str], carried: set[int]) -> dict[str, int]:
+    def _features(self) -> dict[str, int]:
         """The position of each of the model's columns, in the model's order."""
-        if names := self.model.feature_names:
-            present = set(map(fold_name, header))
-            if missing := [name for name in names if fold_name(name) not in present]:
+        header = self._sheet.header
+        names = self.model.feature_names
+        if not names:
+            names = self._others()
+            if self.model.n_features not in (None, len(names)):
                 raise DataError(
-                    f"{self.path} lacks columns that the model needs: {listing(missing)}. It has {listing(header)}."
+                    f"The model stores no column names and takes {self.model.n_features} columns, but {self.path} has "
+                    f"{len(names)}. Leave only the training columns in it, in their order."
                 )
-            positions = {name: _position(self.path, header, name) for name in names}
-            # Where the model only respelled a name, the user's spelling is the one to show.
-            return {
-                header[j] if self.model.adapter.spelling(header[j]) == name else name: j
-                for name, j in positions.items()
-            }
-        rest = [j for j, name in enumerate(header) if j not in carried and name.strip()]
-        if self.model.n_features not in (None, len(rest)):
+        present = set(map(fold_name, header))
+        missing = [name for name in names if fold_name(name) not in present]
+        if missing:
+            hint = "" if "".join(missing + header).isascii() else " If that is garbled, pass --encoding."
             raise DataError(
-                f"The model stores no column names and takes {self.model.n_features} columns, but {self.path} has "
-                f"{len(rest)}. Leave only the training columns in it, in their order."
+                f"{self.path} lacks columns that the model needs: {listing(missing)}. It has {listing(header)}.{hint}"
             )
-        return {header[j]: _position(self.path, header, header[j]) for j in rest}
+        features = {}
+        for name in names:
+            j = self._position(name)
+            was_respelled = self.model.adapter.spelling(header[j]) == name  # then the user's spelling is shown
+            features[header[j] if was_respelled else name] = j
+        return features
 
-    def _prepare(self, sheet: Sheet, batch: Any, features: dict[str, int]) -> None:
+    def _settle(self, batch: Batch, features: dict[str, int]) -> None:
         """Settle how each column is read from the first batch, so that all batches are read alike."""
         needs = self.model.needs(len(features))
-        texts = {i: batch.column(j) for i, j in enumerate(features.values()) if _is_text(batch.column(j))}
-        numeric = [column for i, column in texts.items() if i in needs and needs[i].kind in ("number", "anything")]
-        mark = self.options.decimal or cells.decimal_mark(numeric, sheet.separator)
-        for i, (name, j) in enumerate(features.items()):
-            if i not in texts:
-                continue
-            need = needs.get(i, Need("text"))
-            convert: Callable[[str], Any]
-            if need.kind == "number" or (
-                need.kind == "anything" and cells.looks_numeric(texts[i], mark, sheet.separator)
-            ):
-                self._converters[j] = partial(cells.numbers, mark=mark, separator=sheet.separator)
-                continue
-            if need.labels is not None:
-                convert = self._labels[name] = cells.Labels(need, mark)
-            elif need.record is not None:
-                self._converters[j] = self._labels[name] = cells.RecordedLabels(need.record)
-                continue
+        later = pipeline.later_labels(self.model.steps, self.model.estimator)
+        layouts = {}
+        for option in self.options.dates:
+            name, _, layout = option.partition("=")
+            layouts[_feature("--date", name, features)] = layout or None
+        self._may_be_unseen = set(map(fold_name, self.options.allow_unseen))
+        columns = {name: batch.columns[j] for name, j in features.items()}
+        kinds = {name: needs.get(i, Need("text")) for i, name in enumerate(features)}
+        numeric = [columns[name] for name, need in kinds.items() if need.kind in ("number", "anything")]
+        self.notation = replace(self.notation, mark=self.options.decimal or cells.decimal_mark(numeric))
+        for name, need in kinds.items():
+            if name in layouts:
+                self._converters[name] = partial(cells.dates, layout=layouts[name])
             else:
-                convert = str if need.kind == "text" else lambda text: text if text.strip() else np.nan
-            self._converters[j] = partial(cells.by_distinct, convert=convert, dtype=object)
+                self._converters[name] = self._converter(columns[name], need, later.get(name, ()))
 
-    def _typed(self, batch: Any, name: str, j: int, row_numbers: Array) -> Any:
-        column = batch.column(j)
-        if j not in self._converters:
-            return column.to_pandas()
-        try:
-            values = pd.Series(self._converters[j](column))
-            return values if values.isna().all() else values.infer_objects()
-        except cells.BadCell as bad:
-            row = row_numbers[compute.index(compute.fill_null(column, ""), bad.text).as_py()]
-            raise DataError(f"Row {row} of {self.path} has {bad.text!r} in column {name!r}, {bad.problem}.") from None
+    def _converter(self, column: Cells, need: Need, later_labels: Sequence[Any]) -> Callable[[Cells], Any]:
+        if need.labels is not None:
+            return ListedCategories(need, self.notation)
+        if need.record is not None:
+            return HashedCategories(need)
+        is_columnar = self._sheet.header_row is None
+        if need.kind == "number":
+            keeps_type = not isinstance(column, np.ndarray) and pa.types.is_primitive(column.type)
+            return _as_it_is if keeps_type else self.notation.numbers
+        if is_columnar:
+            return _as_it_is
+        if need.kind == "text":
+            return _texts
+        if need.kind == "anything" and cells.looks_numeric(column):
+            return self.notation.numbers_as_written
+        return partial(cells.convert_each, convert=partial(cells.text_or_missing, labels=later_labels))
+
+    def _frame(self, batch: Batch, features: dict[str, int]) -> Any:
+        columns = {}
+        for name, j in features.items():
+            with self.naming_bad_cell(name, batch.rows):
+                values = pd.Series(self._converters[name](batch.columns[j]))
+            columns[name] = values if values.isna().all() else values.infer_objects()
+        return as_trained(pd.DataFrame(columns), self.model.needs(len(features)))
+
+    def _refuse_named_total(self, batch: Batch, features: dict[str, int], is_last: bool) -> None:
+        """The word stands in the first column or beside the identifiers, and is no category of the model's."""
+        categories = self._categories()
+        labels = {j: categories[name].need.labels or () for name, j in features.items() if name in categories}
+        for j in {0, *self._carried_at.values()}:
+            position = named_total(batch.columns[j], is_last)
+            if position is None:
+                continue
+            word = str(batch.columns[j][position])
+            if word not in labels.get(j, ()):
+                raise self._total_error(batch.rows[position], f"is called {word!r}")
+
+    def _total_error(self, row: int, why: str) -> DataError:
+        return DataError(f"Row {row} of {self.path} {why}, so it is a total and no case to explain. Remove that row.")
+
+    def _categories(self) -> dict[str, Categories]:
+        return {name: each for name, each in self._converters.items() if isinstance(each, Categories)}
+
+    def _refuse_unseen(self, first_rows: Any) -> None:
+        unseen = {name: list(each.unseen) for name, each in self._categories().items() if each.mostly_unseen}
+        if first_rows is not None:
+            later = pipeline.unseen_later(self.model.steps, self.model.estimator, first_rows[:1000])
+            unseen |= {name: labels for name, labels in later.items() if name not in self._categories()}
+        for name, labels in unseen.items():
+            if fold_name(name) not in self._may_be_unseen:
+                raise DataError(
+                    f"The model never saw most of column {name!r} in {self.path}, such as {listing(labels, 4)}. Spell "
+                    f"them as in training, and check --encoding; if they are new, pass --allow-unseen {name!r}."
+                )
+
+    def _note_unseen(self) -> None:
+        for name, each in self._categories().items():
+            labels = listing(each.unseen, 4)
+            if each.has_unseen:
+                self.note(f"the model never saw {labels} in column {name!r} ({each.n_unseen:,} rows).")
+            elif each.unseen and each.n_unseen == each.n_filled:
+                self.note(f"the model keeps no trace of {labels} in column {name!r}. Check the spelling.")
 
 
-def _position(path: Path, header: list[str], name: str) -> int:
-    found = [j for j, cell in enumerate(header) if cell == name]
-    found = found or [j for j, cell in enumerate(header) if fold_name(cell) == fold_name(name)]
-    if len(found) > 1:
-        raise DataError(f"{path} has duplicate columns called {name!r}. Rename or drop the copies.")
-    if not found:
-        raise DataError(f"{path} has no column {name!r}. {suggestion(name, header)}")
-    return found[0]
+def _feature(flag: str, name: str, features: dict[str, int]) -> str:
+    for feature in features:
+        if fold_name(feature) == fold_name(name):
+            return feature
+    raise ArgumentError(f"{flag} names {name!r}, which is no column of the model. {suggestion(name, features)}")
 
 
-def read_columns(path: Path, names: list[str | None], text: str | None, encoding: str | None) -> tuple[Any, list[str]]:
-    """The named columns, and the texts: those of the column ``text``, or of the only other one."""
-    wanted = [name for name in names if name]
-    with reading(path, "table file"):
-        sheet = open_sheet(path, [*wanted, *filter(None, [text])], encoding)
-        positions = {name: _position(path, sheet.header, name) for name in wanted}
-        rest = [name for j, name in enumerate(sheet.header) if j not in positions.values() and name.strip()]
-        if text is None and len(rest) != 1:
-            raise DataError(f"{path} has the columns {listing(rest)}. Name the one with the texts by --text-column.")
-        j = _position(path, sheet.header, text or rest[0])
-        frames = [batch.to_pandas() for batch in sheet.batches]
-    if not sum(map(len, frames)):
-        raise DataError(f"{path} has no rows of data. It needs a header and at least one row.")
-    frame = pd.concat(frames, ignore_index=True)
-    blank = frame.astype("string").fillna("").apply(lambda column: column.str.strip() == "")
-    if (lacking := blank.iloc[:, j] & ~blank.all(axis=1)).any():
-        raise DataError(
-            f"Row {sheet.first_row + lacking.idxmax()} of {path} has no text. Fill it in, or remove the row."
-        )
-    frame = frame[~blank.iloc[:, j]]
-    return pd.DataFrame({name: frame.iloc[:, i] for name, i in positions.items()}), frame.iloc[:, j].astype(
-        str
-    ).tolist()
+def _as_it_is(column: Cells) -> Any:
+    return column if isinstance(column, np.ndarray) else column.to_pandas()
 
 
-def _is_text(column: Any) -> bool:
-    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
-
-
-def _filled(batch: Any) -> Array:
-    """Which rows hold anything."""
-    filled = np.zeros(len(batch), bool)
-    for column in batch.columns:
-        filled |= compute.binary_length(compute.utf8_trim_whitespace(compute.fill_null(column, ""))).to_numpy() > 0
-        if filled.all():
-            break
-    return filled
+def _texts(column: Cells) -> Array:
+    return np.fromiter(map(cells.spelled, column.tolist()), object, len(column))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -93,6 +94,7 @@ class _Workbook(Writer):
         self.book = Workbook(write_only=True)
         self.sheet = self.book.create_sheet()
         self.n_rows = 0
+        self.last_column = "A"
 
     def write(self, frame: Any) -> None:
         if self.n_rows + len(frame) > MAX_SHEET_ROWS or frame.shape[1] > MAX_SHEET_COLUMNS:
@@ -100,15 +102,32 @@ class _Workbook(Writer):
                 f"A sheet holds {MAX_SHEET_ROWS:,} rows and {MAX_SHEET_COLUMNS:,} columns. Write .csv or .parquet."
             )
         if not self.n_rows:
+            self._lay_out(frame)
             self.sheet.append([self._text(name) for name in frame])
         for row in frame.astype(object).to_numpy().tolist():
             self.sheet.append([self._cell(value) for value in row])
         self.n_rows += len(frame)
 
+    def _lay_out(self, frame: Any) -> None:
+        from openpyxl.utils import get_column_letter
+
+        self.sheet.freeze_panes = "A2"
+        for j, (name, column) in enumerate(frame[:200].items(), 1):
+            shown = [name] if column.dtype.kind == "f" else [name, *column]
+            widest = max(_width(str(value)) for value in shown)
+            self.last_column = get_column_letter(j)
+            self.sheet.column_dimensions[self.last_column].width = min(max(widest + 4, 12), 50)
+
     def _cell(self, value: Any) -> Any:
+        if isinstance(value, np.number | np.bool_):
+            value = value.item()
         if pd.isna(value) is True:
             return None
-        return value if isinstance(value, int | float) else self._text(value)
+        if isinstance(value, int):
+            return value if abs(value) < 10**15 else self._text(value)  # a sheet keeps 15 digits
+        if isinstance(value, float) and np.isfinite(value):
+            return value
+        return self._text(value)
 
     def _text(self, value: Any) -> Any:
         from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
@@ -118,7 +137,12 @@ class _Workbook(Writer):
         return cell
 
     def close(self) -> None:
+        self.sheet.auto_filter.ref = f"A1:{self.last_column}{self.n_rows + 1}"
         self.book.save(self.path)
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
 class JsonWriter(Writer):

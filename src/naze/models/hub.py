@@ -7,7 +7,7 @@ from typing import Any
 
 from naze.models import huggingface
 from naze.models.torch.network import Network, as_network
-from naze.runtime.errors import FileError, UnsupportedModelError, require
+from naze.runtime.errors import FileError, NazeError, UnsupportedModelError, in_short, require
 
 
 def from_hub_or_folder(source: str) -> Network:
@@ -16,8 +16,10 @@ def from_hub_or_folder(source: str) -> Network:
     is_folder = Path(source).is_dir()
     try:
         module = _load(source, is_folder)
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = str(error).strip().splitlines()[0][:200]
+    except NazeError:
+        raise
+    except Exception as error:  # each format of weights has errors of its own
+        cause = in_short(error)[:200]
         what = "folder with config.json and weights" if is_folder else "file or folder, and no model that the hub gives"
         raise FileError(f"{source} is no {what} ({cause}). Check the name.") from error
     network = as_network(module.eval())

@@ -86,14 +86,22 @@ class Reasons:
         index = a.row_labels()[row]
         return pd.DataFrame(columns, index.rename("row") if index.names == [None] else index)
 
-    def wide(self) -> Any:
-        """One row per input, blank where it has fewer reasons. The columns' types do not depend on the rows."""
+    def wide(self, decisions: dict[str, Any] | None = None, typed: bool = False) -> Any:
+        """One row per input, blank where it has fewer reasons, after any columns of ``decisions``.
+
+        The features' values are text, so that the columns' types do not depend on the rows, unless they are ``typed``.
+        """
         a, rows = self.a, np.arange(len(self.a))
-        columns = {"outcome": pd.array(self.outcome.astype(str), "string"), "prediction": a.prediction}
+        columns = dict(decisions or {})
+        columns["reasons_for"] = pd.array(self.outcome.astype(str), "string")
+        columns["prediction"] = a.prediction
+        columns["unit"] = pd.array([a.scale] * len(a), "string")
         for rank, (j, valid) in enumerate(zip(self.features.T, self.valid.T, strict=True), 1):
-            cells = pd.Series(a.data[rows, j], dtype=object).map(lambda cell: cell_text(cell, 1000, digits=15))
+            cells = pd.Series(a.data[rows, j], dtype=object)
+            texts = cells.map(lambda cell: cell_text(cell, 1000, digits=15)).astype("string")
+            values = cells.where(cells.notna(), texts.astype(object)) if typed else texts
             columns[f"reason_{rank}"] = pd.Series(np.array(a.feature_names, object)[j], dtype="string").where(valid)
-            columns[f"value_{rank}"] = cells.astype("string").where(valid)
+            columns[f"value_{rank}"] = values.where(valid)
             columns[f"size_{rank}"] = np.where(valid, self.sizes[:, rank - 1], np.nan)
             columns[f"tied_{rank}"] = pd.Series(self.tied[:, rank - 1], dtype="boolean").where(valid)
         return pd.DataFrame(columns)

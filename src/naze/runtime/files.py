@@ -1,9 +1,11 @@
 """Files that appear whole or not at all."""
 
+import glob
 import os
+import time
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 from zipfile import ZipFile
@@ -13,6 +15,7 @@ from naze.runtime.validation import listing
 
 PathLike: TypeAlias = str | os.PathLike[str]
 MAX_EXPANSION = 100
+ABANDONED_SECONDS = 24 * 3600
 
 
 def as_path(value: PathLike, name: str) -> Path:
@@ -33,12 +36,21 @@ def make_folder(path: Path) -> None:
         raise _unwritable(path, error) from error
 
 
+def _remove_abandoned_drafts(target: Path) -> None:
+    """Those of a run that was killed. A newer one may belong to a run that is still going."""
+    for draft in target.parent.glob(f".{'[0-9a-f]' * 8}.{glob.escape(target.name)}"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+                draft.unlink()
+
+
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path beside ``path``, and move it into place if the block succeeds."""
     target = as_path(path, "path").resolve()
     draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
     try:
+        _remove_abandoned_drafts(target)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())

@@ -1,11 +1,27 @@
 """A progress bar with the time left, shown only once a job has proved slow."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from time import monotonic
 from typing import Any, Self
 
 PATIENCE = 2.0
 """Seconds before an unrequested bar appears."""
+LOG_EVERY = 30.0
+"""Seconds between two lines of progress, where there is no terminal."""
+_logs = ContextVar("logs", default=False)
+
+
+@contextmanager
+def logged_progress() -> Iterator[None]:
+    """Inside, long work that has no terminal for its bar writes a line now and then."""
+    token = _logs.set(True)
+    try:
+        yield
+    finally:
+        _logs.reset(token)
 
 
 class Progress:
@@ -16,12 +32,17 @@ class Progress:
         self._due = monotonic() + (0 if show else PATIENCE if show is None and watched else float("inf"))
         self._total, self._label, self.done = total, label, 0.0
         self._bar: Any = None
+        self._logs = show is None and not watched and _logs.get()
+        self._logged = monotonic()
 
     def advance(self, amount: float) -> None:
         amount = min(amount, self._total - self.done)
         self.done += amount
         if self._bar is not None:
             self._bar.update(amount)
+        elif self._logs and monotonic() - self._logged >= LOG_EVERY:
+            self._logged = monotonic()
+            print(f"naze: {self._label} {self.done / (self._total or 1):.0%}", file=sys.stderr, flush=True)
         elif monotonic() >= self._due:
             from tqdm import tqdm
 

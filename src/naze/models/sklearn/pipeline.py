@@ -1,13 +1,18 @@
-"""The one walk through a Pipeline's steps, and the three things that it finds out about their columns."""
+"""The one walk through a Pipeline's steps, and what it finds out about their columns."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from naze.data.needs import Need
+import pandas as pd
+
+from naze.data.needs import Need, merged
 from naze.data.terms import Term
 from naze.models.adapter import Adapter
+from naze.models.registry import adapter_for
 from naze.models.sklearn.transformers import Imputer, Rule, Weight, rule_for
-from naze.models.sklearn.wrappers import active
+from naze.models.sklearn.wrappers import active, members, unwrap
+from naze.runtime.errors import NazeError
 from naze.runtime.libraries import stock_name
 
 Fact = TypeVar("Fact")
@@ -109,7 +114,57 @@ def needs(steps: list[Any], adapter: Adapter, n_inputs: int) -> dict[int, Need]:
         return [None if columns[j] in found else columns[j] for j in origins]
 
     inputs: list[int | None] = list(range(n_inputs))
-    for j, column in enumerate(walk(steps, inputs, visit, adapter.n_features if steps else None)):
-        if column is not None:
-            note(column, adapter.need(j))
+    columns = walk(steps, inputs, visit, adapter.n_features if steps else None)
+    inner = [_needs_of(member, len(columns)) for member in members(adapter.estimator)]
+    for j, column in enumerate(columns):
+        need = merged([each[j] for each in inner if j in each]) if inner else adapter.need(j)
+        if need is not None:
+            note(column, need)
+    return found
+
+
+def _needs_of(model: Any, n_inputs: int) -> dict[int, Need]:
+    inside = unwrap(model)
+    return _needs_before(inside.steps, inside.estimator, n_inputs)
+
+
+def _needs_before(steps: list[Any], estimator: Any, n_inputs: int) -> dict[int, Need]:
+    try:
+        return needs(steps, adapter_for(estimator, 1), n_inputs)
+    except NazeError:  # a member that naze could not explain by itself
+        return dict.fromkeys(range(n_inputs), Need("anything"))
+
+
+def _later_stages(steps: list[Any], estimator: Any) -> Iterator[tuple[list[Any], dict[str, list[Any]]]]:
+    """Each run of first steps that ends in the user's own code, and the labels known after it, by column name."""
+    for position, step in enumerate(steps, 1):
+        following = steps[position] if position < len(steps) else estimator
+        names = getattr(following, "feature_names_in_", None)
+        if names is not None and stock_name(step) in (None, "", "FunctionTransformer"):
+            found = _needs_before(steps[position:], estimator, len(names))
+            yield steps[:position], {str(names[j]): need.labels for j, need in found.items() if need.labels}
+    for member in members(estimator):
+        inside = unwrap(member)
+        for before, labels in _later_stages(inside.steps, inside.estimator):
+            yield [*steps, *before], labels
+
+
+def later_labels(steps: list[Any], estimator: Any) -> dict[str, list[Any]]:
+    """The labels that encoders know behind the user's own code, which may have changed the cells on the way."""
+    return {name: known for _, labels in _later_stages(steps, estimator) for name, known in labels.items()}
+
+
+def unseen_later(steps: list[Any], estimator: Any, frame: Any) -> dict[str, list[Any]]:
+    """Runs the user's own code on ``frame``, and gives the columns that then hold mostly labels never seen."""
+    found = {}
+    for before, labels in _later_stages(steps, estimator):
+        rows = frame.copy()
+        with suppress(Exception):  # the call that explains these rows will report it
+            for step in before:
+                rows = step.transform(rows)
+            for name, known in labels.items():
+                cells = pd.Series(rows[name]).dropna()
+                unseen = cells[~cells.isin(known)]
+                if len(unseen) > len(cells) / 2:
+                    found[name] = unseen.unique().tolist()
     return found

@@ -54,6 +54,20 @@ def unwrap(model: Any) -> Unwrapped:
     return Unwrapped([], model)
 
 
+def members(estimator: Any) -> list[Any]:
+    """The fitted models inside a meta-estimator that each receive its rows as they are."""
+    name = stock_name(estimator)
+    if name == "TransformedTargetRegressor":
+        return [estimator.regressor_]
+    if name == "CalibratedClassifierCV":
+        return [each.estimator for each in estimator.calibrated_classifiers_]
+    if name in ("SelfTrainingClassifier", "RANSACRegressor"):
+        return [estimator.estimator_]
+    if name and name.startswith(("Voting", "Stacking", "MultiOutput", "OneVs", "OutputCode", "AdaBoost")):
+        return [each for each in estimator.estimators_ if not isinstance(each, str)]
+    return []
+
+
 def active(steps: list[tuple[str, Any]]) -> list[Any]:
     """Samplers act only while fitting."""
     return [step for _, step in steps if step not in (None, "passthrough") and not hasattr(step, "fit_resample")]

@@ -1,0 +1,119 @@
+"""Opens a file by the format that its name gives."""
+
+import io
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pyarrow import parquet
+
+from naze.fileio.delimited import open_delimited
+from naze.fileio.sheet import Sheet, of_arrow, of_objects
+from naze.fileio.sniffing import BLOCK_BYTES, BLOCK_ROWS, detect_encoding, open_bytes
+from naze.runtime.errors import FileError
+from naze.runtime.files import check_archive, reading
+from naze.runtime.validation import refuse
+
+MAX_WHOLE_BYTES = 1e9
+"""Of a workbook, a JSON file or a list of texts once unpacked, since those are read whole."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a file does not tell of itself. Each of ``dates`` is a column's name, or ``name=format``."""
+
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    dates: tuple[str, ...] = ()
+    allow_unseen: tuple[str, ...] = ()
+
+
+@contextmanager
+def reading_text(path: Path, kind: str) -> Iterator[None]:
+    with reading(path, kind):
+        try:
+            yield
+        except UnicodeError as error:
+            raise FileError(
+                f"{path} cannot be decoded to its end. Name its encoding, as in --encoding cp932."
+            ) from error
+
+
+def open_sheet(path: Path, wanted: Collection[str], options: ReadOptions) -> Sheet:
+    """``wanted``, the columns that are looked for, tell the header from any rows above it."""
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    if suffixes & {".xlsx", ".xlsm"}:
+        from naze.fileio.workbook import open_workbook
+
+        check_archive(path, MAX_WHOLE_BYTES)
+        return open_workbook(path, wanted, options.sheet)
+    refuse(f"{path}, which is no workbook", **{"a sheet's name (--sheet)": options.sheet})
+    if suffixes & {".xls", ".xlsb", ".ods", ".numbers"}:
+        raise FileError(f"naze does not read {path.suffix} files. Save {path} as .xlsx or .csv.")
+    if suffixes & {".feather", ".arrow"}:
+        return _columnar(path, "ipc")
+    if path.is_dir() or suffixes & {".parquet", ".pq"}:
+        return _columnar(path, "parquet")
+    if suffixes & {".jsonl", ".ndjson", ".json"}:
+        return _records(_whole_text(path, options.encoding))
+    return open_delimited(path, wanted, options.encoding or detect_encoding(path))
+
+
+def _columnar(path: Path, kind: str) -> Sheet:
+    from pyarrow import dataset
+
+    data = dataset.dataset(path, format=kind, partitioning="hive")
+    total = data.count_rows()
+    return Sheet(data.schema.names, of_arrow(_fragments(data), 1), share=lambda rows: rows / total)
+
+
+def _fragments(data: Any) -> Iterator[Any]:
+    """File by file, since a scan of the whole set reads ahead without bound."""
+    for fragment in data.get_fragments():
+        if hasattr(fragment, "row_groups") and fragment.physical_schema == data.schema:
+            file = parquet.ParquetFile(fragment.path, buffer_size=1 << 20, pre_buffer=False)
+            yield from file.iter_batches(BLOCK_ROWS)
+        else:
+            yield from fragment.to_batches(data.schema, batch_size=BLOCK_ROWS, batch_readahead=1, use_threads=False)
+
+
+def _records(text: str) -> Sheet:
+    """Objects on a line each; or one document that is a list of them, or that holds each column."""
+    try:
+        content = json.loads(text)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise
+        content = [json.loads(line) for line in text.split("\n") if line.strip()]
+    if isinstance(content, dict) and not all(isinstance(column, list | dict) for column in content.values()):
+        content = [content]
+    if isinstance(content, dict):
+        content = pd.DataFrame(content, dtype=object).to_dict("records")
+    content = [{f"x{j}": cell for j, cell in enumerate(row)} if isinstance(row, list) else row for row in content]
+    names = list(dict.fromkeys(name for record in content for name in record))
+    rows = [[record.get(name) for name in names] for record in content]
+    return Sheet(list(map(str, names)), iter([of_objects(rows, len(names), 1)]))
+
+
+def _whole_text(path: Path, encoding: str | None) -> str:
+    content = bytearray()
+    with open_bytes(path) as file:
+        for block in iter(lambda: file.read(BLOCK_BYTES), b""):
+            content += block
+            if len(content) > MAX_WHOLE_BYTES:
+                raise FileError(f"{path} holds over 1 GB. Save it as CSV or Parquet, which are streamed.")
+    return content.decode(encoding or detect_encoding(path)).removeprefix("\ufeff")
+
+
+def read_lines(path: Path, encoding: str | None) -> list[str]:
+    """Each line, trimmed. An empty one is kept, so that lines can be counted."""
+    with reading_text(path, "text file"):
+        lines = [line.strip(" \t\r\n\u3000\xa0\x1a") for line in io.StringIO(_whole_text(path, encoding), None)]
+    if not any(lines):
+        raise FileError(f"{path} is empty. It needs one text on each line.")
+    return lines

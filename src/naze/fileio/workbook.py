@@ -1,0 +1,65 @@
+"""One sheet of an xlsx file, each cell with its own type."""
+
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from openpyxl import load_workbook
+
+from naze.fileio.cells import spelled
+from naze.fileio.sheet import Sheet, Uncomputed, of_objects
+from naze.fileio.sniffing import HEADER_WITHIN, Header, find_header
+from naze.runtime.errors import FileError
+from naze.runtime.validation import listing, suggestion
+
+
+def open_workbook(path: Path, wanted: Collection[str], title: str | None) -> Sheet:
+    """The sheet of that ``title``; or else the one visible sheet that has the ``wanted`` columns."""
+    with (
+        closing(load_workbook(path, read_only=True, data_only=True)) as values,
+        closing(load_workbook(path, read_only=True)) as formulas,
+    ):
+        if title is not None and title not in values.sheetnames:
+            raise FileError(f"{path} has no sheet {title!r}. {suggestion(title, values.sheetnames)}")
+        visible = [sheet.title for sheet in values.worksheets if sheet.sheet_state == "visible"]
+        titles = visible if title is None else [title]
+        headers = {each: _header(_rows(values[each], formulas[each]), wanted) for each in titles}
+        title = _only_sheet(path, headers)
+        header = headers[title]
+        rows = list(_rows(values[title], formulas[title]))[header.row + 1 :]
+    width = max(map(len, [header.names, *rows]))
+    names = header.names + [""] * (width - len(header.names))
+    return Sheet(names, iter([of_objects(rows, width, header.row + 2)]), header.row)
+
+
+def _header(rows: Iterator[list[Any]], wanted: Collection[str]) -> Header:
+    return find_header([list(map(spelled, row)) for row in islice(rows, HEADER_WITHIN)], wanted)
+
+
+def _only_sheet(path: Path, headers: dict[str, Header]) -> str:
+    most = max((header.matches for header in headers.values()), default=0)
+    titles = [title for title, header in headers.items() if header.names and header.matches == most]
+    if not titles:
+        raise FileError(f"{path} is empty. It needs a visible sheet with a header and at least one row.")
+    if len(titles) > 1:
+        raise FileError(
+            f"{path} has data on the sheets {listing(titles)}. Name one with --sheet, or with --background-sheet "
+            "for the background."
+        )
+    return titles[0]
+
+
+def _rows(values: Any, formulas: Any) -> Iterator[list[Any]]:
+    for sheet in (values, formulas):
+        sheet.reset_dimensions()  # some programs record too few rows
+    for stored, written in zip(values.iter_rows(), formulas.iter_rows(), strict=True):
+        yield list(map(_value, stored, written))
+
+
+def _value(stored: Any, written: Any) -> Any:
+    gave_empty_text = stored.data_type in ("str", "s")
+    if written.data_type == "f" and stored.value is None and not gave_empty_text:
+        return Uncomputed(str(getattr(written.value, "text", written.value)))
+    return stored.value
