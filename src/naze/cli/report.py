@@ -37,8 +37,13 @@ def report(
     naze report model.skops customers.csv --label churn --out report.html
     naze report timm/resnet18.a1_in1k photos/ --lang ja
     """
+    from naze.reporting.tables import NamedClasses
+
     request.check_output(out, (".html", ".htm"))
     loaded = request.loaded
     options = request.options(naze.report, path=out, protected=request.protected, ids=loaded.ids, title=title)
-    path = naze.report(request.fitted, loaded.data, loaded.y, include_rows=rows, **options)
+    y = loaded.y
+    if request.class_names and request.kind == "table":
+        y = NamedClasses(y, request.class_names)
+    path = naze.report(request.fitted, loaded.data, y, include_rows=rows, **options)
     say(f"Wrote {path}, which contains rows of the data; --no-rows leaves them out" if rows else f"Wrote {path}")

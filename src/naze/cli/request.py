@@ -164,10 +164,7 @@ class Request:
             return Loaded(given.text)
         if self.data.suffix.lower() == ".txt" and not given.text_column:
             self._refuse_table_options("a file of plain lines", *_OF_COLUMNS)
-            lines = read_lines(self.data, given.encoding)
-            texts = [line for line in lines if line]
-            note(f"read {len(texts):,} lines of {self.data}, and left out {len(lines) - len(texts):,} empty.")
-            return Loaded(texts)
+            return Loaded(read_lines(self.data, given.encoding, note))
         self._refuse_table_options("texts")
         carry = [name for name in (given.label, given.identifier) if name]
         file = TextFile(self.data, carry, self.read_options, note)

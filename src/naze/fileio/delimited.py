@@ -22,7 +22,7 @@ def open_delimited(path: Path, wanted: Collection[str], encoding: str) -> Sheet:
         raise FileError(f"{path} is empty. It needs a header and at least one row.")
     layout = find_layout(head, wanted)
     batches = of_arrow(_blocks(path, encoding, layout), layout.header.row + 2)
-    return Sheet(layout.header.names, batches, layout.header.row, layout.separator, _share_reader(path))
+    return Sheet(layout.header.names, batches, layout.header.row, layout.separator, _share_reader(path), encoding)
 
 
 def _share_reader(path: Path) -> Callable[[int], float]:

@@ -2,9 +2,9 @@
 
 import io
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from pyarrow import parquet
 
 from naze.fileio.delimited import open_delimited
 from naze.fileio.sheet import Sheet, of_arrow, of_objects
-from naze.fileio.sniffing import BLOCK_BYTES, BLOCK_ROWS, detect_encoding, open_bytes
+from naze.fileio.sniffing import BLOCK_BYTES, BLOCK_ROWS, detect_encoding, encoding_remark, open_bytes
 from naze.runtime.errors import FileError
 from naze.runtime.files import check_archive, reading
 from naze.runtime.validation import refuse
@@ -59,9 +59,10 @@ def open_sheet(path: Path, wanted: Collection[str], options: ReadOptions) -> She
         return _columnar(path, "ipc")
     if path.is_dir() or suffixes & {".parquet", ".pq"}:
         return _columnar(path, "parquet")
+    encoding = options.encoding or detect_encoding(path)
     if suffixes & {".jsonl", ".ndjson", ".json"}:
-        return _records(_whole_text(path, options.encoding))
-    return open_delimited(path, wanted, options.encoding or detect_encoding(path))
+        return replace(_records(_whole_text(path, encoding)), encoding=encoding)
+    return open_delimited(path, wanted, encoding)
 
 
 def _columnar(path: Path, kind: str) -> Sheet:
@@ -100,20 +101,23 @@ def _records(text: str) -> Sheet:
     return Sheet(list(map(str, names)), iter([of_objects(rows, len(names), 1)]))
 
 
-def _whole_text(path: Path, encoding: str | None) -> str:
+def _whole_text(path: Path, encoding: str) -> str:
     content = bytearray()
     with open_bytes(path) as file:
         for block in iter(lambda: file.read(BLOCK_BYTES), b""):
             content += block
             if len(content) > MAX_WHOLE_BYTES:
                 raise FileError(f"{path} holds over 1 GB. Save it as CSV or Parquet, which are streamed.")
-    return content.decode(encoding or detect_encoding(path)).removeprefix("\ufeff")
+    return content.decode(encoding).removeprefix("\ufeff")
 
 
-def read_lines(path: Path, encoding: str | None) -> list[str]:
-    """Each line, trimmed. An empty one is kept, so that lines can be counted."""
+def read_lines(path: Path, encoding: str | None, note: Callable[[str], None]) -> list[str]:
     with reading_text(path, "text file"):
-        lines = [line.strip(" \t\r\n\u3000\xa0\x1a") for line in io.StringIO(_whole_text(path, encoding), None)]
-    if not any(lines):
+        used = encoding or detect_encoding(path)
+        lines = [line.strip() for line in io.StringIO(_whole_text(path, used), None)]
+    texts = [line for line in lines if line]
+    if not texts:
         raise FileError(f"{path} is empty. It needs one text on each line.")
-    return lines
+    remark = "" if encoding else encoding_remark(used)
+    note(f"read {len(texts):,} lines of {path}, and left out {len(lines) - len(texts):,} empty.{remark}")
+    return texts

@@ -17,7 +17,7 @@ from naze.fileio import cells
 from naze.fileio.categories import Categories, HashedCategories, ListedCategories
 from naze.fileio.formats import ReadOptions, open_sheet, reading_text
 from naze.fileio.sheet import Batch, Cells, Sheet
-from naze.fileio.sniffing import fold_name
+from naze.fileio.sniffing import encoding_remark, fold_name
 from naze.fileio.totals import ColumnSums, named_total
 from naze.models.model import Model
 from naze.models.sklearn import pipeline
@@ -101,8 +101,10 @@ class File:
         header_row = self._sheet.header_row or 0
         left_out = {"above the header": max(header_row, 0), "empty": self._n_seen - self._n_kept}
         listed = " and ".join(f"{count:,} {why}" for why, count in left_out.items() if count)
-        no_header = " It has no header, so its first row is data." if header_row < 0 else ""
-        return f"read {self._n_kept:,} rows of {self.path}, and left out {listed or 'none'}.{no_header}"
+        remarks = " It has no header, so its first row is data." if header_row < 0 else ""
+        if not self.options.encoding:
+            remarks += encoding_remark(self._sheet.encoding)
+        return f"read {self._n_kept:,} rows of {self.path}, and left out {listed or 'none'}.{remarks}"
 
     def _carried(self, batch: Batch, index: Any) -> Any:
         columns = {}

@@ -44,6 +44,7 @@ class Sheet:
     header_row: int | None = None  # from 0, or -1 for none; None in a format that people do not lay out by hand
     separator: str | None = None
     share: Callable[[int], float] = lambda _: 1.0  # of the file that so many rows make up
+    encoding: str = "utf-8"
 
 
 def of_objects(rows: list[list[Any]], width: int, first_row: int) -> Batch:

@@ -48,6 +48,13 @@ def detect_encoding(path: Path) -> str:
     return chardet.detect(telling, include_encodings=ENCODINGS)["encoding"] or "utf-8"
 
 
+def encoding_remark(encoding: str) -> str:
+    """Any encoding but Unicode's may be mistaken for another, so the user is told."""
+    if encoding.lower().startswith(("utf", "ascii")):
+        return ""
+    return f" It was read as {encoding}; --encoding names another."
+
+
 @dataclass(frozen=True)
 class Header:
     names: list[str]

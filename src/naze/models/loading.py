@@ -15,6 +15,15 @@ _TRUSTED = {
     "collections.OrderedDict",
     "functools.partial",
     "numpy.dtype",
+    "numpy.mean",
+    "numpy.median",
+    "scipy._lib.array_api_compat.numpy._aliases.asarray",
+    "scipy.interpolate._bsplines.BSpline",
+    "scipy.sparse._csr.csr_matrix",
+    "sklearn.cluster._bisect_k_means._BisectingTree",
+    "sklearn.cluster._kmeans._kmeans_single_elkan",
+    "sklearn.cluster._kmeans._kmeans_single_lloyd",
+    "sklearn.gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.calibration._SigmoidCalibration",
     "sklearn.compose._column_transformer.make_column_selector",
@@ -32,6 +41,9 @@ _TRUSTED_PREFIXES = (
         "sklearn.metrics._" + module
         for module in ("classification.", "dist_metrics.", "ranking.", "regression.", "scorer._")
     ),
+    "sklearn._loss.",
+    "sklearn.feature_selection._mutual_info.mutual_info_",
+    "sklearn.gaussian_process.kernels.",
     "sklearn.feature_selection._univariate_selection.",
     "sklearn.model_selection._split.",
     "sklearn.neural_network._stochastic_optimizers.",
@@ -98,6 +110,8 @@ def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
 def _skops(path: Path, trusting: bool) -> Any:
     from skops import io
 
+    from naze.models.sklearn.soundness import check_trees
+
     types = io.get_untrusted_types(file=path)
     unknown = [name for name in types if name not in _TRUSTED and not name.startswith(_TRUSTED_PREFIXES)]
     if unknown and not trusting:
@@ -105,7 +119,9 @@ def _skops(path: Path, trusting: bool) -> Any:
             f"{path} names code that would run when the model is used: {listing(unknown)}. "
             "If you trust its source, add --trust-pickle (trust_pickle=True in Python)."
         )
-    return io.load(path, trusted=types)
+    model = io.load(path, trusted=types)
+    check_trees(model)
+    return model
 
 
 def _torch(path: Path, trusting: bool) -> Any:

@@ -18,8 +18,10 @@ from naze.methods.occlusion import occlusion
 from naze.plots import style
 from naze.problem import Problem
 from naze.reporting.page import Page, picture
+from naze.reporting.privacy import without_rare_words
 from naze.results.attribution import concat
 from naze.results.base import number
+from naze.results.check import Check
 from naze.runtime.batching import batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.language import tr
@@ -42,7 +44,12 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
 
     seeded, few = {"random_state": page.seed, **options}, 30 if reads else 3
     first = inputs.take(picked[:few])
-    page.check("shortcuts", lambda: checks.shortcuts(model, data, labels, attribution=a, **seeded))
+
+    def shortcuts() -> Check:
+        found = checks.shortcuts(model, data, labels, attribution=a, **seeded)
+        return without_rare_words(found, a) if reads and not page.include_rows else found
+
+    page.check("shortcuts", shortcuts)
     page.check("faithfulness", lambda: checks.faithfulness(model, a[:few], **seeded))
     if method is grad_cam:
         page.check("randomization", lambda: checks.randomization(model, first, method=method, **seeded))
@@ -136,7 +143,7 @@ def _reliance(page: Page, a: Any, reads: bool, wrong: Any) -> list[str]:
     )
     lines = [tr("Its commonest predictions are {classes}.", classes=listed)]
     words = page.checks[0].figures.get("words", {}) if reads else {}
-    for name in (name for name in words if str(name) in classes[common]):
+    for name in (name for name in words if words[name] and str(name) in classes[common]):
         lines.append(
             tr(
                 "For “{name}” it relies most on {words}.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from naze import checks, plots
-from naze.data.column import cell_text
+from naze.data.column import Column, cell_text
+from naze.data.groups import column_position
 from naze.inputs.tables import TableInputs
 from naze.methods.friedman_h import friedman_h
 from naze.methods.labels import Labels
@@ -18,9 +20,11 @@ from naze.methods.shap.api import shap
 from naze.methods.surrogate import surrogate
 from naze.plots import style
 from naze.problem import Problem
+from naze.reporting import privacy
 from naze.reporting.page import Page, picture
 from naze.results.attribution import Attribution
 from naze.results.base import number
+from naze.results.check import Check
 from naze.results.effect import Effects
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
@@ -29,8 +33,14 @@ from naze.solvers.plan import least_budget
 
 LEAST_ROWS = 50
 DEEP_NODES = 100_000
-RARE = 5
-"""A category with fewer rows may name a person, so effects leave it out."""
+
+
+@dataclass(frozen=True)
+class NamedClasses:
+    """True labels of 0 and 1, with what the user calls those two classes."""
+
+    y: Array
+    names: tuple[str, str]
 
 
 class TableReport:
@@ -45,6 +55,10 @@ class TableReport:
                 f"The data has {n} rows, too few to serve as its own background. "
                 f"Pass {LEAST_ROWS} or more, or a background."
             )
+        self.class_names: dict[str, str] = {}
+        if isinstance(y, NamedClasses):
+            self.class_names = dict(zip(map(str, problem.outputs.classes or ()), y.names, strict=False))
+            y = y.y
         self.own_background = background is None
         self.background = self.rows.data if background is None else background
         self.all_labels = None if y is None else Labels(problem, y)
@@ -56,6 +70,13 @@ class TableReport:
         self.a = self.method(self.model, self.data, background=self.background, target=self.target)
         self.sampled = Problem.of_table(self.model, self.data, target=self.target)
         self.labels = None if self.all_labels is None else self.all_labels.y[self.picked]
+
+    def _name(self, label: str) -> str:
+        return self.class_names.get(label, label)
+
+    def _named(self, result: Any) -> Any:
+        """A result to be shown, with its classes as the user calls them."""
+        return replace(result, output_names=tuple(map(self._name, result.output_names)))
 
     def _means(self) -> tuple[int, int | None, bool]:
         """The rows to explain, ``n_samples``, and whether predictions are cheap."""
@@ -74,7 +95,7 @@ class TableReport:
         return 200, max(3000, least_budget(p, False)), False
 
     def write(self, protected: str | Sequence[str] | None) -> None:
-        page, a = self.page, self.a
+        page, a = self.page, self._named(self.a)
         sizes = a.importance().values.reshape(len(a.feature_names), -1).sum(1)
         order, shares = np.argsort(-sizes, kind="stable"), sizes / (sizes.sum() or 1)
         self.top = [a.feature_names[j] for j in order[:6] if sizes[j] > 0]
@@ -159,11 +180,9 @@ class TableReport:
         page = self.page
         options: dict[str, Any] = {"target": self.target}
         data = self.data if len(self.picked) >= LEAST_ROWS else self.background
-        rows, grids = TableInputs(self.problem.model, data), {}
+        rows = TableInputs(self.problem.model, data)
         columns = {name: rows.column(rows.positions(name)[0]) for name in self.top}
-        for name in (name for name, column in columns.items() if not column.is_ordered):
-            counts = columns[name].cells.value_counts(dropna=False)
-            grids[name] = counts.index[counts >= RARE][:15].tolist()
+        grids = self._grids(columns, 30)
         varying = [name for name, column in columns.items() if len(grids.get(name, column.factors[1])) > 1]
         grid = {name: grid for name, grid in grids.items() if name in varying}
         if not varying:
@@ -175,7 +194,7 @@ class TableReport:
         effects = partial_dependence(self.model, data, varying, grid=grid, n_points=30, **options)
         assert isinstance(effects, Effects)
         limits = np.quantile(np.concatenate([effect.average.ravel() for effect in effects.values()]), [0, 1])
-        panels = [picture(partial(_small, effect, limits), name) for name, effect in effects.items()]
+        panels = [picture(partial(_small, self._named(effect), limits), name) for name, effect in effects.items()]
         blocks.append(
             {"kind": "gallery", "items": [{"figure": panel, "caption": "", "wrong": False} for panel in panels]}
         )
@@ -194,14 +213,15 @@ class TableReport:
                 strongest = pairs.feature_names[pairs.ranking()[0]]
                 pair = next((u, v) for u in varying for v in varying if f"{u} × {v}" == strongest)
                 blocks.append(picture(partial(plots.bar, pairs, max_features=6), tr("Features that act together")))
-                blocks.append(
-                    picture(
-                        partial_dependence(self.model, data, pair, grid=grid, n_points=12, **options).plot, strongest
-                    )
-                )
+                coarse = self._grids({name: columns[name] for name in pair}, 12)
+                if all(len(points) > 1 for points in coarse.values()):
+                    joint = partial_dependence(self.model, data, pair, grid=coarse, n_points=12, **options)
+                    blocks.append(picture(self._named(joint).plot, strongest))
             page.notes.append(tr("Effects are partial dependence. Interactions are measured on up to {n:,} rows.", n=n))
+        if not page.include_rows:
+            return  # a rule's threshold or category may be that of one row
         with suppress(DataError):  # too few rows
-            rules = surrogate(self.model, data, random_state=page.seed, **options)
+            rules = self._named(surrogate(self.model, data, random_state=page.seed, **options))
             lead = tr(
                 "A small tree that mimics the model. It captures {r2:.0%} of the variation in its predictions.",
                 r2=max(rules.fidelity, 0),
@@ -213,22 +233,38 @@ class TableReport:
                 ]
             )
 
+    def _grids(self, columns: dict[str, Column], n_points: int) -> dict[str, list[Any]]:
+        """The points of an effect, where the usual ones might name a person."""
+        grids = {}
+        for name, column in columns.items():
+            if not column.is_ordered:
+                grids[name] = privacy.common_values(column)[:15]
+            elif not self.page.include_rows:
+                grids[name] = privacy.public_grid(column, n_points)
+        return grids
+
+    def _shortcuts(self, protected: str | Sequence[str] | None) -> Check:
+        found = checks.shortcuts(
+            self.model,
+            self.data,
+            self.labels,
+            background=self.background,
+            protected=protected,
+            attribution=self.a,
+            random_state=self.page.seed,
+        )
+        if self.page.include_rows or protected is None:
+            return found
+        given = self.sampled.rows.given
+        names = [protected] if isinstance(protected, str) else protected
+        columns = [Column(given.column(column_position(given.names, name))) for name in names]
+        return privacy.without_rare_edges(found, columns)
+
     def _checks(self, protected: str | Sequence[str] | None) -> None:
         page = self.page
         seeded: dict[str, Any] = {"random_state": page.seed}
         few = self.sampled.rows.take(self.sampled.rows.sample(50 if self.quick else 12, page.seed))
-        page.check(
-            "shortcuts",
-            lambda: checks.shortcuts(
-                self.model,
-                self.data,
-                self.labels,
-                background=self.background,
-                protected=protected,
-                attribution=self.a,
-                **seeded,
-            ),
-        )
+        page.check("shortcuts", partial(self._shortcuts, protected))
         page.check(
             "faithfulness",
             lambda: checks.faithfulness(self.model, self.a, self.data, background=self.background, **seeded),
@@ -256,16 +292,16 @@ class TableReport:
             names = np.array([outputs.name(j) for j in problem.decided])
         if names is not None and chances is not None:
             own = chances[np.arange(len(chances)), problem.decided]
-            return [f"{name} ({chance:.0%})" for name, chance in zip(names, own, strict=True)], own
+            return [f"{self._name(str(name))} ({chance:.0%})" for name, chance in zip(names, own, strict=True)], own
         values = problem.prediction
         extremity = np.abs(values - values.mean(0)).max(1)
         if names is not None and problem.model.adapter.predict_gives_labels:
-            return list(map(str, names)), extremity
+            return [self._name(str(name)) for name in names], extremity
         return [", ".join(map(number, each)) for each in values], extremity
 
     def _single_rows(self) -> None:
-        page, a, (texts, sureness) = self.page, self.a, self._predictions()
-        truth = [""] * len(a) if self.labels is None else [cell_text(each) for each in self.labels.tolist()]
+        page, a, (texts, sureness) = self.page, self._named(self.a), self._predictions()
+        truth = [""] * len(a) if self.labels is None else [self._name(cell_text(each)) for each in self.labels.tolist()]
         problem = self.sampled
         has_choices = problem.outputs.n_choices > 1
         kinds = problem.decided if has_choices else problem.prediction[:, 0] > problem.prediction.mean()
