@@ -20,6 +20,10 @@ class Categories:
 
     def __init__(self, need: Need) -> None:
         self.need = need
+        self.forget()
+
+    def forget(self) -> None:
+        """Start the counts again."""
         self.unseen: dict[str, None] = {}
         self.n_unseen = 0
         self.n_filled = 0

@@ -90,7 +90,7 @@ def _records(text: str) -> Sheet:
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise
-        content = [json.loads(line) for line in text.split("\n") if line.strip()]
+        content = [json.loads(line) for line in io.StringIO(text, None) if line.strip()]
     if isinstance(content, dict) and not all(isinstance(column, list | dict) for column in content.values()):
         content = [content]
     if isinstance(content, dict):

@@ -169,6 +169,8 @@ class TableFile(File):
         super().__init__(path, carry, options, note)
         self.model = model
         self._converters: dict[str, Callable[[Cells], Any]] = {}
+        self._later_labels: dict[str, list[Any]] = {}
+        self._unseen_later: dict[str, list[Any]] = {}
 
     def whole(self) -> Rows:
         parts = list(self)
@@ -194,7 +196,7 @@ class TableFile(File):
                     sums.add(frame)
                 if is_last and sums.last_is_total:
                     raise self._total_error(batch.rows[-1], "holds the sums of the rows above it")
-                self._refuse_unseen(frame if is_first else None)
+                self._check_categories(frame)
                 yield Rows(frame, self._carried(batch, index), batch.rows)
         self._note_unseen()
 
@@ -226,12 +228,11 @@ class TableFile(File):
     def _settle(self, batch: Batch, features: dict[str, int]) -> None:
         """Settle how each column is read from the first batch, so that all batches are read alike."""
         needs = self.model.needs(len(features))
-        later = pipeline.later_labels(self.model.steps, self.model.estimator)
+        self._later_labels = pipeline.later_labels(self.model.steps, self.model.estimator)
         layouts = {}
         for option in self.options.dates:
             name, _, layout = option.partition("=")
             layouts[_feature("--date", name, features)] = layout or None
-        self._may_be_unseen = set(map(fold_name, self.options.allow_unseen))
         columns = {name: batch.columns[j] for name, j in features.items()}
         kinds = {name: needs.get(i, Need("text")) for i, name in enumerate(features)}
         numeric = [columns[name] for name, need in kinds.items() if need.kind in ("number", "anything")]
@@ -240,7 +241,36 @@ class TableFile(File):
             if name in layouts:
                 self._converters[name] = partial(cells.dates, layout=layouts[name])
             else:
-                self._converters[name] = self._converter(columns[name], need, later.get(name, ()))
+                self._converters[name] = self._converter(columns[name], need, self._later_labels.get(name, ()))
+        if self._later_labels:
+            self._match_behind_own_code(batch, features)
+
+    def _match_behind_own_code(self, batch: Batch, features: dict[str, int]) -> None:
+        """A column that the user's own step hands on unchanged is matched to the encoder after it, as any other is."""
+        frame = self._frame(batch, features)
+        for name, later in pipeline.later_columns(self.model.steps, self.model.estimator, frame).items():
+            if name in frame and _is_handed_on(frame[name], later):
+                labels = self._later_labels.pop(name)
+                need = Need("category", labels, missing=None if None in labels else np.nan)
+                self._converters[name] = ListedCategories(need, self.notation)
+        for each in self._categories().values():
+            each.forget()
+
+    def _check_categories(self, frame: Any) -> None:
+        """What the user's own step makes or changes can only be compared with the labels of the encoder after it."""
+        for name, each in self._categories().items():
+            if each.mostly_unseen:
+                self._refuse_unseen(name, list(each.unseen))
+        if not self._later_labels:
+            return
+        later = pipeline.later_columns(self.model.steps, self.model.estimator, frame)
+        for name in later.keys() & self._later_labels.keys():
+            filled = later[name].dropna()
+            unseen = filled[~filled.isin(self._later_labels[name])]
+            if len(unseen) > len(filled) / 2:
+                self._refuse_unseen(name, unseen.unique().tolist())
+            if len(unseen):
+                self._unseen_later.setdefault(name, unseen.unique().tolist())
 
     def _converter(self, column: Cells, need: Need, later_labels: Sequence[Any]) -> Callable[[Cells], Any]:
         if need.labels is not None:
@@ -285,19 +315,16 @@ class TableFile(File):
     def _categories(self) -> dict[str, Categories]:
         return {name: each for name, each in self._converters.items() if isinstance(each, Categories)}
 
-    def _refuse_unseen(self, first_rows: Any) -> None:
-        unseen = {name: list(each.unseen) for name, each in self._categories().items() if each.mostly_unseen}
-        if first_rows is not None:
-            later = pipeline.unseen_later(self.model.steps, self.model.estimator, first_rows[:1000])
-            unseen |= {name: labels for name, labels in later.items() if name not in self._categories()}
-        for name, labels in unseen.items():
-            if fold_name(name) not in self._may_be_unseen:
-                raise DataError(
-                    f"The model never saw most of column {name!r} in {self.path}, such as {listing(labels, 4)}. Spell "
-                    f"them as in training, and check --encoding; if they are new, pass --allow-unseen {name!r}."
-                )
+    def _refuse_unseen(self, name: str, labels: list[Any]) -> None:
+        if fold_name(name) not in map(fold_name, self.options.allow_unseen):
+            raise DataError(
+                f"The model never saw most of column {name!r} in {self.path}, such as {listing(labels, 4)}. Spell "
+                f"them as in training, and check --encoding; if they are new, pass --allow-unseen {name!r}."
+            )
 
     def _note_unseen(self) -> None:
+        for name, unseen in self._unseen_later.items():
+            self.note(f"the model never saw {listing(unseen, 4)} in column {name!r}.")
         for name, each in self._categories().items():
             labels = listing(each.unseen, 4)
             if each.has_unseen:
@@ -311,6 +338,12 @@ def _feature(flag: str, name: str, features: dict[str, int]) -> str:
         if fold_name(feature) == fold_name(name):
             return feature
     raise ArgumentError(f"{flag} names {name!r}, which is no column of the model. {suggestion(name, features)}")
+
+
+def _is_handed_on(given: Any, later: Any) -> bool:
+    if isinstance(given.dtype, pd.CategoricalDtype):
+        return False  # the step may rely on that type, which matching would lose
+    return list(map(repr, given.tolist())) == list(map(repr, later.tolist()))
 
 
 def _as_it_is(column: Cells) -> Any:

@@ -154,17 +154,13 @@ def later_labels(steps: list[Any], estimator: Any) -> dict[str, list[Any]]:
     return {name: known for _, labels in _later_stages(steps, estimator) for name, known in labels.items()}
 
 
-def unseen_later(steps: list[Any], estimator: Any, frame: Any) -> dict[str, list[Any]]:
-    """Runs the user's own code on ``frame``, and gives the columns that then hold mostly labels never seen."""
-    found = {}
+def later_columns(steps: list[Any], estimator: Any, frame: Any) -> dict[str, Any]:
+    """Runs the user's own code on ``frame``, and gives the columns that those encoders then receive."""
+    found: dict[str, Any] = {}
     for before, labels in _later_stages(steps, estimator):
         rows = frame.copy()
         with suppress(Exception):  # the call that explains these rows will report it
             for step in before:
                 rows = step.transform(rows)
-            for name, known in labels.items():
-                cells = pd.Series(rows[name]).dropna()
-                unseen = cells[~cells.isin(known)]
-                if len(unseen) > len(cells) / 2:
-                    found[name] = unseen.unique().tolist()
+            found |= {name: pd.Series(rows[name]) for name in labels}
     return found

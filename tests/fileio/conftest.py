@@ -1,0 +1,3 @@
+from command import model_file, run
+
+__all__ = ["model_file", "run"]

@@ -1,0 +1,43 @@
+"""A report without rows shows nothing that fewer than five rows share, in its text or in its figures."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.text import Text
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import naze
+
+
+@pytest.fixture
+def shown(monkeypatch, tmp_path):
+    drawn, draw = [], Text.draw
+    monkeypatch.setattr(Text, "draw", lambda text, renderer: drawn.append(text.get_text()) or draw(text, renderer))
+
+    def everything(*arguments, **options):
+        path = naze.report(*arguments, path=tmp_path / "r.html", include_rows=False, **options)
+        return re.sub(r"base64,[\w+/=]+", "", path.read_text("utf-8")) + " ".join(drawn)
+
+    return everything
+
+
+@pytest.mark.parametrize("lang", ["en", "ja"])
+def test_no_word_of_a_single_text(shown, lang):
+    texts = ["good phone", "bad phone"] * 15 + ["patient marlowe84 relapsed"]
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression(C=30)).fit(texts, [1, 0] * 15 + [1])
+    page = shown(model, texts, [1, 0] * 15 + [0], lang=lang)
+    assert "good" in page and not re.search("patient|marlowe84|relapsed", page)
+
+
+def test_no_account_number_on_an_axis_or_as_the_edge_of_a_group(shown):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"width": rng.uniform(0, 3, 120), "account": rng.integers(10**11, 10**12, 120)})
+    model = GradientBoostingRegressor(n_estimators=20, random_state=0).fit(X, X["account"] * X["width"] / 1e11)
+    page = shown(model, X, protected="account").replace(",", "")
+    assert "Features that act together" in page and "account <= " in page
+    assert [account for account in X["account"] if str(account) in page] == []
