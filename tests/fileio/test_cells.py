@@ -74,6 +74,13 @@ def test_a_step_that_turns_numbers_into_text_gets_their_own_type(explain, levels
     assert_predicts(explain(model, "a.csv"), model.predict(X[:6]))
 
 
+def test_leading_zeros_go_where_training_dropped_them(explain):
+    X, y = with_kinds([20, 120])
+    model = encoded(FunctionTransformer(kind_as_text)).fit(X, y)
+    save(X[:6].assign(kind=X["kind"].map("{:03}".format)), "a.csv")
+    assert_predicts(explain(model, "a.csv"), model.predict(X[:6]))
+
+
 @pytest.mark.parametrize("step", [[], [FunctionTransformer(kind_as_text)]])
 def test_a_mostly_unseen_column_is_refused_unless_it_is_allowed(explain, step):
     X, y = with_kinds([20, 60])

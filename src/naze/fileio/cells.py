@@ -162,10 +162,17 @@ class Notation:
         return values
 
 
-def looks_numeric(cells: Cells) -> bool:
-    """Whether most different cells are numbers, in either notation. Codes with leading zeros are none."""
+def _has_leading_zero(texts: Iterable[Any]) -> bool:
+    return any(re.fullmatch(r"0\d+", str(text)) for text in texts)
+
+
+def looks_numeric(cells: Cells, labels: Collection[Any] = ()) -> bool:
+    """Whether most different cells are numbers, in either notation.
+
+    Codes with leading zeros are none, unless the model's ``labels`` show that training dropped the zeros.
+    """
     texts = [tidy(spelled(cell)) for cell in distinct(cells[:2000])[0] if not is_missing(cell)]
-    if any(re.fullmatch(r"0\d+", text) for text in texts):
+    if _has_leading_zero(texts) and (not labels or _has_leading_zero(labels)):
         return False
     fitting = [text in _TRUTHS or any(each.fullmatch(text) for each in _NUMBER.values()) for text in texts]
     return not texts or sum(fitting) > 0.9 * len(texts)

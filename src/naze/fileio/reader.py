@@ -285,7 +285,7 @@ class TableFile(File):
             return _as_it_is
         if need.kind == "text":
             return _texts
-        if need.kind == "anything" and cells.looks_numeric(column):
+        if need.kind == "anything" and cells.looks_numeric(column, later_labels):
             return self.notation.numbers_as_written
         return partial(cells.convert_each, convert=partial(cells.text_or_missing, labels=later_labels))
 

@@ -47,7 +47,7 @@ class Texts(ItemInputs):
         return TextMasker(self.data[i], spans, options.fill, options.bag)
 
     def batch_rows(self, masker: ItemMasker) -> int:
-        return PLAIN_BATCH
+        return max(min(PLAIN_BATCH, (1 << 20) // len(masker.content)), 1)  # about a million characters
 
     def first_as_given(self) -> Any:
         return self.data[:1]

@@ -61,7 +61,7 @@ class ItemMasker(Masker):
         packed = np.ascontiguousarray(np.packbits(coalitions, axis=1))
         keys = packed.view(f"V{packed.shape[1]}").ravel()
         _, first, back = np.unique(keys, return_index=True, return_inverse=True)
-        order = np.argsort(coalitions[first].sum(1), kind="stable")
+        order = np.argsort(coalitions.sum(1)[first], kind="stable")
         found = np.empty(len(first))
         for part in batches(len(first), self._batch_rows):
             found[order[part]] = self._predict(self(coalitions[first[order[part]]]))

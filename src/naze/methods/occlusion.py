@@ -106,7 +106,9 @@ def occlusion(
 
 
 def _of_item(masker: ItemMasker, predicted: Predicted) -> Explained:
-    falls = predicted.value - masker.outputs(~np.eye(masker.n_players, dtype=bool))
+    n = masker.n_players
+    all_but_one = np.lib.stride_tricks.sliding_window_view(np.arange(2 * n - 1) != n - 1, n)[::-1]  # a view, not n × n
+    falls = predicted.value - masker.outputs(all_but_one)
     explained = masker.describe(falls, np.zeros_like(falls)).of(predicted)
     explained.notes["model_rows"] = masker.model_rows
     return explained

@@ -19,11 +19,13 @@ class StoredHashes:
 
     @cached_property
     def columns(self) -> dict[int, tuple[set[int], float]]:
-        """For each column, the keys of its labels, and how many more labels it may have had in training."""
+        """For each column in use, the keys of its labels, and how many more labels it may have had in training."""
         dump = _dump(self.estimator)
         tables = {}
+        combined: set[int] = set()
         for name, table in dump.get("ctr_data", {}).items():
             first, *others = orjson.loads(name)["identifier"]
+            combined |= {each.get("cat_feature_index") for each in (first, *others)}
             if not others:
                 tables[first["cat_feature_index"]] = set(map(int, table["hash_map"][:: table["hash_stride"]]))
         most_one_hot = self.estimator.get_all_params().get("one_hot_max_size", 2)
@@ -34,7 +36,7 @@ class StoredHashes:
                 columns[column] = tables[feature["feature_index"]], 0
             elif feature.get("values"):  # one-hot, of which only the labels that a split tests are kept
                 columns[column] = set(map(_key, feature["values"])), most_one_hot - len(feature["values"])
-            else:
+            elif feature["feature_index"] in combined:
                 columns[column] = set(), float("inf")
         return columns
 
@@ -48,9 +50,11 @@ class HashedLabels:
 
     @property
     def unrecorded(self) -> float:
-        return self.stored.columns[self.column][1]
+        return self.stored.columns[self.column][1] if self.column in self.stored.columns else 0
 
     def among(self, labels: list[str]) -> set[str]:
+        if self.column not in self.stored.columns:
+            return set(labels)  # no tree reads the column, so one label is as good as another
         keys = self.stored.columns[self.column][0]
         if not keys or not labels:
             return set()
