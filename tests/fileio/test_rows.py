@@ -84,6 +84,14 @@ def test_a_formula_without_a_value_is_not_missing(explain, cell):
     assert_refused(explain("a.xlsx"), "Row 3", cell, "'width'")
 
 
+def test_a_cell_merged_over_rows_belongs_to_each(explain, model):
+    save_workbook({"Data": X[:3].to_numpy()})
+    book = openpyxl.load_workbook("a.xlsx")
+    book["Data"].merge_cells("B2:B4")
+    book.save("a.xlsx")
+    assert_predicts(explain("a.xlsx"), model.predict(X[:3].assign(depth=X["depth"][0])))
+
+
 def test_photos_of_a_folder(tmp_path):
     from naze import FileError
     from naze.fileio.photos import find_photos

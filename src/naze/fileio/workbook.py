@@ -1,5 +1,6 @@
 """One sheet of an xlsx file, each cell with its own type."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from itertools import islice
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from openpyxl import load_workbook
+from openpyxl.utils import range_boundaries
 
 from naze.fileio.cells import spelled
 from naze.fileio.sheet import Sheet, Uncomputed, of_objects
@@ -28,7 +30,9 @@ def open_workbook(path: Path, wanted: Collection[str], title: str | None) -> She
         headers = {each: _header(_rows(values[each], formulas[each]), wanted) for each in titles}
         title = _only_sheet(path, headers)
         header = headers[title]
-        rows = list(_rows(values[title], formulas[title]))[header.row + 1 :]
+        rows = list(_rows(values[title], formulas[title]))
+        _fill_merged(rows, values[title], header.row + 1)
+    rows = rows[header.row + 1 :]
     width = max(map(len, [header.names, *rows]))
     names = header.names + [""] * (width - len(header.names))
     return Sheet(names, iter([of_objects(rows, width, header.row + 2)]), header.row)
@@ -56,6 +60,18 @@ def _rows(values: Any, formulas: Any) -> Iterator[list[Any]]:
         sheet.reset_dimensions()  # some programs record too few rows
     for stored, written in zip(values.iter_rows(), formulas.iter_rows(), strict=True):
         yield list(map(_value, stored, written))
+
+
+def _fill_merged(rows: list[list[Any]], sheet: Any, first_data_row: int) -> None:
+    """A cell merged over several rows belongs to each, though only the first stores it."""
+    with sheet._get_source() as source:  # a read-only sheet does not list its merged cells
+        ranges = re.findall(rb'mergeCell ref="([A-Z0-9:]+)"', source.read())
+    for each in ranges:
+        column, top, _, bottom = range_boundaries(each.decode())
+        if first_data_row < top <= len(rows) and column <= len(rows[top - 1]):
+            for row in rows[top:bottom]:
+                row.extend([None] * (column - len(row)))
+                row[column - 1] = rows[top - 1][column - 1]
 
 
 def _value(stored: Any, written: Any) -> Any:
