@@ -316,3 +316,11 @@ def test_an_attribution_that_hides_a_column_in_a_group_is_refused(loans):
     assert "through “x0”" in said(fairness(model, X, protected=sex, attribution=whole))
     with pytest.raises(naze.NazeError, match="without groups"):
         fairness(model, X, protected=sex, attribution=naze.shap(model, X, background=X, groups={"both": ["x0", "x1"]}))
+
+
+def test_a_number_is_cut_into_thirds_or_at_a_maximum_that_fills_most_of_it(loans):
+    model, X, _, _ = loans
+    check = fairness(model, X, protected={"rank": X.index + 1, "days": X.index.where(X.index < 100, 999)})
+    sizes = measured(check, "decision rate", 1).query("attribute != 'rank × days'")["rows"]
+    thirds = {"rank <= 667": 667, "667 < rank <= 1334": 667, "rank > 1334": 666}
+    assert sizes.to_dict() == thirds | {"days < 999": 100, "days >= 999": 1900}

@@ -57,8 +57,10 @@ class Attribute:
         return self.of(self.name, [*self.groups, tr("any other {name}", name=self.name)], codes, self.is_combination)
 
 
-def attributes_of(rows: TableInputs, asked: Any, cuts: Mapping[str, Any] | None = None) -> list[Attribute]:
-    """The attributes that the user names or brings."""
+def attributes_of(
+    rows: TableInputs, asked: Any, cuts: Mapping[str, Any] | None = None, least_named: int = 1
+) -> list[Attribute]:
+    """The attributes that the user names or brings. No edge of a group shows a value of under ``least_named`` rows."""
     named = _named_cells(rows, asked)
     names = [name for name, _ in named]
     if len(set(names)) < len(names):
@@ -70,7 +72,7 @@ def attributes_of(rows: TableInputs, asked: Any, cuts: Mapping[str, Any] | None 
         if name not in names:
             raise ArgumentError(f"cuts names {name!r}, which is not protected. {suggestion(name, names)}")
     return [
-        _cut(name, Column(cells), cuts[name]) if name in cuts else _grouped(name, Column(cells))
+        _cut(name, Column(cells), cuts[name]) if name in cuts else _grouped(name, Column(cells), least_named)
         for name, cells in named
     ]
 
@@ -126,17 +128,31 @@ def _cells(rows: TableInputs, values: Any, name: str) -> Array:
     return cells
 
 
-def _grouped(name: str, column: Column) -> Attribute:
+def _grouped(name: str, column: Column, least_named: int) -> Attribute:
     """A group for each value, or for each third of a number. Rows without a value are a group too."""
     codes, values = column.factors
     if column.is_ordered and values.notna().sum() > MOST_CODES:
-        bins = column.bins(3)
-        _, firsts, codes = np.unique(bins.codes, return_index=True, return_inverse=True)
-        conditions = bins.conditions(name, column.cells.to_numpy(object), bins.codes)
-        return Attribute.of(name, conditions[firsts].tolist(), codes)
+        return _thirds(name, column, least_named)
     groups = np.array([_equality(name, value) for value in values], object)
     order = np.argsort(column.as_numbers(values) if column.is_ordered else groups, kind="stable")
     return Attribute.of(name, groups[order].tolist(), np.argsort(order)[codes])
+
+
+def _thirds(name: str, column: Column, least_named: int) -> Attribute:
+    bins = column.bins(3)
+    edges = [
+        cell_text(column.cells.iloc[row]) if (column.numbers == column.numbers[row]).sum() >= least_named else "…"
+        for row in bins.marks
+    ]
+    if not edges:  # the highest value fills over two thirds
+        return _cut(name, column, [column.cells.iloc[int(np.nanargmax(column.numbers))]])
+    groups = [
+        f"{name} <= {edges[0]}",
+        *(f"{low} < {name} <= {high}" for low, high in pairwise(edges)),
+        f"{name} > {edges[-1]}",
+        Column.equality(name, np.nan),
+    ]
+    return Attribute.of(name, groups, bins.codes)
 
 
 def _equality(name: str, value: Any) -> str:

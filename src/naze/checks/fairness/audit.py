@@ -11,14 +11,12 @@ from naze.checks.fairness.gaps import Gap, decision_gap, other_gap
 from naze.checks.fairness.measures import Estimates, Measure, MeasureName, measures_of
 from naze.checks.fairness.outcomes import Decision, Outcome
 from naze.checks.fairness.proxies import find_proxies
-from naze.checks.findings import Findings
+from naze.checks.findings import MUCH, SOME, Findings
 from naze.data.column import Column, cell_text
 from naze.problem import Problem
 from naze.results.check import RATE_COLUMNS, SEVERITY, Chart, Check, Verdict
 from naze.runtime.language import tr
 
-MUCH, SOME = 0.05, 0.01
-"""Shares of all attribution."""
 CLOSE_PROXY = 0.9
 PROXY_ROWS = 10_000
 MOST_NAMED = 5
