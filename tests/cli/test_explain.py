@@ -12,6 +12,8 @@ import pytest
 import skops.io
 import xgboost
 from samples import model_of_missing_cells
+from sklearn.datasets import load_iris
+from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -146,3 +148,15 @@ def test_missing_strings_and_booleans_of_a_parquet_file_are_those_of_training(mi
     X.to_parquet("rows.parquet")
     assert run("explain", "model.skops", "rows.parquet", "--out", "why.csv").code == 0
     np.testing.assert_allclose(pd.read_csv("why.csv")["prediction"], model.predict(X), atol=1e-9)
+
+
+def test_reasons_for_one_of_three_classes_are_those_of_the_library(run):
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    model = GradientBoostingClassifier(n_estimators=5).fit(X, y)
+    skops.io.dump(model, "model.skops")
+    X.to_csv("rows.csv", index=False)
+    assert run("explain", "model.skops", "rows.csv", "--reasons", 1, "--target", 2, "--out", "why.csv").code == 0
+    written = pd.read_csv("why.csv")
+    expected = naze.shap(model, X).reasons(1, target=2)
+    assert (written["reasons_for"] == 2).all() and list(written["decision"]) == list(model.predict(X))
+    assert list(written["reason_1"].dropna()) == list(expected["feature"])

@@ -48,7 +48,10 @@ class TableRun:
     ) -> None:
         self.request = request
         self.method = method
-        self.options = options
+        self.options = dict(options)
+        # What raises one of several classes' probability depends on the others, so all of them are explained.
+        has_rivals = reasons is not None and len(request.wrapped.adapter.classes or ()) > 2
+        self.reasons_for = self.options.pop("target", None) if has_rivals else None
         self.reasons = reasons
         self.by = by
         self.to_folder = to_folder
@@ -78,6 +81,8 @@ class TableRun:
                     continue
                 explained = concat(stepper(rows.features, bar, self.file.share_read()))
                 frame = self._frame(explained, rows)
+                if self.reasons_for is not None:
+                    explained = explained[..., str(self.reasons_for)]
                 summary = Summary.of(explained, rows.carried[self.by].to_numpy(object) if self.by else None)
                 if parts:
                     parts.write(i, summary, frame)
@@ -138,9 +143,14 @@ class TableRun:
         """What is written for a batch."""
         if self.reasons is not None:
             in_workbook = self.out is not None and self.out.suffix.lower() == ".xlsx"
-            frame = Reasons.of(explained, self.reasons, None, None).wide(self._decisions(rows), typed=in_workbook)
+            frame = Reasons.of(explained, self.reasons, self.reasons_for, None).wide(
+                self._decisions(rows), typed=in_workbook
+            )
         else:
-            frame = flat(explained, explained.info.sampled or "background_sampled" in explained.diagnostics)
+            has_errors = explained.info.sampled or bool(
+                {"background_sampled", "dependence"} & set(explained.diagnostics)
+            )
+            frame = flat(explained, has_errors)
         lines_per_row = len(frame) // len(explained)
         if not self.identifier and lines_per_row == 1:
             return frame

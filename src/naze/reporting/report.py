@@ -44,8 +44,8 @@ def report(
             output.
         protected: Columns that should not drive the prediction.
         ids: A name for each input; by default a frame's index, or a file's name.
-        include_rows: False leaves out every single row, photo and text. Column names, category labels and the most
-            telling words remain.
+        include_rows: False leaves out every single row, photo and text. Column names remain, and categories,
+            values and words that five or more rows share.
         title: The page's heading.
         lang: ``"en"`` or ``"ja"``; by default the `language` in force.
         preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
