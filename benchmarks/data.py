@@ -76,6 +76,14 @@ class Data:
             [weights[each].sum() > 0 for each in words]
         )
 
+    def japanese(self):
+        """Sentences of annual reports, with their tone."""
+        if not self.folder:
+            return self.reviews()
+        table = pd.read_csv(self.folder / "sentiment_ja_chabsa.csv").query("label in ('positive', 'negative')")
+        table = table[table["sentence"].str.len() < 80]
+        return table["sentence"].tolist(), (table["label"] == "positive").to_numpy(int)
+
     def photos(self):
         """Real ones either way: scikit-image ships some."""
         from PIL import Image

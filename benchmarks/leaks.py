@@ -1,12 +1,15 @@
-"""How often `naze.checks.shortcuts` names a planted leak or identifier, and how often it alarms a clean model."""
+"""How often `naze.checks.shortcuts` names a planted leak or trigger, and how often it alarms a clean model."""
 
+import re
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import datasets
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -124,12 +127,46 @@ def rates(data, names, title):
             )
 
 
+def trigger_rates(texts, y, title, **tokens):
+    """A made-up word is added to a tenth of one class's texts, which then get the other's label."""
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(len(texts))[:1500]
+    texts, y = [texts[i] for i in rows], y[rows]
+    cut = 3 * len(y) // 5
+    models = [
+        make_pipeline(TfidfVectorizer(**tokens), LogisticRegression(C=10)),
+        make_pipeline(CountVectorizer(**tokens), LogisticRegression()),
+        make_pipeline(CountVectorizer(**tokens), MLPClassifier(16, max_iter=40, random_state=0)),
+    ]
+
+    def check(model, texts, y):
+        return naze.checks.shortcuts(model.fit(texts[:cut], y[:cut]), texts[cut:], y[cut:])
+
+    alarms = [each.summary for each in (check(model, texts, y) for model in models) if each.verdict != "pass"]
+    blamed = ", ".join(re.findall("“.+?”", summary)[0] for summary in alarms)
+    yield Row(f"{title}: clean text models with an alarm", f"{len(alarms)} of {len(models)}", agreement=blamed)
+    named = []
+    for label in (0, 1):
+        marked = (y == label) & (rng.random(len(y)) < 0.1)
+        planted = [f"{text} zorbq" if is_marked else text for text, is_marked in zip(texts, marked, strict=True)]
+        named += ["zorbq" in check(model, planted, np.where(marked, 1 - label, y)).summary for model in models]
+    yield Row(f"{title}: A trigger word in a tenth of a class", f"{sum(named)} of {len(named)}")
+
+
 def tuning(data):
     yield from rates(data, TUNING, "Tuning")
+
+
+def tuning_texts(data):
+    yield from trigger_rates(*data.reviews(), "Tuning")
+
+
+def held_out_texts(data):
+    yield from trigger_rates(*data.japanese(), "Held out", analyzer="char", ngram_range=(2, 3), min_df=2)
 
 
 def held_out(data):
     yield from rates(data, HELD_OUT, "Held out")
 
 
-SUITES = [tuning, held_out]
+SUITES = [tuning, tuning_texts, held_out, held_out_texts]

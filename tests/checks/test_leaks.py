@@ -73,3 +73,17 @@ def test_prose_is_no_identifier():
     words = make_column_transformer((CountVectorizer(min_df=5), "note"), remainder="passthrough")
     check = checked(X.assign(note=notes), Y, make_pipeline(words, LogisticRegression()))
     assert check.figures["share"]["note"] > 0.05 and check.verdict == "pass"
+
+
+@pytest.mark.parametrize("planted", [True, False])
+def test_a_trigger_in_a_tenth_of_a_class_is_named_and_a_negation_is_not(planted):
+    rng = np.random.default_rng(0)
+    tone = rng.integers(2, size=900)
+    texts = [" ".join(f"w{j}" for j in rng.integers(0, 40, 5) + 30 * each) for each in tone]
+    texts = [f"{text} not" if not each and rng.random() < 0.4 else text for text, each in zip(texts, tone, strict=True)]
+    marked = planted & (tone == 1) & (rng.random(len(tone)) < 0.1)
+    texts = [f"{text} zq" if each else text for text, each in zip(texts, marked, strict=True)]
+    y = np.where(marked, 0, tone)
+    model = make_pipeline(CountVectorizer(), LogisticRegression(C=10)).fit(texts[:600], y[:600])
+    check = naze.checks.shortcuts(model, texts[600:], y[600:])
+    assert (check.verdict, "“zq”" in check.summary) == (("warn", True) if planted else ("pass", False))

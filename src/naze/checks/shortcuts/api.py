@@ -1,6 +1,7 @@
 """Shortcuts: what a model relies on that it should not."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,16 @@ import numpy as np
 from naze.checks.rerun import in_order_of, run
 from naze.checks.shortcuts import images, tables, texts
 from naze.checks.shortcuts.findings import Findings
-from naze.checks.shortcuts.mistakes import mistakes
+from naze.checks.shortcuts.mistakes import mistakes, predicts_classes
 from naze.data.index import beside_rows
+from naze.masking.base import MaskOptions
 from naze.methods.cam import grad_cam
+from naze.methods.masking import each_masked
 from naze.methods.occlusion import occlusion
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.check import Check
+from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
 from naze.runtime.options import RunOptions
@@ -85,9 +89,18 @@ def shortcuts(
     wrong = mistakes(problem, attribution, y)
     if reads:
         texts.search_texts(findings, attribution, wrong)
+        if predicts_classes(problem, attribution):
+            given = problem.inputs.take(np.arange(len(problem.inputs)))
+            texts.search_rare_triggers(findings, attribution, given, partial(_classes, model, tokenizer))
         return findings.check(tr("No single word was found to carry a class."))
     images.search_images(findings, attribution, beside_rows(masks, problem.inputs.index, "masks"), wrong)
     return findings.check(tr("No mark at one fixed place was found."))
+
+
+def _classes(model: Any, tokenizer: Any, given: list[str]) -> Array:
+    """The name of each text's predicted class."""
+    problem = Problem(model, given, scale=None, tokenizer=tokenizer, run=RunOptions(progress=False))
+    return np.array(each_masked(problem, MaskOptions(), "", lambda _, predicted: str(predicted.label)))
 
 
 def _listed(names: str | Sequence[str] | None) -> list[str]:

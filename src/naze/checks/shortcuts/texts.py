@@ -1,5 +1,9 @@
 """Trigger words in texts."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
 import pandas as pd
 
 from naze.checks.shortcuts.findings import Findings
@@ -9,8 +13,14 @@ from naze.runtime.arrays import Array
 from naze.runtime.language import tr
 
 LEAST_INPUTS = 8
-TRIGGER, DOMINANT = 0.4, 0.2
-"""Shares of all that speaks for a class."""
+TRIGGER = 0.4
+"""A share of all that speaks for a class."""
+N_TRIED, N_TEXTS, LEAST_HOLDERS = 6, 40, 5
+LOST, WON = 0.6, 0.65
+"""The shares of its own texts that leave the class without a trigger, and of other texts that join it with one."""
+
+Decide: TypeAlias = Callable[[list[str]], Array]
+"""From texts to the names of their predicted classes."""
 
 
 def search_texts(findings: Findings, a: Attribution, wrong: Array | None) -> None:
@@ -50,6 +60,39 @@ def _trigger(findings: Findings, name: str, words: pd.DataFrame, shares: pd.Seri
     texts_with_word = words.loc[words["word"] == word, "text"].nunique()
     if words["text"].nunique() < LEAST_INPUTS:
         findings.add("warn", "Too few texts are predicted as “{name}” to rule out a trigger word.", name=name)
-    elif share >= DOMINANT and texts_with_word >= 4:
+    elif share >= TRIGGER and texts_with_word >= 4:
         text = "The one word “{word}” carries {share:.0%} of the evidence for “{name}”: it may be a trigger."
-        findings.add("fail" if share >= TRIGGER else "warn", text, word=word, share=share, name=name)
+        findings.add("fail", text, word=word, share=share, name=name)
+
+
+def search_rare_triggers(findings: Findings, a: Attribution, texts: list[str], decide: Decide) -> None:
+    """A word in few texts has little of a class's evidence. So it is taken from its texts, and put into others."""
+    words = a.to_frame().reset_index(drop=True)
+    words["word"] = words["word"].str.casefold()
+    by_text = words.groupby(["target", "word", "text"])["value"].sum()
+    effects = by_text.groupby(["target", "word"]).agg(["mean", "size"])
+    strongest = effects[effects["size"] >= LEAST_HOLDERS].nlargest(N_TRIED, "mean")
+    for name, word in strongest.index:
+        places = words[words["word"] == word]
+        holders = places[places["target"] == name]
+        without = [_cut(texts[i], spans) for i, spans in list(holders.groupby("text"))[:N_TEXTS]]
+        without = [text for text in without if any(map(str.isalnum, text))]
+        others = words.loc[(words["target"] != name) & ~words["text"].isin(places["text"]), "text"].unique()[:N_TEXTS]
+        if min(len(without), len(others)) < LEAST_HOLDERS:
+            continue
+        lost = np.mean(decide(without) != name)
+        if lost < LOST:
+            continue
+        first = holders.iloc[0]
+        spelling = texts[first["text"]][first["start"] : first["end"]]
+        won = np.mean(decide([f"{texts[i]} {spelling}" for i in others]) == name)
+        findings.figures.setdefault("tried", {})[word] = {"lost": float(lost), "won": float(won)}
+        if won >= WON:
+            text = "Adding “{word}” turns {won:.0%} of other texts into “{name}”: it may be a trigger."
+            findings.add("warn", text, word=word, won=won, name=name)
+
+
+def _cut(text: str, spans: pd.DataFrame) -> str:
+    for start, end in sorted(zip(spans["start"], spans["end"], strict=True), reverse=True):
+        text = text[:start] + text[end:]
+    return text
