@@ -32,7 +32,6 @@ from .models.registry import register_adapter as register_adapter
 from .models.torch.network import Network as Network
 from .reporting.report import report as report
 from .results.attribution import Attribution as Attribution
-from .results.attribution import concat as concat
 from .results.check import Check as Check
 from .results.check import Comparison as Comparison
 from .results.effect import Effect as Effect
@@ -41,6 +40,7 @@ from .results.importance import Coefficients as Coefficients
 from .results.importance import Importance as Importance
 from .results.items import ImageAttribution as ImageAttribution
 from .results.items import TextAttribution as TextAttribution
+from .results.joining import concat as concat
 from .results.storage import load as load
 from .results.surrogate import Surrogate as Surrogate
 from .runtime.errors import ArgumentError as ArgumentError

@@ -9,8 +9,8 @@ from naze.cli.presenting import as_frame, draw
 from naze.cli.request import Request
 from naze.cli.terminal import say
 from naze.fileio.writers import json_text, table_writer
-from naze.results.attribution import concat
 from naze.results.items import ImageAttribution
+from naze.results.joining import concat
 from naze.runtime.errors import ArgumentError
 from naze.runtime.progress import Progress
 

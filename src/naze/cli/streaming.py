@@ -21,8 +21,9 @@ from naze.fileio import resume
 from naze.fileio.reader import Rows
 from naze.fileio.writers import JsonWriter, Writer, json_text, table_writer
 from naze.problem import Problem
-from naze.results.attribution import Attribution, concat
+from naze.results.attribution import Attribution
 from naze.results.base import number, text_table
+from naze.results.joining import concat
 from naze.results.reasons import Reasons, flat
 from naze.results.running_totals import Summary
 from naze.runtime.errors import ArgumentError

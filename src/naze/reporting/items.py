@@ -19,9 +19,9 @@ from naze.plots import style
 from naze.problem import Problem
 from naze.reporting.page import Page, picture
 from naze.reporting.privacy import without_rare_words
-from naze.results.attribution import concat
 from naze.results.base import number
 from naze.results.check import Check
+from naze.results.joining import concat
 from naze.runtime.batching import batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.language import tr
