@@ -64,9 +64,8 @@ def test_local_methods_as_json_and_figure(run, model_file, rows, customers, pipe
 
 @pytest.mark.parametrize("method", ["shap", "permutation", "sobol", "morris", "interactions", "surrogate"])
 def test_importance(run, model_file, rows, method):
-    result = run(
-        "importance", model_file, rows, "--method", method, "--label", "outcome", "--out", "a.csv", "--plot", "a.png"
-    )
+    label = ["--label", "outcome"] if method == "permutation" else []
+    result = run("importance", model_file, rows, "--method", method, *label, "--out", "a.csv", "--plot", "a.png")
     assert result.code == 0 and "tenure" in result.out and "tenure" in Path("a.csv").read_text("utf-8")
 
 

@@ -43,7 +43,8 @@ def test_every_command_takes_a_native_classifier_with_categories(run, name):
         ).save_model(name)
     rows.assign(y=y).to_csv("a.csv", index=False)
     for method in ("shap", "permutation", "sobol", "morris", "interactions", "surrogate"):
-        result = run("importance", name, "a.csv", "--method", method, "--label", "y")
+        label = ["--label", "y"] if method == "permutation" else []
+        result = run("importance", name, "a.csv", "--method", method, *label)
         assert result.code == 0 and "kind" in result.out, result.err
     assert run("effect", name, "a.csv").code == 0
     assert run("explain", name, "a.csv", "--reasons", 1).code == 0
@@ -76,6 +77,8 @@ def test_a_tree_with_a_wild_index_is_refused(field, tmp_path):
     [
         (["check", "--only", "faithfulness", "--protected", "width"], "--protected"),
         (["importance", "--positive", "yes"], "--label"),
+        (["importance", "--label", "width"], "--label cannot"),
+        (["explain", "--allow-unseen", "kind"], "--allow-unseen"),
         (["explain", "--sheet", "Data"], "--sheet"),
         (["explain", "--date", "born"], "--date"),
         (["explain", "--encoding", "morse"], "--encoding"),

@@ -52,7 +52,8 @@ def importance(
 def _arguments(request: "Request", method: str) -> list[Any]:
     """What the method takes after the model."""
     if method != "permutation":
-        refuse(f"--method {method}, which compares with no true labels", **{"--positive": request.input.positive})
+        labels = {"--label": request.input.label, "--positive": request.input.positive}
+        refuse(f"--method {method}, which compares with no true labels", **labels)
     if method == "impurity":
         refuse("--method impurity, which reads the model alone", DATA=request.input.data)
         return []

@@ -1,6 +1,6 @@
 """A table file as the frames that a model takes: columns matched by name, cells typed as in training."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -233,6 +233,8 @@ class TableFile(File):
         for option in self.options.dates:
             name, _, layout = option.partition("=")
             layouts[_feature("--date", name, features)] = layout or None
+        for name in self.options.allow_unseen:
+            _feature("--allow-unseen", name, [*features, *self._later_labels])
         columns = {name: batch.columns[j] for name, j in features.items()}
         kinds = {name: needs.get(i, Need("text")) for i, name in enumerate(features)}
         numeric = [columns[name] for name, need in kinds.items() if need.kind in ("number", "anything")]
@@ -333,7 +335,7 @@ class TableFile(File):
                 self.note(f"the model keeps no trace of {labels} in column {name!r}. Check the spelling.")
 
 
-def _feature(flag: str, name: str, features: dict[str, int]) -> str:
+def _feature(flag: str, name: str, features: Collection[str]) -> str:
     for feature in features:
         if fold_name(feature) == fold_name(name):
             return feature
