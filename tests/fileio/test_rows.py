@@ -3,8 +3,13 @@
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pytest
+import skops.io
 from file_models import assert_predicts, assert_refused, numbers, saved_booster
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 X = numbers()
 
@@ -67,6 +72,24 @@ def test_a_totals_row_is_known_by_its_name_or_its_sums(explain, name, figures):
 def test_a_company_called_total_is_a_case(explain, model):
     X.rename(index={3: "Total"}).to_csv("a.csv", index_label="id")
     assert_predicts(explain("a.csv", "--id", "id"), model.predict(X))
+
+
+def test_a_grade_called_average_is_a_case(explain, model):
+    X.assign(grade=["Good", "Average"] * 20).to_csv("a.csv", index=False)
+    assert_predicts(explain("a.csv", "--by", "grade"), model.predict(X))
+
+
+@pytest.mark.parametrize("text_first", [False, True])
+def test_a_totals_row_among_texts(run, text_first):
+    texts = ["good phone", "bad phone", "Total"]
+    skops.io.dump(make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, [1, 0, 0]), "m.skops")
+    table = pd.DataFrame({"id": ["a", "b", "c"], "review": texts}).iloc[:, :: -1 if text_first else 1]
+    table.to_csv("a.csv", index=False)
+    assert run("explain", "m.skops", "a.csv", "--id", "id", "--out", "why.csv").code == 0
+    assert set(pd.read_csv("why.csv")["id"]) == {"a", "b", "c"}
+    table.loc[3] = {"id": "Total", "review": "3"}
+    table.to_csv("a.csv", index=False)
+    assert_refused(run("explain", "m.skops", "a.csv", "--id", "id"), "Row 5", "total")
 
 
 def test_sheets(explain, model):

@@ -1,6 +1,6 @@
 """A table file as the frames that a model takes: columns matched by name, cells typed as in training."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -106,6 +106,21 @@ class File:
             remarks += encoding_remark(self._sheet.encoding)
         return f"read {self._n_kept:,} rows of {self.path}, and left out {listed or 'none'}.{remarks}"
 
+    def _refuse_named_total(self, batch: Batch, is_last: bool, data: Mapping[int, Collection[Any]]) -> None:
+        """The word stands in the first column or beside the identifiers, and is not among that column's ``data``."""
+        if self._sheet.header_row is None:
+            return
+        for j in {0, *self._carried_at.values()}:
+            position = named_total(batch.columns[j], is_last)
+            if position is None:
+                continue
+            word = str(batch.columns[j][position])
+            if word not in data.get(j, ()):
+                raise self._total_error(batch.rows[position], f"is called {word!r}")
+
+    def _total_error(self, row: int, why: str) -> DataError:
+        return DataError(f"Row {row} of {self.path} {why}, so it is a total and no case to explain. Remove that row.")
+
     def _carried(self, batch: Batch, index: Any) -> Any:
         columns = {}
         for name, j in self._carried_at.items():
@@ -147,13 +162,15 @@ class TextFile(File):
                     "Name the one with the texts by --text-column."
                 )
             name = column or self._others()[0]
-            parts = [self._rows(batch, name) for batch, _ in self._batches()]
+            parts = [self._rows(batch, name, is_last) for batch, is_last in self._batches()]
         texts = [text for part in parts for text in part.features]
         carried = pd.concat([part.carried for part in parts], ignore_index=True)
         return Rows(texts, carried, np.concatenate([part.numbers for part in parts]))
 
-    def _rows(self, batch: Batch, name: str) -> Rows:
-        column = batch.columns[self._position(name)]
+    def _rows(self, batch: Batch, name: str, is_last: bool) -> Rows:
+        j = self._position(name)
+        column = batch.columns[j]
+        self._refuse_named_total(batch, is_last, {j: column.tolist()})  # any word may be a text
         empty = cells.blank(column)
         if empty.any():
             raise DataError(f"Row {batch.rows[empty][0]} of {self.path} has no text. Fill it in, or remove the row.")
@@ -188,8 +205,7 @@ class TableFile(File):
                 is_first = self._n_kept == len(batch)
                 if is_first:
                     self._settle(batch, features)
-                if sheet.header_row is not None:
-                    self._refuse_named_total(batch, features, is_last)
+                self._refuse_named_total(batch, is_last, self._known_labels(features))
                 index = pd.RangeIndex(self._n_kept - len(batch), self._n_kept)
                 frame = self._frame(batch, features).set_axis(index)
                 if sheet.header_row is not None:
@@ -299,20 +315,8 @@ class TableFile(File):
             columns[name] = values if values.isna().all() else values.infer_objects()
         return as_trained(pd.DataFrame(columns), self.model.needs(len(features)))
 
-    def _refuse_named_total(self, batch: Batch, features: dict[str, int], is_last: bool) -> None:
-        """The word stands in the first column or beside the identifiers, and is no category of the model's."""
-        categories = self._categories()
-        labels = {j: categories[name].need.labels or () for name, j in features.items() if name in categories}
-        for j in {0, *self._carried_at.values()}:
-            position = named_total(batch.columns[j], is_last)
-            if position is None:
-                continue
-            word = str(batch.columns[j][position])
-            if word not in labels.get(j, ()):
-                raise self._total_error(batch.rows[position], f"is called {word!r}")
-
-    def _total_error(self, row: int, why: str) -> DataError:
-        return DataError(f"Row {row} of {self.path} {why}, so it is a total and no case to explain. Remove that row.")
+    def _known_labels(self, features: dict[str, int]) -> dict[int, Collection[Any]]:
+        return {features[name]: each.need.labels or () for name, each in self._categories().items()}
 
     def _categories(self) -> dict[str, Categories]:
         return {name: each for name, each in self._converters.items() if isinstance(each, Categories)}

@@ -10,7 +10,9 @@ from naze.fileio.sniffing import fold_name
 from naze.runtime.arrays import Array
 
 _ANYWHERE = {"subtotal", "sub-total", "grandtotal", "小計", "合計", "総計"}
-_AT_THE_END = _ANYWHERE | {"total", "totals", "sum", "average", "mean", "計", "平均"}
+_AT_THE_END = _ANYWHERE | {"total", "totals", "sum", "計"}
+_ONLY_AT_THE_END = {"average", "mean", "平均"}
+"""These are also grades, which other rows would have too."""
 _LEAST_ROWS = 5
 
 
@@ -19,7 +21,9 @@ def named_total(cells: Cells, ends_file: bool) -> int | None:
     found, codes = distinct(cells)
     words = [fold_name(cell).rstrip(":") if isinstance(cell, str) and len(cell) < 20 else "" for cell in found]
     is_total = np.array([word in _ANYWHERE for word in words])[codes]
-    is_total[-1] |= ends_file and words[codes[-1]] in _AT_THE_END
+    if ends_file:
+        last = words[codes[-1]]
+        is_total[-1] |= last in _AT_THE_END or (last in _ONLY_AT_THE_END and codes[-1] not in codes[:-1])
     return int(is_total.argmax()) if 0 < is_total.sum() <= len(codes) / 2 else None
 
 
