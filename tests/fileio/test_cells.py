@@ -128,6 +128,17 @@ def test_text_with_a_decimal_comma_leaves_typed_numbers_alone(run, name):
     assert_predicts(run("explain", "m.json", name, "--out", "why.csv"), expected)
 
 
+@pytest.mark.parametrize("name", ["a.xlsx", "a.jsonl"])
+def test_text_with_a_decimal_comma_leaves_typed_labels_alone(run, name):
+    saved_booster()
+    table = numbers().assign(cost=lambda X: (X.sum(axis=1) + 1.001).round(3))
+    table.to_csv("point.csv", index=False)
+    save(table.assign(depth=[f"{depth:.2f}".replace(".", ",") for depth in table["depth"]]), name)
+    options = ("--method", "permutation", "--label", "cost", "--json")
+    point, typed = (run("importance", "m.json", each, *options) for each in ("point.csv", name))
+    assert point.code == 0 and typed.out == point.out, typed.err
+
+
 def test_labels_follow_the_decimal_mark_of_the_file(run):
     saved_booster()
     table = numbers().assign(cost=lambda X: (X.sum(axis=1) + 1.001).round(3))

@@ -194,7 +194,7 @@ class Request:
     def _labels(self, file: File, rows: Rows, name: str) -> Any:
         """The file's labels as the model's classes, or as numbers."""
         classes = self.wrapped.adapter.classes
-        column = rows.carried[name].to_numpy(object, na_value=None)
+        column = rows.cells(name)
         if self.input.positive is not None:
             column = self._zeros_and_ones(column, self.input.positive)
             classes = classes or [0, 1]

@@ -33,6 +33,17 @@ class Rows:
     features: Any  # a frame of the model's columns, or a list of texts
     carried: Any  # a frame of the other columns asked for, as the file has them
     numbers: Array  # of the rows, as a spreadsheet would show them
+    stored: dict[str, list[Cells]]  # the carried columns again, batch by batch
+
+    def cells(self, name: str) -> Array:
+        """Of a carried column, each with the type that the file gave it."""
+        return np.fromiter(chain.from_iterable(part.tolist() for part in self.stored[name]), object)
+
+
+def _joined(parts: list[Rows], features: Any) -> Rows:
+    carried = pd.concat([part.carried for part in parts], ignore_index=True)
+    stored = {name: [each for part in parts for each in part.stored[name]] for name in parts[0].stored}
+    return Rows(features, carried, np.concatenate([part.numbers for part in parts]), stored)
 
 
 class File:
@@ -121,12 +132,13 @@ class File:
     def _total_error(self, row: int, why: str) -> DataError:
         return DataError(f"Row {row} of {self.path} {why}, so it is a total and no case to explain. Remove that row.")
 
-    def _carried(self, batch: Batch, index: Any) -> Any:
+    def _with_carried(self, features: Any, batch: Batch, index: Any) -> Rows:
         columns = {}
         for name, j in self._carried_at.items():
             with self.naming_bad_cell(name, batch.rows):
                 columns[name] = cells.carried(batch.columns[j]).set_axis(index)
-        return pd.DataFrame(columns, index)
+        stored = {name: [batch.columns[j]] for name, j in self._carried_at.items()}
+        return Rows(features, pd.DataFrame(columns, index), batch.rows, stored)
 
     @contextmanager
     def naming_bad_cell(self, column: str, rows: Array, hint: str = "") -> Iterator[None]:
@@ -140,13 +152,10 @@ class File:
 
     def inferred(self, rows: Rows, name: str) -> Any:
         """A carried column as numbers in the file's notation, if it holds such, and otherwise as trimmed text."""
-        series = rows.carried[name]
-        column = series.to_numpy(object, na_value=None)
+        column = rows.cells(name)
         if not cells.looks_numeric(column):
             return cells.convert_each(column, lambda cell: cells.text_or_missing(cells.spelled(cell).strip()))
         notation = replace(self.notation, mark=self.notation.mark or cells.decimal_mark([column]))
-        if pd.api.types.is_numeric_dtype(series):
-            notation = cells.Notation(".")
         with self.naming_bad_cell(name, rows.numbers):
             return notation.numbers_as_written(column)
 
@@ -163,9 +172,7 @@ class TextFile(File):
                 )
             name = column or self._others()[0]
             parts = [self._rows(batch, name, is_last) for batch, is_last in self._batches()]
-        texts = [text for part in parts for text in part.features]
-        carried = pd.concat([part.carried for part in parts], ignore_index=True)
-        return Rows(texts, carried, np.concatenate([part.numbers for part in parts]))
+        return _joined(parts, [text for part in parts for text in part.features])
 
     def _rows(self, batch: Batch, name: str, is_last: bool) -> Rows:
         j = self._position(name)
@@ -176,7 +183,7 @@ class TextFile(File):
             raise DataError(f"Row {batch.rows[empty][0]} of {self.path} has no text. Fill it in, or remove the row.")
         with self.naming_bad_cell(name, batch.rows):
             texts = cells.convert_each(column, cells.spelled)
-        return Rows(texts, self._carried(batch, pd.RangeIndex(len(batch))), batch.rows)
+        return self._with_carried(texts, batch, pd.RangeIndex(len(batch)))
 
 
 class TableFile(File):
@@ -191,9 +198,7 @@ class TableFile(File):
 
     def whole(self) -> Rows:
         parts = list(self)
-        features = pd.concat([part.features for part in parts])
-        carried = pd.concat([part.carried for part in parts])
-        return Rows(features, carried, np.concatenate([part.numbers for part in parts]))
+        return _joined(parts, pd.concat([part.features for part in parts]))
 
     def __iter__(self) -> Iterator[Rows]:
         self._converters = {}
@@ -213,7 +218,7 @@ class TableFile(File):
                 if is_last and sums.last_is_total:
                     raise self._total_error(batch.rows[-1], "holds the sums of the rows above it")
                 self._check_categories(frame)
-                yield Rows(frame, self._carried(batch, index), batch.rows)
+                yield self._with_carried(frame, batch, index)
         self._note_unseen()
 
     def _features(self) -> dict[str, int]:
