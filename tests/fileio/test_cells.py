@@ -17,8 +17,11 @@ from file_models import (
     saved_booster,
     with_kinds,
 )
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import StackingRegressor, VotingRegressor
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 WRAPPERS = {
@@ -102,6 +105,17 @@ def test_catboost_labels_are_looked_up_among_its_hashes(explain, levels):
         assert "'kind'" not in result.err
     save(X.assign(kind=X["kind"].str.upper()), "a.csv")
     assert_refused(explain(model, "a.csv"), "never saw most of column 'kind'")
+
+
+@pytest.mark.parametrize("cell", ["=A2", "#REF!"])
+def test_a_broken_formula_is_no_text_unless_the_model_drops_its_column(explain, cell):
+    X, y = with_kinds(["good phone", "bad phone"])
+    X["note"] = "none"
+    model = make_pipeline(make_column_transformer((CountVectorizer(), "kind")), Ridge()).fit(X, y)
+    save(X[:2].assign(note=cell), "a.xlsx")
+    assert_predicts(explain(model, "a.xlsx"), model.predict(X[:2]))
+    save(X[:2].assign(kind=["good phone", cell]), "a.xlsx")
+    assert_refused(explain(model, "a.xlsx"), "Row 3", cell, "'kind'")
 
 
 def test_dates(explain):

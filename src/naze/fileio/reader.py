@@ -257,14 +257,16 @@ class TableFile(File):
         for name in self.options.allow_unseen:
             _feature("--allow-unseen", name, [*features, *self._later_labels])
         columns = {name: batch.columns[j] for name, j in features.items()}
-        kinds = {name: needs.get(i, Need("text")) for i, name in enumerate(features)}
+        kinds = {name: needs[i] for i, name in enumerate(features) if i in needs}
         numeric = [columns[name] for name, need in kinds.items() if need.kind in ("number", "anything")]
         self.notation = replace(self.notation, mark=self.options.decimal or cells.decimal_mark(numeric))
-        for name, need in kinds.items():
+        for name, column in columns.items():
             if name in layouts:
                 self._converters[name] = partial(cells.dates, layout=layouts[name])
-            else:
-                self._converters[name] = self._converter(columns[name], need, self._later_labels.get(name, ()))
+            elif name in kinds:
+                self._converters[name] = self._converter(column, kinds[name], self._later_labels.get(name, ()))
+            else:  # the model drops it, so no cell can be wrong
+                self._converters[name] = _as_it_is if self._sheet.header_row is None else _texts
         if self._later_labels:
             self._match_behind_own_code(batch, features)
 
@@ -307,7 +309,7 @@ class TableFile(File):
         if is_columnar:
             return _as_it_is
         if need.kind == "text":
-            return _texts
+            return partial(cells.convert_each, convert=cells.spelled)
         if need.kind == "anything" and cells.looks_numeric(column, later_labels):
             return self.notation.numbers_as_written
         return partial(cells.convert_each, convert=partial(cells.text_or_missing, labels=later_labels))
