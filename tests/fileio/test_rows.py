@@ -125,6 +125,9 @@ def test_photos_of_a_folder(tmp_path):
     notes = []
     assert [path.name for path in find_photos(tmp_path, notes.append)] == ["a.jpg", "b.jfif"]
     assert "notes.doc" in notes[0]
+    (tmp_path / "dogs").symlink_to(tmp_path / ".cache")
+    find_photos(tmp_path, notes.append)
+    assert "'dogs'" in notes[1]
     (tmp_path / "c.heic").touch()
     with pytest.raises(FileError, match=r"c\.heic"):
         find_photos(tmp_path, notes.append)

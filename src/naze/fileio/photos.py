@@ -12,10 +12,13 @@ _UNREAD = {".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".r
 
 
 def find_photos(path: Path, note: Callable[[str], None]) -> list[Path]:
-    """Hidden files and folders are passed over. The list is empty if ``path`` is no photo and holds none."""
+    """The list is empty if ``path`` is no photo and holds none.
+
+    Hidden files and folders are passed over. A link to a folder is not followed, and is named as left out.
+    """
     files = [path]
     if path.is_dir():
-        found = sorted(each for each in path.rglob("*") if each.is_file())
+        found = sorted(each for each in path.rglob("*") if each.is_symlink() or not each.is_dir())
         files = [each for each in found if not any(part.startswith(".") for part in each.relative_to(path).parts)]
     unread = [each.name for each in files if each.suffix.lower() in _UNREAD]
     if unread:
