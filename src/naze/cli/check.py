@@ -10,16 +10,17 @@ from typer import Option
 import naze
 from naze.cli.options import takes
 from naze.cli.terminal import note
+from naze.runtime.errors import ArgumentError
 from naze.runtime.validation import check_choice, refuse
 
 if TYPE_CHECKING:
     from naze.cli.request import Request
 
-CHECKS = ("shortcuts", "faithfulness", "stability", "correlation", "randomization", "attention", "compare")
+CHECKS = ("shortcuts", "faithfulness", "stability", "fairness", "correlation", "randomization", "attention", "compare")
 CHECKED_ROWS = 200
 CHECKED_ITEMS = 8
 FAILED = 3
-_ONLY = f"One of {', '.join(CHECKS)}. Repeatable. By default the first three."
+_ONLY = f"One of {', '.join(CHECKS)}. Repeatable. By default the first three, and fairness with --protected."
 
 
 @takes(
@@ -49,12 +50,15 @@ def check(
     from naze.cli.presenting import present
     from naze.results.check import SEVERITY
 
-    names = [name for each in only or CHECKS[:3] for name in each.split(",")]
+    protected = request.input.protected
+    names = [name for each in only or CHECKS[: 4 if protected else 3] for name in each.split(",")]
     for name in names:
         check_choice("--only", name, CHECKS)
-    if "shortcuts" not in names:
-        refuse("checks other than shortcuts", **{"--protected": request.input.protected or None})
-    checks = _checks(request, method)
+    if not {"shortcuts", "fairness"} & set(names):
+        refuse("checks other than shortcuts and fairness", **{"--protected": protected or None})
+    if "fairness" in names and not protected:
+        raise ArgumentError("The fairness check compares groups. Name their column with --protected.")
+    checks = _checks(request, method, "fairness" in names)
     results = [checks[name]() for name in names]
     gravest = max(results, key=lambda result: SEVERITY.index(_verdict(result)))
     present(request.output, results, drawn=gravest)
@@ -68,7 +72,7 @@ def _verdict(result: Any) -> Any:
     return "pass" if result.held_up else "fail"
 
 
-def _checks(request: "Request", method_name: str | None) -> dict[str, Callable[[], Any]]:
+def _checks(request: "Request", method_name: str | None, has_fairness: bool) -> dict[str, Callable[[], Any]]:
     """Each check, ready to run."""
     from naze.checks.rerun import run
     from naze.inputs.tables import TableInputs
@@ -102,9 +106,11 @@ def _checks(request: "Request", method_name: str | None) -> dict[str, Callable[[
             return run(naze.checks.randomization, model, few, method=method, **shared)
         return run(naze.checks.randomization, model, data, method=method, y=y, **shared)
 
+    search = partial(run, y=y, method=asked, **shared)
     protected = request.protected
     return {
-        "shortcuts": lambda: run(naze.checks.shortcuts, model, data, y=y, protected=protected, method=asked, **shared),
+        "shortcuts": lambda: search(naze.checks.shortcuts, model, data, protected=None if has_fairness else protected),
+        "fairness": lambda: search(naze.checks.fairness, model, data, protected=protected),
         "faithfulness": lambda: naze.checks.faithfulness(model, run(method, model, few, **shared), few, **shared),
         "stability": lambda: naze.checks.stability(model, few, method=method, **shared),
         "correlation": lambda: naze.checks.correlation(data, random_state=seed),
