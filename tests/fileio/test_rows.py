@@ -131,3 +131,20 @@ def test_photos_of_a_folder(tmp_path):
     (tmp_path / "c.heic").touch()
     with pytest.raises(FileError, match=r"c\.heic"):
         find_photos(tmp_path, notes.append)
+
+
+@pytest.mark.parametrize(
+    ("names", "said"),
+    [({5: "東京 計"}, "Row 7"), ({5: "East Total", 9: "West Total"}, "Row 7"), ({5: "Groupe Total"}, None)],
+)
+def test_a_groups_total_is_refused_and_a_company_is_not(explain, model, names, said):
+    X.set_axis([names.get(i, f"shop {i}") for i in range(len(X))]).to_csv("a.csv", index_label="name")
+    if said:
+        assert_refused(explain("a.csv"), said, "total")
+    else:
+        assert_predicts(explain("a.csv"), model.predict(X))
+
+
+def test_a_footnote_is_refused(explain):
+    Path("a.csv").write_text(X.to_csv(index_label="name") + "Source: our own survey,,\n")
+    assert_refused(explain("a.csv"), "Row 42", "note")

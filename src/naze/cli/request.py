@@ -6,7 +6,8 @@ import json
 import pkgutil
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -79,7 +80,8 @@ class Request:
     def fitted(self) -> Any:
         if is_import(self.input.model):
             return imported(self.input.model)
-        return load_model(self.input.model, trust_pickle=self.input.trust_pickle)
+        with _working_folder_importable() if self.input.trust_pickle else nullcontext():  # for the user's own steps
+            return load_model(self.input.model, trust_pickle=self.input.trust_pickle)
 
     @cached_property
     def wrapped(self) -> Model:
@@ -284,12 +286,20 @@ def is_import(source: str) -> bool:
 
 def imported(name: str) -> Any:
     """``module:attribute``, looked for in the working folder too."""
-    sys.path.append(str(Path.cwd()))
     try:
-        return pkgutil.resolve_name(name)
+        with _working_folder_importable():
+            return pkgutil.resolve_name(name)
     except Exception as error:
         raise FileError(
             f"Cannot import {name}: {type(error).__name__}: {error}. Check the module and its attribute."
         ) from error
+
+
+@contextmanager
+def _working_folder_importable() -> Iterator[None]:
+    folder = str(Path.cwd())
+    sys.path.append(folder)
+    try:
+        yield
     finally:
-        sys.path.remove(str(Path.cwd()))
+        sys.path.remove(folder)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from naze.data.needs import Need
-from naze.fileio.cells import BadCell, Notation, convert_each, distinct, is_missing, spelled
+from naze.fileio.cells import TRUTHS, BadCell, Notation, convert_each, distinct, is_missing, spelled, tidy
 from naze.fileio.sheet import Cells
 from naze.fileio.sniffing import fold
 from naze.runtime.arrays import Array
@@ -96,19 +96,25 @@ class ListedCategories(Categories):
 
 
 class HashedCategories(Categories):
-    """For a model that keeps only hashes: a cell goes as it is written, less any padding that training lacked."""
+    """For a model that keeps only hashes: a cell goes as it is written, or as training wrote the same value."""
 
     def _prepare(self, found: list[Any]) -> None:
         assert self.need.record is not None
-        texts = list(map(spelled, found))
-        self._known = self.need.record.among([*texts, *map(str.strip, texts)])
+        self._known = self.need.record.among([spelling for cell in found for spelling in _spellings(cell)])
 
     def _label(self, cell: Any) -> Any:
         text = spelled(cell)
-        for spelling in (text, text.strip()):
+        for spelling in _spellings(cell):
             if spelling in self._known:
                 return spelling
         if cell is None:
             raise BadCell("where the model needs a category. Fill it with the label that was used in training")
         self._new.add(text)
         return text
+
+
+def _spellings(cell: Any) -> list[str]:
+    """CatBoost hashes a truth as 1 or 0, and a whole number without padding."""
+    text = spelled(cell)
+    value = cell if isinstance(cell, int) else TRUTHS.get(tidy(text))
+    return [text, text.strip(), *([] if value is None else [str(int(value))])]

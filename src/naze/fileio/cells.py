@@ -19,7 +19,7 @@ from naze.runtime.arrays import Array
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "\\n"}
 _MISSING_FOR_PANDAS = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"}
 _SPREADSHEET_ERRORS = {"#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
-_TRUTHS = {"true": True, "false": False}
+TRUTHS = {"true": True, "false": False}
 _PLAIN = r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
 _NUMBER = {mark: re.compile(_PLAIN.format(mark=mark, group=group)) for mark, group in (".,", ",.")}
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -127,8 +127,8 @@ class Notation:
         if not isinstance(cell, str):
             raise BadCell("where the model needs a number. Correct or clear it")
         text = tidy(cell)
-        if text in _TRUTHS:
-            return float(_TRUTHS[text])
+        if text in TRUTHS:
+            return float(TRUTHS[text])
         if self.mark is None and _EITHER.fullmatch(text) and ("," in text or self.separator == ";"):
             raise BadCell(
                 "which may have a decimal mark or a thousands mark. Say which with --decimal . or --decimal ,"
@@ -155,7 +155,7 @@ class Notation:
         if (values % 1 != 0).any():  # or are missing
             return values
         texts = [tidy(str(cell)) for cell in distinct(cells)[0]]
-        if set(texts) <= set(_TRUTHS):
+        if set(texts) <= set(TRUTHS):
             return values.astype(bool)
         if all(re.fullmatch(r"[+-]?\d{1,18}", text) for text in texts):
             return convert_each(cells, lambda cell: int(tidy(str(cell))), np.int64)
@@ -174,7 +174,7 @@ def looks_numeric(cells: Cells, labels: Collection[Any] = ()) -> bool:
     texts = [tidy(spelled(cell)) for cell in distinct(cells[:2000])[0] if not is_missing(cell)]
     if _has_leading_zero(texts) and (not labels or _has_leading_zero(labels)):
         return False
-    fitting = [text in _TRUTHS or any(each.fullmatch(text) for each in _NUMBER.values()) for text in texts]
+    fitting = [text in TRUTHS or any(each.fullmatch(text) for each in _NUMBER.values()) for text in texts]
     return not texts or sum(fitting) > 0.9 * len(texts)
 
 

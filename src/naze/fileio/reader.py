@@ -93,6 +93,8 @@ class File:
         for batch, following in pairwise(chain(filled, [None])):
             assert batch is not None
             self._n_kept += len(batch)
+            if following is None:
+                self._refuse_footnote(batch)
             yield batch, following is None
         if not self._n_kept:
             raise DataError(f"{self.path} has no rows of data. It needs a header and at least one row.")
@@ -107,6 +109,18 @@ class File:
             if empty.any():
                 empty &= cells.blank(column)
         return batch.where(~empty)
+
+    def _refuse_footnote(self, batch: Batch) -> None:
+        """A last row with text in its first cell, and nothing in the two or more after it."""
+        first, *rest = (column[len(batch) - 1 :] for column in batch.columns)
+        if self._sheet.header_row is None or len(rest) < 2 or not all(cells.blank(each)[0] for each in rest):
+            return
+        text = first.tolist()[0]
+        if isinstance(text, str) and not cells.looks_numeric(first):
+            raise DataError(
+                f"Row {batch.rows[-1]} of {self.path} holds nothing but {text!r}, so it is a note and no case to "
+                "explain. Remove that row."
+            )
 
     def _account(self) -> str:
         header_row = self._sheet.header_row or 0

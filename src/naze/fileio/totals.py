@@ -1,5 +1,6 @@
 """Rows that sum up others, and so are no case to explain."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ _ANYWHERE = {"subtotal", "sub-total", "grandtotal", "小計", "合計", "総計"
 _AT_THE_END = _ANYWHERE | {"total", "totals", "sum", "計"}
 _ONLY_AT_THE_END = {"average", "mean", "平均"}
 """These are also grades, which other rows would have too."""
+_OF_A_GROUP = re.compile(r".{1,40}(\s集?計|小計|合計)")
+_OF_A_GROUP_IN_ENGLISH = re.compile(r".{1,40} (Total|Subtotal)")
+"""One such name may be a company's."""
 _LEAST_ROWS = 5
 
 
@@ -21,6 +25,10 @@ def named_total(cells: Cells, ends_file: bool) -> int | None:
     found, codes = distinct(cells)
     words = [fold_name(cell).rstrip(":") if isinstance(cell, str) and len(cell) < 20 else "" for cell in found]
     is_total = np.array([word in _ANYWHERE for word in words])[codes]
+    for pattern, least in ((_OF_A_GROUP, 1), (_OF_A_GROUP_IN_ENGLISH, 2)):
+        fits = np.array([isinstance(cell, str) and bool(pattern.fullmatch(cell)) for cell in found])[codes]
+        if fits.sum() >= least:
+            is_total |= fits
     if ends_file:
         last = words[codes[-1]]
         is_total[-1] |= last in _AT_THE_END or (last in _ONLY_AT_THE_END and codes[-1] not in codes[:-1])

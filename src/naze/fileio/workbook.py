@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from openpyxl import load_workbook
 from openpyxl.utils import range_boundaries
@@ -78,4 +78,23 @@ def _value(stored: Any, written: Any) -> Any:
     gave_empty_text = stored.data_type in ("str", "s")
     if written.data_type == "f" and stored.value is None and not gave_empty_text:
         return Uncomputed(str(getattr(written.value, "text", written.value)))
+    if type(stored.value) is int and re.fullmatch("00+", stored.number_format):
+        return _Padded(stored.value, len(stored.number_format))
     return stored.value
+
+
+class _Padded(int):
+    """A whole number that the sheet shows with leading zeros. As an id or a label, it is spelled so."""
+
+    width: int
+
+    def __new__(cls, value: int, width: int) -> Self:
+        number = super().__new__(cls, value)
+        number.width = width
+        return number
+
+    def __getnewargs__(self) -> tuple[int, int]:  # type: ignore[override]
+        return int(self), self.width
+
+    def __repr__(self) -> str:
+        return f"{int(self):0{self.width}}"

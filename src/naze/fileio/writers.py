@@ -19,7 +19,8 @@ from naze.runtime.files import atomic
 
 MAX_SHEET_ROWS = 1_048_575
 MAX_SHEET_COLUMNS = 16_384
-_SIGNED_NUMBER = re.compile(r"[+-]\d*\.?\d+")
+_SIGNED_NUMBER = re.compile(r"[+-]\d*\.?\d+|\+\d[\d -]*")
+"""Or a telephone number. Neither can run anything."""
 
 
 class Writer:

@@ -104,7 +104,12 @@ def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
             )
         import joblib
 
-        return joblib.load(path)
+        try:
+            return joblib.load(path)
+        except ModuleNotFoundError as error:
+            raise FileError(
+                f"{source} needs the module {error.name!r}. Install it, or run naze in the folder that holds it."
+            ) from error
 
 
 def _skops(path: Path, trusting: bool) -> Any:

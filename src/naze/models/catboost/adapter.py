@@ -52,8 +52,8 @@ class CatBoostAdapter(BoosterAdapter):
 
     @property
     def decides_by_highest(self) -> bool:
-        has_threshold = self.is_classifier and self.estimator.get_probability_threshold() != 0.5
-        return super().decides_by_highest and not has_threshold
+        threshold = self.estimator.get_metadata().get("binclass_probability_threshold", 0.5)
+        return super().decides_by_highest and float(threshold) == 0.5
 
     @cached_property
     def n_outputs(self) -> int:

@@ -119,8 +119,9 @@ class XGBoostAdapter(BoosterAdapter):
         cause = "releases before 3.1 keep none" if stored is None else "releases before 3.4 damage those not in ASCII"
         raise DataError(
             f"This XGBoost model does not hold the labels of column {table.names[column]!r} ({cause}). Give the "
-            "column the category dtype that it had in training, with the same categories in the same order, or "
-            "train with XGBoost 3.4 or later. If the column holds the codes themselves, pass a NumPy array."
+            "column the category dtype that it had in training, with the same categories in the same order (a Parquet "
+            "file keeps it), or train with XGBoost 3.4 or later. "
+            "If the column holds the codes themselves, pass a NumPy array."
         )
 
     @property
