@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from naze.checks.derived import Derived, derived_columns
 from naze.data.column import Column
 from naze.data.containers import as_table
 from naze.data.terms import of_column, terms_of
@@ -18,6 +19,8 @@ MOST_ROWS = 5000
 LEAST_ROWS = 40
 MOST_COLUMNS = 2000
 QUERIES = 500
+DERIVED_FROM = 0.85
+"""The correlation with its fit from other columns at which a column joins them."""
 SOME_STRAY, MOST_STRAY = 0.2, 0.5
 """Of masked rows, the share that lie further from the data than 95% of real rows do."""
 
@@ -56,15 +59,19 @@ def _cramers_v(a: Array, b: Array) -> float:
 def correlation(data: Any, *, threshold: float = 0.7, random_state: int | None = 0) -> Check:
     """Find clusters of dependent columns. Credit among those is ambiguous, and masking one makes impossible rows.
 
-    The result's ``groups`` holds the clusters, ready for ``groups=``. Up to 5,000 rows are used.
+    Columns cluster in pairs, by their association. A column that is left alone joins the columns that it follows from,
+    as a square, a total or a product does. The result's ``groups`` holds the clusters, ready for ``groups=``. Up to
+    5,000 rows are used.
 
     Args:
         data: A table.
-        threshold: The mean association, from 0 to 1, at which columns join a cluster.
+        threshold: The mean association, from 0 to 1, at which columns join a cluster. A column joins those that it
+            follows from at this correlation with its fit, or at 0.85 if that is more.
         random_state: The seed of any sampling. None draws a new one.
 
     Returns:
-        A `Check` whose ``figures["association"]`` is (columns, columns).
+        A `Check` whose ``figures["association"]`` is (columns, columns). ``figures["derived"]`` maps each column that
+        follows from others to their names.
 
     Examples:
         >>> naze.checks.correlation(X.assign(months=12 * X["age"])).groups
@@ -86,9 +93,12 @@ def correlation(data: Any, *, threshold: float = 0.7, random_state: int | None =
     columns = [Column(table.column(j)) for j in range(table.width)]
     matrix = association(columns, columns)
     cluster = _cluster_of_each_column(matrix, threshold)
+    alone = np.flatnonzero(np.bincount(cluster)[cluster] == 1)
+    derived = derived_columns(columns, alone, max(threshold, DERIVED_FROM))
+    cluster, derived = _joined(cluster, derived)
     groups = _named_groups(names, cluster)
     apart, grouped = _strays(names, columns, [np.arange(table.width), cluster], rng)
-    verdict, summary = _verdict(apart, has_groups=bool(groups))
+    verdict, summary = _verdict(apart if apart > _stray_by_chance(len(table)) else 0, has_groups=bool(groups))
     findings = [
         tr(
             "{apart:.0%} of masked rows lie far from the data, and {grouped:.0%} with the clusters kept "
@@ -98,7 +108,16 @@ def correlation(data: Any, *, threshold: float = 0.7, random_state: int | None =
         )
     ]
     findings += [tr("Cluster: {names}.", names=", ".join(each)) for each in groups.values()]
-    figures = {"groups": groups, "association": matrix, "columns": names, "far": apart, "far_when_grouped": grouped}
+    sources = {names[each.column]: [names[j] for j in each.sources] for each in derived}
+    findings += [tr("“{name}” follows from {names}.", name=name, names=", ".join(of)) for name, of in sources.items()]
+    figures = {
+        "groups": groups,
+        "derived": sources,
+        "association": matrix,
+        "columns": names,
+        "far": apart,
+        "far_when_grouped": grouped,
+    }
     chart = _pairs_chart(names, matrix, threshold)
     return Check("correlation", verdict, summary, figures=figures, charts=(chart,), findings=tuple(findings))
 
@@ -108,6 +127,17 @@ def _cluster_of_each_column(matrix: Array, threshold: float) -> Array:
 
     distances = 1 - matrix[np.triu_indices(len(matrix), 1)]
     return np.asarray(fcluster(linkage(distances, "average"), 1 - threshold, "distance") - 1)
+
+
+def _joined(cluster: Array, derived: list[Derived]) -> tuple[Array, list[Derived]]:
+    """The clusters with each derived column among its sources, and those of ``derived`` that joined any."""
+    joining = []
+    for each in derived:
+        numbers = np.unique(cluster[[each.column, *each.sources]])
+        if len(numbers) > 1:
+            cluster = np.where(np.isin(cluster, numbers), numbers[0], cluster)
+            joining.append(each)
+    return cluster, joining
 
 
 def _named_groups(names: tuple[str, ...], cluster: Array) -> dict[str, list[str]]:
@@ -125,7 +155,7 @@ def _named_groups(names: tuple[str, ...], cluster: Array) -> dict[str, list[str]
 def _verdict(stray_share: float, has_groups: bool) -> tuple[Verdict, str]:
     """With the sentence that sums it up."""
     if not has_groups and stray_share < SOME_STRAY:
-        return "pass", tr("No columns depend strongly on each other, so each one's credit is its own.")
+        return "pass", tr("No column was found to move with another, or to follow from several others.")
     verdict: Verdict = "fail" if stray_share >= MOST_STRAY else "warn"
     if has_groups:
         return verdict, tr(
@@ -150,6 +180,19 @@ def _pairs_chart(names: tuple[str, ...], matrix: Array, threshold: float) -> Cha
     )
 
 
+def _n_queries(n_rows: int) -> int:
+    return min(QUERIES, n_rows // 3)
+
+
+def _stray_by_chance(n_rows: int) -> float:
+    """The share of strays that independent columns exceed once in a hundred times. It matters in a small table."""
+    from scipy.stats import betabinom
+
+    n = _n_queries(n_rows)
+    rank = 1 + 0.05 * (n - 1)  # of the real row that sets what is far, from the furthest
+    return float(betabinom.ppf(0.99, n, rank, n + 1 - rank) / n)
+
+
 def _strays(
     names: tuple[str, ...], columns: list[Column], partitions: list[Array], rng: np.random.Generator
 ) -> list[float]:
@@ -166,7 +209,7 @@ def _strays(
     owner = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
     if not design.size:
         return [0.0] * len(partitions)
-    real, known = np.split(design, [min(QUERIES, len(design) // 3)])
+    real, known = np.split(design, [_n_queries(len(design))])
     neighbours = NearestNeighbors(n_neighbors=1).fit(known)
     real_distances, _ = neighbours.kneighbors(real)
     far = np.quantile(real_distances, 0.95) + 1e-6

@@ -1,6 +1,7 @@
 """Faithfulness: does removing what is called important lower the prediction?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from naze.checks.curves import (
+    BOTH_ENDS,
+    EXPLAINED,
+    OCCLUSION,
+    RANDOM,
+    RANDOM_ORDERS,
+    SHARES,
+    Curves,
+    most_coalitions,
+    trace,
+)
 from naze.checks.rerun import in_order_of, targets_of
 from naze.checks.similarity import as_array, predicted_outputs, strength
 from naze.data.groups import Groups
@@ -29,10 +41,24 @@ from naze.runtime.language import tr
 from naze.runtime.options import RunOptions
 from naze.runtime.validation import refuse
 
-STEPS, RANDOM_ORDERS, CELLS = 8, 8, 64
+CELLS = 64
 MOST_ROWS, DONORS = 100, 8
 LEAST_SHARE = 0.25
-"""Of the gain that ordering by occlusion reaches, which is near the best that the model allows."""
+"""Of the best measured order's gain. An order with less is called little better than a random one."""
+HIDDEN_FROM, HIDDEN_UNDER = 0.1, 0.25
+"""A column with this share of the measured effects is hidden if the explanation gives it under this part of that."""
+
+
+@dataclass(frozen=True)
+class Bar:
+    """To pass: the least share of the best order's gain, and the most inputs that may be no better than chance."""
+
+    share: float
+    at_chance: float
+
+
+TABLES, TEXTS, IMAGES = Bar(0.7, 0.12), Bar(0.7, 0.15), Bar(LEAST_SHARE, 0.25)
+"""The measured orders are fitted to the very masks that test them, which no map of pixels can match."""
 
 
 def faithfulness(
@@ -49,7 +75,10 @@ def faithfulness(
     random_state: int | None = 0,
     progress: bool | None = None,
 ) -> Check:
-    """Delete, and insert, features in the attribution's order, and compare the curves with those of random orders.
+    """Delete, and insert, features in the attribution's order, and compare the curves with those of other orders.
+
+    Random orders show what chance gives. Orders measured on the model, by removing each feature alone and by keeping it
+    alone, show what can be reached. A pass needs most of that gain, on most inputs, with no main column left out.
 
     Args:
         model: A fitted model, a Pipeline, a network, or a function.
@@ -66,7 +95,9 @@ def faithfulness(
         progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
 
     Returns:
-        A `Check` whose ``figures`` hold the ``gain`` over random orders, its ``interval``, and the ``occlusion_gain``.
+        A `Check` whose ``figures`` hold the ``gain`` over random orders, its ``interval``, the ``occlusion_gain``,
+        the ``best_gain`` of the measured orders and the ``share`` of it reached, the share of inputs ``at_chance``, and
+        the ``hidden`` columns of a table.
 
     Examples:
         >>> why = naze.shap(model, X, background=X)
@@ -97,10 +128,10 @@ def faithfulness(
         refuse("a table", fill=fill)
         values = _table_values(problem, attribution) if own is None else _own_values(problem, own)
         curves = list(_of_table(problem, values, rng))
-    else:
-        refuse("images or text", groups=groups)
-        curves = _of_items(problem, list(attribution if own is None else own), _masking(problem, own, fill), rng)
-    return _verdict(np.array(curves), len(problem.inputs))
+        return _judged(curves, len(problem.inputs), TABLES, _hidden(curves, problem.rows.players.names))
+    refuse("images or text", groups=groups)
+    curves = _of_items(problem, list(attribution if own is None else own), _masking(problem, own, fill), rng)
+    return _judged(curves, len(problem.inputs), TEXTS if problem.inputs.has_words else IMAGES, hidden=[])
 
 
 def _inputs_of(a: Attribution | None) -> Any:
@@ -121,21 +152,6 @@ def _scale_of(a: Attribution | None) -> Scale | None:
         return scale
     is_linked_table = a is not None and "item" not in a.axes and a.scale in ("probability", "prediction")
     return None if is_linked_table else "raw"
-
-
-def _curves(payoffs: Callable[[Array], Array], values: Array, rng: np.random.Generator) -> Array:
-    """(orders, deletion and insertion, steps): by the values, by occlusion, and then at random."""
-    p = len(values)
-    alone = payoffs(~np.eye(p, dtype=bool))
-    ties = rng.random(p)  # equal values give no order, and the features' own must not stand in for one
-    orders = [
-        np.lexsort((ties, -values)),
-        np.lexsort((ties, alone)),
-        *(rng.permutation(p) for _ in range(RANDOM_ORDERS)),
-    ]
-    counts = np.ceil(np.linspace(0, 1, STEPS + 1) ** 1.5 * p - 1e-9)  # the first few features tell most
-    inserted = np.argsort(orders)[:, None] < counts[:, None]
-    return payoffs(np.stack([~inserted, inserted], 1).reshape(-1, p)).reshape(len(orders), 2, -1)
 
 
 def _own_values(problem: Problem, a: Attribution) -> Array:
@@ -168,7 +184,7 @@ def _columns(problem: Problem) -> Array:
     return problem.decided if len(target) > 1 else np.zeros(len(problem.rows), int)
 
 
-def _of_table(problem: Problem, values: Array, rng: np.random.Generator) -> Iterator[Array]:
+def _of_table(problem: Problem, values: Array, rng: np.random.Generator) -> Iterator[Curves]:
     rows, columns = problem.rows, _columns(problem)
     if values.shape != (len(rows), len(rows.players)):
         raise DataError(
@@ -183,7 +199,7 @@ def _of_table(problem: Problem, values: Array, rng: np.random.Generator) -> Iter
         return np.asarray(problem.target.of(mixed)[:, columns[row]].reshape(DONORS, -1).mean(0))
 
     for row in np.sort(rng.permutation(len(rows))[:MOST_ROWS]):
-        yield _curves(partial(payoffs, row, rng.integers(n_background, size=DONORS)), values[row], rng)
+        yield trace(partial(payoffs, row, rng.integers(n_background, size=DONORS)), values[row], rng)
 
 
 def _masking(problem: Problem, a: Attribution | None, fill: Any) -> MaskOptions:
@@ -195,14 +211,14 @@ def _masking(problem: Problem, a: Attribution | None, fill: Any) -> MaskOptions:
     return MaskOptions(fill=fill, segments="grid", n_segments=CELLS)
 
 
-def _of_items(problem: Problem, items: list[Any], masking: MaskOptions, rng: np.random.Generator) -> list[Array]:
+def _of_items(problem: Problem, items: list[Any], masking: MaskOptions, rng: np.random.Generator) -> list[Curves]:
     if len(items) != len(problem.inputs):
         raise DataError(
             f"The attribution is of {len(items)} inputs, and the data has {len(problem.inputs)}. They must match."
         )
     pending = iter(items)
 
-    def curves(masker: ItemMasker, _: Predicted) -> Array:
+    def curves(masker: ItemMasker, _: Predicted) -> Curves:
         one = next(pending)
         if isinstance(one, ImageAttribution):
             values = strength(one)
@@ -210,56 +226,95 @@ def _of_items(problem: Problem, items: list[Any], masking: MaskOptions, rng: np.
             values = as_array(one.values if isinstance(one, Attribution) else one)
         if isinstance(masker, ImageMasker) and values.ndim > masker.labels.ndim:
             values = values.sum(int(np.argmin(values.shape)))  # over the channels
-        masker.expected_rows = masker.n_players + 2 * (STEPS + 1) * (RANDOM_ORDERS + 2)
-        return _curves(masker.outputs, masker.pooled(values), rng)
+        masker.expected_rows = most_coalitions(masker.n_players)
+        return trace(masker.outputs, masker.pooled(values), rng)
 
     return each_masked(problem, masking, "Faithfulness", curves)
 
 
-def _verdict(curves: Array, total: int) -> Check:
-    """``curves`` is (inputs, orders, 2, steps). An order's score is its insertion area less its deletion area."""
-    n, scores = len(curves), (curves[:, :, 1] - curves[:, :, 0]).mean(2) / 2
-    gains, chance = scores[:, :2] - scores[:, 2:].mean(1, keepdims=True), scores[:, 2:].var(1, ddof=1).mean()
-    gain, best = gains.mean(0).tolist()
-    variance = max(chance * (1 + 1 / RANDOM_ORDERS), gains[:, 0].var(ddof=1) if n > 4 else 0)
-    margin = float(stdtrit(n * (RANDOM_ORDERS - 1), 0.975) * np.sqrt(variance / n))
+def _hidden(curves: list[Curves], names: Sequence[str]) -> list[str]:
+    """The columns that move the model much and get little credit, the strongest first."""
+    measured = np.sum([np.abs(each.effects) for each in curves], 0)
+    credited = np.sum([np.abs(each.values) for each in curves], 0)
+    if len(curves) < DONORS or not measured.any() or not credited.any():
+        return []  # in a few rows, a column's effect may be the luck of the donors
+    measured, credited = measured / measured.sum(), credited / credited.sum()
+    is_main = measured >= min(HIDDEN_FROM, measured.max())
+    is_hidden = is_main & (credited < HIDDEN_UNDER * measured)
+    return [names[j] for j in np.argsort(-measured) if is_hidden[j]]
+
+
+def _judged(curves: list[Curves], total: int, bar: Bar, hidden: list[str]) -> Check:
+    n, scores = len(curves), np.array([each.scores for each in curves])
+    gains = scores - scores[:, RANDOM].mean(1, keepdims=True)
+    own, reachable = gains[:, EXPLAINED], gains[:, [OCCLUSION, BOTH_ENDS]].max(1)
+    gain, best = float(own.mean()), float(reachable.mean())
     share = gain / best if best > 0 else 0.0
+    chance = scores[:, RANDOM].var(1, ddof=1).mean()
+    variance = max(chance * (1 + 1 / RANDOM_ORDERS), own.var(ddof=1) if n > 4 else 0)
+    margin = float(stdtrit(n * (RANDOM_ORDERS - 1), 0.975) * np.sqrt(variance / n))
+    has_room = reachable > LEAST_SHARE * abs(best)  # where no order gains much, none can be blamed
+    is_at_chance = (own < LEAST_SHARE * reachable)[has_room]
+    at_chance = float(is_at_chance.sum() / max(has_room.sum(), 1))
+
     verdict: Verdict = "warn"
-    if gain > margin and share >= LEAST_SHARE:
-        verdict, summary = (
-            "pass",
-            "Removing what it calls important changes the prediction more than removing at random.",
+    if share < LEAST_SHARE and min(best, best - gain) > margin:
+        verdict = "fail"
+        summary = tr(
+            "Its order of importance does little or no better than a random one, though a better order exists."
         )
-    elif best - gain > margin and share < LEAST_SHARE and best > margin:
-        verdict, summary = (
-            "fail",
-            "Its order of importance does little or no better than a random one, though a better order exists.",
+    elif gain <= margin or share < LEAST_SHARE:
+        summary = tr("These inputs are too few, or move the model too little, to tell its order from a random one.")
+    elif hidden:
+        summary = tr("“{name}” moves the prediction much, yet gets little or no credit.", name=hidden[0])
+    elif at_chance > bar.at_chance and is_at_chance.sum() > 1:
+        summary = tr(
+            "For {share:.0%} of the inputs, its order is little or no better than a random one.", share=at_chance
+        )
+    elif share < bar.share:
+        summary = tr(
+            "Its order beats a random one, but gains only {share:.0%} of what a better order does.", share=share
         )
     else:
-        summary = "These inputs are too few, or move the model too little, to tell its order from a random one."
-    figures = {"gain": gain, "interval": (gain - margin, gain + margin), "occlusion_gain": best, "inputs": n}
+        verdict = "pass"
+        summary = tr("Removing what it calls important changes the prediction more than removing at random.")
+    figures = {
+        "gain": gain,
+        "interval": (gain - margin, gain + margin),
+        "occlusion_gain": float(gains[:, OCCLUSION].mean()),
+        "best_gain": best,
+        "share": share,
+        "at_chance": at_chance,
+        "hidden": hidden,
+        "inputs": n,
+    }
     detail = tr(
         "Gain over random orders {gain:.3g} ± {margin:.2g}; "
-        "ordering by occlusion gains {best:.3g} ({n:,} of {total:,} inputs).",
+        "the best measured order gains {best:.3g} ({n:,} of {total:,} inputs).",
         gain=gain,
         margin=margin,
         best=best,
         n=n,
         total=total,
     )
-    mean, shares = curves.mean(0), tuple((np.linspace(0, 1, STEPS + 1) ** 1.5).tolist())
-    charts = tuple(
+    return Check("faithfulness", verdict, summary, figures, _charts(curves), (detail,))
+
+
+def _charts(curves: list[Curves]) -> tuple[Chart, ...]:
+    mean = np.mean([each.payoffs for each in curves], 0)
+    best = np.mean([each.payoffs[max(OCCLUSION, BOTH_ENDS, key=each.scores.__getitem__)] for each in curves], 0)
+    lines = {
+        tr("This explanation"): mean[EXPLAINED],
+        tr("Best measured order"): best,
+        tr("Random"): mean[RANDOM].mean(0),
+    }
+    return tuple(
         Chart(
             "lines",
             tr(title),
-            shares,
-            {
-                tr("This explanation"): mean[0, side],
-                tr("Occlusion"): mean[1, side],
-                tr("Random"): mean[2:, side].mean(0),
-            },
+            tuple(SHARES.tolist()),
+            {name: line[side] for name, line in lines.items()},
             tr("Share of the features"),
         )
         for side, title in enumerate(("Deletion: lower is better", "Insertion: higher is better"))
     )
-    return Check("faithfulness", verdict, tr(summary), figures, charts, (detail,))

@@ -22,6 +22,8 @@ from naze.runtime.seeds import seed_from
 from naze.runtime.validation import refuse
 
 FAIL_FROM, WARN_FROM = 0.9, 0.8
+LEAST_REPEATABLE = 0.2
+"""Two runs on the intact model that are less alike than this leave nothing to destroy."""
 DRAWS, STAGES = 3, 4
 MOST_ROWS, MOST_ITEMS = 100, 20
 
@@ -40,7 +42,9 @@ def randomization(
     """Does the explanation change when what the model learnt is destroyed (Adebayo et al. 2018)?
 
     A copy of a network has its weights drawn afresh, from the output layer down. Any other model is refitted on
-    shuffled labels, for which it needs its training ``data`` and ``y``.
+    shuffled labels, for which it needs its training ``data`` and ``y``. Values that are zero both before and after, as
+    on blank pixels, are left out. Noise in the method does not count as a change: each similarity is divided by that of
+    two runs on the intact model.
 
     Args:
         model: A fitted model, a Pipeline, a network, or a function.
@@ -55,7 +59,8 @@ def randomization(
         random_state: The seed of any sampling. None draws a new one.
 
     Returns:
-        A `Check` whose ``figures["similarity"]`` holds the rank correlation with the original at each stage.
+        A `Check` whose ``figures["similarity"]`` holds the rank correlation with the original at each stage, as a
+        share of ``figures["repeatability"]``, which is that of a second run.
 
     Examples:
         >>> list(naze.checks.randomization(model, X, y=y).figures["similarity"])
@@ -66,14 +71,13 @@ def randomization(
     problem = Problem(model, data, run=RunOptions(random_state=seed), **options)
     if problem.is_network:
         refuse("a network, whose weights are randomised", y=y)
-        before, stages = _with_random_weights(problem, method or saliency, options)
+        before, second, stages = _with_random_weights(problem, method or saliency, options)
     else:
-        before, stages = _with_shuffled_labels(problem, method or shap, y, options)
+        before, second, stages = _with_shuffled_labels(problem, method or shap, y, options)
     size = np.abs if problem.is_network else np.asarray
-    kept = [
-        float(np.mean([similarity(size(a), size(b)) for after in draws for a, b in zip(before, after, strict=True)]))
-        for _, draws in stages
-    ]
+    repeatability = _likeness(before, [second], size)
+    ceiling = repeatability if repeatability >= LEAST_REPEATABLE else 1.0
+    kept = [float(np.clip(_likeness(before, draws, size) / ceiling, -1, 1)) for _, draws in stages]
     verdict: Verdict = "fail" if kept[0] >= FAIL_FROM else "warn" if max(kept[0], kept[-1]) >= WARN_FROM else "pass"
     summary = {
         "fail": (
@@ -85,6 +89,8 @@ def randomization(
     }[verdict]
     if not any(np.ptp(each) for each in before):
         verdict, summary = "warn", "The explanation is blank, so there is nothing to compare."
+    elif repeatability < LEAST_REPEATABLE:
+        verdict, summary = "warn", "Two runs on the intact model hardly agree, so there is nothing to compare."
     labels = tuple(label for label, _ in stages)
     chart = Chart(
         "bars", tr("Randomised"), labels, {"": np.array(kept)}, tr("Rank correlation with the original"), FAIL_FROM
@@ -94,9 +100,23 @@ def randomization(
         "randomization",
         verdict,
         tr(summary, kept=shown),
-        {"similarity": dict(zip(labels, kept, strict=True))},
+        {"similarity": dict(zip(labels, kept, strict=True)), "repeatability": repeatability},
         (chart,),
     )
+
+
+def _likeness(before: list[Array], draws: list[list[Array]], size: Callable[[Array], Array]) -> float:
+    """The mean over draws and inputs. An input whose explanation is blank has nothing to lose, and does not count."""
+    found = [_where_used(size(a), size(b)) for after in draws for a, b in zip(before, after, strict=True) if np.ptp(a)]
+    return float(np.mean(found)) if found else 0.0
+
+
+def _where_used(a: Array, b: Array) -> float:
+    """The similarity without the places that are zero in both, unless which places those are is all that they show."""
+    used = (a != 0) | (b != 0)
+    if used.any() and np.ptp(a[used]) and np.ptp(b[used]):
+        return similarity(a[used], b[used])
+    return similarity(a, b)
 
 
 Stages: TypeAlias = list[tuple[str, list[list[Array]]]]
@@ -105,7 +125,7 @@ Stages: TypeAlias = list[tuple[str, list[list[Array]]]]
 
 def _with_random_weights(
     problem: Problem, method: Callable[..., Any], options: dict[str, Any]
-) -> tuple[list[Array], Stages]:
+) -> tuple[list[Array], list[Array], Stages]:
     model, data = problem.given_model, problem.inputs.data
     original = run(method, model, data, **options)
     again = options | {"target": targets_of(original)}
@@ -113,12 +133,12 @@ def _with_random_weights(
         (label, [vectors(run(method, copy, data, **again)) for copy in copies])
         for label, copies in _ruined(model, np.random.default_rng(problem.run.seed))
     ]
-    return vectors(original), stages
+    return vectors(original), vectors(run(method, model, data, **again)), stages
 
 
 def _with_shuffled_labels(
     problem: Problem, method: Callable[..., Any], y: Any, options: dict[str, Any]
-) -> tuple[list[Array], Stages]:
+) -> tuple[list[Array], list[Array], Stages]:
     from sklearn.base import clone
 
     model, inputs, seed = problem.model.given, problem.inputs, problem.run.seed
@@ -138,7 +158,8 @@ def _with_shuffled_labels(
         with blaming(model, "This check needs a model that can be fitted again to the data and y alone"):
             refitted = clone(model).fit(rows, rng.permutation(labels))
         draws.append(vectors(run(method, refitted, some, **again), like=original))
-    return vectors(original), [(tr("shuffled labels"), draws)]
+    second = vectors(run(method, model, some, **again), like=original)
+    return vectors(original), second, [(tr("shuffled labels"), draws)]
 
 
 def _ruined(model: Any, rng: np.random.Generator) -> Iterator[tuple[str, Iterator[Any]]]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from naze.checks.rerun import accepts, run, targets_of
 from naze.checks.similarity import vectors
+from naze.data.column import Column
+from naze.data.table import Table
 from naze.methods.shap.api import shap
 from naze.problem import Problem
 from naze.results.check import Chart, Check, Verdict
@@ -35,8 +37,10 @@ def stability(
 ) -> Check:
     """How often each of the top ranks keeps its feature when something that should not matter changes.
 
-    Those things are the method's seed, a resample of the background, and noise of 1% on numbers or pixels. Up to 50
-    rows of a table are tested. ``figures["settled_ranks"]`` counts the ranks from the top that hold nine times in ten.
+    Those things are the method's seed, a resample of the background, and noise of 1% on fractions or pixels. The
+    result names those that could not be changed, and a ``background`` that the method does not use is a warning. Up to
+    50 rows of a table are tested. ``figures["settled_ranks"]`` counts the ranks from the top that hold nine times in
+    ten.
 
     Args:
         model: A fitted model, a Pipeline, a network, or a function.
@@ -52,7 +56,7 @@ def stability(
 
     Returns:
         A `Check` whose ``figures["kept"]`` holds, for each thing changed, the share of cases in which each rank holds:
-        (n_ranks,).
+        (n_ranks,), and NaN for a rank that no feature fills. ``figures["untested"]`` lists the other things.
 
     Examples:
         >>> list(naze.checks.stability(model, X, background=X).figures["kept"])
@@ -69,48 +73,67 @@ def stability(
     options = helpers | {"random_state": seed}
     original = run(method, model, data, **options)
     options["target"] = None if problem.is_table else targets_of(original)
+    before = vectors(original, CELLS)
+
+    def repeated(changed: dict[str, Any]) -> list[Array]:
+        return vectors(run(method, model, changed.pop("data", data), **(options | changed)), CELLS, original)
+
     changes = _changes(problem, method, np.random.default_rng(seed))
-    if not changes:
-        return Check(
-            "stability",
-            "warn",
-            tr("This method has no seed and this input takes no small change, so nothing was tested."),
-        )
-
-    def repeated(changed: dict[str, Any]) -> Any:
-        return run(method, model, changed.pop("data", data), **(options | changed))
-
-    before, kept = vectors(original, CELLS), {}
+    if "seed" not in changes and not _is_same(before, repeated({})):
+        changes = {"seed": dict, **changes}  # it draws its own, so running it again is the change
+    kept = {}
     for source, change in changes.items():
-        repeats = [vectors(repeated(change()), CELLS, original) for _ in range(n_repeats)]
-        kept[source] = np.mean(
-            [_kept(a, b, n_ranks) for after in repeats for a, b in zip(before, after, strict=True)], 0
-        )
-    worst = min(kept, key=lambda source: kept[source][0])
-    share, settled = float(kept[worst][0]), int(np.cumprod(np.min(list(kept.values()), 0) >= SETTLED).sum())
-    verdict: Verdict = "pass" if share >= SETTLED else "warn" if share >= UNSETTLED else "fail"
+        repeats = [repeated(change()) for _ in range(n_repeats)]
+        if source == "background" and all(_is_same(before, after) for after in repeats):
+            continue  # the method takes the argument and does not use it
+        cases = [_kept(a, b, n_ranks) for after in repeats for a, b in zip(before, after, strict=True)]
+        kept[source] = np.ma.masked_invalid(cases).mean(0).filled(np.nan)
+    return _judged(kept, before, problem)
+
+
+def _judged(kept: dict[str, Array], before: list[Array], problem: Problem) -> Check:
     names = {
         "seed": tr("another seed"),
         "background": tr("another background sample"),
         "input": tr("a 1% change in the input"),
     }
-    summary = tr("The top reason changes in {share:.0%} of cases with {cause}.", share=1 - share, cause=names[worst])
-    if verdict == "pass":
-        summary = tr("Ranks are settled down to number {n}, of the {total} tested.", n=settled, total=n_ranks)
+    untested = [source for source in names if source not in kept and (source != "background" or problem.is_table)]
+    figures = {"kept": kept, "settled_ranks": 0, "inputs": len(before), "untested": untested}
     if not any(each.any() for each in before):
-        verdict, summary = "warn", tr("The explanation is blank, so there is nothing to compare.")
-    labels = tuple(tr("rank {n}", n=rank + 1) for rank in range(n_ranks))
+        return Check("stability", "warn", tr("The explanation is blank, so there is nothing to compare."), figures)
+    if not kept:
+        summary = tr(
+            "This method uses no seed or background, and this input takes no small change: nothing was tested."
+        )
+        return Check("stability", "warn", summary, figures)
+
+    least = np.fmin.reduce(list(kept.values()))
+    settled = int(np.cumprod(least >= SETTLED).sum())
+    worst = min(kept, key=lambda source: kept[source][0])
+    share = float(kept[worst][0])
+    verdict: Verdict = "warn"
+    if share < SETTLED:
+        verdict = "fail" if share < UNSETTLED else "warn"
+        summary = tr(
+            "The top reason changes in {share:.0%} of cases with {cause}.", share=1 - share, cause=names[worst]
+        )
+    elif "background" in untested and _can_resample(problem.background):
+        summary = tr("The method does not use the background that was given, so another sample of it was not tested.")
+    else:
+        verdict, n_filled = "pass", int(np.isfinite(least).sum())
+        summary = tr("Ranks are settled down to number {n}, of the {total} tested.", n=settled, total=n_filled)
+    findings = [tr("Tested: {causes}.", causes=", ".join(names[source] for source in kept))]
+    if untested:
+        findings.append(tr("Not tested: {causes}.", causes=", ".join(names[source] for source in untested)))
     chart = Chart(
         "bars",
         tr("Ranks that hold"),
-        labels,
-        {names[source]: each for source, each in kept.items()},
+        tuple(tr("rank {n}", n=rank + 1) for rank in np.flatnonzero(np.isfinite(least)).tolist()),
+        {names[source]: each[np.isfinite(least)] for source, each in kept.items()},
         tr("Share of cases"),
         SETTLED,
     )
-    return Check(
-        "stability", verdict, summary, {"kept": kept, "settled_ranks": settled, "inputs": len(before)}, (chart,)
-    )
+    return Check("stability", verdict, summary, figures | {"settled_ranks": settled}, (chart,), tuple(findings))
 
 
 def _changes(
@@ -121,7 +144,7 @@ def _changes(
     background = problem.background
     if accepts(method, "random_state"):
         changes["seed"] = lambda: {"random_state": int(rng.integers(1, 1 << 30))}
-    if background is not None and len(background) > 1:
+    if background is not None and _can_resample(background) and accepts(method, "background"):
         # Half as many rows, drawn with replacement, lie as far from these as another whole sample would.
         n = len(background)
         changes["background"] = lambda: {"background": background.rows(rng.integers(n, size=(n + 1) // 2)).native}
@@ -130,8 +153,25 @@ def _changes(
     return changes
 
 
+def _can_resample(background: Table | None) -> bool:
+    """Whether its rows differ at all."""
+    if background is None:
+        return False
+    return any(len(Column(background.column(j)).factors[1]) > 1 for j in range(background.width))
+
+
+def _is_same(before: list[Array], after: list[Array]) -> bool:
+    return all(np.array_equal(a, b) for a, b in zip(before, after, strict=True))
+
+
 def _kept(before: Array, after: Array, n_ranks: int) -> Array:
-    """For each rank, whether its new holder was of about that size, and of the same sign, before."""
+    """For each rank, whether its new holder was of about that size, and of the same sign, before.
+
+    It is NaN for a rank that no feature with any credit fills, before or after.
+    """
     holders, sizes = np.argsort(-np.abs(after), kind="stable")[:n_ranks], np.sort(np.abs(before))[::-1][:n_ranks]
     same = np.abs(before[holders] * np.sign(after[holders]) - sizes) <= TIE * sizes + 1e-6 * sizes[0]
-    return np.pad(same, (0, n_ranks - len(same)), constant_values=True)
+    is_empty = (sizes == 0) & (after[holders] == 0)
+    is_new = (sizes == 0) & (np.abs(after[holders]) > 1e-6 * sizes[0])
+    kept = np.where(is_empty, np.nan, same & ~is_new)
+    return np.pad(kept, (0, n_ranks - len(kept)), constant_values=np.nan)

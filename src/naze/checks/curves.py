@@ -1,0 +1,60 @@
+"""One input's deletion and insertion curves: in an explanation's order, in measured orders, and at random."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from naze.runtime.arrays import Array
+
+STEPS, RANDOM_ORDERS = 8, 8
+SHARES = np.linspace(0, 1, STEPS + 1) ** 1.5
+"""Of the features, at each step. The first few tell most."""
+EXPLAINED, OCCLUSION, BOTH_ENDS, RANDOM = 0, 1, 2, slice(3, None)
+"""Where each order lies in `Curves.payoffs`."""
+
+
+@dataclass(frozen=True)
+class Curves:
+    """``payoffs`` is (orders, deletion and insertion, steps).
+
+    ``values`` are the explanation's, and ``effects`` the measured ones: the mean of what a feature takes away when it
+    alone is absent, and of what it adds when it alone is present. The second sees features that stand in for each
+    other, to which occlusion is blind.
+    """
+
+    payoffs: Array
+    values: Array
+    effects: Array
+
+    @property
+    def scores(self) -> Array:
+        """For each order, half of its insertion area less its deletion area."""
+        return np.asarray((self.payoffs[:, 1] - self.payoffs[:, 0]).mean(1) / 2)
+
+
+def most_coalitions(n_players: int) -> int:
+    """That `trace` asks for."""
+    return 2 * n_players + 2 * (STEPS - 1) * (RANDOM.start + RANDOM_ORDERS) + 2
+
+
+def trace(game: Callable[[Array], Array], values: Array, rng: np.random.Generator) -> Curves:
+    """``game`` gives the payoff of each row of a mask of the features that are present."""
+    p = len(values)
+    single = np.eye(p, dtype=bool)
+    without, alone = game(np.concatenate([~single, single])).reshape(2, p)
+    ties = rng.random(p)  # equal values give no order, and the features' own must not stand in for one
+    orders = [np.lexsort((ties, -each)) for each in (values, -without, alone - without)]
+    orders += [rng.permutation(p) for _ in range(RANDOM_ORDERS)]
+    inserted = np.argsort(orders)[:, None] < np.ceil(SHARES * p - 1e-9)[:, None]
+    masks = np.stack([~inserted, inserted], 1).reshape(-1, p)
+    payoffs = _each_once(game, masks).reshape(len(orders), 2, -1)
+    full, empty = payoffs[EXPLAINED, :, 0]
+    return Curves(payoffs, values, ((full - without) + (alone - empty)) / 2)
+
+
+def _each_once(game: Callable[[Array], Array], masks: Array) -> Array:
+    packed = np.packbits(masks, axis=1)
+    keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel()
+    _, first, back = np.unique(keys, return_index=True, return_inverse=True)
+    return np.asarray(game(masks[first])[back])

@@ -1,0 +1,170 @@
+"""The checks of explanations, on models whose true reasons are known by construction."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.ndimage import laplace
+from sklearn.linear_model import LinearRegression
+from torch import nn
+
+import naze
+from naze import checks
+
+WEIGHTS = np.array([3, 2.5, -2, 2, 1.5, -1, 1, 0.5])
+
+
+def normal(n, p, seed=0):
+    return np.random.default_rng(seed).normal(size=(n, p))
+
+
+def linear(rows):
+    return rows @ WEIGHTS
+
+
+def faithfulness_of(spoil):
+    X = normal(100, len(WEIGHTS))
+    return checks.faithfulness(linear, spoil((X - X.mean(0)) * WEIGHTS), X, background=X)
+
+
+def test_faithfulness_passes_the_true_contributions_in_any_unit():
+    for unit in (1, 1e-6):
+        check = faithfulness_of(lambda values, unit=unit: unit * values)
+        assert check.verdict == "pass" and check.figures["share"] > 0.9
+
+
+@pytest.mark.parametrize("column", [0, 1, 2])
+def test_faithfulness_names_a_main_column_that_is_played_down(column):
+    check = faithfulness_of(lambda values: values * np.where(np.arange(8) == column, 0.05, 1))
+    assert check.verdict == "warn" and check.figures["hidden"] == [f"x{column}"] and f"x{column}" in check.summary
+
+
+@pytest.mark.parametrize(("n_random", "verdict"), [(30, "warn"), (50, "warn"), (100, "fail")])
+def test_faithfulness_counts_the_rows_that_are_random(n_random, verdict):
+    check = faithfulness_of(lambda values: np.r_[normal(n_random, 8, seed=1), values[n_random:]])
+    assert check.verdict == verdict and n_random / 200 < check.figures["at_chance"] <= n_random / 100
+
+
+def test_faithfulness_does_not_take_occlusion_for_the_truth():
+    slopes = np.array([0.3, 0.2, 0.1, -0.1, -0.2, -0.3])
+
+    def either(rows):
+        return 8 * (rows[:, :2] > 0).any(1) + rows[:, 2:] @ slopes
+
+    X, zeros = 1 + np.abs(normal(40, 8)), np.zeros((1, 8))
+    shapley = np.c_[np.full((40, 2), 4), X[:, 2:] * slopes]
+    assert checks.faithfulness(either, shapley, X, background=zeros).verdict == "pass"
+    blind = checks.faithfulness(either, naze.occlusion(either, X, background=zeros), background=zeros)
+    assert blind.verdict != "pass" and blind.figures["hidden"]
+
+
+def test_faithfulness_does_not_pass_texts_whose_main_word_is_hidden():
+    worth = {"superb": 5.0, "fine": 1.0, "dull": -1.0, "a": 0.1, "the": 0.2, "film": 0.3, "it": 0.4, "is": 0.5}
+    texts = [" ".join(np.random.default_rng(seed).permutation(list(worth))) for seed in range(12)]
+
+    def model(batch):
+        return np.array([sum(worth.get(word, 0) for word in text.split()) for text in batch])
+
+    true = [np.array([worth[word] for word in text.split()]) for text in texts]
+    assert checks.faithfulness(model, true, texts).verdict == "pass"
+    assert checks.faithfulness(model, [each * (each < 5) for each in true], texts).verdict != "pass"
+
+
+def test_stability_reports_no_background_that_the_method_does_not_use():
+    X = normal(300, 8)
+    model = LinearRegression().fit(X, linear(X))
+
+    def takes_none(model, rows):
+        return naze.shap(model, rows, background=X)
+
+    def ignores_it(model, rows, background):
+        return takes_none(model, rows)
+
+    for method in (takes_none, ignores_it):
+        check = checks.stability(model, X, method=method, background=X)
+        assert check.verdict == "warn" and "does not use the background" in check.summary
+        assert list(check.figures["kept"]) == ["input"] and check.figures["untested"] == ["seed", "background"]
+    check = checks.stability(model, X, method=takes_none)
+    assert check.verdict == "pass" and "Not tested: another seed, another background sample." in check.findings
+
+
+def test_stability_does_not_blame_the_method_for_a_background_of_equal_rows():
+    check = checks.stability(linear, normal(10, 8), background=np.zeros((5, 8)))
+    assert check.verdict == "pass" and check.figures["untested"] == ["background"]
+
+
+def test_stability_tests_a_method_that_draws_its_own_seed():
+    rng, X = np.random.default_rng(0), normal(50, 8).round()
+    check = checks.stability(linear, X, method=lambda model, rows: rng.normal(size=rows.shape))
+    assert check.verdict == "fail" and list(check.figures["kept"]) == ["seed"]
+
+
+def test_stability_counts_no_rank_that_nothing_fills():
+    X = normal(400, 2)
+    check = checks.stability(lambda rows: rows @ [5, 1], X, background=X - 4, n_ranks=5)
+    assert check.figures["settled_ranks"] == 2 and "of the 2 tested" in check.summary
+    assert np.isnan(check.figures["kept"]["input"][2:]).all()
+
+
+def test_blank_rows_do_not_make_an_explanation_stable():
+    def noise_in_two_rows(model, rows, random_state):
+        return normal(*rows.shape, seed=random_state) * (np.arange(len(rows)) < 2)[:, None]
+
+    assert checks.stability(linear, normal(50, 8), method=noise_in_two_rows).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("formula", "sources"),
+    [("a ** 2", "a"), ("abs(b)", "b"), ("cos(2 * c)", "c"), ("a + b - c + d", "abcd"), ("a * e", "ae")],
+)
+def test_correlation_groups_a_derived_column_with_its_sources(formula, sources):
+    X = pd.DataFrame(normal(800, 9), columns=list("abcdefghi"))
+    check = checks.correlation(X.assign(z=X.eval(formula)))
+    assert check.verdict != "pass" and list(check.groups.values()) == [[*sources, "z"]]
+    assert check.figures["derived"] == {"z": list(sources)}
+
+
+def test_correlation_groups_the_indicators_of_one_category():
+    X = pd.get_dummies(np.random.default_rng(0).choice(list("pqrst"), 500)).assign(other=normal(500, 1)[:, 0])
+    assert list(checks.correlation(X).groups.values()) == [list("pqrst")]
+
+
+@pytest.mark.parametrize("shape", [(45, 6), (60, 25), (100, 300)])
+def test_correlation_passes_independent_columns_of_few_rows(shape):
+    assert [checks.correlation(normal(*shape, seed)).verdict for seed in range(5)] == ["pass"] * 5
+
+
+def test_correlation_takes_constant_and_empty_columns():
+    X = pd.DataFrame(normal(200, 3)).add_prefix("x").assign(same=1.0, word="a", empty=np.nan)
+    assert checks.correlation(X).verdict == "pass"
+
+
+@pytest.fixture
+def patches():
+    """A network, and images that are blank but for a patch."""
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Conv2d(1, 6, 3), nn.ReLU(), nn.Flatten(), nn.Linear(6 * 18 * 18, 4))
+    return net.eval(), nn.functional.pad(torch.rand(6, 1, 8, 8), (6, 6, 6, 6))
+
+
+@pytest.mark.parametrize("method", [naze.integrated_gradients, naze.grad_x_input])
+def test_randomization_does_not_count_blank_pixels_against_a_method(patches, method):
+    assert checks.randomization(*patches, method=method).verdict == "pass"
+
+
+def outline(model, x, noise, rng):
+    return np.abs([laplace(image) for image in x[:, 0].numpy()]) + noise * rng.random(x[:, 0].shape)
+
+
+@pytest.mark.parametrize("noise", [0, 0.02, 0.2])
+def test_noise_does_not_get_an_edge_detector_through_randomization(patches, noise):
+    method = partial(outline, noise=noise, rng=np.random.default_rng(0))
+    assert checks.randomization(*patches, method=method).verdict == "fail"
+
+
+def test_randomization_passes_neither_a_silhouette_nor_pure_noise(patches):
+    assert checks.randomization(*patches, method=lambda model, x: 1.0 * (x > 0)).verdict == "fail"
+    check = checks.randomization(*patches, method=lambda model, x: torch.rand(x.shape))
+    assert check.verdict == "warn" and "hardly agree" in check.summary
