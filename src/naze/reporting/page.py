@@ -44,6 +44,11 @@ def picture(draw: Callable[[], Any], description: str, kind: str = "png") -> dic
     return {"kind": "figure", "source": source, "alt": description, "width": round(figure.get_figwidth() * 96)}
 
 
+def _is_note(check: Check) -> bool:
+    """Most real tables have dependent columns. That bears on how credit is read, and is no fault of the model."""
+    return check.name == "correlation" and check.verdict != "pass"
+
+
 class Page:
     def __init__(self, title: str | None, include_rows: bool, seed: int, progress: bool | None) -> None:
         self.title, self.include_rows, self.seed, self._show = title, include_rows, seed, progress
@@ -86,8 +91,9 @@ class Page:
 
     def conclude(self, relies: list[str], basis: list[str]) -> None:
         """The summary, and the section of the checks that it rests on."""
-        doubts = [check for check in self.checks if check.name in ("shortcuts", "fairness", "correlation")]
-        trust = [check for check in self.checks if check not in doubts]
+        doubts = [check for check in self.checks if check.name in ("shortcuts", "fairness")]
+        remarks = [check for check in self.checks if _is_note(check)]
+        trust = [check for check in self.checks if check not in doubts + remarks]
         worst = max((check.verdict for check in trust), key=SEVERITY.index)
         overall = {
             "pass": tr("The explanations passed every check."),
@@ -102,7 +108,7 @@ class Page:
             ),
             (
                 tr("How far to trust this"),
-                [overall, *(check.summary for check in trust if check.verdict != "pass"), *basis],
+                [overall, *(check.summary for check in trust + remarks if check.verdict != "pass"), *basis],
             ),
         ]
         blocks = self.section(
@@ -111,7 +117,8 @@ class Page:
         )
         for check in self.checks:
             figure = picture(check.plot, check.summary) if check.charts else None
-            blocks.append({"kind": "check", "check": check, "figure": figure})
+            badge = "note" if _is_note(check) else check.verdict
+            blocks.append({"kind": "check", "check": check, "badge": badge, "figure": figure})
 
     def save(self, path: Path) -> Path:
         template = resources.files("naze.reporting").joinpath("report.html").read_text("utf-8")

@@ -24,6 +24,7 @@ from naze.methods.surrogate import surrogate
 from naze.plots import style
 from naze.problem import Problem
 from naze.reporting import privacy
+from naze.reporting.additivity import adds_up
 from naze.reporting.fairness import write_groups
 from naze.reporting.page import Page, picture
 from naze.results.attribution import Attribution
@@ -212,9 +213,14 @@ class TableReport:
                 tr("Pairs whose joint effect differs from the sum of their single effects."),
             )
             if pairs.values.max() <= 1e-6 * np.abs(self.a.values).max():
-                blocks.append(
-                    {"kind": "text", "text": tr("The main features do not interact: their effects simply add up.")}
-                )
+                if adds_up(self.model, data, varying, self.target, page.seed):
+                    text = tr("The main features did not interact in any row tried: their effects simply add up.")
+                else:
+                    text = tr(
+                        "No pair of the main features acts together on average, "
+                        "but some interact in larger sets or with other features."
+                    )
+                blocks.append({"kind": "text", "text": text})
             else:
                 strongest = pairs.feature_names[pairs.ranking()[0]]
                 pair = next((u, v) for u in varying for v in varying if f"{u} × {v}" == strongest)
