@@ -9,7 +9,19 @@ from pathlib import Path
 from benchmarks.data import Data
 from benchmarks.harness import HEADER
 
-FAMILIES = ["trees", "black_box", "networks", "local", "whole", "checks", "coverage", "leaks", "scale", "resources"]
+FAMILIES = [
+    "trees",
+    "black_box",
+    "networks",
+    "local",
+    "whole",
+    "checks",
+    "coverage",
+    "leaks",
+    "verdicts",
+    "scale",
+    "resources",
+]
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 

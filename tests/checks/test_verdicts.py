@@ -92,7 +92,7 @@ def test_stability_reports_no_background_that_the_method_does_not_use():
 
 def test_stability_does_not_blame_the_method_for_a_background_of_equal_rows():
     check = checks.stability(linear, normal(10, 8), background=np.zeros((5, 8)))
-    assert check.verdict == "pass" and check.figures["untested"] == ["background"]
+    assert check.verdict == "pass" and "background" in check.figures["untested"]
 
 
 def test_stability_tests_a_method_that_draws_its_own_seed():

@@ -43,6 +43,8 @@ from naze.runtime.validation import refuse
 
 CELLS = 64
 MOST_ROWS, DONORS = 100, 8
+WIDE = 64
+"""With more columns, a row costs so much that half as many rows are tested."""
 LEAST_SHARE = 0.25
 """Of the best measured order's gain. An order with less is called little better than a random one."""
 HIDDEN_FROM, HIDDEN_UNDER = 0.1, 0.25
@@ -84,7 +86,8 @@ def faithfulness(
         model: A fitted model, a Pipeline, a network, or a function.
         attribution: An `Attribution`, or a plain array from any library, shaped like ``data`` or like its pixels.
         data: The inputs explained. An `Attribution` brings its own, unless it has ``groups``.
-        background: For a table, the rows that stand in for a deleted value. Up to 100 rows are tested.
+        background: For a table, the rows that stand in for a deleted value. Up to 100 rows are tested, or 50 of a
+            table with over 64 columns.
         target: The output that a plain array explains; by default as `shap` would choose.
         groups: Those that the attribution was made with.
         fill: What stands in for a deleted segment or word, as in `naze.lime`.
@@ -198,7 +201,8 @@ def _of_table(problem: Problem, values: Array, rng: np.random.Generator) -> Iter
         mixed = mixer.mix(np.tile(masks, (DONORS, 1)), own, donors.repeat(len(masks)))
         return np.asarray(problem.target.of(mixed)[:, columns[row]].reshape(DONORS, -1).mean(0))
 
-    for row in np.sort(rng.permutation(len(rows))[:MOST_ROWS]):
+    n_tested = MOST_ROWS if len(rows.players) <= WIDE else MOST_ROWS // 2
+    for row in np.sort(rng.permutation(len(rows))[:n_tested]):
         yield trace(partial(payoffs, row, rng.integers(n_background, size=DONORS)), values[row], rng)
 
 
