@@ -142,3 +142,15 @@ def test_whole_numbers_beyond_a_floats_precision_stay_apart():
     X = table(6).assign(code=2**60 + np.arange(6))
     why = naze.shap(lambda rows: rows["code"] - 2**60, X, background=X)
     np.testing.assert_allclose(why["code"].values, np.arange(6) - 2.5)
+
+
+def test_many_one_hot_levels_do_not_shrink_the_batches():
+    X = pd.DataFrame({"a": np.arange(5000.0), "shop": [f"s{i}" for i in range(5000)]})
+    sizes = []
+    count = FunctionTransformer(lambda rows: sizes.append(len(rows)) or rows)
+    encode = make_column_transformer((OneHotEncoder(), ["shop"]), remainder="passthrough")
+    model = make_pipeline(count, encode, LinearRegression()).fit(X, X["a"])
+    sizes.clear()
+    effect = naze.partial_dependence(model, X[:1000], "a", n_points=20)
+    assert max(sizes) > 5000
+    np.testing.assert_allclose(effect.average[0], model.predict(X[:1000].assign(a=effect.grid[0])).mean(), atol=1e-6)

@@ -55,7 +55,7 @@ class TreeMixer:
         if not start and len(table) * len(self.owners) > MAX_POOL_CELLS:
             raise UnsupportedModelError("its encoded rows would not fit in the working memory")
         encoded, checked, outputs = [], [], []
-        for part in batches(len(table), 4 * model.batch_rows(table)):
+        for part in batches(len(table), 4 * model.batch_rows(table, dense=True)):
             transformed = model.transform(table.rows(part))
             encoded.append(trees.encoding(transformed, trees.columns))
             some = np.arange(0, len(transformed), len(table) // CHECKED_ROWS + 1)

@@ -71,6 +71,7 @@ class Model:
         self.feature_names = names_seen(self.steps[0]) if self.steps else self.adapter.feature_names
         self.n_features = getattr(self.steps[0], "n_features_in_", None) if self.steps else self.adapter.n_features
         self.example: Table | None = None  # rows that show how cells are written, where the model does not tell
+        self._stored_per_row = 0  # the most cells that the steps have given a row on average, if they give sparse ones
         self._needs: dict[int, dict[int, Need]] = {}
         self._check_scale()
 
@@ -188,9 +189,13 @@ class Model:
             name_bad_cell(table, self.needs, error)
             raise
 
-    def batch_rows(self, table: Table) -> int:
-        """How many rows like those of ``table`` go into one call."""
-        width = max(table.width, self.adapter.n_features or 1) // (8 if isinstance(table, SparseTable) else 1)
+    def batch_rows(self, table: Table, dense: bool = False) -> int:
+        """How many rows like those of ``table`` go into one call; ``dense`` if naze will spell out their zeros."""
+        width = max(table.width, self.adapter.n_features or 1)
+        if isinstance(table, SparseTable):
+            width //= 8
+        elif self._stored_per_row and not dense:
+            width = min(width, max(table.width, 4 * self._stored_per_row))
         return self.batch_size or min(BATCH_ROWS, max(BATCH_CELLS // max(width, 1), 1))
 
     def transform(self, table: Table) -> Table:
@@ -206,6 +211,8 @@ class Model:
             raise
         transformed = wrap(rows)
         transformed.is_mixed = table.is_mixed
+        if isinstance(transformed, SparseTable):
+            self._stored_per_row = max(self._stored_per_row, transformed.native.nnz // max(len(table), 1) + 1)
         return transformed
 
     def rows_for(self, table: Table) -> Any:

@@ -29,7 +29,7 @@ class LinearEngine:
         width, k = self.coefficients.shape
         self.owners = model.owners(question.players, width, np.arange(width))
         sums, own = np.zeros(width), []
-        for part in batches(len(background), model.batch_rows(background)):
+        for part in batches(len(background), model.batch_rows(background, dense=True)):
             features, outputs = self._read(background.rows(part))
             sums += np.asarray(features.sum(0)).ravel()
             own.append(outputs)
