@@ -170,3 +170,11 @@ def test_a_network_that_was_confirmed_in_one_way_is_asked_again_in_another():
     naze.saliency(net, images(4), batch_size=1)
     with pytest.raises(naze.ModelError, match="looks across a batch"):
         naze.saliency(net, images(4))
+
+
+def test_what_a_report_has_confirmed_is_forgotten_after_it(tmp_path, monkeypatch):
+    model = LinearRegression().fit(X, Y)
+    naze.report(model, X, Y, path=tmp_path / "report.html")
+    monkeypatch.setattr(EstimatorAdapter, "raw", lambda self, rows: 1 + self.estimator.predict(rows.native))
+    with pytest.raises(naze.ModelError):
+        naze.occlusion(model, X[:5], background=X, scale="raw")

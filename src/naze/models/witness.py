@@ -5,6 +5,8 @@ passed, and the outermost object with all its wrappers.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -12,6 +14,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from naze.data.joining import same_types
 from naze.data.table import Items, RecordTable, SparseTable, Table
 from naze.models.model import Model
 from naze.models.outputs import checked_outputs
@@ -24,6 +27,26 @@ WITNESSED_ROWS = 32
 REGROUPED = 3e-3
 """The share by which rounding may move an output that is computed among other rows, or in another precision."""
 
+_confirmed: ContextVar[list[tuple[Model, Table]] | None] = ContextVar("confirmed", default=None)
+
+
+@contextmanager
+def remembering() -> Iterator[None]:
+    """For one job of many methods: a model that has agreed on a whole table is not asked again about the like."""
+    token = _confirmed.set([])
+    try:
+        yield
+    finally:
+        _confirmed.reset(token)
+
+
+def _was_confirmed(model: Model, given: Table) -> bool:
+    return any(
+        (earlier.given is model.given and earlier.scale == model.scale)
+        and (rows.names == given.names and same_types(rows, given))
+        for earlier, rows in _confirmed.get() or ()
+    )
+
 
 def confirm(model: Model, given: Table, table: Table, own: Array | None = None) -> None:
     """Compare on some rows of the user's table ``given``, of which ``table`` is the model's view.
@@ -31,6 +54,8 @@ def confirm(model: Model, given: Table, table: Table, own: Array | None = None) 
     ``own`` is what naze has found for the first so many rows, if it has called the model already. The user's call has
     fewer rows than naze's, which shows an answer that depends on the others.
     """
+    if _was_confirmed(model, given):
+        return
     n = len(table if own is None else own)
     picked = np.arange(0, n, n // WITNESSED_ROWS + 1)
     own = naze_calls(model, given, table, picked) if own is None else own[picked]
@@ -44,6 +69,8 @@ def confirm(model: Model, given: Table, table: Table, own: Array | None = None) 
                 continue
             if not _is_the_answer(model, own[skipped:], answer):
                 _look_closer(model, table.rows(asked), users_rows, own, answer)
+            elif (confirmed := _confirmed.get()) is not None and n > WITNESSED_ROWS:
+                confirmed.append((model, given))
             return
     warn_unconfirmed(model.given, failure)
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from naze.models import witness
 from naze.problem import Problem
 from naze.reporting.page import Page
 from naze.runtime.files import PathLike, as_path, check_output
@@ -67,7 +68,7 @@ def report(
     run = RunOptions(progress=progress, random_state=random_state)
     helpers = {"preprocess": preprocess, "tokenizer": tokenizer}
     problem = Problem(model, data, target=target, scale=None, background=background, run=run, **helpers)
-    with language(lang or current.get()), Page(title, include_rows, run.seed, progress) as page:
+    with language(lang or current.get()), witness.remembering(), Page(title, include_rows, run.seed, progress) as page:
         if problem.is_table:
             from naze.reporting.tables import TableReport
 
