@@ -118,7 +118,7 @@ def test_texts_from_an_argument_lines_and_a_table(run):
     assert lines == table and "good" in run("explain", "m.skops", "--text", "good \x1b[2J day", "--method", "lime").out
     assert (
         run("report", "m.skops", "t.tsv", "--label", "label").code == 0
-        and "right for 100%" in Path("report.html").read_text()
+        and "right for 100.0%" in Path("report.html").read_text()
     )
 
 

@@ -41,3 +41,13 @@ def test_no_account_number_on_an_axis_or_as_the_edge_of_a_group(shown):
     page = shown(model, X, protected="account").replace(",", "")
     assert "Features that act together" in page and "account <= " in page
     assert [account for account in X["account"] if str(account) in page] == []
+
+
+@pytest.mark.parametrize("options", [{}, {"protected": "site"}])
+def test_no_name_of_a_class_that_few_rows_have(shown, options):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"dose": rng.normal(size=200), "weight": rng.normal(size=200), "site": rng.integers(2, size=200)})
+    y = np.where(X["dose"] > 0, "well", "poorly").astype(object)
+    y[np.argsort(X["weight"].to_numpy())[:3]] = "porphyria"
+    page = shown(LogisticRegression(C=100).fit(X, y), X, y, **options)
+    assert "porphyria" not in page

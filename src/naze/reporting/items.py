@@ -152,5 +152,5 @@ def _reliance(page: Page, a: Any, reads: bool, wrong: Any) -> list[str]:
             )
         )
     return lines + (
-        [] if wrong is None else [tr("On this data it is right for {share:.0%} of the rows.", share=1 - wrong.mean())]
+        [] if wrong is None else [tr("On this data it is right for {share:.1%} of the rows.", share=1 - wrong.mean())]
     )

@@ -12,6 +12,8 @@ from matplotlib.ticker import MaxNLocator
 
 from naze.data.column import Column
 from naze.results.check import Chart, Check
+from naze.runtime.arrays import Array
+from naze.runtime.language import tr
 
 RARE = 5
 
@@ -20,6 +22,12 @@ def common_values(column: Column) -> list[Any]:
     """The commonest first."""
     counts = column.cells.value_counts(dropna=False)
     return list(counts.index[counts >= RARE].tolist())
+
+
+def names_for_rare_classes(y: Array) -> dict[str, str]:
+    counts = Counter(map(str, y.tolist()))
+    rare = [label for label, count in counts.items() if count < RARE]
+    return {label: tr("rare class {n}", n=n) for n, label in enumerate(rare, 1)}
 
 
 def public_grid(column: Column, n_points: int) -> list[Any]:

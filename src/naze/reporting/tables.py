@@ -68,6 +68,8 @@ class TableReport:
         self.own_background = background is None
         self.background = self.rows.data if background is None else background
         self.all_labels = None if y is None else Labels(problem, y)
+        if not page.include_rows and self.all_labels is not None and self.all_labels.classes is not None:
+            self.class_names |= privacy.names_for_rare_classes(self.all_labels.y)
         most, budget, self.quick = self._means()
         self.picked = self.rows.sample(most, page.seed)
         self.names = page.names(self.rows, ids, range(1, n + 1))[self.picked]
@@ -161,7 +163,7 @@ class TableReport:
             return []
         if labels.decisions is not None:
             share = np.mean(labels.decisions == labels.positions)
-            return [tr("On this data it is right for {share:.0%} of the rows.", share=share)]
+            return [tr("On this data it is right for {share:.1%} of the rows.", share=share)]
         if labels.classes is not None and len(set(labels.positions)) == 2:
             auc = roc_auc_score(labels.positions, self.problem.own[:, 0])
             return [tr("On this data its scores separate the two classes with an AUC of {auc:.2f}.", auc=auc)]
