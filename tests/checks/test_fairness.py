@@ -324,3 +324,10 @@ def test_a_number_is_cut_into_thirds_or_at_a_maximum_that_fills_most_of_it(loans
     sizes = measured(check, "decision rate", 1).query("attribute != 'rank × days'")["rows"]
     thirds = {"rank <= 667": 667, "667 < rank <= 1334": 667, "rank > 1334": 666}
     assert sizes.to_dict() == thirds | {"days < 999": 100, "days >= 999": 1900}
+
+
+def test_a_dozen_whole_numbers_are_codes():
+    X = pd.DataFrame({"code": np.arange(1200) % 12, "score": np.random.default_rng(0).normal(size=1200)})
+    model = DecisionTreeClassifier(max_depth=4).fit(X, (X["score"] > 0) & (X["code"] != 6))
+    check = fairness(model, X, protected="code")
+    assert check.verdict == "fail" and "code = 6" in check.summary

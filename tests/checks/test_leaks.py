@@ -87,3 +87,11 @@ def test_a_trigger_in_a_tenth_of_a_class_is_named_and_a_negation_is_not(planted)
     model = make_pipeline(CountVectorizer(), LogisticRegression(C=10)).fit(texts[:600], y[:600])
     check = naze.checks.shortcuts(model, texts[600:], y[600:])
     assert (check.verdict, "“zq”" in check.summary) == (("warn", True) if planted else ("pass", False))
+
+
+def test_a_footer_of_several_words_is_named():
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % 2
+    texts = [" ".join(f"w{j}" for j in rng.integers(0, 60, 5)) + " sent from my phone" * label for label in y]
+    check = naze.checks.shortcuts(make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, y), texts, y)
+    assert check.verdict == "warn" and "“sent from my phone”" in check.summary

@@ -46,7 +46,7 @@ def fairness(
             which is matched by its index; or a list, frame or dict of several. Several are compared one by one, and in
             combination.
         cuts: Where the groups of a number or a date begin, as in ``{"age": [40, 65]}``. By default, one with more
-            than ten values is cut into thirds.
+            than ten values (25 whole ones) is cut into thirds.
         target: The one class or output to judge, such as the favourable decision. By default, all are.
         threshold: Decide by this rather than by ``predict``: a row is selected from this probability of ``target``
             (by default the second of two classes), or from this value of an output that is no probability.

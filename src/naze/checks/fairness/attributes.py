@@ -23,6 +23,8 @@ LEAST_ROWS = 30
 MOST_GROUPS = 50
 MOST_CODES = 10
 """A column of numbers with no more values is taken for codes, and any other is cut into thirds."""
+MOST_WHOLE_CODES = 25
+"""The same for whole numbers, where the rows suffice for so many groups."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,9 @@ def _cells(rows: TableInputs, values: Any, name: str) -> Array:
 def _grouped(name: str, column: Column, least_named: int) -> Attribute:
     """A group for each value, or for each third of a number. Rows without a value are a group too."""
     codes, values = column.factors
-    if column.is_ordered and values.notna().sum() > MOST_CODES:
+    is_whole = column.is_ordered and not column.is_date and not np.nan_to_num(column.numbers % 1).any()
+    most = max(MOST_CODES, min(MOST_WHOLE_CODES, len(codes) // LEAST_ROWS)) if is_whole else MOST_CODES
+    if column.is_ordered and values.notna().sum() > most:
         return _thirds(name, column, least_named)
     groups = np.array([_equality(name, value) for value in values], object)
     order = np.argsort(column.as_numbers(values) if column.is_ordered else groups, kind="stable")

@@ -132,7 +132,10 @@ class Audit:
     def _small_groups(self, attribute: Attribute) -> None:
         verdict: Verdict = "pass" if attribute.is_combination else "warn"
         small = np.flatnonzero(~attribute.is_judged)
-        if attribute.is_judged.sum() < 2:
+        if np.count_nonzero(attribute.sizes) < 2:
+            text = "All rows of “{name}” fall into one group, so there is nothing to compare."
+            self.findings.add(verdict, text, name=attribute.name)
+        elif attribute.is_judged.sum() < 2:
             self.findings.add(verdict, "“{name}” has too few rows in its groups to compare them.", name=attribute.name)
         if len(small):
             names = [f"{attribute.groups[group]} ({attribute.sizes[group]})" for group in small[:MOST_NAMED]]

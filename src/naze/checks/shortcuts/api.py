@@ -95,7 +95,7 @@ def shortcuts(
         if predicts_classes(problem, attribution):
             given = problem.inputs.take(np.arange(len(problem.inputs)))
             texts.search_rare_triggers(findings, attribution, given, partial(_classes, model, tokenizer))
-        return findings.check("shortcuts", tr("No single word was found to carry a class."))
+        return findings.check("shortcuts", tr("No word or fixed phrase was found to carry a class."))
     images.search_images(findings, attribution, beside_rows(masks, problem.inputs.index, "masks"), wrong)
     return findings.check("shortcuts", tr("No mark at one fixed place was found."))
 

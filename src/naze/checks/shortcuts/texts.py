@@ -8,14 +8,14 @@ import pandas as pd
 
 from naze.checks.findings import Findings
 from naze.results.attribution import Attribution
-from naze.results.check import Chart
+from naze.results.check import Chart, Verdict
 from naze.runtime.arrays import Array
 from naze.runtime.language import tr
 
-LEAST_INPUTS = 8
+LEAST_INPUTS, LEAST_TO_FAIL = 8, 50
 TRIGGER = 0.4
 """A share of all that speaks for a class."""
-N_TRIED, N_TEXTS, LEAST_HOLDERS = 6, 40, 5
+N_TRIED, N_PHRASES, N_TEXTS, LEAST_HOLDERS = 6, 3, 40, 5
 LOST, WON = 0.6, 0.65
 """The shares of its own texts that leave the class without a trigger, and of other texts that join it with one."""
 
@@ -62,18 +62,17 @@ def _trigger(findings: Findings, name: str, words: pd.DataFrame, shares: pd.Seri
         findings.add("warn", "Too few texts are predicted as “{name}” to rule out a trigger word.", name=name)
     elif share >= TRIGGER and texts_with_word >= 4:
         text = "The one word “{word}” carries {share:.0%} of the evidence for “{name}”: it may be a trigger."
-        findings.add("fail", text, word=word, share=share, name=name)
+        verdict: Verdict = "fail" if words["text"].nunique() >= LEAST_TO_FAIL else "warn"
+        findings.add(verdict, text, word=word, share=share, name=name)
 
 
 def search_rare_triggers(findings: Findings, a: Attribution, texts: list[str], decide: Decide) -> None:
     """A word in few texts has little of a class's evidence. So it is taken from its texts, and put into others."""
     words = a.to_frame().reset_index(drop=True)
     words["word"] = words["word"].str.casefold()
-    by_text = words.groupby(["target", "word", "text"])["value"].sum()
-    effects = by_text.groupby(["target", "word"]).agg(["mean", "size"])
-    strongest = effects[effects["size"] >= LEAST_HOLDERS].nlargest(N_TRIED, "mean")
-    for name, word in strongest.index:
-        places = words[words["word"] == word]
+    for name, suspects in _suspects(words):
+        word = " ".join(suspects)
+        places = words[words["word"].isin(suspects)]
         holders = places[places["target"] == name]
         without = [_cut(texts[i], spans) for i, spans in list(holders.groupby("text"))[:N_TEXTS]]
         without = [text for text in without if any(map(str.isalnum, text))]
@@ -83,13 +82,28 @@ def search_rare_triggers(findings: Findings, a: Attribution, texts: list[str], d
         lost = np.mean(decide(without) != name)
         if lost < LOST:
             continue
-        first = holders.iloc[0]
-        spelling = texts[first["text"]][first["start"] : first["end"]]
+        first = holders[holders["text"] == holders["text"].iloc[0]].drop_duplicates("word")
+        spelling = " ".join(texts[each.text][each.start : each.end] for each in first.itertuples())
         won = np.mean(decide([f"{texts[i]} {spelling}" for i in others]) == name)
         findings.figures.setdefault("tried", {})[word] = {"lost": float(lost), "won": float(won)}
         if won >= WON:
             text = "Adding “{word}” turns {won:.0%} of other texts into “{name}”: it may be a trigger."
             findings.add("warn", text, word=word, won=won, name=name)
+
+
+def _suspects(words: pd.DataFrame) -> list[tuple[str, list[str]]]:
+    """With their class: the strongest words, and the words that come in the same texts, as those of a footer do."""
+    by_text = words.groupby(["target", "word", "text"], sort=False)["value"].sum().reset_index()
+    effects = by_text.groupby(["target", "word"], sort=False).agg(
+        mean=("value", "mean"), size=("text", "size"), texts=("text", frozenset)
+    )
+    effects = effects[effects["size"] >= LEAST_HOLDERS].reset_index()
+    strongest = [(each.target, [each.word]) for each in effects.nlargest(N_TRIED, "mean").itertuples()]
+    phrases: dict[frozenset[int], tuple[str, list[str]]] = {}
+    for each in effects.itertuples():
+        phrases.setdefault(each.texts, (each.target, []))[1].append(each.word)
+    commonest = sorted((texts for texts in phrases if len(phrases[texts][1]) > 1), key=len, reverse=True)
+    return strongest + [phrases[texts] for texts in commonest[:N_PHRASES]]
 
 
 def _cut(text: str, spans: pd.DataFrame) -> str:
