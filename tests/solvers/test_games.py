@@ -184,3 +184,20 @@ def test_only_enumeration_is_called_exact():
     few, many = (naze.shap(flat, np.ones((1, p)), background=np.zeros((1, p)), method="kernel") for p in (5, 30))
     assert "exact" in repr(few)
     assert "exact" not in repr(many) and not many.std_error.any()
+
+
+def test_a_long_text_gets_values_within_their_errors():
+    n = 600
+    weights = np.random.default_rng(0).normal(size=n)
+
+    def model(texts):
+        present = np.zeros((len(texts), n))
+        for row, text in zip(present, texts, strict=True):
+            row[[int(word[1:]) for word in text.split()]] = 1
+        return present @ weights + present[:, :2].prod(1) + present[:, 2:5].prod(1)
+
+    truth = weights + np.r_[[1 / 2] * 2, [1 / 3] * 3, [0] * (n - 5)]
+    why = naze.shap(model, " ".join(f"w{i}" for i in range(n)), n_samples=2400)[0]
+    assert why.values.sum() == pytest.approx(truth.sum())
+    assert np.mean(np.abs(why.values - truth) <= 1.96 * why.std_error) > 0.9
+    assert np.linalg.norm(why.values - truth) < 0.1 * np.linalg.norm(truth)

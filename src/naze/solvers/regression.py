@@ -28,6 +28,8 @@ LEAST_LEVEL = 2.0
 """Pairs per active player below which permutations do better."""
 NUGGET = 0.01
 """The prior's share for terms of order five and more."""
+MOST_FITTED = 512
+"""With more players, g has no higher terms: their fit takes memory as the square of the players."""
 
 
 class Design(NamedTuple):
@@ -64,10 +66,14 @@ def design(n: int, n_pairs: int, seed: int) -> Design:
     sizes = np.arange(2, n // 2 + 1)
     halved = 1 + (2 * sizes == n)
     totals, rate = comb(n, sizes) / halved, 1 / np.sqrt(sizes * (n - sizes)) / halved
-    turns = np.minimum(totals, max(n_pairs - n, 0)).round().astype(int)
+    wanted = max(n_pairs - n, 0)
+    ample = rate[totals >= wanted].sum()  # these sizes alone could take all the pairs, which bounds any size's share
+    turns = (
+        np.minimum(totals, wanted if not ample else np.minimum(wanted, wanted * rate / ample + 2)).round().astype(int)
+    )
     stratum = np.repeat(np.arange(len(sizes)), turns)
     turn = np.arange(len(stratum)) - np.repeat(np.cumsum(turns) - turns, turns)
-    stratum = stratum[np.argsort(turn / rate[stratum], kind="stable")[: max(n_pairs - n, 0)]]
+    stratum = stratum[np.argsort(turn / rate[stratum], kind="stable")[:wanted]]
     counts = np.bincount(stratum, minlength=len(sizes))
     drawn = np.empty((len(stratum), n), bool)
     for j in np.flatnonzero(counts):
@@ -159,14 +165,25 @@ def _solve(design: Design, payoffs: Array, n_fitted: int) -> tuple[Array, Array]
         return weights(slice(None), share) @ odd, np.zeros((len(odd), n, odd.shape[2]))
     # The chance underflows where the count of coalitions overflows, so their ratio comes from the counts drawn.
     inflated = np.where(chance == 1, share, 2 / np.bincount(size)[size] / (1 + (2 * size == n)))
-    fit = _Surrogate(2.0 * subsets[:n_fitted] - 1, odd[:, :n_fitted], _prior(payoffs, n))
-    values, variance = fit.shapley_values(), np.zeros((len(odd), n, odd.shape[2]))
-    rest = batches(len(subsets) - n_fitted, BATCH_CELLS // (len(odd) * n_fitted))
-    for rows in (slice(0, n_fitted), *(slice(part.start + n_fitted, part.stop + n_fitted) for part in rest)):
-        residual, unseen = fit.errors if not rows.start else [odd[:, rows] - fit(2.0 * subsets[rows] - 1)] * 2
-        values += weights(rows, share) @ residual + weights(rows, inflated - share) @ unseen
-        variance += weights(rows, inflated * np.sqrt(1 - chance)) ** 2 @ unseen**2
-    return values, variance
+    values, variance = np.zeros((2, len(odd), n, odd.shape[2]))
+
+    def correct(rows: slice, residual: Array, unseen: Array) -> None:
+        values[...] += weights(rows, share) @ residual + weights(rows, inflated - share) @ unseen
+        variance[...] += weights(rows, inflated * np.sqrt(1 - chance)) ** 2 @ unseen**2
+
+    fit: _Surrogate | _Line
+    if n > MOST_FITTED:
+        fit, n_fitted = _Line(odd[:, : n + 1]), 0
+        at_once = BATCH_CELLS // (8 * n)
+    else:
+        fit = _Surrogate(2.0 * subsets[:n_fitted] - 1, odd[:, :n_fitted], _prior(payoffs, n))
+        correct(slice(0, n_fitted), *fit.errors)
+        at_once = BATCH_CELLS // (len(odd) * n_fitted)
+    for part in batches(len(subsets) - n_fitted, at_once):
+        rows = slice(part.start + n_fitted, part.stop + n_fitted)
+        residual = odd[:, rows] - fit(2.0 * subsets[rows] - 1)
+        correct(rows, residual, residual)
+    return values + fit.shapley_values(), variance
 
 
 def _prior(payoffs: Array, n: int) -> Array:
@@ -174,6 +191,20 @@ def _prior(payoffs: Array, n: int) -> Array:
     effects = np.abs(payoffs[:, 1 : n + 1] - payoffs[:, :1, ::-1]).sum((2, 3))
     effects += 0.1 * effects.mean(1, keepdims=True) + 1e-300
     return np.asarray(effects / effects.sum(1, keepdims=True))
+
+
+class _Line:
+    """g(u) = u . beta, from the pairs that are always taken: that of all players, and those of the single ones."""
+
+    def __init__(self, odd: Array) -> None:
+        singles = odd[:, 1:]
+        self.beta = (singles - singles.mean(1, keepdims=True)) / 2 + odd[:, :1] / singles.shape[1]
+
+    def __call__(self, signs: Array) -> Array:
+        return np.asarray(signs @ self.beta)
+
+    def shapley_values(self) -> Array:
+        return np.asarray(2 * self.beta)
 
 
 class _Surrogate:
