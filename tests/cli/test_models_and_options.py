@@ -108,3 +108,10 @@ def test_a_report_calls_the_positive_class_by_its_label(run):
     assert run("report", "m.json", "a.csv", "--label", "churn", "--positive", "left").code == 0
     page = Path("report.html").read_text("utf-8")
     assert "predicted left" in page and "predicted stayed" in page and "“1”" not in page
+
+
+def test_an_encoding_is_refused_for_parquet(run):
+    saved_booster()
+    X.to_parquet("a.parquet")
+    result = run("explain", "m.json", "a.parquet", "--encoding", "cp932")
+    assert result.code == 2 and "--encoding" in result.err

@@ -23,7 +23,7 @@ from naze.data.needs import Need
 from naze.data.photos import SUFFIXES
 from naze.fileio import cells
 from naze.fileio.categories import ListedCategories
-from naze.fileio.formats import ReadOptions, read_lines
+from naze.fileio.formats import ReadOptions, holds_text, read_lines
 from naze.fileio.photos import find_photos
 from naze.fileio.reader import File, Rows, TableFile, TextFile
 from naze.fileio.sniffing import fold, fold_name
@@ -68,6 +68,8 @@ class Request:
             codecs.lookup(self.input.encoding or "utf-8")
         except LookupError:
             raise ArgumentError(f"--encoding {self.input.encoding} is unknown. Try utf-8, cp932 or cp1252.") from None
+        if not any(path and holds_text(path) for path in (self.input.data, self.input.background)):
+            refuse("files that store no plain text", **{"--encoding": self.input.encoding})
         self.check_output(self.output.plot, FIGURE_FORMATS)
 
     def check_output(self, path: Path | None, formats: tuple[str, ...] = TABLE_FORMATS) -> None:

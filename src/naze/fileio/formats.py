@@ -44,6 +44,11 @@ def reading_text(path: Path, kind: str) -> Iterator[None]:
             ) from error
 
 
+def holds_text(path: Path) -> bool:
+    """Whether its bytes need an encoding."""
+    return not path.is_dir() and path.suffix.lower() not in (".xlsx", ".xlsm", ".feather", ".arrow", ".parquet", ".pq")
+
+
 def open_sheet(path: Path, wanted: Collection[str], options: ReadOptions) -> Sheet:
     """``wanted``, the columns that are looked for, tell the header from any rows above it."""
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
