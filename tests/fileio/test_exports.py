@@ -76,3 +76,13 @@ def test_check_compares_the_protected_groups(run):
     result = run("check", "m.skops", "a.csv", "--label", "y", "--protected", "vip")
     assert result.code == 3 and "Check 'fairness': fail" in result.out
     assert "--protected" in run("check", "m.skops", "a.csv", "--only", "fairness").err
+
+
+def test_an_id_that_parquet_keeps_as_a_range(run, monkeypatch):
+    monkeypatch.setattr("naze.fileio.formats.BLOCK_ROWS", 30)
+    encode = make_column_transformer((OneHotEncoder(), ["zip"]), remainder="passthrough")
+    model = make_pipeline(encode, LogisticRegression(max_iter=500)).fit(X, Y)
+    skops.io.dump(model, "m.skops")
+    X.set_axis(pd.RangeIndex(1001, 1161, 2, name="id")).to_parquet("a.parquet")
+    written = assert_decides(run, model, "m.skops", "a.parquet", "--background", "a.parquet", "--id", "id")
+    assert list(written["id"].astype(int)) == list(pd.read_parquet("a.parquet").index)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from pyarrow import parquet
 
 from naze.fileio.delimited import open_delimited
@@ -75,7 +76,28 @@ def _columnar(path: Path, kind: str) -> Sheet:
 
     data = dataset.dataset(path, format=kind, partitioning="hive")
     total = data.count_rows()
-    return Sheet(data.schema.names, of_arrow(_fragments(data), 1), share=lambda rows: rows / total)
+    ranges = _named_ranges(data.schema, total) if path.is_file() else {}
+    parts = _with_ranges(_fragments(data), ranges)
+    return Sheet([*data.schema.names, *ranges], of_arrow(parts, 1), share=lambda rows: rows / total)
+
+
+def _named_ranges(schema: Any, n_rows: int) -> dict[str, range]:
+    """pandas saves an index of evenly spaced numbers as its ends and its step, and not as a column."""
+    ranges = {}
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] and index["name"] not in schema.names:
+            ranges[index["name"]] = range(index["start"], index["stop"], index["step"])
+    return {name: numbers for name, numbers in ranges.items() if len(numbers) == n_rows}
+
+
+def _with_ranges(parts: Iterator[Any], ranges: dict[str, range]) -> Iterator[Any]:
+    start = 0
+    for part in parts:
+        rows = slice(start, start + len(part))
+        for name, numbers in ranges.items():
+            part = part.append_column(name, pa.array(numbers[rows], pa.int64()))
+        start = rows.stop
+        yield part
 
 
 def _fragments(data: Any) -> Iterator[Any]:
