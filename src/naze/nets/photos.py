@@ -1,6 +1,6 @@
 """Photos as a network's input, and values on that input laid back on the photos."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from naze.data.photos import Frame, blurred, in_rgb, is_photo, like, open_upright
-from naze.models.torch.network import Network
+from naze.models.torch.network import Network, preprocessed
 from naze.models.torch.state import placement, to_numpy
 from naze.nets.batches import TensorBatch
 from naze.nets.trace import input_channels
@@ -53,8 +53,7 @@ class Viewer:
         preprocess = self.network.preprocess
         assert preprocess is not None
         with blaming(preprocess, "preprocess= takes a PIL image, and gives the network's input"):
-            given = preprocess(photo, return_tensors="pt") if self._is_processor else preprocess(photo)
-            return torch.as_tensor(given["pixel_values"] if isinstance(given, Mapping) else given)
+            return preprocessed(preprocess, photo)
 
     def __call__(self, photo: Image.Image) -> Tensor:
         """(channels, height, width)."""

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 from naze.models import huggingface
 from naze.runtime.errors import ArgumentError
 from naze.runtime.libraries import lineage
 from naze.runtime.validation import check_choice
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Link: TypeAlias = Literal["softmax", "sigmoid", "probability", "identity"]
 
@@ -68,6 +71,30 @@ class Network:
         takes = "photos" if self.preprocess else "text" if self.tokenizer else "tensors"
         n_labels = "no" if self.labels is None else len(self.labels)
         return f"Network({type(self.module).__name__}, for {takes}, {n_labels} labels)"
+
+    def pixels(self, photo: Any) -> "Tensor":
+        """Apply ``preprocess`` to one photo.
+
+        Args:
+            photo: A PIL image.
+
+        Returns:
+            A tensor of shape (channels, height, width).
+        """
+        if not callable(self.preprocess):
+            raise ArgumentError("This Network has no function that prepares a photo. Give it one as preprocess=.")
+        tensor = preprocessed(self.preprocess, photo)
+        if self.channel_axis == -1:
+            tensor = tensor.movedim(-1, -3)
+        return tensor.reshape(-1, *tensor.shape[-2:])
+
+
+def preprocessed(preprocess: Callable[..., Any], photo: Any) -> "Tensor":
+    """What a transform or a Hugging Face processor gives, in its own layout."""
+    import torch
+
+    given = preprocess(photo, return_tensors="pt") if lineage(preprocess, "transformers") else preprocess(photo)
+    return torch.as_tensor(given["pixel_values"] if isinstance(given, Mapping) else given)
 
 
 def _in_order(labels: Any) -> list[Any]:
