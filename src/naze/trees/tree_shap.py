@@ -1,8 +1,9 @@
 """Tree SHAP for a whole ensemble: the work cut into parts, and the parts run over threads."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,19 +16,125 @@ from naze.trees.kernels.pair import PairWalk
 from naze.trees.kernels.path import PathWalk
 from naze.trees.kernels.simd import aligned
 from naze.trees.kernels.symmetric import SymmetricWalk
-from naze.trees.layout import LANES, Walk, programs
+from naze.trees.layout import LANES, Program, Walk, programs
 
 PART_MASKS = 1 << 21
 CHUNK_ROWS, CHUNK_CELLS = 1 << 12, 1 << 20
 KEPT_BYTES = 150 << 20
 INLINE_WORK = 1 << 22  # splits times rows: below this, starting threads costs more than they save
+SPLITS_PER_PAIR = 1000  # the splits that a histogram takes a background row through in the time of one pair's walk
 
 
 @dataclass
-class _Part:
+class Part:
+    """Some trees, and perhaps some background rows: one call of a kernel."""
+
     build: Callable[[], Walk]
     work: float  # for one row
+    unprepared: Walk | None = None  # needs no building, and is the faster way for up to `few_rows`
+    few_rows: int = 0
     kept: Walk | None = None
+
+
+def background_parts(program: Program, background: Array, weight: float, tiles: dict[Any, Array]) -> list[Part]:
+    """Values are linear in the background, so a large one is taken in tiles, each of bounded memory.
+
+    ``tiles`` keeps them for other programs with the same background.
+    """
+    size = len(background)
+    while size > LANES and (size > 1 << 16 or histogram_size(program.splits, size) > PART_MASKS):
+        size = (size + 1) // 2
+    is_wide = program.trees["n_slots"].max() > MAX_SLOTS
+    few_rows = len(program.splits) // len(program.trees) // SPLITS_PER_PAIR
+    parts = []
+    for tile in batches(len(background), size):
+        if (key := (tile.start, tile.stop)) not in tiles:
+            tiles[key] = by_column(background[tile])
+        n = tile.stop - tile.start
+        arguments = (program, tiles[key], n, weight)
+        work = max(histogram_size(program.splits, n) / LANES, len(program.splits))
+        parts.append(Part(partial(PairWalk if is_wide else MaskWalk, *arguments), work, PairWalk(*arguments), few_rows))
+    return parts
+
+
+class Walker:
+    """Runs groups of parts over threads, for ``n_players`` and ``n_outputs``.
+
+    With ``reuse``, what is prepared for a call is kept for the next, up to ``room`` bytes.
+    """
+
+    def __init__(
+        self,
+        groups: list[list[Part]],
+        n_players: int,
+        n_outputs: int,
+        *,
+        pairs: bool,
+        threads: int,
+        reuse: bool,
+        symmetric: bool,
+        room: int = KEPT_BYTES,
+    ) -> None:
+        self.groups, self.n_players, self.n_outputs = groups, n_players, n_outputs
+        self.pairs, self.threads, self.reuse = pairs, threads, reuse
+        self.cells = n_players**2 if pairs else n_players
+        self._symmetric, self._room = symmetric, room
+        self._parts = [part for group in groups for part in group]
+        self._work = sum(part.work for part in self._parts)
+
+    def total(self, x: Array, advance: Callable[[float], None]) -> Array:
+        """(outputs, cells, rows): the sum over all groups."""
+        is_quick = self._work * max(len(x), LANES) < INLINE_WORK and len(x) <= self._chunk_rows(x)
+        if is_quick and all(part.kept for part in self._parts):
+            phi = self._run(self._parts, by_column(x), len(x), False, np.zeros(1, np.bool_))
+            advance(len(x))
+            return phi
+        total = np.zeros((self.n_outputs, self.cells, len(x)))
+        for _, rows, phi in self.each(x, advance):
+            total[..., rows] += phi
+        return total
+
+    def each(self, x: Array, advance: Callable[[float], None]) -> Iterator[tuple[int, slice, Array]]:
+        """A group's number, some of the encoded rows, and the group's (outputs, cells, rows) for them."""
+        chunks = [(rows, by_column(x[rows])) for rows in batches(len(x), self._chunk_rows(x))]
+        tasks = [(number, *chunk) for number in range(len(self.groups)) for chunk in chunks]
+        stop = np.zeros(1, np.bool_)
+
+        def run(task: tuple[int, slice, Array]) -> Array:
+            number, rows, columns = task
+            return self._run(self.groups[number], columns, rows.stop - rows.start, len(chunks) > 1, stop)
+
+        try:
+            for (number, rows, _), phi in zip(tasks, parallel(run, tasks, self.threads), strict=True):
+                yield number, rows, phi
+                advance(phi.shape[2] * sum(part.work for part in self.groups[number]) / self._work)
+        finally:
+            stop[0] = True  # after Ctrl-C, the kernels that are still running see this and return
+
+    def by_row(self, phi: Array) -> Array:
+        """(outputs, cells, rows) as (rows, players, [players,] outputs)."""
+        p = self.n_players
+        return _laid_out_as_pairs(phi.T.reshape(phi.shape[2], p, p, len(phi))) if self.pairs else phi.T
+
+    def _chunk_rows(self, x: Array) -> int:
+        return max(min(CHUNK_ROWS, CHUNK_CELLS // max(self.cells * self.n_outputs, x.shape[1], 1)), LANES)
+
+    def _run(self, parts: list[Part], columns: Array, n_rows: int, again: bool, stop: Array) -> Array:
+        phi = aligned((self.n_outputs, self.cells, columns.shape[1]))
+        stride = self.n_players if self.pairs else 0
+        for part in parts:
+            self._walk(part, n_rows, again).add(columns, n_rows, phi, stride, stop)
+        return phi[..., :n_rows]
+
+    def _walk(self, part: Part, n_rows: int, again: bool) -> Walk:
+        if part.kept is not None:
+            return part.kept
+        if part.unprepared is not None and n_rows <= part.few_rows:
+            return part.unprepared
+        walk = SymmetricWalk(part.build(), self.pairs, self.reuse) if self._symmetric else part.build()
+        if (self.reuse or again) and walk.nbytes < self._room:
+            part.kept, self._room = walk, self._room - walk.nbytes
+        return walk
 
 
 class TreeShapley:
@@ -50,70 +157,32 @@ class TreeShapley:
         siblings: int = 1,
     ) -> None:
         self.players, owners = np.unique(players, return_inverse=True)
-        self.n_outputs, self.pairs, self.threads = len(outputs), pairs, threads
-        self.reuse, self._room = reuse, KEPT_BYTES // siblings
-        self._symmetric = ensemble.symmetric
         self.means = ensemble.intercept[outputs]  # the expected outputs under the cover
-        self._parts: list[_Part] = []
-        tiles: dict[tuple[int, int], Array] = {}
+        parts: list[Part] = []
+        tiles: dict[Any, Array] = {}
         for program in programs(ensemble, owners.astype(np.int32), outputs, threads):
             self.means = self.means + np.bincount(program.trees["output"], program.trees["mean"], len(outputs))
             program = program._replace(trees=program.trees[program.trees["depth"] > 0])
             if not len(program.trees):
                 continue
             if background is None:
-                self._parts.append(_Part(partial(PathWalk, program), len(program.splits)))
-                continue
-            # Values are linear in the background, so a large one is taken in tiles, each of bounded memory.
-            size, wide = len(background), program.trees["n_slots"].max() > MAX_SLOTS
-            while size > LANES and (size > 1 << 16 or histogram_size(program.splits, size) > PART_MASKS):
-                size = (size + 1) // 2
-            for tile in batches(len(background), size):
-                if (key := (tile.start, tile.stop)) not in tiles:
-                    tiles[key] = _by_column(background[tile])
-                n = tile.stop - tile.start
-                build = partial(PairWalk if wide else MaskWalk, program, tiles[key], n, 1 / len(background))
-                self._parts.append(_Part(build, max(histogram_size(program.splits, n) / LANES, len(program.splits))))
-        self._work = sum(part.work for part in self._parts)
+                parts.append(Part(partial(PathWalk, program), len(program.splits)))
+            else:
+                parts += background_parts(program, background, 1 / len(background), tiles)
+        self.walker = Walker(
+            [[part] for part in parts],
+            len(self.players),
+            len(outputs),
+            pairs=pairs,
+            threads=threads,
+            reuse=reuse,
+            symmetric=ensemble.symmetric,
+            room=KEPT_BYTES // siblings,
+        )
 
     def __call__(self, x: Array, advance: Callable[[float], None]) -> Array:
         """(n, players used, [players used,] outputs) for encoded rows. ``advance`` hears of each row's worth done."""
-        p = len(self.players)
-        cells, stride = (p * p, p) if self.pairs else (p, 0)
-        stop = np.zeros(1, np.bool_)
-        size = min(CHUNK_ROWS, CHUNK_CELLS // max(cells * self.n_outputs, x.shape[1], 1))
-        chunks = [(rows, _by_column(x[rows])) for rows in batches(len(x), max(size, LANES))]
-
-        def run(task: tuple[tuple[slice, Array], list[_Part]]) -> Array:
-            (rows, columns), parts = task
-            phi = aligned((self.n_outputs, cells, columns.shape[1]))
-            for part in parts:
-                self._walk(part, again=len(chunks) > 1).add(columns, rows.stop - rows.start, phi, stride, stop)
-            return phi[..., : rows.stop - rows.start]
-
-        results: Iterable[Array]
-        if self._work * max(len(x), LANES) < INLINE_WORK and all(part.kept for part in self._parts):
-            tasks = [(chunk, self._parts) for chunk in chunks]
-            results = map(run, tasks)
-        else:
-            tasks = [(chunk, [part]) for part in self._parts for chunk in chunks]
-            results = parallel(run, tasks, self.threads)
-        total = np.zeros((self.n_outputs, cells, len(x)))
-        try:
-            for ((rows, _), parts), phi in zip(tasks, results, strict=True):
-                total[..., rows] += phi
-                advance(phi.shape[2] * (parts[0].work / self._work if len(parts) == 1 else 1))
-        finally:
-            stop[0] = True  # after Ctrl-C, the kernels that are still running see this and return
-        return _laid_out_as_pairs(total.T.reshape(len(x), p, p, self.n_outputs)) if self.pairs else total.T
-
-    def _walk(self, part: _Part, again: bool) -> Walk:
-        if part.kept is not None:
-            return part.kept
-        walk = SymmetricWalk(part.build(), self.pairs, self.reuse) if self._symmetric else part.build()
-        if (self.reuse or again) and walk.nbytes < self._room:
-            part.kept, self._room = walk, self._room - walk.nbytes
-        return walk
+        return self.walker.by_row(self.walker.total(x, advance))
 
 
 def _laid_out_as_pairs(halves: Array) -> Array:
@@ -125,7 +194,7 @@ def _laid_out_as_pairs(halves: Array) -> Array:
     return values
 
 
-def _by_column(rows: Array) -> Array:
+def by_column(rows: Array) -> Array:
     """(columns, rows), padded to an odd number of blocks so that columns do not compete for cache sets."""
     x = aligned((rows.shape[1], (-(-len(rows) // LANES) | 1) * LANES))
     x[:, : len(rows)] = rows.T
