@@ -149,7 +149,9 @@ class TableReport:
             page.notes.append(
                 tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=len(self.rows.table))
             )
-        if "background_sampled" in a.diagnostics:
+        if "for_each_tree" in a.diagnostics:
+            page.notes.append(tr("The values are estimated from a sample of the background for each tree."))
+        elif "background_sampled" in a.diagnostics:
             page.notes.append(
                 tr(
                     "Each row's values are estimated from about {n:,.0f} background rows.",

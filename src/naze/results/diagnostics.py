@@ -24,6 +24,7 @@ AXES: dict[str, tuple[Axis, ...]] = {
     # SHAP
     "background_rows": _RUN,
     "background_sampled": _ROW,
+    "for_each_tree": _RUN,  # whether each tree had its own sample of that size
     "row_limit": _ROW,
     "dependence": _RUN,
     "owen": _RUN,

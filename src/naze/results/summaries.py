@@ -65,7 +65,8 @@ def _method(a: Attribution) -> str:
     if notes.get("background_rows", 0) > 1:
         parts[-1] += f" over {notes['background_rows']:,} background rows"
         if np.any(notes.get("background_sampled", np.inf) < notes["background_rows"]):
-            parts[-1] += f" ({np.mean(notes['background_sampled']):,.0f} sampled)"
+            whose = " for each tree" if "for_each_tree" in notes else ""
+            parts[-1] += f" ({np.mean(notes['background_sampled']):,.0f} sampled{whose})"
     if "layer" in notes:
         parts.append(f"layer {notes['layer']!r}")
     parts.append(_precision(a))

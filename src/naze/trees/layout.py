@@ -172,11 +172,12 @@ def lay_out(
 
 
 def programs(
-    ensemble: TreeEnsemble, players: Array, outputs: Array, threads: int, whole: bool = False
+    ensemble: TreeEnsemble, players: Array, outputs: Array, threads: int, whole: bool = False, apart: bool = False
 ) -> list[Program]:
     """Each tree once for each wanted output that it feeds, in programs of similar size.
 
-    They are small enough to share among threads, or, if ``whole``, as large as the cache allows.
+    They are small enough to share among threads, or, if ``whole``, as large as the cache allows, or, if
+    ``apart``, of one tree each.
     """
     place = np.full(len(ensemble.intercept), -1)
     place[outputs] = np.arange(len(outputs))
@@ -184,7 +185,8 @@ def programs(
     tree, column = np.ascontiguousarray(np.nonzero(feeds >= 0))
     sizes = np.diff(ensemble.starts)[tree]
     limit = max(min(PART_NODES * np.bincount(tree, minlength=1).max(), sizes.sum() // (2 * threads)), 1)
-    limit = 8 * PART_NODES if whole else limit
+    if whole or apart:
+        limit = 8 * PART_NODES if whole else 1
     cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // limit)) + 1
 
     def program(units: Array) -> Program:

@@ -48,7 +48,8 @@ def shap(
             dict), photos, image tensors, or strings.
         background: Reference rows, all of which count. A tree model may go without.
         method: The algorithm: ``"tree"``, ``"linear"``, ``"exact"``, ``"kernel"``, or ``"deep"`` for a network.
-            ``"auto"`` takes the fastest of the first four that computes what the other options ask.
+            ``"auto"`` takes the fastest of the first four that computes what the other options ask. For a deep forest
+            with a large background it estimates, with standard errors, where ``"tree"`` stays exact.
         scale: ``"raw"``, the score before the model's last link; ``"probability"``; or ``"prediction"``, a regressor's
             output after its link.
         absent: ``"marginal"`` (the default with a background): absent features take the background's values.

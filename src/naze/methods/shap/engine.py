@@ -53,6 +53,7 @@ class Question:
     seed: int
     reused: bool  # whether more calls will follow
     checks_once: bool  # on made-up rows, and not on the rows of each call
+    may_estimate: bool = False  # whether an algorithm that is exact but slow may give way to an estimate
     n_parts: int = 1  # if more, the background is one of so many parts of the user's, and rough values will do
 
     def target(self, k: int) -> Target:

@@ -173,7 +173,7 @@ class Explainer:
     @property
     def is_sampled(self) -> bool:
         """Whether the values may have standard errors."""
-        samples_background = self.method == "tree" and self._shap.question.n_samples is not None
+        samples_background = getattr(self._shap.engine, "is_sampled", False)
         is_fitted = self._shap.question.dependence is not None
         return method_info(self.method).sampled or samples_background or is_fitted
 

@@ -44,6 +44,7 @@ class TableShap:
             seed=problem.run.seed,
             reused=reused,
             checks_once=checks_once,
+            may_estimate=options.method == "auto",
         )
         self._method = options.method
         self._problem = problem

@@ -1,4 +1,4 @@
-"""Exact SHAP for tree models, through the steps of a Pipeline that work column by column."""
+"""SHAP for tree models, through the steps of a Pipeline that work column by column."""
 
 from typing import Any, NamedTuple
 
@@ -6,17 +6,16 @@ import numpy as np
 
 from naze.data.table import Table
 from naze.methods.shap.engine import Advance, Answer, Question
+from naze.methods.shap.tree_solvers import DealtSolver, ExactSolver, SampleSolver, TreeQuestion, TreeSolver
 from naze.models.outputs import check_totals
 from naze.models.target import Selection
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
-from naze.runtime.errors import ArgumentError
-from naze.solvers.control import ControlledMean
-from naze.trees.tree_shap import TreeShapley
+from naze.trees.dealt_shap import is_worth_estimating
 from naze.trees.validation_rows import validation_rows
 
-N_SHARES = 16
-"""A sampled background is cut into this many equal shares, whose spread gives the standard error."""
+CHECKED_ROWS = 256
+"""Of a background whose outputs are read from the trees, so many are compared with the model's own."""
 
 
 class _Rows(NamedTuple):
@@ -35,62 +34,51 @@ class TreeEngine:
         assert isinstance(self.target, Selection)
         self.needed = np.flatnonzero(self.target.weights.any(1))  # of the model's own outputs
         self.weights, self.offset = self.target.weights[self.needed], self.target.offset
-        self.owners = model.owners(question.players, model.adapter.n_features, trees.sources)
+        owners = model.owners(question.players, model.adapter.n_features, trees.sources)
         self._background: _Rows | None = None
-        if question.background is None:
-            self._prepare_paths()
-        else:
-            self._prepare_background(question.background)
-        self.base = self.mean @ self.weights + self.offset
-        cells = len(self.solvers[0].players) ** (1 + question.pairs) * len(self.needed) * len(self.solvers)
+        self.solver = self._choose(TreeQuestion(question, trees, owners, self.needed, self.weights))
+        self.base = self.solver.mean @ self.weights + self.offset
+        cells = len(self.solver.players) ** (1 + question.pairs) * len(self.needed) * self.solver.copies
         self.cells_per_row = max(cells, len(trees.columns), model.adapter.n_features or 1)
         if question.checks_once:
             self._check_on_made_up_rows()
 
-    def _solver(self, background: Array | None, siblings: int = 1) -> TreeShapley:
-        question = self.question
-        threads = question.model.threads
-        return TreeShapley(
-            self.trees, self.owners, self.needed, background, question.pairs, threads, question.reused, siblings
-        )
+    @property
+    def is_sampled(self) -> bool:
+        return not isinstance(self.solver, ExactSolver)
 
-    def _prepare_paths(self) -> None:
-        self.solvers = [self._solver(None)]
-        self.mean = self.solvers[0].means
-        self.share_means = self.mean[None]
-
-    def _prepare_background(self, background: Table) -> None:
-        model = self.question.model
-        size = BATCH_CELLS // max(background.width, model.adapter.n_features or 1)
-        parts = [self._read(background.rows(rows), with_outputs=True) for rows in batches(len(background), size)]
-        encoded = np.concatenate([part.encoded for part in parts])
-        own = np.concatenate([part.own for part in parts if part.own is not None])
-        if not self.question.reused:
+    def _choose(self, asked: TreeQuestion) -> TreeSolver:
+        question, background = self.question, self.question.background
+        if background is None:
+            return ExactSolver(asked)
+        if question.may_estimate and question.n_samples is None and is_worth_estimating(self.trees, len(background)):
+            return self._dealt(asked, background)
+        encoded, own = self._read_background(background, with_outputs=True)
+        assert own is not None
+        if not question.reused:
             self._background = _Rows(encoded, own)
-        own = own[:, self.needed]
-        self.shares = self._shares(len(own))
-        if len(self.shares) == 1:
-            self.solvers = [self._solver(encoded)]
-        else:
-            self.solvers = [self._solver(encoded[share], len(self.shares)) for share in self.shares]
-        self.mean = own.mean(0)
-        self.share_means = np.array([own[share].mean(0) for share in self.shares])
+        if question.n_samples is None or question.n_samples >= len(background):
+            return ExactSolver(asked, encoded, own[:, self.needed])
+        return SampleSolver(asked, encoded, own[:, self.needed], question.n_samples)
 
-    def _shares(self, n: int) -> list[Array]:
-        budget = self.question.n_samples
-        if budget is None or budget >= n:
-            return [np.arange(n)]
-        if budget < N_SHARES:
-            raise ArgumentError(f"n_samples must be at least {N_SHARES} to give a standard error; got {budget}.")
-        drawn = np.random.default_rng(self.question.seed).choice(n, budget - budget % N_SHARES, replace=False)
-        return list(drawn.reshape(N_SHARES, -1))
+    def _dealt(self, asked: TreeQuestion, background: Table) -> DealtSolver:
+        solver = DealtSolver(asked, self._read_background(background, with_outputs=False).encoded)
+        some = np.arange(0, len(background), len(background) // CHECKED_ROWS + 1)
+        self._check(solver.shapley.background_outputs[some], self.question.model(background.rows(some)))
+        return solver
+
+    def _read_background(self, background: Table, with_outputs: bool) -> _Rows:
+        size = BATCH_CELLS // max(background.width, self.question.model.adapter.n_features or 1)
+        parts = [self._read(background.rows(rows), with_outputs) for rows in batches(len(background), size)]
+        own = [part.own for part in parts if part.own is not None]
+        return _Rows(np.concatenate([part.encoded for part in parts]), np.concatenate(own) if own else None)
 
     def _check_on_made_up_rows(self) -> None:
         model, background = self.question.model, self.question.background
         sample = None if background is None else model.transform(background.rows(slice(0, 256)))
         table = validation_rows(self.trees, model.adapter.n_features or 0, sample)
-        values = self._solve(self.trees.encoding(table, self.trees.columns), lambda _: None)
-        self._check(values, model.estimate(table))
+        solution = self.solver(self.trees.encoding(table, self.trees.columns), lambda _: None)
+        self._check(solution.totals, model.estimate(table))
 
     def _read(self, table: Table, with_outputs: bool) -> _Rows:
         if table is self.question.background and self._background is not None:
@@ -100,43 +88,25 @@ class TreeEngine:
         encoded = self.trees.encoding(transformed, self.trees.columns)
         return _Rows(encoded, model.estimate(transformed) if with_outputs else None)
 
-    def _solve(self, encoded: Array, advance: Advance) -> Array:
-        """(shares, rows, players[, players], needed outputs)."""
-        return np.array([solve(encoded, lambda done: advance(done / len(self.solvers))) for solve in self.solvers])
-
-    def _totals(self, values: Array) -> Array:
-        by_share = self.share_means[:, None] + values.sum(tuple(range(2, values.ndim - 1)))
-        return np.asarray(by_share[0] if len(by_share) == 1 else by_share.mean(0))
-
-    def _check(self, values: Array, own: Array) -> Array:
-        return check_totals(self._totals(values), own[:, self.needed], self.tolerance)
+    def _check(self, totals: Array, own: Array) -> Array:
+        return check_totals(totals, own[:, self.needed], self.tolerance)
 
     def __call__(self, table: Table, advance: Advance, pick: Array | None, check: bool = True) -> Answer:
         encoded, own = self._read(table, with_outputs=check)
-        values = self._solve(encoded, advance)
-        notes: dict[str, Any] = {} if own is None else {"gap": self._check(values, own)}
-        if self.question.checks_once:  # the first call must give what later ones do
-            notes.clear()
-        totals = self._totals(values) if own is None or self.question.checks_once else own[:, self.needed]
+        solution = self.solver(encoded, advance)
+        totals = solution.totals
+        notes: dict[str, Any] = {}
+        if own is not None:
+            gap = self._check(totals, own)
+            if not self.question.checks_once:  # otherwise the first call must give what later ones do
+                totals, notes["gap"] = own[:, self.needed], gap
+        error = None if solution.std_error is None else self._for_all_players(solution.std_error)
         prediction = totals @ self.weights + self.offset
-        values = np.tensordot(values, self.weights, 1) if self.weights.size > 1 else values * self.weights[0, 0]
-        if len(values) == 1:
-            return Answer(self._for_all_players(values[0]), prediction, None, notes, own)
-        notes["background_sampled"] = sampled = sum(map(len, self.shares))
-        mean, error = self._over_shares(values, sampled / len(self.question.background or ()))
-        return Answer(self._for_all_players(mean), prediction, self._for_all_players(error), notes, own)
-
-    def _over_shares(self, values: Array, sampled: float) -> tuple[Array, Array]:
-        """The mean and its error. How far each share's mean output lies from the whole background's is a control."""
-        surplus = (self.share_means - self.mean) @ self.weights
-        estimator = ControlledMean()
-        estimator.add(values, surplus.reshape(len(values), *[1] * (values.ndim - 2), -1))
-        totals = values[0].sum(tuple(range(1, values.ndim - 2))) + surplus[0]
-        return estimator.result(totals, sampled)
+        return Answer(self._for_all_players(solution.values), prediction, error, notes | solution.notes, own)
 
     def _for_all_players(self, values: Array) -> Array:
         """Players that no tree tests get zero."""
-        used, p = self.solvers[0].players, len(self.question.players)
+        used, p = self.solver.players, len(self.question.players)
         if len(used) == p:
             return values
         full = np.zeros((len(values), *[p] * (values.ndim - 2), values.shape[-1]))
