@@ -12,6 +12,7 @@ from scipy import sparse
 from naze.data.needs import Need
 from naze.data.table import Table
 from naze.models.adapter import Adapter
+from naze.models.sklearn import kernel_machines
 from naze.models.units import Task, Unit
 from naze.runtime.arrays import Array, plain
 from naze.runtime.errors import ModelError, UnsupportedModelError
@@ -170,7 +171,9 @@ class EstimatorAdapter(Adapter):
         return answer
 
     def raw(self, table: Table) -> Any:
-        return self.predict_raw(self.rows_for(table))
+        rows = self.rows_for(table)
+        quick = kernel_machines.scores(self.estimator, rows)
+        return self.predict_raw(rows) if quick is None else quick
 
     def predict_raw(self, rows: Any) -> Any:
         model = self.estimator
