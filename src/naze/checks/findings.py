@@ -13,6 +13,7 @@ class Findings:
     def __init__(self) -> None:
         self.found: list[tuple[Verdict, str]] = []
         self.questions: list[str] = []
+        self.remarks: list[str] = []  # on what was sampled
         self.figures: dict[str, Any] = {}
         self.charts: list[Chart] = []
 
@@ -30,4 +31,5 @@ class Findings:
         if not ordered or ordered[0][0] == "pass":
             ordered.insert(0, ("pass", " ".join([not_found, *self.questions])))
         (verdict, summary), *rest = ordered
-        return Check(name, verdict, summary, self.figures, tuple(self.charts), tuple(text for _, text in rest))
+        others = (*(text for _, text in rest), *self.remarks)
+        return Check(name, verdict, summary, self.figures, tuple(self.charts), others)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from naze.checks.budget import Budget
 from naze.checks.rerun import run, targets_of
 from naze.checks.similarity import similarity, vectors
 from naze.methods.gradients import saliency
@@ -147,6 +148,8 @@ def _with_shuffled_labels(
             "This check refits the model on shuffled labels. Pass an estimator with a fit method, and y=."
         )
     labels, rng = inputs.beside(y, "y"), np.random.default_rng(seed)
+    if problem.is_table:
+        method = Budget(problem).to_average(method, MOST_ROWS).method
     some = inputs.take(inputs.sample(MOST_ROWS, seed) if problem.is_table else np.arange(len(inputs))[:MOST_ITEMS])
     if problem.is_table and problem.background is None:
         options = options | {"background": inputs.take(inputs.sample(MOST_ROWS, seed + 1))}

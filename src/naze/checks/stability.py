@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from naze.checks.budget import Budget, with_remarks
 from naze.checks.rerun import accepts, run, targets_of
 from naze.checks.similarity import vectors
 from naze.data.column import Column
@@ -67,8 +68,12 @@ def stability(
     seed = seed_from(random_state)
     helpers = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer}
     problem = Problem(model, data, **helpers)
+    remarks = []
     if problem.is_table:
-        problem = Problem.of_table(model, problem.inputs.take(problem.inputs.sample(MOST_ROWS, seed)), **helpers)
+        allowance = Budget(problem).to_rank(method, MOST_ROWS, runs=1 + 3 * n_repeats)
+        picked, method = problem.inputs.sample(allowance.rows, seed), allowance.method
+        remarks = allowance.remarks(len(picked), len(problem.inputs))
+        problem = Problem.of_table(model, problem.inputs.take(picked), **helpers)
     data = problem.inputs.data
     options = helpers | {"random_state": seed}
     original = run(method, model, data, **options)
@@ -88,7 +93,7 @@ def stability(
             continue  # the method takes the argument and does not use it
         cases = [_kept(a, b, n_ranks) for after in repeats for a, b in zip(before, after, strict=True)]
         kept[source] = np.ma.masked_invalid(cases).mean(0).filled(np.nan)
-    return _judged(kept, before, problem)
+    return with_remarks(_judged(kept, before, problem), remarks)
 
 
 def _judged(kept: dict[str, Array], before: list[Array], problem: Problem) -> Check:

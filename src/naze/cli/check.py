@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 CHECKS = ("shortcuts", "faithfulness", "stability", "fairness", "correlation", "randomization", "attention", "compare")
 CHECKED_ROWS = 200
+COMPARED_ROWS = 20
 CHECKED_ITEMS = 8
 FAILED = 3
 _ONLY = f"One of {', '.join(CHECKS)}. Repeatable. By default the first three, and fairness with --protected."
@@ -58,7 +59,7 @@ def check(
         refuse("checks other than shortcuts and fairness", **{"--protected": protected or None})
     if "fairness" in names and not protected:
         raise ArgumentError("The fairness check compares groups. Name their column with --protected.")
-    checks = _checks(request, method, "fairness" in names)
+    checks = _checks(request, method, names)
     results = [checks[name]() for name in names]
     gravest = max(results, key=lambda result: SEVERITY.index(_verdict(result)))
     present(request.output, results, drawn=gravest)
@@ -72,11 +73,12 @@ def _verdict(result: Any) -> Any:
     return "pass" if result.held_up else "fail"
 
 
-def _checks(request: "Request", method_name: str | None, has_fairness: bool) -> dict[str, Callable[[], Any]]:
+def _checks(request: "Request", method_name: str | None, names: list[str]) -> dict[str, Callable[[], Any]]:
     """Each check, ready to run."""
+    from naze.checks.budget import Allowance, Budget, with_remarks
     from naze.checks.rerun import run
-    from naze.inputs.tables import TableInputs
     from naze.models.torch.network import is_network
+    from naze.problem import Problem
 
     model = request.fitted
     data = request.loaded.data
@@ -91,15 +93,27 @@ def _checks(request: "Request", method_name: str | None, has_fairness: bool) -> 
     asked = method if method_name or request.run.settings else None
 
     if request.kind == "table":
-        rows = TableInputs(request.wrapped, data)
-        few = rows.take(rows.sample(CHECKED_ROWS, seed))
-        compared = few[:20]
+        problem = Problem.of_table(model, data)
+        rows, budget = problem.rows, Budget(problem)
+        traced = budget.to_trace(method, CHECKED_ROWS)
+        few = rows.take(rows.sample(traced.rows, seed))
+        compared = few[: budget.to_rank(None, COMPARED_ROWS, runs=COMPARED_ROWS).rows]
         if shared["background"] is None:
             shared["background"] = data
             note("the data is its own background; --background names another.")
+        if wait := budget.warning_of_a_wait(len(set(names) - {"correlation"})):
+            note(wait)
     else:
+        traced = Allowance(CHECKED_ITEMS, method)
         few = data[:CHECKED_ITEMS]
         compared = few[:1]
+
+    def faithfulness() -> Any:
+        found = naze.checks.faithfulness(model, run(traced.method, model, few, **shared), few, **shared)
+        return with_remarks(found, traced.remarks(len(few), len(data)))
+
+    def stability() -> Any:
+        return naze.checks.stability(model, data if request.kind == "table" else few, method=method, **shared)
 
     def randomization() -> Any:
         if is_network(model):
@@ -108,11 +122,12 @@ def _checks(request: "Request", method_name: str | None, has_fairness: bool) -> 
 
     search = partial(run, y=y, method=asked, **shared)
     protected = request.protected
+    unaudited = None if "fairness" in names else protected
     return {
-        "shortcuts": lambda: search(naze.checks.shortcuts, model, data, protected=None if has_fairness else protected),
+        "shortcuts": lambda: search(naze.checks.shortcuts, model, data, protected=unaudited),
         "fairness": lambda: search(naze.checks.fairness, model, data, protected=protected),
-        "faithfulness": lambda: naze.checks.faithfulness(model, run(method, model, few, **shared), few, **shared),
-        "stability": lambda: naze.checks.stability(model, few, method=method, **shared),
+        "faithfulness": faithfulness,
+        "stability": stability,
         "correlation": lambda: naze.checks.correlation(data, random_state=seed),
         "randomization": randomization,
         "attention": lambda: run(naze.checks.attention, model, few, **shared),

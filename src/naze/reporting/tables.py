@@ -1,5 +1,6 @@
 """The report on a table."""
 
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +10,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from naze import checks, plots
+from naze.checks.budget import Budget
 from naze.checks.fairness.attributes import Attribute, attributes_of
 from naze.checks.fairness.audit import Audit
 from naze.checks.fairness.carriers import ExplainedRows
@@ -34,10 +36,12 @@ from naze.results.effect import Effects
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 from naze.runtime.language import tr
-from naze.solvers.plan import least_budget
 
 LEAST_ROWS = 50
 DEEP_NODES = 100_000
+MOST_SAMPLED = 200
+N_JOBS = 5
+"""How many checks' worth of model rows a report takes."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +74,15 @@ class TableReport:
         self.all_labels = None if y is None else Labels(problem, y)
         if not page.include_rows and self.all_labels is not None and self.all_labels.classes is not None:
             self.class_names |= privacy.names_for_rare_classes(self.all_labels.y)
-        most, budget, self.quick = self._means()
+        self.budget = Budget(problem)
+        self.quick = self.budget.closed_form is not None
+        if problem.run.progress is not False and (wait := self.budget.warning_of_a_wait(N_JOBS)):
+            print(f"naze: {wait}", file=sys.stderr, flush=True)
+        most, n_samples = self._means()
         self.picked = self.rows.sample(most, page.seed)
         self.names = page.names(self.rows, ids, range(1, n + 1))[self.picked]
         self.data = self.rows.take(self.picked)
-        self.method = partial(shap, n_samples=budget, random_state=page.seed)
+        self.method = partial(shap, n_samples=n_samples, random_state=page.seed)
         self.a = self.method(self.model, self.data, background=self.background, target=self.target)
         self.sampled = Problem.of_table(self.model, self.data, target=self.target)
         self.labels = None if self.all_labels is None else self.all_labels.y[self.picked]
@@ -86,21 +94,16 @@ class TableReport:
         """A result to be shown, with its classes as the user calls them."""
         return replace(result, output_names=tuple(map(self._name, result.output_names)))
 
-    def _means(self) -> tuple[int, int | None, bool]:
-        """The rows to explain, ``n_samples``, and whether predictions are cheap."""
-        model, p = self.problem.model, len(self.rows.players)
-        has_closed_form = model.is_linear or model.adapter.has_trees
-        trial = self.rows.table.rows(slice(0, 2))
-        method = (
-            shap(self.model, trial, background=trial, n_samples=least_budget(p, False)).method
-            if has_closed_form
-            else ""
-        )
-        if method == "linear":
-            return max(min(10_000, 1_000_000 // p), 200), None, True
-        if method == "tree":
-            return (1000, 128, True) if len(model.trees().nodes.left) > DEEP_NODES else (10_000, None, True)
-        return 200, max(3000, least_budget(p, False)), False
+    def _means(self) -> tuple[int, int | None]:
+        """The rows to explain, and ``n_samples``."""
+        model, closed_form = self.problem.model, self.budget.closed_form
+        if closed_form is None:
+            allowance = self.budget.to_show(MOST_SAMPLED)
+            return allowance.rows, allowance.n_samples
+        if closed_form == "linear":
+            return max(min(10_000, 1_000_000 // len(self.rows.players)), 200), None
+        is_deep = model.adapter.has_trees and len(model.trees().nodes.left) > DEEP_NODES
+        return (1000, 128) if is_deep else (10_000, None)
 
     def write(self, protected: Any) -> None:
         attributes = attributes_of(self.rows, protected, least_named=self.least_named)
@@ -210,7 +213,7 @@ class TableReport:
             {"kind": "gallery", "items": [{"figure": panel, "caption": "", "wrong": False} for panel in panels]}
         )
         if len(varying) > 1:
-            n = 400 if self.quick else 80
+            n = 400 if self.quick else self.budget.rows_for_pairs(len(varying), 80)
             pairs = friedman_h(self.model, data, varying, n_samples=n, random_state=page.seed, **options)
             blocks = page.section(
                 tr("Features that act together"),
@@ -285,9 +288,11 @@ class TableReport:
         )
         if attributes:
             page.check("fairness", lambda: self._fairness(attributes))
+        traced = self.sampled.rows.sample(self.budget.to_trace(self.method, len(self.a)).rows, page.seed)
+        rows = self.sampled.rows.take(traced)
         page.check(
             "faithfulness",
-            lambda: checks.faithfulness(self.model, self.a, self.data, background=self.background, **seeded),
+            lambda: checks.faithfulness(self.model, self.a[traced], rows, background=self.background, **seeded),
         )
         page.check(
             "stability",

@@ -76,6 +76,7 @@ def fairness(
         refuse("an attribution that is given", method=method)
         explained = _given(problem, attribution)
     audit = Audit(Findings(), problem, outcomes, explained)
+    audit.findings.remarks += explained.remarks
     audit.examine(attributes)
     return audit.check()
 

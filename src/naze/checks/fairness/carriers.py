@@ -1,17 +1,17 @@
 """The features that carry a gap: attributions add up to the output, so their means add up to a gap in its mean."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from naze.checks.budget import Budget
 from naze.checks.fairness.attributes import Attribute
 from naze.checks.findings import Findings
 from naze.checks.rerun import run
 from naze.data.column import cell_text
-from naze.methods.shap.api import shap
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.base import number
@@ -33,6 +33,7 @@ class ExplainedRows:
     attribution: Attribution
     positions: Array
     weights: Array
+    remarks: Sequence[str] = ()
 
     @classmethod
     def evenly(cls, attribution: Attribution, positions: Array) -> Self:
@@ -42,14 +43,17 @@ class ExplainedRows:
     def sampled(cls, problem: Problem, attributes: list[Attribute], method: Callable[..., Any] | None) -> Self:
         """About `MOST_ROWS` rows, and more where a group would get under `GROUP_ROWS`."""
         rows, seed = problem.rows, problem.run.seed
-        chances = np.full(len(rows), MOST_ROWS / len(rows))
+        allowance = Budget(problem).to_average(method, MOST_ROWS)
+        chances = np.full(len(rows), allowance.rows / len(rows))
         for attribute in (each.pooled() for each in attributes):
-            needed = np.where(attribute.is_judged, GROUP_ROWS / attribute.sizes, 0)
+            needed = np.where(attribute.is_judged, min(GROUP_ROWS, allowance.rows // 3) / attribute.sizes, 0)
             chances = np.maximum(chances, needed[attribute.codes])
         positions = np.flatnonzero(np.random.default_rng([seed, 1]).random(len(rows)) < chances)
         background = rows.take(rows.sample(BACKGROUND_ROWS, seed + 1))
-        attribution = run(method or shap, problem.given_model, rows.take(positions), background=background)
-        return cls(attribution, positions, 1 / chances[positions].clip(max=1))
+        attribution = run(allowance.method, problem.given_model, rows.take(positions), background=background)
+        return cls(
+            attribution, positions, 1 / chances[positions].clip(max=1), allowance.remarks(len(positions), len(rows))
+        )
 
     @cached_property
     def shares(self) -> dict[str, float]:

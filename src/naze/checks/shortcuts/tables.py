@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from naze.checks.budget import Budget
 from naze.checks.fairness.attributes import Attribute, attributes_of
 from naze.checks.fairness.audit import Audit
 from naze.checks.fairness.carriers import LEAST_EXPLAINED, ExplainedRows, split_gap
@@ -18,7 +19,6 @@ from naze.checks.similarity import predicted_outputs
 from naze.data.column import Column
 from naze.inputs.tables import TableInputs
 from naze.methods.labels import Labels
-from naze.methods.shap.api import shap
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.check import Chart
@@ -48,10 +48,12 @@ def search(
     compared = attributes_of(rows, cohorts)
     picked = np.arange(n)
     if a is None:
-        picked = rows.sample(MOST_ROWS, seed)
+        allowance = Budget(problem).to_average(method, MOST_ROWS)
+        picked = rows.sample(allowance.rows, seed)
+        findings.remarks += allowance.remarks(len(picked), n)
         source = rows if problem.background is None else TableInputs(problem.model, problem.background, None)
         background = source.take(source.sample(BACKGROUND_ROWS, seed + 1))
-        a = run(method or shap, problem.given_model, rows.take(picked), background=background)
+        a = run(allowance.method, problem.given_model, rows.take(picked), background=background)
     share = _reliance(findings, a)
     if n < LEAST_ROWS:
         findings.add("warn", "With only {n} rows, shortcuts cannot be ruled out.", n=n)
