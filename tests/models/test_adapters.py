@@ -120,12 +120,6 @@ def test_a_cluster_is_explained_by_its_distance_or_its_membership():
         np.testing.assert_allclose(why.base_values + why.values.sum(1), own(X[:3]), atol=1e-9)
 
 
-def cross_validated(X):
-    options = {"objective": "regression", "verbose": -1, "num_threads": 1}
-    folds = lightgbm.cv(options, lightgbm.Dataset(X, X["a"]), 2, nfold=2, stratified=False, return_cvbooster=True)
-    return folds["cvbooster"]
-
-
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
@@ -136,7 +130,6 @@ def cross_validated(X):
         (lambda X: LocalOutlierFactor().fit(X), "novelty=True"),
         (lambda X: StandardScaler().fit(X), "makes no predictions"),
         (lambda X: GridSearchCV(LinearRegression(), {"positive": [True]}, refit=False).fit(X, X["a"]), "refit=True"),
-        (cross_validated, "one booster for each fold"),
     ],
 )
 def test_what_gives_no_quantity_is_refused_for_its_true_reason(make, cause):

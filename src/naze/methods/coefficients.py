@@ -1,13 +1,16 @@
 """What a model says of itself: a linear model's coefficients, or a tree's rules."""
 
+from collections import defaultdict
 from dataclasses import replace
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from naze.data.table import Items, RecordTable, Table
 from naze.data.terms import Term
+from naze.models.members import Members
 from naze.models.model import Model
 from naze.models.outputs import check_totals
 from naze.models.sklearn import pipeline
@@ -26,7 +29,8 @@ def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coeffic
     Scalers in a Pipeline are undone, so a coefficient is per unit of the original column.
 
     Args:
-        model: A fitted linear model or decision tree, alone or at the end of a Pipeline.
+        model: A fitted linear model or decision tree, alone or at the end of a Pipeline; or a wrapper that adds up
+            linear models or sets them side by side.
         data: Rows that give the standard deviations. A StandardScaler in the Pipeline gives them too.
         target: A class label, an output's index or name, or a function of the outputs, which for a linear model must be
             a weighted sum. By default the positive class of two, and otherwise every output.
@@ -43,36 +47,82 @@ def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coeffic
     """
     wrapped = Model(model)
     is_tree = "BaseDecisionTree" in lineage(wrapped.estimator, "sklearn")
-    if not is_tree and not wrapped.is_linear:
+    if not is_tree and not _is_linear(wrapped):
         raise UnsupportedModelError(
             f"{wrapped.name} has no coefficients that naze can read, and is no single tree. "
             "Use naze.surrogate or naze.permutation_importance."
         )
     if is_for_each_input(target):
         raise ArgumentError("Coefficients take one target. Name one class or output.")
-    names, received = wrapped.input_names, None
+    names = wrapped.input_names
+    rows: Table | None = None
     if data is not None and wrapped.takes == "text":
-        received = wrapped.transform(Items(list(data)))
+        rows = Items(list(data))
     elif data is not None:
         problem = Problem.of_table(wrapped, data)
         problem.confirm()
-        names, received = list(problem.rows.players.columns), wrapped.transform(problem.rows.table)
-    terms = pipeline.terms(wrapped.steps, names, wrapped.adapter.n_features)
-    return (_rules if is_tree else _weights)(wrapped, terms, received, target)
+        names, rows = list(problem.rows.players.columns), problem.rows.table
+    if is_tree:
+        terms = pipeline.terms(wrapped.steps, names, wrapped.adapter.n_features)
+        return _rules(wrapped, terms, None if rows is None else wrapped.transform(rows), target)
+    return _coefficients(wrapped, _slopes(wrapped, names, rows), target)
 
 
-def _weights(model: Model, terms: list[Term], received: Table | None, asked: Any) -> Coefficients:
-    own = _confirmed_weights(model)
-    target = choose_target(asked, model.outputs(own.shape[1]))
-    weights = own @ target.slopes(own.shape[1])
+class _Slopes(NamedTuple):
+    """Of each term: its label, how each own output moves with one unit of it, and its standard deviation."""
+
+    labels: list[str]
+    weights: Array  # (terms, k)
+    deviations: Array
+
+
+def _is_linear(model: Model) -> bool:
+    if model.members is None:
+        return model.is_linear
+    return model.members.is_sum and all(each.is_raw and _is_linear(each) for each in model.members.models)
+
+
+def _slopes(model: Model, names: list[str], rows: Table | None) -> _Slopes:
+    if model.members is not None:
+        return _summed(model.members, [_slopes(each, names, rows) for each in model.members.behind_steps()])
+    terms = pipeline.terms(model.steps, names, model.adapter.n_features)
     scales = np.array([term.scale for term in terms])
-    deviations = np.abs(scales) * [term.deviation for term in terms] if received is None else _deviations(received)
-    values = target.squeezed(weights * scales[:, None])
-    details = {"per_sd": target.squeezed(weights * (deviations * np.sign(scales))[:, None])}
+    if rows is None:
+        deviations = np.array([term.deviation for term in terms])
+    else:
+        deviations = _deviations(model.transform(rows)) / np.where(scales == 0, 1, np.abs(scales))
+    return _Slopes([term.label for term in terms], _confirmed_weights(model) * scales[:, None], deviations)
+
+
+def _summed(members: Members, found: list[_Slopes]) -> _Slopes:
+    """Members may each have their own steps, so their terms are matched by label."""
+    by_member = [each.weights for each in found]
+    matrices, _ = members.as_sum([members.given_by(i, each).shape[1] for i, each in enumerate(by_member)])
+    places: dict[tuple[str, int], int] = {}
+    rows = [[places.setdefault(key, len(places)) for key in _numbered(each.labels)] for each in found]
+    weights, deviations = np.zeros((len(places), matrices[0].shape[1])), np.full(len(places), np.nan)
+    for i, (each, own_rows) in enumerate(zip(found, rows, strict=True)):
+        weights[own_rows] += members.given_by(i, each.weights) @ matrices[i]
+        deviations[own_rows] = np.fmax(deviations[own_rows], each.deviations)
+    return _Slopes([label for label, _ in places], weights, deviations)
+
+
+def _numbered(labels: list[str]) -> list[tuple[str, int]]:
+    """Each label with the number of its occurrence, since two branches of one model may give the same."""
+    counters: defaultdict[str, count[int]] = defaultdict(count)
+    return [(label, next(counters[label])) for label in labels]
+
+
+def _coefficients(model: Model, slopes: _Slopes, asked: Any) -> Coefficients:
+    k = slopes.weights.shape[1]
+    target = choose_target(asked, model.outputs(k))
+    weights = slopes.weights @ target.slopes(k)
+    values = target.squeezed(weights)
+    details = {"per_sd": target.squeezed(weights * slopes.deviations[:, None])}
     if target.unit == "log-odds":
         with np.errstate(over="ignore"):
             details["odds_ratio"] = np.exp(values)
-    names = tuple(term.label for term in terms)
+    names = tuple(slopes.labels)
     return Coefficients(values, np.full(values.shape, np.nan), names, target.names, "coefficient", target.unit, details)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from naze.data.groups import Groups, Players
 from naze.models.model import Model
 from naze.results.importance import Importance
+from naze.runtime.arrays import Array
 from naze.runtime.errors import UnsupportedModelError
 
 
@@ -14,10 +15,11 @@ def impurity_importance(model: Any, *, groups: Groups | None = None) -> Importan
     """The fall in impurity or loss that a feature's splits brought in training, summed to the original columns.
 
     It favours columns with many values, and knows only the training data; `permutation_importance` does neither.
-    CatBoost keeps no gain, so its own measure, the change in the prediction, stands in.
+    CatBoost keeps no gain, so its own measure, the change in the prediction, stands in, and for an EBM the mean size
+    of its terms. Of a wrapper with several members, it is the weighted mean of their shares.
 
     Args:
-        model: A fitted tree model, alone or at the end of a Pipeline.
+        model: A fitted tree model, alone, in a wrapper, or at the end of a Pipeline.
         groups: Names for sets of columns that each act as one feature.
 
     Returns:
@@ -28,26 +30,42 @@ def impurity_importance(model: Any, *, groups: Groups | None = None) -> Importan
         ('age', 'income', 'plan')
     """
     wrapped = Model(model)
-    adapter, method = wrapped.adapter, "total gain"
-    if not adapter.has_trees or adapter.task == "outliers":
-        raise UnsupportedModelError(
-            f"{wrapped.name} has no splits that lower an impurity. Use naze.permutation_importance."
-        )
-    if (own := adapter.gains()) is not None:
-        gains, method = own
-    else:
-        trees = wrapped.trees()
-        splits = trees.nodes.left >= 0
-        gains = np.bincount(
-            trees.sources[trees.nodes.column[splits]], trees.nodes.gain[splits], adapter.n_features or 0
-        )
-    players, used = Players(wrapped.input_names, groups, adapter.spelling), np.flatnonzero(gains)
+    players = Players(wrapped.input_names, groups, wrapped.adapter.spelling)
+    values, method = _gains(wrapped, players)
+    return Importance(values, 0 * values, players.names, ("output",), method, "", {"share": _shares(values)})
+
+
+def _shares(gains: Array) -> Array:
+    return np.asarray(gains / (gains.sum() or 1))
+
+
+def _gains(model: Model, players: Players) -> tuple[Array, str]:
+    """Each player's, and what the measure is called."""
+    if model.members is not None and (shares := model.members.shares) is not None:
+        found = [_gains(member, players) for member in model.members.behind_steps()]
+        if len(found) == 1:
+            return found[0]
+        # Each library and each output has gains of its own size.
+        return shares @ np.array([_shares(gains) for gains, _ in found]), "weighted share of the gain"
+    gains, method = _gains_by_column(model)
+    used = np.flatnonzero(gains)
     try:
-        values = np.bincount(wrapped.owners(players, len(gains), used), gains[used], len(players))
+        return np.bincount(model.owners(players, len(gains), used), gains[used], len(players)), method
     except UnsupportedModelError as error:
         raise UnsupportedModelError(
             f"The gain has no original columns: {error}. Use naze.permutation_importance."
         ) from error
-    return Importance(
-        values, 0 * values, players.names, ("output",), method, "", {"share": values / (values.sum() or 1)}
-    )
+
+
+def _gains_by_column(model: Model) -> tuple[Array, str]:
+    adapter = model.adapter
+    if (adapter.lookups() is None and not adapter.has_trees) or adapter.task == "outliers":
+        raise UnsupportedModelError(
+            f"{model.name} has no splits that lower an impurity. Use naze.permutation_importance."
+        )
+    if (own := adapter.gains()) is not None:
+        return own
+    trees = model.trees()
+    splits = trees.nodes.left >= 0
+    columns = trees.sources[trees.nodes.column[splits]]
+    return np.bincount(columns, trees.nodes.gain[splits], adapter.n_features or 0), "total gain"

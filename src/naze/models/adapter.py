@@ -13,6 +13,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import UnsupportedModelError
 
 if TYPE_CHECKING:
+    from naze.models.lookups import Lookups
     from naze.trees.ensemble import TreeEnsemble
 
 Takes: TypeAlias = Literal["photos", "text", "tensors"]
@@ -210,6 +211,10 @@ class Adapter:
     def trees(self) -> TreeEnsemble:
         """The raw score, as a sum of constant leaves."""
         raise UnsupportedModelError("it is not a tree model")
+
+    def lookups(self) -> Lookups | None:
+        """The raw score, if it is a sum of tables over a few binned columns each."""
+        return None
 
     def gains(self) -> tuple[Array, str] | None:
         """The library's own importance of each column, and its name, where the trees do not hold the gains."""

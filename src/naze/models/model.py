@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import numpy as np
@@ -40,6 +40,7 @@ from naze.runtime.threads import parallel, safe_from_fork, thread_count
 from naze.runtime.validation import check_choice, listing, suggestion
 
 if TYPE_CHECKING:
+    from naze.models.members import Members
     from naze.trees.ensemble import TreeEnsemble
 
 Answer = TypeVar("Answer")
@@ -266,6 +267,13 @@ class Model:
         return np.array(outputs.names, object)[labels] if is_clusterer else labels
 
     # What is inside it
+
+    @cached_property
+    def members(self) -> Members | None:
+        """The models inside the estimator, if it is a wrapper that naze can open."""
+        from naze.models.members import open_wrapper
+
+        return open_wrapper(self)
 
     def trees(self) -> TreeEnsemble:
         try:

@@ -4,9 +4,12 @@ from typing import Any, TypeVar
 
 from naze.models.adapter import Adapter
 from naze.models.catboost.adapter import CatBoostAdapter
+from naze.models.ebm import EBMAdapter
 from naze.models.function import FunctionAdapter
 from naze.models.lightgbm.adapter import LightGBMAdapter
+from naze.models.lightgbm.folds import CVBoosterAdapter
 from naze.models.sklearn.adapter import EstimatorAdapter
+from naze.models.sklearn.one_for_each import OneForEachAdapter
 from naze.models.statsmodels import StatsmodelsAdapter
 from naze.models.torch.adapter import TorchAdapter
 from naze.models.xgboost.adapter import XGBoostAdapter
@@ -16,11 +19,14 @@ AdapterClass = TypeVar("AdapterClass", bound=type[Adapter])
 
 # The first that accepts a model serves it, so the two that go by convention alone come last.
 _ADAPTERS: list[type[Adapter]] = [
+    CVBoosterAdapter,  # which has every attribute that it is asked for
     TorchAdapter,
     XGBoostAdapter,
     LightGBMAdapter,
     CatBoostAdapter,
     StatsmodelsAdapter,
+    EBMAdapter,
+    OneForEachAdapter,
     EstimatorAdapter,
     FunctionAdapter,
 ]

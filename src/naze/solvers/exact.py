@@ -36,7 +36,7 @@ def _w(size: Array, n: int) -> Array:
     return np.where((size >= 0) & (size < n), beta(np.clip(size + 1, 1, None), np.clip(n - size, 1, None)), 0)
 
 
-def _subsets(n: int, most: int) -> Iterator[Array]:
+def all_subsets(n: int, most: int) -> Iterator[Array]:
     for part in batches(1 << n, most):
         yield (np.arange(part.start, part.stop)[:, None] >> np.arange(n) & 1).astype(bool)
 
@@ -46,7 +46,7 @@ def shapley_weights(subsets: Array) -> Array:
     return np.where(subsets, _w(size - 1, n), -_w(size, n))
 
 
-def _pair_weights(subsets: Array) -> Array:
+def pair_weights(subsets: Array) -> Array:
     size, n = subsets.sum(1)[:, None], subsets.shape[1]
     by_members = _w(size - np.arange(3), n - 1) * [0.5, -0.5, 0.5]
     inside = subsets[:, :, None].astype(np.int8) + subsets[:, None, :]
@@ -60,8 +60,8 @@ def enumerate_games(games: Games) -> Play:
     values, k = np.zeros(games.shape), len(games.full)
     for n in np.unique(games.sizes[games.sizes > 0]).tolist():
         same = np.flatnonzero(games.sizes == n)
-        for subsets in _subsets(n, min(games.request_rows, BATCH_CELLS // n ** (1 + games.pairs))):
-            weights = (_pair_weights if games.pairs else shapley_weights)(subsets)
+        for subsets in all_subsets(n, min(games.request_rows, BATCH_CELLS // n ** (1 + games.pairs))):
+            weights = (pair_weights if games.pairs else shapley_weights)(subsets)
             for part in batches(len(same), games.request_rows // len(subsets)):
                 members = games.members(same[part])
                 payoffs = yield same[part].repeat(len(subsets)), games.coalitions(members, subsets)
@@ -82,7 +82,7 @@ def _owen(games: Games, unions: Array) -> Play:
         slots = unions if opened is None else unions - (unions > opened)
         if opened is not None:
             slots[inside] = n_unions - 1 + np.arange(len(inside))
-        for subsets in _subsets(slots.max() + 1, games.request_rows):
+        for subsets in all_subsets(slots.max() + 1, games.request_rows):
             if opened is None:
                 weights = shapley_weights(subsets)[:, unions[inside]]
             else:

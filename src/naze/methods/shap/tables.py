@@ -10,7 +10,10 @@ from naze.data.groups import Players
 from naze.data.table import Table
 from naze.methods.shap.convergence import warn_if_rough
 from naze.methods.shap.engine import Absent, Answer, Engine, Question, ShapOptions
+from naze.methods.shap.lookups import LookupEngine
 from naze.methods.shap.refit import RefitEngine
+from naze.methods.shap.sums import SumEngine
+from naze.models.model import Model
 from naze.models.target import is_selection
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -30,7 +33,7 @@ class TableShap:
 
     def __init__(self, problem: Problem, options: ShapOptions, reused: bool = False, checks_once: bool = False) -> None:
         background, players = problem.background, problem.rows.players
-        absent = _settle_absent(options, background)
+        absent = _settle_absent(options, background, problem.model)
         self.question = Question(
             model=problem.model,
             players=players,
@@ -60,11 +63,8 @@ class TableShap:
     def _choose(self) -> Engine:
         """An algorithm that reads the model's insides if one applies, and otherwise one that only calls it."""
         model, method = self.question.model, self._method
-        if method == "tree" or (method == "auto" and model.adapter.has_trees):
-            closed_form = "tree"
-        elif method == "linear" or (method == "auto" and model.is_linear):
-            closed_form = "linear"
-        else:
+        closed_form = _closed_form_for(model) if method == "auto" else method
+        if closed_form not in ("tree", "linear"):
             return self._black_box(method)
         try:
             return self._built(lambda question: _closed_form(question, closed_form))
@@ -169,16 +169,17 @@ def _unions(options: ShapOptions, problem: Problem) -> Array | None:
     return Players(problem.rows.players.columns, options.groups, problem.model.adapter.spelling).of_column
 
 
-def _settle_absent(options: ShapOptions, background: Table | None) -> Absent:
+def _settle_absent(options: ShapOptions, background: Table | None, model: Model) -> Absent:
     if background is not None:
         if options.absent == "tree_path":
             raise ArgumentError("absent='tree_path' uses the counts stored in the trees. Leave out background=.")
         return options.absent or "marginal"
-    if options.absent not in (None, "tree_path"):
+    stored: Absent = "tree_path" if model.adapter.lookups() is None else "marginal"  # over the training rows' bins
+    if options.absent not in (None, stored):
         raise needs_background(f"absent={options.absent!r}")
     if options.n_samples is not None:
         raise ArgumentError("n_samples does not apply without a background: nothing is sampled. Leave it out.")
-    return "tree_path"
+    return stored
 
 
 def _settle_dependence(options: ShapOptions, absent: Absent, background: Table | None) -> str | None:
@@ -191,14 +192,33 @@ def _settle_dependence(options: ShapOptions, absent: Absent, background: Table |
     return settle_dependence(options.dependence, background)
 
 
+def _closed_form_for(model: Model) -> str:
+    """The method that reads this kind of model, or else "kernel". A sum goes by its members."""
+    if model.members is not None:
+        methods = {_closed_form_for(member) if member.is_raw else "kernel" for member in model.members.models}
+        if "kernel" in methods or not model.members.is_sum:
+            return "kernel"
+        return "tree" if "tree" in methods else "linear"
+    if model.adapter.has_trees or model.adapter.lookups() is not None:
+        return "tree"
+    return "linear" if model.is_linear else "kernel"
+
+
 def _closed_form(question: Question, method: str) -> Engine:
     if not question.model.is_raw or not is_selection(question.asked):
         raise UnsupportedModelError("only its raw score is a sum of parts")
+    model = question.model
+    if (method == "tree" or model.members) and (question.dependence or question.unions is not None):
+        raise UnsupportedModelError("it gives neither conditional values nor Owen values")
+    if model.members is not None:
+        if _closed_form_for(model) != method:
+            raise UnsupportedModelError(f"it is no sum of {method} models' raw scores")
+        return SumEngine(question, method, lambda part: _closed_form(part, _closed_form_for(part.model)))
+    if method == "tree" and (lookups := model.adapter.lookups()) is not None:
+        return LookupEngine(question, lookups)
     if method == "tree":
         from naze.methods.shap.tree import TreeEngine
 
-        if question.dependence or question.unions is not None:
-            raise UnsupportedModelError("it gives neither conditional values nor Owen values")
         return TreeEngine(question)
     from naze.methods.shap.linear import GaussianLinearEngine, LinearEngine
 

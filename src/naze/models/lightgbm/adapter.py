@@ -14,7 +14,7 @@ from naze.models.booster import BoosterAdapter
 from naze.models.sklearn.adapter import check_fitted
 from naze.models.units import Unit
 from naze.runtime.arrays import Array
-from naze.runtime.errors import DataError, UnsupportedModelError
+from naze.runtime.errors import DataError
 from naze.runtime.libraries import lineage
 from naze.runtime.threads import allowed
 
@@ -31,15 +31,10 @@ class LightGBMAdapter(BoosterAdapter):
 
     @classmethod
     def accepts(cls, estimator: Any) -> bool:
-        return bool(lineage(estimator, "lightgbm") & {"LGBMModel", "Booster", "CVBooster"})
+        return bool(lineage(estimator, "lightgbm") & {"LGBMModel", "Booster"})
 
     def __init__(self, estimator: Any, threads: int) -> None:
         super().__init__(estimator, threads)
-        if "CVBooster" in lineage(estimator, "lightgbm"):
-            raise UnsupportedModelError(
-                "A CVBooster holds one booster for each fold. Pass one of its boosters, or a function that averages "
-                "their predictions."
-            )
         check_fitted(estimator)
         self.booster = getattr(estimator, "booster_", estimator)
         self._text = self.booster.model_to_string(num_iteration=1)

@@ -1,9 +1,15 @@
-"""What is inside scikit-learn's wrappers, where a wrapper passes its inner model's scores on unchanged."""
+"""The table of what wraps a model.
+
+A wrapper that passes its inner model's scores on unchanged is peeled off. Any other stays the estimator, and has a
+`Composition` that says how its outputs come from its members'.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from naze.models.sklearn import compositions
+from naze.models.sklearn.compositions import Composition
 from naze.runtime.errors import ModelError
 from naze.runtime.libraries import lineage, stock_name
 
@@ -38,11 +44,34 @@ def _threshold(wrapper: Any) -> Unwrapped:
     return replace(unwrap(getattr(wrapper, "estimator_", wrapper.estimator)), own_decision=True)
 
 
+def _selector(selector: Any) -> Unwrapped:
+    if not hasattr(selector, "estimator_"):
+        return Unwrapped([], selector)  # its adapter says that it is not fitted
+    inner = unwrap(selector.estimator_)
+    return replace(inner, steps=[selector, *inner.steps])
+
+
 _UNWRAPPERS: dict[str, Callable[[Any], Unwrapped]] = {
     "Pipeline": _pipeline,
     "FrozenEstimator": lambda frozen: unwrap(frozen.estimator),
     "FixedThresholdClassifier": _threshold,
     "TunedThresholdClassifierCV": _threshold,
+    "RFE": _selector,
+    "RFECV": _selector,
+}
+_COMPOSITIONS: dict[str, Callable[[Any, bool], Composition]] = {
+    "MultiOutputRegressor": compositions.side_by_side,
+    "MultiOutputClassifier": compositions.side_by_side,
+    "OneVsRestClassifier": compositions.one_against_the_rest,
+    "VotingRegressor": compositions.vote,
+    "VotingClassifier": compositions.vote,
+    "StackingRegressor": compositions.stack,
+    "StackingClassifier": compositions.stack,
+    "CalibratedClassifierCV": compositions.calibrated,
+    "TransformedTargetRegressor": compositions.transformed_target,
+    "SelfTrainingClassifier": compositions.one_inside,
+    "RANSACRegressor": compositions.one_inside,
+    "CVBooster": compositions.folds,
 }
 
 
@@ -54,17 +83,18 @@ def unwrap(model: Any) -> Unwrapped:
     return Unwrapped([], model)
 
 
+def composition_of(estimator: Any, raw: bool) -> Composition | None:
+    """Of its raw score or else its response; None for an estimator that naze cannot open."""
+    name = "CVBooster" if "CVBooster" in lineage(estimator, "lightgbm") else stock_name(estimator)
+    return _COMPOSITIONS[name](estimator, raw) if name in _COMPOSITIONS else None
+
+
 def members(estimator: Any) -> list[Any]:
     """The fitted models inside a meta-estimator that each receive its rows as they are."""
-    name = stock_name(estimator)
-    if name == "TransformedTargetRegressor":
-        return [estimator.regressor_]
-    if name == "CalibratedClassifierCV":
-        return [each.estimator for each in estimator.calibrated_classifiers_]
-    if name in ("SelfTrainingClassifier", "RANSACRegressor"):
-        return [estimator.estimator_]
-    if name and name.startswith(("Voting", "Stacking", "MultiOutput", "OneVs", "OutputCode", "AdaBoost")):
-        return [each for each in estimator.estimators_ if not isinstance(each, str)]
+    if composition := composition_of(estimator, raw=False):
+        return [part.model for part in composition.parts if not isinstance(part.model, compositions.Columns)]
+    if stock_name(estimator).startswith(("OneVsOne", "OutputCode", "AdaBoost")):
+        return list(estimator.estimators_)
     return []
 
 
