@@ -91,7 +91,9 @@ class BoosterAdapter(Adapter):
 
     def takes_as_is(self, table: Table) -> bool:
         labelled = {j for j, known in self.labels(table).items() if known is not None}
-        return labelled <= set(table.category_columns)  # any other column's labels would be read as codes
+        return not labelled or labelled <= set(
+            table.category_columns
+        )  # any other column's labels would be read as codes
 
     def rows_for(self, table: Table) -> Any:
         """A pandas frame with typed categories, or an array."""

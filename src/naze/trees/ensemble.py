@@ -1,7 +1,8 @@
 """A tree model of any library, as flat arrays."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,6 +66,7 @@ class TreeEnsemble:
     sets: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     epsilon: float = float(np.finfo(np.float64).eps)  # of the library's own sums
     symmetric: bool = False  # each tree makes one test per level
+    prepared: dict[Any, Any] | None = None  # the latest solver, if these trees outlive the call
 
     def __post_init__(self) -> None:
         """Keep only the columns that some split tests, so that a wide input costs only what is used."""
@@ -76,6 +78,7 @@ class TreeEnsemble:
         self.nodes = nodes._replace(column=renumbered)
         self.starts, self.output = np.asarray(self.starts, np.int64), np.asarray(self.output, np.int64)
         self.intercept = np.asarray(self.intercept, np.float64)
+        self._largest_sum = self._find_largest_sum()
 
     @property
     def sources(self) -> Array:
@@ -84,11 +87,14 @@ class TreeEnsemble:
 
     def tolerance(self) -> float:
         """How far the library's own sum may lie from the exact one through rounding alone."""
-        leaves = np.where(self.nodes.left < 0, np.abs(self.nodes.value).max(1), 0)
-        largest = np.maximum.reduceat(leaves, self.starts[:-1]) if len(self.output) else leaves
-        size = np.bincount(self.output, largest, 1).max() + np.abs(self.intercept).max()
         trees = np.bincount(self.output, minlength=1).max()
-        return float(size * max(self.epsilon * (4 + np.sqrt(trees)), 1e-11))
+        return float(self._largest_sum * max(self.epsilon * (4 + np.sqrt(trees)), 1e-11))
+
+    def _find_largest_sum(self) -> float:
+        leaves = reduce(np.maximum, np.abs(self.nodes.value).T)  # far faster than a maximum along the short axis
+        leaves = np.where(self.nodes.left < 0, leaves, 0)
+        largest = np.maximum.reduceat(leaves, self.starts[:-1]) if len(self.output) else leaves
+        return float(np.bincount(self.output, largest, 1).max() + np.abs(self.intercept).max())
 
 
 def join(trees: list[Nodes]) -> tuple[Nodes, Array]:

@@ -1,6 +1,7 @@
 """Three ways from encoded rows to Tree SHAP values: exactly, from a sample of the background, or from one per tree."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -28,11 +29,16 @@ class TreeQuestion:
     weights: Array  # (needed, the target's columns)
 
     def exact(self, background: Array | None, siblings: int = 1) -> TreeShapley:
-        question = self.question
+        question, prepared = self.question, self.trees.prepared
         threads = question.model.threads
-        return TreeShapley(
-            self.trees, self.owners, self.needed, background, question.pairs, threads, question.reused, siblings
-        )
+        build = partial(TreeShapley, self.trees, self.owners, self.needed, background, question.pairs, threads)
+        if prepared is None or background is not None or question.reused:
+            return build(question.reused, siblings)
+        key = (self.owners.tobytes(), self.needed.tobytes(), question.pairs, threads)
+        if (shapley := prepared.get(key)) is None:
+            prepared.clear()
+            shapley = prepared[key] = build(reuse=True)
+        return shapley
 
     def of_target(self, values: Array) -> Array:
         return np.tensordot(values, self.weights, 1) if self.weights.size > 1 else values * self.weights[0, 0]

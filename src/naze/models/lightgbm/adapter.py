@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import pickle
 import re
+import weakref
 from copy import deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from naze.data.needs import Need
 from naze.data.table import Table
 from naze.models.booster import BoosterAdapter
+from naze.models.recent import remembered_trees
 from naze.models.sklearn.adapter import check_fitted
 from naze.models.units import Unit
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 from naze.runtime.libraries import lineage
-from naze.runtime.threads import allowed
+from naze.runtime.threads import allowed, safe_from_fork
 
 if TYPE_CHECKING:
     from naze.trees.ensemble import TreeEnsemble
+
+MOST_SIGNED_LEAVES = 256
+"""With more leaves to a tree, LightGBM's own SHAP values cost as much as reading the trees."""
 
 
 class LightGBMAdapter(BoosterAdapter):
@@ -162,7 +169,16 @@ class LightGBMAdapter(BoosterAdapter):
     def trees(self) -> TreeEnsemble:
         from naze.models.lightgbm.trees import read
 
-        return read(self)
+        return remembered_trees(self, safe_from_fork(self._signature), lambda: read(self))
+
+    def _signature(self) -> Any:
+        """Its own SHAP values for one row, which depend on every leaf and every count."""
+        booster = self.booster
+        leaves = re.search(r"\[num_leaves: (\d+)]", self._text)
+        if not leaves or int(leaves[1]) > MOST_SIGNED_LEAVES or "[linear_tree: 1]" in self._text:
+            return None
+        values = booster.predict(np.zeros((1, booster.num_feature())), pred_contrib=True, num_threads=1)
+        return weakref.ref(booster), booster.num_trees(), self._text, values.tobytes()
 
     def gains(self) -> tuple[Array, str]:
         return self.booster.feature_importance("gain"), "total gain"

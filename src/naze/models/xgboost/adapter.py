@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import re
+import weakref
 from dataclasses import replace
 from functools import cached_property
+from hashlib import sha256
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -17,11 +19,13 @@ from scipy.special import expit, softmax
 from naze.data.needs import Need
 from naze.data.table import Table
 from naze.models.booster import BoosterAdapter
+from naze.models.recent import remembered, remembered_trees
 from naze.models.sklearn.adapter import check_fitted
 from naze.models.units import Unit
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError, blaming
 from naze.runtime.libraries import lineage
+from naze.runtime.threads import safe_from_fork
 from naze.runtime.validation import listing
 
 if TYPE_CHECKING:
@@ -51,6 +55,11 @@ class XGBoostAdapter(BoosterAdapter):
             self.config = json.loads(self.booster.save_config())["learner"]
         sentinel = estimator.missing if self.wrapped else None
         self.missing = np.nan if sentinel is None else float(sentinel)
+
+    @cached_property
+    def _digest(self) -> bytes:
+        """Of the whole model, in the form that XGBoost writes fastest."""
+        return sha256(self.booster.save_raw("ubj")).digest()
 
     def dump(self) -> Any:
         raw = self.booster.save_raw("json")
@@ -93,9 +102,12 @@ class XGBoostAdapter(BoosterAdapter):
         columns = [j for j, kind in enumerate(self.booster.feature_types or ()) if kind == "c"]
         if not columns:
             return {}
-        booster = self.dump()["gradient_booster"]
-        stored = booster.get("gbtree", booster)["model"].get("cats", {}).get("enc")
+        stored = remembered(("labels", self._digest), self._read_labels)
         return {j: stored[j] if stored else None for j in columns}
+
+    def _read_labels(self) -> list[Any]:
+        booster = self.dump()["gradient_booster"]
+        return list(booster.get("gbtree", booster)["model"].get("cats", {}).get("enc") or ())
 
     @cached_property
     def categories(self) -> dict[int, list[Any] | None]:
@@ -198,7 +210,20 @@ class XGBoostAdapter(BoosterAdapter):
     def trees(self) -> TreeEnsemble:
         from naze.models.xgboost.trees import read
 
-        return read(self) if self.has_trees else super().trees()
+        if not self.has_trees:
+            return super().trees()
+        return remembered_trees(self, safe_from_fork(self._signature), lambda: read(self))
+
+    def _signature(self) -> Any:
+        """Its own rough contributions for one row, whose base value depends on every leaf and every cover."""
+        from xgboost import DMatrix
+
+        if self.n_outputs > 1 or self._stored_labels:  # it may give no contributions for those
+            return self._digest, self.wrapped, repr(self.missing)
+        row = DMatrix(np.full((1, self.booster.num_features()), np.nan), nthread=1)
+        values = self.booster.predict(row, pred_contribs=True, approx_contribs=True, validate_features=False)
+        settings = self.config, self.booster.attr("best_iteration"), self.wrapped, repr(self.missing)
+        return weakref.ref(self.booster), self.booster.num_boosted_rounds(), values.tobytes(), settings
 
 
 def _bytes(stored: Any) -> bytes:
