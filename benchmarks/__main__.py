@@ -11,6 +11,7 @@ from benchmarks.harness import HEADER
 
 FAMILIES = [
     "trees",
+    "categories",
     "black_box",
     "networks",
     "local",

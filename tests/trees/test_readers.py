@@ -352,14 +352,6 @@ def test_what_is_no_sum_of_constant_leaves_is_refused_by_name(model, cause):
         naze.shap(model.fit(COMPLETE, Y["number"]), COMPLETE[:2], method="tree")
 
 
-def test_catboost_combinations_are_refused_by_name():
-    X, _ = categorical_frame()
-    y = (X["city"].cat.codes + X["code"].cat.codes) % 2
-    model = cb.CatBoostRegressor(**C | CATS | {"max_ctr_complexity": 2, "iterations": 200}).fit(X, y)
-    with pytest.raises(naze.UnsupportedModelError, match="combination of columns"):
-        naze.shap(model, X[:2])
-
-
 class Clipped(en.RandomForestRegressor):
     def predict(self, X):
         return super().predict(X).clip(max=3)

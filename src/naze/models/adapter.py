@@ -216,6 +216,10 @@ class Adapter:
         """The raw score, if it is a sum of tables over a few binned columns each."""
         return None
 
+    def trees_for_shap(self) -> TreeEnsemble:
+        """The same, where a split may also test several columns at once."""
+        return self.trees()
+
     def gains(self) -> tuple[Array, str] | None:
         """The library's own importance of each column, and its name, where the trees do not hold the gains."""
         return None

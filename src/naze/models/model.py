@@ -275,9 +275,9 @@ class Model:
 
         return open_wrapper(self)
 
-    def trees(self) -> TreeEnsemble:
+    def trees(self, for_shap: bool = False) -> TreeEnsemble:
         try:
-            return self.adapter.trees()
+            return self.adapter.trees_for_shap() if for_shap else self.adapter.trees()
         except NazeError:
             raise
         except Exception as error:  # a subclass, or a release of the library, that stores them in another way

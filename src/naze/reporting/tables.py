@@ -102,7 +102,7 @@ class TableReport:
             return allowance.rows, allowance.n_samples
         if closed_form == "linear":
             return max(min(10_000, 1_000_000 // len(self.rows.players)), 200), None
-        is_deep = model.adapter.has_trees and len(model.trees().nodes.left) > DEEP_NODES
+        is_deep = model.adapter.has_trees and len(model.trees(for_shap=True).nodes.left) > DEEP_NODES
         return (1000, 128) if is_deep else (10_000, None)
 
     def write(self, protected: Any) -> None:

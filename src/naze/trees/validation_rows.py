@@ -15,7 +15,7 @@ def validation_rows(ensemble: TreeEnsemble, width: int, sample: Table | None) ->
     """
     adapter, nodes, rng = ensemble.encoding.adapter, ensemble.nodes, np.random.default_rng(0)
     cells = np.zeros((N_PROBES, width))
-    splits = np.flatnonzero(nodes.left >= 0)
+    splits = np.flatnonzero((nodes.left >= 0) & (nodes.column < len(ensemble.columns)))
     source = ensemble.sources[nodes.column[splits]]
     order = np.argsort(source, kind="stable")
     columns, first, count = np.unique(source[order], return_index=True, return_counts=True)
@@ -36,9 +36,8 @@ def validation_rows(ensemble: TreeEnsemble, width: int, sample: Table | None) ->
     known = adapter.categories if sample is None else adapter.labels(sample)
     names = adapter.feature_names
     if ensemble.encoding.hashes_labels:
-        choices = {
-            j: ["a", "b", "0", "1"] if sample is None else sample.cells[:, j].tolist() for j in adapter.categories
-        }
+        words = [j for j in range(width) if adapter.need(j).kind != "number"]
+        choices = {j: ["a", "b", "0", "1"] if sample is None else sample.cells[:, j].tolist() for j in words}
     elif not adapter.wants_names and (not known or None in adapter.categories.values()):
         return Table(cells)  # labels that the model does not hold can only be given as codes
     else:

@@ -28,7 +28,7 @@ class TreeEngine:
 
     def __init__(self, question: Question) -> None:
         self.question, model = question, question.model
-        self.trees = trees = model.trees()
+        self.trees = trees = model.trees(for_shap=True)
         self.tolerance = trees.tolerance()
         self.target = question.target(len(trees.intercept))
         assert isinstance(self.target, Selection)

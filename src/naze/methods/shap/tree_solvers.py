@@ -1,8 +1,9 @@
 """Three ways from encoded rows to Tree SHAP values: exactly, from a sample of the background, or from one per tree."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from naze.methods.shap.engine import Advance, Question
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.solvers.control import ControlledMean, unseen, widening
+from naze.trees.combinations import CombinedEnsemble, CombinedShapley
 from naze.trees.dealt_shap import N_HALVED, DealtShapley, rows_per_tree
 from naze.trees.ensemble import TreeEnsemble
 from naze.trees.tree_shap import TreeShapley
 
+_Exact: TypeAlias = Callable[..., TreeShapley | CombinedShapley]
 N_SHARES = 16
 """A sampled background is cut into this many equal shares, whose spread gives the standard error."""
 
@@ -28,10 +31,11 @@ class TreeQuestion:
     needed: Array  # of the model's own outputs
     weights: Array  # (needed, the target's columns)
 
-    def exact(self, background: Array | None, siblings: int = 1) -> TreeShapley:
+    def exact(self, background: Array | None, siblings: int = 1) -> TreeShapley | CombinedShapley:
         question, prepared = self.question, self.trees.prepared
         threads = question.model.threads
-        build = partial(TreeShapley, self.trees, self.owners, self.needed, background, question.pairs, threads)
+        solver = cast(_Exact, CombinedShapley if isinstance(self.trees, CombinedEnsemble) else TreeShapley)
+        build = partial(solver, self.trees, self.owners, self.needed, background, question.pairs, threads)
         if prepared is None or background is not None or question.reused:
             return build(question.reused, siblings)
         key = (self.owners.tobytes(), self.needed.tobytes(), question.pairs, threads)

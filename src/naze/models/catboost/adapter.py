@@ -6,16 +6,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from naze.data.needs import Need
 from naze.data.table import Table
 from naze.models.booster import BoosterAdapter
-from naze.models.catboost.labels import HashedLabels, StoredHashes
+from naze.models.catboost.labels import HashedLabels, StoredHashes, catboost_labels
+from naze.models.catboost.stored import StoredModel
+from naze.models.recent import remembered_trees
 from naze.models.sklearn.adapter import not_fitted
 from naze.models.units import Unit
 from naze.runtime.arrays import Array
-from naze.runtime.errors import DataError
+from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.libraries import lineage
 from naze.runtime.threads import allowed
 
@@ -75,10 +76,10 @@ class CatBoostAdapter(BoosterAdapter):
     def need(self, column: int) -> Need:
         if column in self.estimator.get_text_feature_indices():
             return Need("text")
+        if column in self.estimator.get_embedding_feature_indices():
+            return Need("anything")
         if column not in self.categories:
             return Need("number")
-        if self.estimator.get_text_feature_indices() or self.estimator.get_embedding_feature_indices():
-            return Need("category")  # CatBoost cannot dump such a model
         return Need("category", record=HashedLabels(self._hashes, column))
 
     @cached_property
@@ -133,19 +134,18 @@ class CatBoostAdapter(BoosterAdapter):
         return CatBoost.predict(self.estimator, rows, prediction_type=kind, thread_count=allowed(self.threads))
 
     def trees(self) -> TreeEnsemble:
+        from naze.trees.combinations import CombinedEnsemble
+
+        trees = self.trees_for_shap()
+        if isinstance(trees, CombinedEnsemble):
+            raise UnsupportedModelError("a split tests a combination of columns")
+        return trees
+
+    def trees_for_shap(self) -> TreeEnsemble:
         from naze.models.catboost.trees import read
 
-        return read(self)
+        stored = StoredModel(self.estimator)
+        return remembered_trees(self, stored.digest(), lambda: read(self, stored))
 
     def gains(self) -> tuple[Array, str]:
         return self.estimator.get_feature_importance(type="PredictionValuesChange"), "change in the prediction"
-
-
-def catboost_labels(values: Any, column: str) -> list[Any]:
-    """CatBoost takes strings and integers as labels; integers that became floats on the way are put back."""
-    if pd.isna(values).any():
-        raise DataError(
-            f"Column {column!r} has missing values, which CatBoost refuses in a category column. "
-            "Fill them with the label that was used in training."
-        )
-    return [int(value) if isinstance(value, float) and value.is_integer() else value for value in values.tolist()]

@@ -1,18 +1,61 @@
-"""Which labels a CatBoost model was trained on. It keeps their hashes, and never their text."""
+"""CatBoost's labels. It keeps their hashes, and never their text."""
 
-from functools import cached_property
+from collections.abc import Collection
+from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import orjson
+import pandas as pd
 
-_MIXER = 0x4906BA494954CB65
-"""CatBoost files a label's statistics under its signed hash times the square of this, modulo 2**64."""
+from naze.models.catboost.stored import StoredModel
+from naze.runtime.errors import DataError
+
+MIXER = 0x4906BA494954CB65
+"""A key takes in each value of a combination in turn, as ``MIXER * (key + MIXER * value)`` modulo 2**64."""
+
+
+def catboost_labels(values: Any, column: str) -> list[Any]:
+    """CatBoost takes strings and integers as labels; integers that became floats on the way are put back."""
+    if pd.isna(values).any():
+        raise DataError(
+            f"Column {column!r} has missing values, which CatBoost refuses in a category column. "
+            "Fill them with the label that was used in training."
+        )
+    return [int(value) if isinstance(value, float) and value.is_integer() else value for value in values.tolist()]
+
+
+def hashes_of(labels: Collection[str]) -> dict[str, int]:
+    """CatBoost shows its hashes only in the dump of a model, so this dumps the smallest one."""
+    from catboost import Pool
+
+    pool = Pool([[label] for label in labels], cat_features=[0], thread_count=1)
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "model.json"
+        _stump().save_model(str(path), format="json", pool=pool)
+        listed = orjson.loads(path.read_bytes())["features_info"]["cat_features_hash"]
+    hashes = {each["value"]: (each["hash"] + 2**31) % 2**32 - 2**31 for each in listed}
+    left_out = set(labels) - hashes.keys()  # of two labels with one hash, it lists one
+    return hashes | hashes_of(left_out) if 0 < len(left_out) < len(labels) else hashes
+
+
+@cache
+def _stump() -> Any:
+    from catboost import CatBoostRegressor
+
+    stump = CatBoostRegressor(1, depth=1, thread_count=1, verbose=0, allow_writing_files=False)
+    return stump.fit([["a"], ["b"]], [0, 1], cat_features=[0])
+
+
+def key_of(hashed: int) -> int:
+    """Of a combination of one label."""
+    return hashed * MIXER**2 % 2**64
 
 
 class StoredHashes:
-    """The hashes of every category column. They are read when first asked for, since that dumps the whole model."""
+    """The hashes of every category column. They are read when first asked for."""
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -20,25 +63,19 @@ class StoredHashes:
     @cached_property
     def columns(self) -> dict[int, tuple[set[int], float]]:
         """For each column in use, the keys of its labels, and how many more labels it may have had in training."""
-        dump = _dump(self.estimator)
-        tables = {}
-        combined: set[int] = set()
-        for name, table in dump.get("ctr_data", {}).items():
-            first, *others = orjson.loads(name)["identifier"]
-            combined |= {each.get("cat_feature_index") for each in (first, *others)}
-            if not others:
-                tables[first["cat_feature_index"]] = set(map(int, table["hash_map"][:: table["hash_stride"]]))
-        most_one_hot = self.estimator.get_all_params().get("one_hot_max_size", 2)
+        stored = StoredModel(self.estimator)
+        alone = {}
         columns: dict[int, tuple[set[int], float]] = {}
-        for feature in dump["features_info"]["categorical_features"]:
-            column = feature["flat_feature_index"]
-            if feature["feature_index"] in tables:
-                columns[column] = tables[feature["feature_index"]], 0
-            elif feature.get("values"):  # one-hot, of which only the labels that a split tests are kept
-                columns[column] = set(map(_key, feature["values"])), most_one_hot - len(feature["values"])
-            elif feature["feature_index"] in combined:
-                columns[column] = set(), float("inf")
-        return columns
+        for counter in stored.counters:
+            categories, borders, one_hot = counter.combination
+            read = [stored.categories[i] for i in np.frombuffer(categories, "<i4").tolist()]
+            columns |= dict.fromkeys(read, (set(), float("inf")))
+            if len(read) == 1 and not borders and not one_hot:
+                alone[read[0]] = counter.counts
+        most_one_hot = self.estimator.get_all_params().get("one_hot_max_size", 2)
+        for column, hashes in stored.one_hot.items():  # only the labels that a split tests are kept
+            columns[column] = set(map(key_of, hashes.tolist())), most_one_hot - len(hashes)
+        return columns | {column: (set(counts.keys.tolist()), 0) for column, counts in alone.items()}
 
 
 class HashedLabels:
@@ -58,26 +95,4 @@ class HashedLabels:
         keys = self.stored.columns[self.column][0]
         if not keys or not labels:
             return set()
-        return {label for label, hashed in _hashes(labels).items() if _key(hashed) in keys}
-
-
-def _key(hashed: int) -> int:
-    signed = (hashed + 2**31) % 2**32 - 2**31
-    return signed * _MIXER**2 % 2**64
-
-
-def _hashes(labels: list[str]) -> dict[str, int]:
-    """CatBoost shows its hashes only in the dump of a model, so this dumps the smallest one."""
-    from catboost import CatBoostRegressor, Pool
-
-    stump = CatBoostRegressor(1, depth=1, thread_count=1, verbose=0, allow_writing_files=False)
-    stump.fit([["a"], ["b"]], [0, 1], cat_features=[0])
-    dump = _dump(stump, Pool([[label] for label in labels], cat_features=[0]))
-    return {each["value"]: each["hash"] for each in dump["features_info"]["cat_features_hash"]}
-
-
-def _dump(model: Any, pool: Any = None) -> Any:
-    with TemporaryDirectory() as folder:
-        path = Path(folder) / "model.json"
-        model.save_model(str(path), format="json", pool=pool)
-        return orjson.loads(path.read_bytes())
+        return {label for label, hashed in hashes_of(labels).items() if key_of(hashed) in keys}

@@ -1,163 +1,172 @@
-"""CatBoost, from its JSON model."""
+"""CatBoost's trees, and the statistics of categories that they test."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
+import struct
+from itertools import groupby
 from typing import Any
 
 import numpy as np
-import orjson
 
-from naze.data.table import Table
-from naze.models.catboost.adapter import CatBoostAdapter, catboost_labels
+from naze.models.catboost.adapter import CatBoostAdapter
+from naze.models.catboost.encoding import CatBoostEncoding
+from naze.models.catboost.labels import MIXER, key_of
+from naze.models.catboost.stored import Combination, Field, StoredModel
 from naze.runtime.arrays import Array
-from naze.runtime.errors import UnsupportedModelError, blaming
-from naze.runtime.validation import listing
-from naze.trees.encoding import Encoding
+from naze.runtime.errors import UnsupportedModelError
+from naze.trees.combinations import CombinedEnsemble
 from naze.trees.ensemble import NUMERIC, Nodes, TreeEnsemble, join
+from naze.trees.kernels.statistics import ABOVE, EMPTY, EQUAL, LABEL, LOOKUP, PART, Statistics
+
+TEST = np.dtype([("column", "i4"), ("threshold", "f8"), ("missing_left", "?")])
+Part = tuple[int, int, float, bool]  # the fields of PART, less its factor
 
 
-@dataclass
-class CatBoostEncoding(Encoding):
-    """After the input's own columns come the category splits, one column each: 1 where a row goes right.
-
-    CatBoost keeps only hashes of labels, so it is asked itself, through a model with one stump per split.
-    """
-
-    stumps: Any = None
-    origins: Array = field(default_factory=lambda: np.zeros(0, int))  # the input column of each encoded column
-    answers: dict[int, dict[Any, Array]] = field(default_factory=dict)
-
-    def sources(self, columns: Array) -> Array:
-        return np.asarray(self.origins[columns])
-
-    def __call__(self, table: Table, columns: Array) -> Array:
-        numeric, sources = columns < table.width, self.sources(columns)
-        encoded = np.empty((len(columns), len(table))).T
-        encoded[:, numeric] = self.numbers(table, columns[numeric])
-        for j in np.unique(sources[~numeric]).tolist():
-            labels = catboost_labels(table.cells[:, j], table.names[j])
-            position = {label: i for i, label in enumerate(dict.fromkeys(labels))}
-            sides = self._sides(j, list(position), table.width)[:, columns[sources == j] - table.width]
-            encoded[:, sources == j] = sides[[position[label] for label in labels]]
-        return encoded
-
-    def _sides(self, column: int, labels: list[Any], width: int) -> Array:
-        """(labels, stumps): the side that each label of one column takes."""
-        known = self.answers.get(column, {})
-        if new := [label for label in labels if label not in known]:
-            rows = np.zeros((len(new), width), object)
-            rows[:, column] = new
-            with blaming(self.adapter.estimator):
-                known = known | dict(zip(new, self.stumps.calc_leaf_indexes(rows).astype(np.uint8), strict=True))
-            if len(known) <= 10_000:  # a service that meets ever new labels must not grow
-                self.answers[column] = known
-        return np.array([known[label] for label in labels])
+def read(adapter: CatBoostAdapter, stored: StoredModel) -> TreeEnsemble:
+    is_symmetric = not len(stored.trees.array(Field.STEPS, "<u4"))
+    parts = {each: _parts(stored, each) for each in {counter.combination for counter in stored.counters}}
+    is_combined = any(len({part[0] for part in each}) > 1 for each in parts.values())
+    if is_combined and not is_symmetric:
+        raise UnsupportedModelError("a split tests a combination of columns, and its trees are not symmetric")
+    if stored.derived and not is_symmetric:
+        raise UnsupportedModelError("it splits on texts or embeddings, and its trees are not symmetric")
+    width = adapter.n_features or 0
+    tests = _tests(stored, width)
+    nodes, sizes = _symmetric(stored, tests) if is_symmetric else _nested(stored, tests)
+    scale, bias = adapter.estimator.get_scale_and_bias()
+    nodes = nodes._replace(value=nodes.value * scale)
+    starts, output = np.cumsum([0, *sizes]), np.zeros(len(sizes))
+    intercept = np.broadcast_to(bias, stored.n_outputs)
+    encoding = _encoding(adapter, stored, _statistics(stored, parts))
+    if is_combined:
+        return CombinedEnsemble(
+            nodes, starts, output, intercept, encoding, statistics=encoding.statistics, n_plain=encoding.n_plain
+        )
+    return TreeEnsemble(nodes, starts, output, intercept, encoding, symmetric=is_symmetric)
 
 
-class _Splits:
-    """Turns CatBoost's splits into (encoded column, threshold, whether NaN goes left)."""
-
-    def __init__(self, adapter: CatBoostAdapter, features: Any) -> None:
-        self.names = adapter.estimator.feature_names_
-        self.floats = {feature["feature_index"]: feature for feature in features.get("float_features", ())}
-        self.cats = {f["feature_index"]: f["flat_feature_index"] for f in features.get("categorical_features", ())}
-        self.origins = list(range(len(self.names)))
-        self.on_categories: dict[int, tuple[int, Any]] = {}
-        # Splits are numbered through all borders and values: numbers first, then one-hot, then statistics.
-        self.first_statistic = sum(len(feature["borders"] or ()) for feature in self.floats.values())
-        self.first_statistic += sum(len(f.get("values") or ()) for f in features.get("categorical_features", ()))
-        self.statistics = [ctr["elements"] for ctr in features.get("ctrs", ()) for _ in ctr["borders"]]
-
-    def __call__(self, split: Any) -> tuple[int, float, bool]:
-        if split["split_type"] == "FloatFeature":
-            feature = self.floats[split["float_feature_index"]]
-            left = feature["nan_value_treatment"] != "AsTrue"
-            return feature["flat_feature_index"], float(np.float32(split["border"])), left
-        if split["split_index"] not in self.on_categories:
-            self.on_categories[split["split_index"]] = len(self.origins), split
-            self.origins.append(self._category_column(split))
-        return self.on_categories[split["split_index"]][0], 0.5, True
-
-    def _category_column(self, split: Any) -> int:
-        if split["split_type"] == "OneHotFeature":
-            return int(self.cats[split["cat_feature_index"]])
-        columns = {
-            self.cats[part["cat_feature_index"]]
-            if "cat_feature_index" in part
-            else self.floats[part["float_feature_index"]]["flat_feature_index"]
-            for part in self.statistics[split["split_index"] - self.first_statistic]
-        }
-        if len(columns) > 1:
-            raise UnsupportedModelError(
-                f"a split tests a combination of columns ({listing(self.names[j] for j in sorted(columns))}); "
-                "train with max_ctr_complexity=1 to avoid those"
-            )
-        return int(columns.pop())
+def _tests(stored: StoredModel, width: int) -> Array:
+    """What each of the model's numbered splits asks of the columns of `CatBoostEncoding`."""
+    numbers = stored.numbers.values()
+    tests = [(column, border, left) for column, borders, left in numbers for border in borders.tolist()]
+    n_yes_or_no = len(stored.derived) + sum(map(len, stored.one_hot.values()))
+    tests += [(width + i, 0.5, True) for i in range(n_yes_or_no)]
+    for column, counter in enumerate(stored.counters, width + n_yes_or_no):
+        tests += [(column, border, True) for border in counter.borders.tolist()]
+    return np.array(tests or [(0, 0.0, True)], TEST)
 
 
-def read(adapter: CatBoostAdapter) -> TreeEnsemble:
-    model = adapter.estimator
-    if model.get_text_feature_indices() or model.get_embedding_feature_indices():
-        raise UnsupportedModelError("its trees split on features derived from text or embeddings")
-    with TemporaryDirectory() as folder:
-        path = Path(folder) / "model.json"
-        model.save_model(str(path), format="json")
-        dump = orjson.loads(path.read_bytes())
-        splits = _Splits(adapter, dump["features_info"])
-        if "oblivious_trees" in dump:
-            trees = [_symmetric(tree, splits) for tree in dump["oblivious_trees"]]
-        else:
-            trees = [_nested(tree, splits) for tree in dump["trees"]]
-        stumps = _stumps(dump, splits, path) if splits.on_categories else None
-    nodes, starts = join(trees)
-    scale, bias = dump["scale_and_bias"]
-    intercept = np.broadcast_to(bias, nodes.value.shape[1])
-    encoding = CatBoostEncoding(adapter, hashes_labels=True, stumps=stumps, origins=np.array(splits.origins))
-    nodes, output = nodes._replace(value=nodes.value * scale), np.zeros(len(starts) - 1)
-    return TreeEnsemble(nodes, starts, output, intercept, encoding, symmetric="oblivious_trees" in dump)
+def _encoding(adapter: CatBoostAdapter, stored: StoredModel, statistics: Statistics) -> CatBoostEncoding:
+    first_read = statistics.parts["column"][statistics.lookups["first_part"]]
+    origins = np.array([*range(adapter.n_features or 0), *stored.derived, *first_read.tolist()])
+    places = _places_of_derived(stored)
+    return CatBoostEncoding(adapter, hashes_labels=True, origins=origins, statistics=statistics, derived=places)
+
+
+def _places_of_derived(stored: StoredModel) -> Array:
+    """For each split on a text or an embedding: a tree that makes it, and its bit in that tree's leaf index."""
+    splits = stored.trees.array(Field.SPLITS, "<i4") - sum(len(each.borders) for each in stored.numbers.values())
+    starts = stored.trees.array(Field.STARTS, "<i4")
+    positions = np.flatnonzero((splits >= 0) & (splits < len(stored.derived)))
+    trees = np.searchsorted(starts, positions, "right") - 1
+    places = np.zeros((len(stored.derived), 2), np.int64)
+    places[splits[positions]] = np.column_stack([trees, positions - starts[trees]])
+    return places
+
+
+def _parts(stored: StoredModel, combination: Combination) -> list[Part]:
+    """In the order in which they enter a key."""
+    parts = [(stored.categories[i], LABEL, 0.0, False) for (i,) in struct.iter_unpack("<i", combination.categories)]
+    for i, border in struct.iter_unpack("<if", combination.borders):
+        parts.append((stored.numbers[i].column, ABOVE, border, not stored.numbers[i].missing_left))
+    for i, hashed in struct.iter_unpack("<ii", combination.one_hot):
+        parts.append((stored.categories[i], EQUAL, hashed, False))
+    return parts
+
+
+def _statistics(stored: StoredModel, parts: dict[Combination, list[Part]]) -> Statistics:
+    """A test of one label counts as a statistic too, whose table has one key."""
+    tables: list[tuple[list[Part], Array, Array]] = []
+    for column, hashes in stored.one_hot.items():
+        for key in map(key_of, hashes.tolist()):
+            keys = np.array([EMPTY, key] if key % 2 else [key, EMPTY], np.uint64)
+            tables.append(([(column, LABEL, 0.0, False)], keys, keys != EMPTY))
+    tables += [(parts[counter.combination], counter.counts.keys, counter.values()) for counter in stored.counters]
+
+    all_parts: list[Any] = []
+    lookups, all_keys, all_values = [], [np.zeros(0, np.uint64)], [np.zeros(0, np.float32)]
+    first_key, n_keys, n_values = {}, 0, 0
+    for read, keys, values in tables:
+        if id(keys) not in first_key:  # counters that differ in their prior share them
+            first_key[id(keys)] = n_keys
+            all_keys.append(keys)
+            n_keys += len(keys)
+        lookups.append((len(all_parts), len(read), first_key[id(keys)], n_values, len(keys) - 1))
+        all_parts += [(*part, pow(MIXER, len(read) + 1 - i, 2**64)) for i, part in enumerate(read)]
+        all_values.append(values)
+        n_values += len(values)
+    return Statistics(
+        np.array(lookups, LOOKUP), np.array(all_parts, PART), np.concatenate(all_keys), np.concatenate(all_values)
+    )
 
 
 def _nodes(left: Array, tests: Array, cover: Array, value: Array) -> Nodes:
     numeric, no_gain = np.full(len(left), NUMERIC), np.full(len(left), np.nan)
-    return Nodes(left, left + 1, tests[:, 0], tests[:, 1], tests[:, 2], numeric, cover, value, no_gain)
+    column, threshold, missing_left = tests["column"], tests["threshold"], tests["missing_left"]
+    return Nodes(left, left + 1, column, threshold, missing_left, numeric, cover, value, no_gain)
 
 
-def _symmetric(tree: Any, splits: _Splits) -> Nodes:
-    """Split i sets bit i of the leaf index, so the last split is the root, as in CatBoost's own SHAP values."""
-    levels = [splits(split) for split in reversed(tree["splits"] or ())]
-    covers = [np.array(tree["leaf_weights"], float)]
-    for _ in levels:
-        covers.insert(0, covers[0][::2] + covers[0][1::2])
-    leaves = np.array(tree["leaf_values"]).reshape(len(covers[-1]), -1)
-    left = 2 * np.arange(2 * len(leaves) - 1) + 1
-    left[len(leaves) - 1 :] = -1
-    tests = np.repeat([*levels, (0, 0, 0)], [len(cover) for cover in covers], axis=0)
-    return _nodes(left, tests, np.concatenate(covers), np.vstack([np.zeros_like(leaves[1:]), leaves]))
+def _leaves(stored: StoredModel) -> tuple[Array, Array]:
+    values = stored.trees.array(Field.LEAF_VALUES, "<f8").reshape(-1, stored.n_outputs)
+    weights = stored.trees.array(Field.LEAF_WEIGHTS, "<f8")
+    if len(weights) != len(values):
+        raise UnsupportedModelError("it does not hold the weights of its leaves")
+    return values, weights
 
 
-def _nested(root: Any, splits: _Splits) -> Nodes:
-    nodes, left = [root], []
-    for node in nodes:  # grows as it is walked, breadth first
-        left.append(len(nodes) if "split" in node else -1)
-        nodes += [node["left"], node["right"]] if "split" in node else []
-    cover = np.array([node.get("weight", 0) for node in nodes], float)
-    value = np.zeros((len(nodes), np.size(nodes[-1]["value"])))
-    for i in reversed(range(len(nodes))):
-        if left[i] < 0:
-            value[i] = nodes[i]["value"]
-        else:
+def _symmetric(stored: StoredModel, tests: Array) -> tuple[Nodes, list[int]]:
+    """The nodes, level by level, and their number in each tree. Neighbours of one depth are read together.
+
+    Split i sets bit i of the leaf index, so the last split is the root, as in CatBoost's own SHAP values.
+    """
+    depths = stored.trees.array(Field.SIZES, "<i4").tolist()
+    splits = stored.trees.array(Field.SPLITS, "<i4")
+    values, weights = _leaves(stored)
+    runs = []
+    for depth, run in groupby(depths):
+        n, n_leaves = len(list(run)), 1 << depth
+        own_splits, splits = np.split(splits, [n * depth])
+        own_values, values = np.split(values, [n * n_leaves])
+        own_weights, weights = np.split(weights, [n * n_leaves])
+        levels = np.hstack([own_splits.reshape(n, depth)[:, ::-1], np.zeros((n, 1), int)])
+        by_node = levels.repeat(1 << np.arange(depth + 1), axis=1)
+        covers = [own_weights.reshape(n, n_leaves)]
+        for _ in range(depth):
+            covers.insert(0, covers[0][:, ::2] + covers[0][:, 1::2])
+        left = 2 * np.arange(2 * n_leaves - 1) + 1
+        left[n_leaves - 1 :] = -1
+        value = np.zeros((n, len(left), stored.n_outputs))
+        value[:, n_leaves - 1 :] = own_values.reshape(n, n_leaves, -1)
+        cover = np.hstack(covers).ravel()
+        runs.append(_nodes(np.tile(left, n), tests.take(by_node.ravel()), cover, value.reshape(len(cover), -1)))
+    return join(runs)[0], [(2 << depth) - 1 for depth in depths]
+
+
+def _nested(stored: StoredModel, tests: Array) -> tuple[Nodes, list[int]]:
+    """A stored node has the distance to each child. Where that is 0, the node's own leaf stands for the child."""
+    steps = stored.trees.array(Field.STEPS, "<u4").view("<u2").reshape(-1, 2).tolist()
+    splits = stored.trees.array(Field.SPLITS, "<i4")
+    leaf_of = stored.trees.array(Field.VALUE_OF_NODE, "<u4") // stored.n_outputs
+    values, weights = _leaves(stored)
+    trees = []
+    for root in stored.trees.array(Field.STARTS, "<i4").tolist():
+        walked, left = [(root, any(steps[root]))], []
+        for node, is_split in walked:  # grows as it is walked, breadth first
+            left.append(len(walked) if is_split else -1)
+            if is_split:
+                walked += [(node + step, step > 0 and any(steps[node + step])) for step in steps[node]]
+        nodes, are_splits = np.array(walked).T
+        leaves = np.where(are_splits, 0, leaf_of[nodes])
+        cover = weights[leaves]
+        for i in np.flatnonzero(are_splits)[::-1].tolist():
             cover[i] = cover[left[i]] + cover[left[i] + 1]
-    tests = np.array([splits(node["split"]) if "split" in node else (0, 0, 0) for node in nodes])
-    return _nodes(np.array(left), tests, cover, value)
-
-
-def _stumps(dump: Any, splits: _Splits, path: Path) -> Any:
-    from catboost import CatBoost
-
-    stumps = [
-        {"leaf_values": [0, 1], "leaf_weights": [1, 1], "splits": [split]} for _, split in splits.on_categories.values()
-    ]
-    model = {key: dump[key] for key in ("features_info", "ctr_data", "model_info") if key in dump}
-    path.write_bytes(orjson.dumps(model | {"oblivious_trees": stumps, "scale_and_bias": [1, [0]]}))
-    return CatBoost().load_model(str(path), format="json")
+        trees.append(_nodes(np.array(left), tests[splits[nodes] * are_splits], cover, values[leaves]))
+    return join(trees)[0], [len(tree.left) for tree in trees]

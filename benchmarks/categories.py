@@ -1,0 +1,48 @@
+"""CatBoost with its default settings, on columns of categories."""
+
+import catboost
+import numpy as np
+import pandas as pd
+
+import naze
+from benchmarks.harness import difference, race
+
+
+def census(data):
+    if not data.folder:
+        return data.telco()
+    X = pd.read_csv(data.folder / "adult.csv.gz", skipinitialspace=True).fillna("?")
+    return X.drop(columns="income"), X["income"].str.startswith(">").to_numpy(int)
+
+
+def totals(ours, theirs):
+    return difference(ours.sum(1), theirs.sum(1))
+
+
+def worst_error(exact, estimate):
+    shares = np.abs(estimate - exact).max(1) / np.abs(exact).max(1)
+    return f"exact; {np.median(shares):.1%} of a row's largest value"
+
+
+def defaults(data):
+    X, y = census(data)
+    labels = [name for name in X if X[name].dtype.kind not in "biuf"]
+    model = catboost.CatBoostClassifier(cat_features=labels, verbose=0, allow_writing_files=False)
+    model.fit(X[:6_000], y[:6_000])
+
+    def by_catboost(rows):
+        return lambda: model.get_feature_importance(catboost.Pool(rows, cat_features=labels), type="ShapValues")[:, :-1]
+
+    def ours(rows, **options):
+        return lambda: naze.shap(model, rows, **options).values
+
+    for rows in (X[:1], X[:100], X[:20_000]):
+        job = f"No background, {len(rows):,} row{'s' * (len(rows) > 1)}"
+        yield from race(job, ours(rows), {"catboost": by_catboost(rows)}, 0.8, 3, totals)
+    for rows, background in ((X[:20], X[-100:]), (X[:20], X[-5_000:])):
+        peers = {"naze's kernel": ours(rows, background=background, method="kernel")}
+        job = f"{len(rows)} rows, {len(background):,} background"
+        yield from race(job, ours(rows, background=background), peers, 3, None, worst_error)
+
+
+SUITES = [defaults]

@@ -1,0 +1,197 @@
+"""Tree SHAP where a split may test several columns at once, as CatBoost's do by default."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from math import comb
+
+import numpy as np
+
+from naze.runtime.arrays import Array
+from naze.runtime.batching import batches
+from naze.runtime.errors import UnsupportedModelError
+from naze.runtime.threads import parallel
+from naze.trees.ensemble import TreeEnsemble
+from naze.trees.kernels.cohorts import Cohorts, add_marginal_values, find_cohorts
+from naze.trees.kernels.combined import LEVEL, PLAIN, CombinedTrees, add_path_values
+from naze.trees.kernels.statistics import Statistics
+
+MAX_PLAYERS = 12
+"""In one tree. Each one more doubles the work. Plain values by cover take the 16 that CatBoost's deepest tree has."""
+MAX_PLAYERS_BY_COVER = 16
+PART_TREES, PART_CELLS = 64, 1 << 21
+KEPT_BYTES = 150 << 20
+INLINE_ROWS = 8  # up to this, and with no background, starting threads costs more than they save
+
+
+@dataclass(kw_only=True)
+class CombinedEnsemble(TreeEnsemble):
+    """Symmetric trees, with their nodes level by level, which test plain columns and ``statistics`` of those.
+
+    As given, the nodes number the statistics from ``n_plain`` on. `columns` are then the plain columns in use, and a
+    node's column from ``len(columns)`` on is a statistic.
+    """
+
+    statistics: Statistics
+    n_plain: int
+    symmetric: bool = True
+
+    def __post_init__(self) -> None:
+        given = self.nodes.column
+        super().__post_init__()
+        self.columns = np.union1d(self.columns[self.columns < self.n_plain], self.statistics.parts["column"])
+        self.statistics = self.statistics.among(self.columns)
+        places = np.concatenate(
+            [np.zeros(self.n_plain, int), len(self.columns) + np.arange(len(self.statistics.lookups))]
+        )
+        places[self.columns] = np.arange(len(self.columns))
+        self.nodes = self.nodes._replace(column=places[given].astype(np.int32))
+
+
+class CombinedShapley:
+    """What `TreeShapley` is for other trees, with the same arguments."""
+
+    def __init__(
+        self,
+        ensemble: CombinedEnsemble,
+        players: Array,
+        outputs: Array,
+        background: Array | None,
+        pairs: bool,
+        threads: int,
+        reuse: bool,
+        siblings: int = 1,
+    ) -> None:
+        self.players, owners = np.unique(players, return_inverse=True)
+        self._trees = trees = _laid_out(ensemble, owners, outputs)
+        self._threads, self._reuse, self._room = threads, reuse, KEPT_BYTES // siblings
+        self._pairs = pairs
+        self._shape = (len(outputs), len(self.players), len(self.players) if pairs else 1)
+        self.means = ensemble.intercept[outputs] + _mean_under_cover(ensemble)[outputs]
+        depth, n_players = trees.levels.shape[1], trees.players.shape[1]
+        self._background = None if background is None else np.ascontiguousarray(background.T)
+        most = MAX_PLAYERS_BY_COVER if background is None and not pairs else MAX_PLAYERS
+        if n_players > most:
+            raise UnsupportedModelError(f"one tree tests combinations among more than {most} columns")
+        self._weights = coalition_weights(n_players, pairs)
+        self._table_shape = (len(outputs), n_players, n_players if pairs else 1, 1 << depth)
+        self._most_rows = PART_CELLS >> (0 if background is None else n_players)
+        size = min(PART_TREES, PART_CELLS // int(np.prod(self._table_shape))) if background is None else 8
+        self._parts = batches(len(trees.depths), max(size, 1))
+        self._tables: dict[int, tuple[Array, Array]] = {}
+        self._cohorts: dict[tuple[int, int], Cohorts] = {}
+
+    def __call__(self, x: Array, advance: Callable[[float], None]) -> Array:
+        """(n, players used, [players used,] outputs) for encoded rows. ``advance`` hears of each row's worth done."""
+        size = min(self._most_rows, PART_CELLS // int(np.prod(self._shape)))
+        chunks = [(rows, np.ascontiguousarray(x[rows].T)) for rows in batches(len(x), max(size, 1))]
+        tasks = [(rows, columns, part) for rows, columns in chunks for part in self._parts]
+        add = self._add_by_cover if self._background is None else self._add_by_background
+        keep = self._reuse or len(chunks) > 1
+
+        def run(task: tuple[slice, Array, slice]) -> Array:
+            _, columns, part = task
+            phi = np.zeros((*self._shape, columns.shape[1]))
+            add(part, columns, phi, keep)
+            return phi
+
+        is_small = self._background is None and len(x) <= INLINE_ROWS
+        results = map(run, tasks) if is_small else parallel(run, tasks, self._threads)
+        total = np.zeros((*self._shape, len(x)))
+        for (rows, _, _), phi in zip(tasks, results, strict=True):
+            total[..., rows] += phi
+            advance(phi.shape[-1] / len(self._parts))
+        if self._background is not None:
+            total /= self._background.shape[1]
+        return total.T if self._pairs else total[:, :, 0].T
+
+    def _add_by_cover(self, part: slice, x: Array, phi: Array, keep: bool) -> None:
+        """A leaf's values are worked out when the first row reaches it."""
+        if part.start in self._tables:
+            tables, filled = self._tables[part.start]
+        else:
+            tables = np.empty((part.stop - part.start, *self._table_shape))
+            filled = np.zeros((len(tables), tables.shape[-1]), bool)
+            if keep and self._takes(tables.nbytes):
+                self._tables[part.start] = tables, filled
+        add_path_values(self._trees, part.start, x, self._weights, tables, filled, phi)
+
+    def _add_by_background(self, part: slice, x: Array, phi: Array, keep: bool) -> None:
+        """Values are linear in the background, so a large one is taken in tiles, each of bounded memory."""
+        assert self._background is not None
+        for tile in batches(self._background.shape[1], self._most_rows):
+            rows = np.ascontiguousarray(self._background[:, tile])
+            for t in range(part.start, part.stop):
+                cohorts = self._cohorts.get((t, tile.start))
+                if cohorts is None:
+                    cohorts = find_cohorts(self._trees, t, rows)[0]
+                    if keep and self._takes(sum(each.nbytes for each in cohorts)):
+                        self._cohorts[t, tile.start] = cohorts
+                add_marginal_values(self._trees, t, x, cohorts, self._weights, phi)
+
+    def _takes(self, nbytes: int) -> bool:
+        """Whether there is room to keep so much more, which is then booked."""
+        if nbytes > self._room:
+            return False
+        self._room -= nbytes
+        return True
+
+
+@cache
+def coalition_weights(most: int, pairs: bool) -> Array:
+    """(players, players or 1, coalitions): each payoff's weight in a value, or in half of a pair's interaction.
+
+    It serves games of up to ``most`` players. The coalitions of a game of n start at ``2**n - 1``.
+    """
+    weights = np.zeros((most, most if pairs else 1, 2 << most))
+    for n in range(1, most + 1):
+        present = np.arange(1 << n) >> np.arange(n)[:, None] & 1
+        sizes, signs = present.sum(0), 2 * present - 1
+        values = signs * _order_weights(n)[sizes - present]
+        own = weights[:n, :n, (1 << n) - 1 : (2 << n) - 1]
+        if not pairs or n == 1:
+            own[:, 0] = values
+            continue
+        others = sizes - present[:, None] - present
+        own[:] = signs[:, None] * signs * _order_weights(n - 1)[others.clip(0, n - 2)] / 2
+        diagonal = np.arange(n)
+        own[diagonal, diagonal] = 0
+        own[diagonal, diagonal] = values - own.sum(1)
+    return weights
+
+
+def _order_weights(n: int) -> Array:
+    """The chance that a given set of so many others comes before a player, in a random order of n."""
+    return np.array([1 / (n * comb(n - 1, size)) for size in range(n)])
+
+
+def _laid_out(ensemble: CombinedEnsemble, owners: Array, outputs: Array) -> CombinedTrees:
+    nodes, statistics, roots = ensemble.nodes, ensemble.statistics, ensemble.starts[:-1]
+    depths = np.log2(np.diff(ensemble.starts) + 1).astype(np.int64) - 1
+    first_nodes = roots[:, None] + (1 << (depths[:, None] - 1 - np.arange(depths.max())).clip(0)) - 1
+    columns = nodes.column[first_nodes]
+    levels = np.zeros(columns.shape, LEVEL)
+    levels["column"], levels["lookup"] = columns, np.where(columns < len(owners), PLAIN, columns - len(owners))
+    levels["threshold"], levels["missing_left"] = nodes.threshold[first_nodes], nodes.missing_left[first_nodes]
+
+    of_parts = owners[statistics.parts["column"]].tolist()
+    tested = [{player} for player in owners.tolist()]
+    tested += [set(of_parts[first : first + n]) for first, n in statistics.lookups[["first_part", "n_parts"]].tolist()]
+    readers = np.zeros(columns.shape, np.int64)
+    by_tree = []
+    for t, (own_columns, depth) in enumerate(zip(columns.tolist(), depths.tolist(), strict=True)):
+        places: dict[int, int] = {}
+        for bit, column in enumerate(own_columns[:depth]):
+            readers[t, bit] = sum(1 << places.setdefault(player, len(places)) for player in tested[column])
+        by_tree.append(list(places))
+    levels["readers"] = readers
+    most = max(2, *map(len, by_tree))  # so that a table of pairs differs in shape from one of values
+    players = np.array([own + [-1] * (most - len(own)) for own in by_tree])
+    values = np.ascontiguousarray(nodes.value[:, outputs].T)
+    return CombinedTrees(depths, levels, players, roots, nodes.cover, values, owners, statistics)
+
+
+def _mean_under_cover(ensemble: CombinedEnsemble) -> Array:
+    nodes = ensemble.nodes
+    whole = nodes.cover[ensemble.starts[:-1]].repeat(np.diff(ensemble.starts))
+    return np.asarray(np.where(nodes.left < 0, nodes.cover / whole, 0) @ nodes.value)
