@@ -85,5 +85,11 @@ def test_one_row_is_drawn_for_its_own_cluster_though_that_distance_is_the_lowest
     assert draw(a[0].plot)[1] == draw(a[0].plot, target=a.output_names[model.predict(rows[:1])[0]])[1]
 
 
+def test_a_distance_is_from_its_cluster():
+    rows = load_iris().data
+    a = naze.shap(KMeans(3, n_init=1, random_state=0).fit(rows), rows[:1], background=rows[::10])
+    assert "istance from cluster 1" in draw(a[0].plot, target="cluster 1")[1]
+
+
 def test_a_sample_is_declared(why):
     assert "of the 12,000 rows" in draw(naze.concat([why] * 30).plot)[1]

@@ -142,11 +142,18 @@ def quantity(scale: str, outputs: tuple[str, ...]) -> str:
     """Such as ``log-odds of “Yes”``."""
     if outputs == ("output",) or len(outputs) > 1:
         return tr(scale)
+    if scale == "distance":
+        cluster = tr("each row's cluster") if outputs == ("target",) else cluster_name(outputs[0])
+        return tr("distance from {cluster}", cluster=cluster)
     if outputs == ("target",):
         return tr("{unit} of each row's target", unit=tr(scale))
     if outputs[0].lstrip("-").isdigit():
         return tr("{unit} of class {name}", unit=tr(scale), name=outputs[0])
     return tr("{unit} of “{name}”", unit=tr(scale), name=name(outputs[0]))
+
+
+def cluster_name(output: str) -> str:
+    return tr("cluster {number}", number=output.removeprefix("cluster "))
 
 
 def effect_label(a: Attribution) -> str:
