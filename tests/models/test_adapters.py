@@ -10,7 +10,7 @@ import pytest
 import xgboost
 from samples import CATBOOST, LIGHTGBM, noise, table
 from scipy.special import expit
-from sklearn.cluster import KMeans, MeanShift
+from sklearn.cluster import DBSCAN, AffinityPropagation, Birch, KMeans, MeanShift
 from sklearn.ensemble import (
     IsolationForest,
 )
@@ -123,7 +123,7 @@ def test_a_cluster_is_explained_by_its_distance_or_its_membership():
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda X: MeanShift().fit(X), "only a cluster's number"),
+        (lambda X: DBSCAN().fit(X), "only a cluster's number"),
         (lambda X: KMeans(2, n_init=1).fit(X).predict, "labels only"),
         (lambda X: IsolationForest(n_estimators=3).fit(X).predict, "labels only"),
         (lambda X: lightgbm.LGBMClassifier(**LIGHTGBM).fit(X, X["a"] > 0).predict, "labels only"),
@@ -190,13 +190,33 @@ def test_a_formula_of_statsmodels_takes_only_its_own_columns_and_gives_probabili
 
 
 def test_coefficients_that_are_not_the_slopes_of_the_output_are_refused():
-    from sksurv import linear_model, util
+    class Exponential(LinearRegression):
+        def predict(self, rows):
+            return np.exp(super().predict(rows))
 
     X = table(100)
-    y = util.Surv.from_arrays(np.ones(100, bool), np.exp(X["a"] + noise(100) / 9))
-    for model in (linear_model.IPCRidge().fit(X, y), linear_model.CoxnetSurvivalAnalysis().fit(X, y)):
-        with pytest.raises(naze.UnsupportedModelError, match="not the slopes"):
-            naze.coefficients(model)
+    with pytest.raises(naze.UnsupportedModelError, match="not the slopes"):
+        naze.coefficients(Exponential().fit(X, 5 * X["a"]))
+
+
+@pytest.mark.parametrize("model", [MeanShift(bandwidth=1.5), AffinityPropagation(random_state=0), Birch()], ids=repr)
+def test_the_nearest_cluster_is_the_one_that_the_clusterer_predicts(model):
+    X = table(40)
+    why = naze.shap(model.fit(X), X, background=X[:5])
+    assert why.scale == "distance" and len(why.output_names) > 1
+    np.testing.assert_array_equal(why.prediction.argmin(1), model.predict(X))
+
+
+def test_the_reasons_of_a_detector_whose_score_is_high_for_odd_rows_say_what_makes_them_odd():
+    from pyod.models.pca import PCA
+
+    X = table(200).to_numpy().copy()
+    X[0] = 0, 9, 0
+    model = PCA().fit(X)
+    why = naze.shap(model, X[:1], background=X)
+    np.testing.assert_allclose(why.prediction, model.decision_function(X[:1]))
+    assert why.reasons(1)[["outcome", "feature"]].to_numpy().tolist() == [["outlier", "x1"]]
+    assert naze.permutation_importance(model, X, model.labels_).diagnostics["score"] == pytest.approx(1)
 
 
 def test_the_decision_of_catboosts_own_threshold_is_kept_as_its_label():

@@ -119,9 +119,9 @@ def _coefficients(model: Model, slopes: _Slopes, asked: Any) -> Coefficients:
     weights = slopes.weights @ target.slopes(k)
     values = target.squeezed(weights)
     details = {"per_sd": target.squeezed(weights * slopes.deviations[:, None])}
-    if target.unit == "log-odds":
+    if ratio := {"log-odds": "odds_ratio", "log-hazard": "hazard_ratio", "log-time": "time_ratio"}.get(target.unit):
         with np.errstate(over="ignore"):
-            details["odds_ratio"] = np.exp(values)
+            details[ratio] = np.exp(values)
     names = tuple(slopes.labels)
     return Coefficients(values, np.full(values.shape, np.nan), names, target.names, "coefficient", target.unit, details)
 

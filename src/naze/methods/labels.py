@@ -8,10 +8,12 @@ import pandas as pd
 from scipy.special import expit, softmax
 from scipy.stats import rankdata
 
+from naze.data.survival import times_and_events
+from naze.models.booster import BoosterAdapter
 from naze.models.outputs import are_distributions
 from naze.problem import Problem
 from naze.runtime.arrays import Array
-from naze.runtime.errors import DataError
+from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.validation import listing
 
 
@@ -20,13 +22,18 @@ class Labels:
 
     def __init__(self, problem: Problem, y: Any) -> None:
         self.problem = problem
+        self.task = problem.model.adapter.task
+        if y is None:
+            raise ArgumentError(f"{problem.model.name} is judged against the true labels. Pass them as y.")
+        if self.task == "survival":
+            y = times_and_events(y, signed=isinstance(problem.model.adapter, BoosterAdapter))
         self.y = problem.inputs.beside(y, "y")
 
     @cached_property
     def classes(self) -> Array | None:
         """The class behind each of the model's choices; None where ``y`` is a quantity, or several."""
         outputs, y = self.problem.outputs, self.y
-        if y.ndim > 1 or self.problem.model.adapter.task in ("regression", "ranking", "clustering", "outliers"):
+        if y.ndim > 1 or self.task in ("regression", "ranking", "clustering", "outliers"):
             return None
         if outputs.labels is not None and y.dtype.kind in "UO":
             return np.array(outputs.labels)
@@ -100,9 +107,8 @@ class Labels:
     @property
     def is_quantity(self) -> bool:
         """Whether the model's outputs are meant to equal ``y``."""
-        task = self.problem.model.adapter.task
         fits = self.y.dtype.kind in "biuf" and self.y.size == self.problem.own.size
-        return self.classes is None and fits and task not in ("ranking", "clustering", "outliers")
+        return self.classes is None and fits and self.task not in ("ranking", "clustering", "outliers")
 
     def misses(self) -> Array | None:
         """How wrong each prediction is: the share that went to other classes, or the absolute error."""

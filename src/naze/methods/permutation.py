@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from naze.data.groups import Groups
+from naze.data.groups import Groups, column_position
 from naze.inputs.tables import TableInputs
-from naze.methods.labels import Labels
-from naze.methods.scoring import Judge, Shuffles
+from naze.methods.scoring import Judge, Shuffles, judge_for
 from naze.problem import Problem
 from naze.results.importance import Importance
 from naze.runtime.arrays import Array
@@ -34,9 +33,10 @@ CHAIN = 16
 def permutation_importance(
     model: Any,
     data: Any,
-    y: Any,
+    y: Any = None,
     *,
     scoring: Any = None,
+    queries: Any = None,
     n_repeats: int = 5,
     sample_weight: Any = None,
     groups: Groups | None = None,
@@ -51,10 +51,14 @@ def permutation_importance(
     Args:
         model: A fitted model or Pipeline, or a function from rows to numbers.
         data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
-        y: The true labels, (n,). A Series is matched to the rows by its index.
-        scoring: A scikit-learn scorer or its name, or a function ``(model, X, y)`` whose higher values are better. By
-            default accuracy for a model that decides, ROC AUC for one score against two classes, rank correlation for a
-            ranker, and otherwise R².
+        y: The true labels, (n,). A Series is matched to the rows by its index. For a survival model, a structured array
+            or two columns, of times and events. A clusterer or an outlier detector may go without, and is then compared
+            with its own answers before the shuffle.
+        scoring: A scikit-learn scorer or its name, or a function ``(model, X, y)`` whose higher values are better. Also
+            ``"concordance"``, ``"ndcg"``, or ``"ndcg@10"`` for the first ten places. By default accuracy for a model
+            that decides, ROC AUC for one score against two classes, concordance for survival, NDCG with ``queries``,
+            rank correlation for a ranker without them, the adjusted Rand index for a clusterer, and otherwise R².
+        queries: For a ranker, each row's query, (n,); or the name of the column of ``data`` that holds it.
         n_repeats: The shuffles. The standard error covers them and the rows.
         sample_weight: Each row's weight in the score.
         groups: Names for sets of columns that are shuffled together.
@@ -79,11 +83,13 @@ def permutation_importance(
     problem = Problem.of_table(model, data, groups=groups, run=run)
     rows = problem.rows
     weights = None if sample_weight is None else rows.beside(sample_weight, "sample_weight")
-    judge = Judge(Labels(problem, y), scoring, weights)
+    if isinstance(queries, str):
+        queries = rows.given.column(column_position(rows.given.names, queries))
+    judge = judge_for(problem, y, scoring, queries, weights)
     shuffles = _shuffles(rows, n_repeats, conditional, np.random.default_rng(run.seed))
     total = len(rows.players) * n_repeats
     scores = []
-    errors = _BlockErrors(judge, run.seed) if judge.influence is None else _InfluenceErrors(judge, n_repeats)
+    errors = _InfluenceErrors(judge, n_repeats) if judge.has_influences else _BlockErrors(judge, run.seed)
     with problem.progress(total, "Permutation importance") as bar:
         for part in batches(total, judge.shuffles_at_once):
             players, orders = zip(*islice(shuffles, part.stop - part.start), strict=True)
@@ -95,6 +101,8 @@ def permutation_importance(
     falls = judge.baseline - np.reshape(scores, (-1, n_repeats))
     of_shuffles = falls.std(1, ddof=1) / np.sqrt(n_repeats) if n_repeats > 1 else np.full(len(falls), np.nan)
     notes: dict[str, Any] = {"score": judge.baseline}
+    if judge.note:
+        notes["note"] = judge.note
     if np.isnan(errors.found).any():
         notes["note"] = "the score cannot be taken on parts of the rows, so its error on new rows is unknown"
     result = Importance(
@@ -114,7 +122,7 @@ class _InfluenceErrors:
     """Each player's standard error, from every row's influence on the fall. A player's shuffles come in a row."""
 
     def __init__(self, judge: Judge, n_repeats: int) -> None:
-        self.n_repeats = n_repeats
+        self.n_repeats, self.units = n_repeats, judge.units
         self.unshuffled = judge.unshuffled().influences(0)
         self.total = np.zeros(len(self.unshuffled))
         self.found: list[float] = []
@@ -125,8 +133,9 @@ class _InfluenceErrors:
         self.total[shuffled.orders[i]] += on_fall
         if repeat < self.n_repeats - 1:
             return
-        n = len(self.total)
-        spread = self.total.std() / self.n_repeats
+        by_unit = self.total if self.units is None else np.bincount(self.units, self.total)
+        n = len(by_unit)
+        spread = by_unit.std() * n / len(self.total) / self.n_repeats
         self.found.append(spread / np.sqrt(n - 1) * widening(n - 1) if n > 1 else np.nan)
         self.total[:] = 0
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,6 +13,8 @@ from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from naze.masking.mixed_rows import Mixer, TableMixer
 from naze.methods.influence import INFLUENCES
 from naze.methods.labels import Labels, rank_correlation
+from naze.methods.measures import Measure, measure_for
+from naze.problem import Problem
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import ArgumentError, ModelError, NazeError, blaming, name_of
@@ -45,10 +47,8 @@ def _default_scoring(labels: Labels) -> Any:
     model = labels.problem.model
     if model.adapter.task == "ranking":
         return make_scorer(rank_correlation)
-    if model.adapter.task in ("clustering", "outliers"):
-        raise ArgumentError(
-            f"{model.name} was not trained on labels, so naze does not know how y judges it. Pass scoring=."
-        )
+    if model.adapter.task == "clustering":
+        return "adjusted_rand_score"
     if model.adapter.predict_gives_labels:
         return "accuracy"
     if labels.classes is None:
@@ -70,68 +70,50 @@ def _scorer_and_name(scoring: Any) -> tuple[Any, str]:
     return scoring, getattr(scoring, "__name__", "score")
 
 
-class Judge:
-    """Scores shuffles. Each is a player, and for each row the row that it takes that player's values from."""
+def judge_for(problem: Problem, y: Any, scoring: Any, queries: Any, weights: Array | None) -> "Judge":
+    """By the user's ``scoring``, or else by the score that suits the kind of model."""
+    problem.confirm()
+    if measure := measure_for(problem, y, scoring, queries, weights):
+        return MeasureJudge(problem, measure)
+    if y is not None or problem.model.adapter.task != "clustering":
+        return ScorerJudge(Labels(problem, y), scoring, weights, y)
+    clusters = Labels(problem, problem.model.decisions(problem.rows.table))
+    judge = ScorerJudge(clusters, "accuracy" if scoring is None else scoring, weights, clusters.y)
+    if scoring is None:
+        judge.name = "share of rows that keep their cluster"
+    return judge
 
-    def __init__(self, labels: Labels, scoring: Any, weights: Array | None) -> None:
-        self.labels, self.problem, self.model = labels, labels.problem, labels.problem.model
-        self.problem.confirm()
-        self.options = {} if weights is None else {"sample_weight": weights}
-        scoring = _default_scoring(labels) if scoring is None else scoring
-        self.scorer, self.name = _scorer_and_name(scoring)
-        self.is_stock = "_BaseScorer" in lineage(self.scorer, "sklearn")
-        self.classes, self.y = labels.classes, labels.y
-        if self.classes is not None:
-            self.y = self.classes[labels.positions]
-        elif self.model.adapter.predict_gives_labels:
-            self.classes = getattr(self.model.given, "classes_", None)  # of several outputs
-        self.influence = INFLUENCES.get(scoring) if isinstance(scoring, str) and self.y.ndim == 1 else None
-        if self.influence is not None and "predict" not in self.influence.methods and labels.classes is None:
-            self.influence = None
-        rows = self.problem.rows
-        adapter = self.model.adapter
-        self.plain = TableMixer(self.model, rows.players, rows.table)
-        has_methods = adapter.predict_gives_labels or adapter.method == "predict"
-        self.mixer: Mixer | None = None if has_methods else self.problem.mixer()
+
+class Judge:
+    """Scores shuffles. Each is a player, and for each row the row that it takes that player's values from.
+
+    Attributes:
+        baseline: The score before any shuffle.
+        has_influences: Whether `Shuffles.influences` can be asked.
+        units: Numbers the sets of rows that were sampled together, if the rows were not sampled one by one.
+    """
+
+    name: str
+    baseline: float
+    has_influences: bool
+    shuffles_at_once: int
+    mixer: Mixer | None
+    units: Array | None = None
+    note: str | None = None
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.model = problem, problem.model
+
+    def __call__(self, players: Array, orders: Array) -> "Shuffles":
+        raise NotImplementedError
+
+    def unshuffled(self) -> "Shuffles":
+        return self(np.zeros(1, int), np.arange(len(self.problem.rows), dtype=np.int32)[None])
+
+    def _score_baseline(self) -> None:
         self.baseline = self.unshuffled().score(0)
         if not np.isfinite(self.baseline):
             raise ModelError(f"The score {self.name!r} is {self.baseline} on these rows. Check y, or choose another.")
-        if has_methods and self.is_stock:
-            self.mixer = self.problem.mixer()
-            if not self._mixer_stands_in(self.mixer):
-                self.mixer = None
-        n_choices = max(self.problem.outputs.n_choices, 2)
-        self.shuffles_at_once = max(BATCH_CELLS // (len(rows) * n_choices), 1) if self.is_stock else 1
-
-    def unshuffled(self) -> "Shuffles":
-        return self(np.zeros(1, int), np.arange(len(self.y), dtype=np.int32)[None])
-
-    def _mixer_stands_in(self, mixer: Mixer) -> bool:
-        """Not for a model with a threshold of its own, or a scorer that wants more than probabilities."""
-        rows = self.problem.rows
-        index = np.random.default_rng(0).integers(len(rows), size=(_CHECKED_ROWS, len(rows.players)))
-        try:
-            theirs = np.ravel(self._ask("predict", rows.table.gather(index[:, rows.players.of_column])))
-            ours = self._from_outputs("predict", mixer.gather(index)).ravel()
-            if self.classes is None:
-                same = np.allclose(ours, theirs, atol=1e-5 * np.abs(theirs).max())
-            else:
-                same = np.array_equal(ours, theirs)
-            return bool(same and np.isclose(self.unshuffled().score(0), self.baseline, rtol=1e-6, atol=1e-9))
-        except (NazeError, ValueError, IndexError):
-            return False
-
-    def __call__(self, players: Array, orders: Array) -> "Shuffles":
-        if not self.is_stock:
-            return Shuffles(self, players, orders, None)
-        if self.mixer is None:
-            methods = [name for name in _METHODS if hasattr(self.model.given, name)]
-            answers = partial(self._by_methods, players, orders)
-        else:
-            methods = list(_METHODS[: 1 if self.classes is None else 2])
-            own = self._by_shuffle(self.mixer.mix, players, orders)
-            answers = partial(self._from_outputs, own=own)
-        return Shuffles(self, players, orders, _StandIn(cache(answers), methods, self.classes))
 
     def mix(self, players: Array, orders: Array, part: slice | Array) -> tuple[Array, Array, Array]:
         """All shuffles of one row stand side by side, which the walk of the trees is fast on."""
@@ -148,6 +130,121 @@ class Judge:
         found = np.concatenate([np.asarray(predict(*self.mix(players, orders, part))) for part in parts])
         return np.ascontiguousarray(found.reshape(-1, len(players), *found.shape[1:]).swapaxes(0, 1))
 
+
+class Shuffles(Protocol):
+    """Some shuffles, ready to be scored."""
+
+    orders: Array
+
+    def score(self, i: int, rows: slice | Array = ...) -> float:
+        """Of shuffle i. Where the judge has no influences, it may be asked on some of the rows."""
+
+    def influences(self, i: int) -> Array:
+        """Each row's on the score of shuffle i."""
+
+
+class MeasureJudge(Judge):
+    """By a score of naze's own, on the model's one output."""
+
+    has_influences = True
+
+    def __init__(self, problem: Problem, measure: Measure) -> None:
+        super().__init__(problem)
+        self.measure, self.name, self.units, self.note = measure, measure.name, measure.units, measure.note
+        outputs = problem.outputs
+        if outputs.n_choices > 1 and not outputs.is_binary:
+            raise ArgumentError(
+                f"{self.name} takes one score for each row, and {self.model.name} gives {outputs.n_choices}. "
+                "Pass a function that gives the one to order by."
+            )
+        self.mixer = problem.mixer()
+        self.shuffles_at_once = max(BATCH_CELLS // (2 * len(problem.rows)), 1)
+        self._score_baseline()
+
+    def __call__(self, players: Array, orders: Array) -> Shuffles:
+        assert self.mixer is not None
+        scores = self._by_shuffle(self.mixer.mix, players, orders)[..., -1]
+        sizes = np.abs(scores).max(1, keepdims=True) + 1e-300
+        scores = (scores / sizes).round(13)  # ties must not hang on the order of a sum
+        return _Measured(orders, [self.measure.of(each) for each in scores])
+
+
+@dataclass
+class _Measured:
+    orders: Array
+    found: list[tuple[float, Array]]
+
+    def score(self, i: int, rows: slice | Array = slice(None)) -> float:
+        return self.found[i][0]
+
+    def influences(self, i: int) -> Array:
+        return self.found[i][1]
+
+
+class ScorerJudge(Judge):
+    """By a scorer of scikit-learn's, or the user's own function. ``given`` is ``y`` as the user passed it."""
+
+    def __init__(self, labels: Labels, scoring: Any, weights: Array | None, given: Any) -> None:
+        super().__init__(labels.problem)
+        self.labels = labels
+        self.given_y = given if getattr(getattr(given, "dtype", None), "names", None) else labels.y
+        self.options = {} if weights is None else {"sample_weight": weights}
+        scoring = _default_scoring(labels) if scoring is None else scoring
+        self.scorer, self.name = _scorer_and_name(scoring)
+        self.is_stock = "_BaseScorer" in lineage(self.scorer, "sklearn")
+        self.classes, self.y = labels.classes, labels.y
+        self.class_order: Array | slice = slice(None)
+        if self.classes is not None:
+            self.y = self.classes[labels.positions]
+            self.class_order = np.argsort(self.classes, kind="stable")  # scorers take the classes to be sorted
+        elif self.model.adapter.predict_gives_labels:
+            self.classes = getattr(self.model.given, "classes_", None)  # of several outputs
+        self.influence = INFLUENCES.get(scoring) if isinstance(scoring, str) and self.y.ndim == 1 else None
+        if self.influence is not None and "predict" not in self.influence.methods and labels.classes is None:
+            self.influence = None
+        self.has_influences = self.influence is not None
+        rows = self.problem.rows
+        adapter = self.model.adapter
+        self.plain = TableMixer(self.model, rows.players, rows.table)
+        has_methods = adapter.predict_gives_labels or (adapter.method == "predict" and labels.classes is None)
+        self.mixer = None if has_methods else self.problem.mixer()
+        self._score_baseline()
+        if has_methods and self.is_stock:
+            self.mixer = self.problem.mixer()
+            if not self._mixer_stands_in(self.mixer):
+                self.mixer = None
+        n_choices = max(self.problem.outputs.n_choices, 2)
+        self.shuffles_at_once = max(BATCH_CELLS // (len(rows) * n_choices), 1) if self.is_stock else 1
+
+    def _mixer_stands_in(self, mixer: Mixer) -> bool:
+        """Not for a model with a threshold of its own, or a scorer that wants more than probabilities."""
+        rows = self.problem.rows
+        index = np.random.default_rng(0).integers(len(rows), size=(_CHECKED_ROWS, len(rows.players)))
+        try:
+            theirs = np.ravel(self._ask("predict", rows.table.gather(index[:, rows.players.of_column])))
+            ours = self._from_outputs("predict", mixer.gather(index)).ravel()
+            if self.classes is None:
+                same = np.allclose(ours, theirs, atol=1e-5 * np.abs(theirs).max())
+            else:
+                same = np.array_equal(ours, theirs)
+            return bool(same and np.isclose(self.unshuffled().score(0), self.baseline, rtol=1e-6, atol=1e-9))
+        except (NazeError, ValueError, IndexError):
+            return False
+
+    def __call__(self, players: Array, orders: Array) -> Shuffles:
+        if not self.is_stock:
+            return _Scored(self, players, orders, None)
+        classes = self.classes
+        if self.mixer is None:
+            methods = [name for name in _METHODS if hasattr(self.model.given, name)]
+            answers = partial(self._by_methods, players, orders)
+        else:
+            methods = list(_METHODS[: 1 if self.classes is None else 2])
+            own = self._by_shuffle(self.mixer.mix, players, orders)
+            answers = partial(self._from_outputs, own=own)
+            classes = classes if isinstance(self.class_order, slice) else np.asarray(classes)[self.class_order]
+        return _Scored(self, players, orders, _StandIn(cache(answers), methods, classes))
+
     def _ask(self, method: str, table: Any) -> Any:
         model = self.model
         return model.call(model.given, partial(getattr(model.given, method), model.rows_for(table)), table.is_mixed)
@@ -159,14 +256,16 @@ class Judge:
         if self.classes is None:
             return own[..., 0] if own.shape[-1] == 1 else own
         chances = self.labels.chances(own).round(13)  # ties must not hang on the order of a sum
-        return chances if method == "predict_proba" else np.asarray(np.asarray(self.classes)[chances.argmax(-1)])
+        if method == "predict_proba":
+            return chances[..., self.class_order]
+        return np.asarray(np.asarray(self.classes)[chances.argmax(-1)])
 
 
 @dataclass
-class Shuffles:
-    """Some shuffles, ready to be scored. The user's own scorer has no ``stand_in``, and calls the model itself."""
+class _Scored:
+    """The user's own scorer has no ``stand_in``, and calls the model itself."""
 
-    judge: Judge
+    judge: ScorerJudge
     players: Array
     orders: Array
     stand_in: _StandIn | None
@@ -177,7 +276,7 @@ class Shuffles:
         options = {name: weights[rows] for name, weights in judge.options.items()}
         if self.stand_in is None:
             shuffled = judge.plain.table(*judge.mix(self.players[[i]], self.orders[[i]], rows)).native
-            arguments = (judge.problem.given_model, shuffled, judge.labels.y[rows])
+            arguments = (judge.problem.given_model, shuffled, judge.given_y[rows])
         else:
             arguments = (self.stand_in, (i, rows), judge.y[rows])
         with blaming(judge.scorer, _FITS_Y):
@@ -189,5 +288,7 @@ class Shuffles:
         assert judge.influence is not None and self.stand_in is not None
         method = next(name for name in judge.influence.methods if name in self.stand_in.methods)
         y = judge.y if method == "predict" else judge.labels.positions
+        if method != "predict" and judge.mixer is not None:
+            y = np.argsort(np.arange(len(self.stand_in.classes))[judge.class_order])[y]
         weights = np.asarray(judge.options.get("sample_weight", np.ones(len(y))), float)
         return judge.influence.of(y, self.stand_in.answers(method)[i], weights / weights.mean())

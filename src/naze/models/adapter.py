@@ -13,6 +13,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import UnsupportedModelError
 
 if TYPE_CHECKING:
+    from naze.models.formulas import Formula
     from naze.models.lookups import Lookups
     from naze.trees.ensemble import TreeEnsemble
 
@@ -34,8 +35,8 @@ class Adapter:
         classes: The label behind each column of probabilities. One column is the chance of the second of two.
         feature_names: The columns that the model takes, in its order. Those of a frame are matched to them by name.
         n_features: How many columns it takes.
-        task: ``"classification"``, ``"regression"``, ``"ranking"``, ``"clustering"``, ``"outliers"``, or None if
-            that is not known. It chooses the default score of `permutation_importance`.
+        task: ``"classification"``, ``"regression"``, ``"ranking"``, ``"clustering"``, ``"outliers"``, ``"survival"``,
+            or None if that is not known. It chooses the default score of `permutation_importance`.
 
     Examples:
         >>> class Scorecard:
@@ -96,6 +97,11 @@ class Adapter:
     def task(self) -> Task | None:
         return None if self.classes is None else "classification"
 
+    @property
+    def predicts_times(self) -> bool:
+        """Of a survival model: whether a higher output means a later event, and not a greater risk."""
+        return self.unit == "time"
+
     def output_names(self, k: int) -> list[str]:
         return ["output"] if k == 1 else [f"output {j}" for j in range(k)]
 
@@ -118,6 +124,11 @@ class Adapter:
     @property
     def takes(self) -> Takes | None:
         """The kind of input, if it is known to be no table."""
+        return None
+
+    @cached_property
+    def formula(self) -> Formula | None:
+        """A step of the estimator's own. The rows and columns that the adapter deals with are then its design's."""
         return None
 
     def takes_as_is(self, table: Table) -> bool:

@@ -56,6 +56,8 @@ class BoosterAdapter(Adapter):
     def task(self) -> Task | None:
         if self.loss.startswith(self.ranking_losses):
             return "ranking"
+        if self.loss.startswith(("survival:", "Cox", "SurvivalAft")):
+            return "survival"
         if "Regressor" in "".join(kind.__name__ for kind in type(self.estimator).__mro__):
             return "regression"
         return "classification" if self.is_classifier or self.unit == "probability" else None
@@ -69,6 +71,10 @@ class BoosterAdapter(Adapter):
         if labels is not None and len(labels):
             return [plain(label) for label in labels]
         return list(range(max(self.n_outputs, 2))) if self.unit == "probability" else None
+
+    @property
+    def predicts_times(self) -> bool:
+        return self.loss.startswith(("survival:aft", "SurvivalAft"))
 
     @property
     def predict_gives_labels(self) -> bool:

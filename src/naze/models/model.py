@@ -65,6 +65,8 @@ class Model:
         self.threads = thread_count(n_jobs)
         self.batch_size = batch_size
         self.adapter = adapter_for(inside.estimator, self.threads)
+        if self.adapter.formula is not None:
+            self.steps = [*self.steps, self.adapter.formula]
         self.estimator = self.adapter.estimator
         self.name = name_of(self.estimator)
         self.decides_by_highest = self.adapter.decides_by_highest and not inside.own_decision
@@ -218,7 +220,7 @@ class Model:
 
     def rows_for(self, table: Table) -> Any:
         """The table as the user's object takes it, for code that may write to it."""
-        if not self.steps:
+        if not self.steps or self.steps[0] is self.adapter.formula:
             return self.adapter.rows_for(table)
         if lineage(table.native, "pyarrow"):  # scikit-learn's transformers cannot hand an Arrow table on
             return as_trained(table.to_pandas(), self.needs(table.width))

@@ -4,12 +4,16 @@ from typing import Any, TypeVar
 
 from naze.models.adapter import Adapter
 from naze.models.catboost.adapter import CatBoostAdapter
+from naze.models.centres import CentresAdapter
 from naze.models.ebm import EBMAdapter
 from naze.models.function import FunctionAdapter
+from naze.models.lifelines import LifelinesAdapter
 from naze.models.lightgbm.adapter import LightGBMAdapter
 from naze.models.lightgbm.folds import CVBoosterAdapter
+from naze.models.pyod import PyodAdapter
 from naze.models.sklearn.adapter import EstimatorAdapter
 from naze.models.sklearn.one_for_each import OneForEachAdapter
+from naze.models.sksurv import SksurvAdapter
 from naze.models.statsmodels import StatsmodelsAdapter
 from naze.models.torch.adapter import TorchAdapter
 from naze.models.xgboost.adapter import XGBoostAdapter
@@ -27,6 +31,10 @@ _ADAPTERS: list[type[Adapter]] = [
     StatsmodelsAdapter,
     EBMAdapter,
     OneForEachAdapter,
+    LifelinesAdapter,
+    SksurvAdapter,
+    PyodAdapter,
+    CentresAdapter,
     EstimatorAdapter,
     FunctionAdapter,
 ]

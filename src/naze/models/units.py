@@ -11,13 +11,26 @@ Scale: TypeAlias = Literal["raw", "probability", "prediction"]
 """What a user asks for: the output before the model's last link, or after it."""
 
 Unit: TypeAlias = Literal[
-    "probability", "log-odds", "logit", "log", "prediction", "score", "distance", "path length", "normality"
+    "probability",
+    "log-odds",
+    "logit",
+    "log",
+    "prediction",
+    "score",
+    "distance",
+    "path length",
+    "normality",
+    "anomaly score",
+    "log-hazard",
+    "risk",
+    "log-time",
+    "time",
 ]
 """What the numbers then are. "prediction" and "score" claim nothing."""
 
-Task: TypeAlias = Literal["classification", "regression", "ranking", "clustering", "outliers"]
+Task: TypeAlias = Literal["classification", "regression", "ranking", "clustering", "outliers", "survival"]
 
-LINKED_UNITS = ("log-odds", "logit", "log")
+LINKED_UNITS = ("log-odds", "logit", "log", "log-time")
 
 
 def through_link(unit: Unit, scores: Array) -> Array:
@@ -26,6 +39,6 @@ def through_link(unit: Unit, scores: Array) -> Array:
         return np.asarray(expit(scores))
     if unit == "logit":
         return np.asarray(softmax(scores, axis=-1))
-    if unit == "log":
+    if unit in ("log", "log-time"):
         return np.asarray(np.exp(scores))
     return scores

@@ -20,6 +20,7 @@ from naze.data.column import Column, cell_text
 from naze.inputs.tables import TableInputs
 from naze.methods.friedman_h import friedman_h
 from naze.methods.labels import Labels
+from naze.methods.measures import concordance
 from naze.methods.partial_dependence import partial_dependence
 from naze.methods.shap.api import shap
 from naze.methods.surrogate import surrogate
@@ -164,6 +165,10 @@ class TableReport:
 
     def _quality(self) -> list[str]:
         labels = self.all_labels
+        weights = np.ones(len(self.rows))
+        if labels is not None and labels.task == "survival" and labels.y[:, 1].any():
+            score = concordance(labels, weights).of(self.problem.own[:, 0])[0]
+            return [tr("On this data it orders {share:.1%} of pairs of rows rightly (concordance).", share=score)]
         if labels is None or labels.y.ndim > 1:
             return []
         if labels.decisions is not None:
@@ -324,9 +329,15 @@ class TableReport:
             return [self._name(str(name)) for name in names], extremity
         return [", ".join(map(number, each)) for each in values], extremity
 
+    def _truth(self, label: Any) -> str:
+        if self.problem.model.adapter.task != "survival":
+            return self._name(cell_text(label))
+        time, is_seen = cell_text(label[0]), label[1]
+        return tr("event at {time}", time=time) if is_seen else tr("no event by {time}", time=time)
+
     def _single_rows(self) -> None:
         page, a, (texts, sureness) = self.page, self._named(self.a), self._predictions()
-        truth = [""] * len(a) if self.labels is None else [self._name(cell_text(each)) for each in self.labels.tolist()]
+        truth = [""] * len(a) if self.labels is None else list(map(self._truth, self.labels.tolist()))
         problem = self.sampled
         has_choices = problem.outputs.n_choices > 1
         kinds = problem.decided if has_choices else problem.prediction[:, 0] > problem.prediction.mean()

@@ -129,7 +129,8 @@ class Importance(Result):
 @dataclass(frozen=True, eq=False, repr=False)
 class Coefficients(Importance):
     """``values`` are per unit of each original column, or for having a level. ``details`` holds ``"per_sd"``, the
-    same per standard deviation (NaN where that is unknown), and for a logistic model the ``"odds_ratio"`` per unit.
+    same per standard deviation (NaN where that is unknown), and for a logistic model the ``"odds_ratio"`` per unit;
+    for a survival model, the ``"hazard_ratio"`` or the ``"time_ratio"``.
     """
 
     def _columns(self) -> dict[str, Array]:

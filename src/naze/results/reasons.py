@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _NORMALITY = ("path length", "normality")
 """The units of outlier detectors, in which a low output means an odd row."""
+_HIGHER_IS_EARLIER = {"log-hazard": True, "risk": True, "log-time": False, "time": False}
+"""The units of survival models."""
 _SURE = 1.96
 """The standard errors by which a reason must exceed zero, and by which two must differ not to be tied."""
 
@@ -51,6 +53,11 @@ class Reasons:
             a = a.predicted() if target is None else a[..., str(target)]
         if a.scale in _NORMALITY:
             outcome = np.full(len(a), "outlier" if toward == "lower" else "inlier", object)
+        elif a.scale == "anomaly score":
+            outcome = np.full(len(a), "outlier" if toward == "higher" else "inlier", object)
+        elif a.scale in _HIGHER_IS_EARLIER:
+            is_earlier = (toward == "higher") == _HIGHER_IS_EARLIER[a.scale]
+            outcome = np.full(len(a), "earlier event" if is_earlier else "later event", object)
         else:
             outcome = np.asarray(a.target, object) if np.ndim(a.target) else np.full(len(a), a.output_names[0], object)
         sign = 1 if toward == "higher" else -1

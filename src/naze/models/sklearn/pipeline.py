@@ -9,6 +9,7 @@ import pandas as pd
 from naze.data.needs import Need, merged
 from naze.data.terms import Term
 from naze.models.adapter import Adapter
+from naze.models.formulas import Formula
 from naze.models.registry import adapter_for
 from naze.models.sklearn.transformers import Imputer, Rule, Weight, rule_for
 from naze.models.sklearn.wrappers import active, members, unwrap
@@ -36,6 +37,10 @@ def _walk_step(step: Any, facts: list[Fact], visit: Visit[Fact], width: int | No
         return walk(active(step.steps), facts, visit, width)
     if name == "FrozenEstimator":
         return walk([step.estimator], facts, visit, width)
+    if isinstance(step, Formula):
+        fact_of = dict(zip(step.feature_names_in_, facts, strict=True))
+        by_term = (visit(term, [fact_of[column] for column in term.columns], len(term.labels)) for term in step.terms)
+        return [fact for found in by_term for fact in found]
     if name not in ("ColumnTransformer", "FeatureUnion"):
         rule = rule_for(step)
         counted = getattr(step, "n_features_in_", len(facts)) == len(facts)

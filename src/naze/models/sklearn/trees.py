@@ -23,12 +23,15 @@ Member = tuple[Any, Array, int, Array | None]
 
 
 def read(adapter: EstimatorAdapter) -> TreeEnsemble:
-    from sklearn.utils import get_tags
-
     if "BaseHistGradientBoosting" in adapter.kinds:
         return _read_histogram_boosting(adapter)
+    return sum_of(adapter, list(_members(adapter)))
+
+
+def sum_of(adapter: EstimatorAdapter, members: list[Member]) -> TreeEnsemble:
+    from sklearn.utils import get_tags
+
     sets = CategorySets()
-    members = list(_members(adapter))
     nodes, starts = join([_nodes(adapter, member, sets) for member in members])
     output = np.array([member[2] for member in members])
     intercept = np.zeros(output.max() + nodes.value.shape[1])
