@@ -37,12 +37,24 @@ class Column:
     """Numbers and dates keep their order; anything else is a category. ``numbers`` is NaN where a value is missing."""
 
     def __init__(self, cells: Array) -> None:
-        self.cells = pd.Series(cells).infer_objects()
-        kind = pd.api.types.infer_dtype(self.cells, skipna=True)
+        self._given = cells
+        self._is_plain = isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf"  # needs no pandas
+        kind = "floating" if self._is_plain else pd.api.types.infer_dtype(self.cells, skipna=True)
         self.is_date = kind in ("datetime64", "datetime", "date")
         self.is_ordered = self.is_date or kind in ("floating", "integer", "mixed-integer-float", "decimal")
-        self.numbers: Array = self.as_numbers(self.cells) if self.is_ordered else np.full(len(cells), np.nan)
-        self.is_ordered = self.is_ordered and not np.isnan(self.numbers).all()
+        self.numbers: Array = np.full(len(cells), np.nan)
+        if self.is_ordered:
+            self.numbers[:] = self.as_numbers(cells if self._is_plain else self.cells)
+        self.n_known = int(np.count_nonzero(self.numbers == self.numbers))
+        self.is_ordered = self.n_known > 0
+
+    @cached_property
+    def cells(self) -> Any:
+        """As a pandas Series."""
+        return pd.Series(self._given).infer_objects()
+
+    def at(self, rows: Array) -> list[Any]:
+        return list((self._given[rows] if self._is_plain else self.cells.iloc[rows]).tolist())
 
     @staticmethod
     def equality(name: str, value: Any, equal: bool = True) -> str:
@@ -89,22 +101,38 @@ class Column:
         return np.asarray(self.factors[1].get_indexer(pd.Index(cells, dtype=object, tupleize_cols=False)))
 
     @cached_property
-    def _order(self) -> Array:
-        """The rows that have a number, from the lowest."""
-        return np.argsort(self.numbers, kind="stable")[: np.count_nonzero(~np.isnan(self.numbers))]
+    def order(self) -> Array:
+        """All rows: from the lowest number and then the missing ones, or label by label."""
+        return np.argsort(self.numbers if self.is_ordered else self.factors[0])
+
+    @cached_property
+    def _runs(self) -> tuple[Array, Array]:
+        """The distinct numbers, from the lowest; and where in `order` each starts, and the last ends."""
+        numbers = self.numbers[self.order[: self.n_known]]
+        starts = np.flatnonzero(np.r_[True, numbers[1:] != numbers[:-1], True]) if self.n_known else np.zeros(1, int)
+        return numbers[starts[:-1]], starts
+
+    @property
+    def distinct_numbers(self) -> Array:
+        return self._runs[0]
+
+    def rows_of(self, places: Array) -> Array:
+        """A row for each of some places among `distinct_numbers`."""
+        return np.asarray(self.order[self._runs[1][places]])
 
     def quantile_rows(self, shares: Array, without: Array | None = None) -> Array:
         """The rows that hold these quantiles, in order and without repeated values.
 
         The values of the rows ``without`` do not count, wherever they stand.
         """
-        order = self._order
+        counts = np.diff(self._runs[1])
         if without is not None:
-            order = order[~np.isin(self.numbers[order], self.numbers[without])]
-        if not len(order):
-            return order
-        places = np.ceil(shares * len(order) - 1e-9).astype(int) - 1
-        return self.distinct(order[places.clip(0, len(order) - 1)])
+            counts[np.searchsorted(self.distinct_numbers, self.numbers[without])] = 0
+        ends = np.cumsum(counts)
+        if not counts.any():
+            return ends[:0]
+        places = np.ceil(shares * ends[-1] - 1e-9).astype(int).clip(1, ends[-1])
+        return self.rows_of(np.unique(np.searchsorted(ends, places)))
 
     def distinct(self, rows: Array) -> Array:
         """One of these rows for each value, from the lowest."""
@@ -112,25 +140,26 @@ class Column:
 
     def heavy_rows(self, share: float) -> Array:
         """A row of each value that fills more than this share of the numbers, and so would swallow quantiles."""
-        _, firsts, counts = np.unique(self.numbers[self._order], return_index=True, return_counts=True)
-        return np.asarray(self._order[firsts[counts > max(share * len(self._order), 1)]])
+        return self.rows_of(np.flatnonzero(np.diff(self._runs[1]) > max(share * self.n_known, 1)))
 
     def bins_apart(self, n: int) -> "Bins":
         """As `bins`, but a value that would fill a bin stands alone, and the other values get the ``n`` bins."""
-        heavy = self.heavy_rows(1 / n)
-        if not len(heavy) or len(self.factors[1]) <= n + np.isnan(self.numbers).any():
+        if len(self.distinct_numbers) <= n or not len(heavy := self.heavy_rows(1 / n)):
             return self.bins(n)
-        firsts = np.searchsorted(self.numbers[self._order], self.numbers[heavy])
-        just_below = self._order[firsts[firsts > 0] - 1]
-        rows = self.distinct(np.r_[heavy, just_below, self.quantile_rows(np.arange(1, n) / n, without=heavy)])
-        return Bins(self, rows[self.numbers[rows] < np.nanmax(self.numbers)])
+        places = np.searchsorted(self.distinct_numbers, self.numbers[heavy])
+        just_below = self.rows_of(places[places > 0] - 1)
+        quantiles = self.quantile_rows(np.arange(1, n) / n, without=heavy)
+        return self._cut_at(self.distinct(np.concatenate([heavy, just_below, quantiles])))
+
+    def _cut_at(self, rows: Array) -> "Bins":
+        return Bins(self, rows[self.numbers[rows] < self.distinct_numbers[-1]])
 
     def bins(self, n: int, categories: int | None = None) -> "Bins":
         """At most ``n`` bins of equal counts, or one for each of the ``categories`` commonest labels."""
+        if self.is_ordered and len(self.distinct_numbers) <= n:
+            return self._cut_at(self.rows_of(np.arange(len(self.distinct_numbers))))
         if self.is_ordered:
-            few = len(self.factors[1]) <= n + np.isnan(self.numbers).any()
-            rows = self.quantile_rows(np.linspace(0, 1, len(self.cells) + 1) if few else np.arange(1, n) / n)
-            return Bins(self, rows[self.numbers[rows] < np.nanmax(self.numbers)])
+            return self._cut_at(self.quantile_rows(np.arange(1, n) / n))
         counts = np.bincount(self.factors[0])
         return Bins(self, np.argsort(-counts, kind="stable")[:categories])
 
@@ -161,26 +190,25 @@ class Bins:
         if not column.is_ordered:
             own, values = Column(cells).factors
             return np.asarray(np.array([column.equality(name, value) for value in values], object)[own])
-        edges = [cell_text(value) for value in column.cells.iloc[self.marks]]
-        if edges:
-            texts = [
-                f"{name} <= {edges[0]}",
-                *(f"{low} < {name} <= {high}" for low, high in pairwise(edges)),
-                f"{name} > {edges[-1]}",
-            ]
-        else:
-            texts = [column.equality(name, np.nan, equal=False)]
-        ranges = np.array([*texts, column.equality(name, np.nan)], object)
-        distinct = pd.Series(column.numbers).groupby(self.codes).nunique()
-        for code in distinct.index[distinct == 1] if edges else ():
-            texts[code] = column.equality(name, column.cells.iloc[int(np.argmax(self.codes == code))])
-        found = np.array([*texts, ranges[-1]], object)[codes]
-        # A cell need not be the one value that the column has in its bin.
-        return np.where(np.isin(column.as_numbers(cells), column.numbers), found, ranges[codes])
+        edges = [cell_text(value) for value in column.at(self.marks)]
+        missing = column.equality(name, np.nan)
+        if not edges:
+            return np.asarray(np.array([column.equality(name, np.nan, equal=False), missing], object)[codes])
+        between = (f"{low} < {name} <= {high}" for low, high in pairwise(edges))
+        found = np.array([f"{name} <= {edges[0]}", *between, f"{name} > {edges[-1]}", missing], object)[codes]
+        # Where a bin holds one value, a cell of that value is told by it.
+        known, numbers = column.distinct_numbers, column.as_numbers(cells)
+        bounds = np.array([0, *np.searchsorted(known, column.numbers[self.marks], "right"), len(known)])
+        alone = bounds[:-1][np.diff(bounds) == 1]
+        for number, value in zip(known[alone], column.at(column.rows_of(alone)), strict=True):
+            found[numbers == number] = column.equality(name, value)
+        return np.asarray(found)
 
     def _of(self, values: Array) -> Array:
         if self.column.is_ordered:
-            return np.where(np.isnan(values), len(self) - 1, np.searchsorted(self.column.numbers[self.marks], values))
+            edges = self.column.numbers[self.marks]
+            below = np.searchsorted(edges, values) if len(edges) > 16 else (values > edges[:, None]).sum(0, np.uint8)
+            return np.where(np.isnan(values), len(self) - 1, below.astype(int))
         place = np.full(len(self.column.factors[1]) + 1, len(self.marks))
         place[self.marks] = np.arange(len(self.marks))
         return np.asarray(place[values])
