@@ -48,10 +48,11 @@ class Ranks:
     def __call__(self, encoded: Array) -> Array:
         ranks, top = np.empty(encoded.shape, self.dtype), np.iinfo(self.dtype).max
         for j, values in enumerate(encoded.T):
+            values = np.ascontiguousarray(values)
             if self.is_category[j]:
                 rank = np.where((values > -1) & (values < top), values, -1)
             else:
-                rank = np.searchsorted(self.thresholds[j], values)
+                rank = _count_below(self.thresholds[j], values)
             ranks[:, j] = np.where(np.isnan(values), top, rank)
         return ranks
 
@@ -72,6 +73,18 @@ class Ranks:
 def _by_column(column: Array, width: int) -> list[Array]:
     order = np.argsort(column.astype(np.min_scalar_type(width)), kind="stable")
     return np.split(order, np.cumsum(np.bincount(column, minlength=width))[:-1]) if width else []
+
+
+@kernel
+def _count_below(thresholds: Array, values: Array) -> Array:
+    """``np.searchsorted``, with all values taking each halving together and with no branch."""
+    counts, size = np.zeros(len(values), np.uint32), len(thresholds)
+    while size:
+        half = (size + 1) // 2
+        for i in range(len(values)):
+            counts[i] += np.uint32(half) * np.uint32(at(thresholds, counts[i] + half - 1) < values[i])
+        size -= half
+    return counts
 
 
 @step
