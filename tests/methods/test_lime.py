@@ -307,3 +307,17 @@ def test_the_control_variate_steadies_an_images_weights_and_keeps_their_aim():
     aim = weights(9, 40_000)  # nine times a probability is none, so it is fitted plainly
     steady, plain = ([np.linalg.norm(weights(factor, 500, seed) - aim) for seed in range(4)] for factor in (1, 9))
     assert np.mean(steady) < 0.5 * np.mean(plain)
+
+
+@pytest.mark.parametrize("distance", sparse_fit.DISTANCES)
+@pytest.mark.parametrize(("p", "n", "most"), [(1, 50, 10), (14, 3000, 10), (70, 1000, 12), (20, 700, 15)])
+def test_a_fit_by_counting_bits_is_the_fit_by_products(p, n, most, distance):
+    rng = np.random.default_rng(p)
+    bits = rng.random((p, n)) < rng.uniform(0.05, 0.95, (p, 1))
+    y = 100 + rng.normal(size=p) @ bits + rng.normal(size=n)
+    fits = []
+    for samples in (bits, bits.astype(float)):
+        weights = sparse_fit.kernel_weights(samples, np.ones(p), distance, 2.0)
+        fits.append(sparse_fit.fit(samples, y, weights, most, "lasso"))
+    for name, by_bits in vars(fits[0]).items():
+        np.testing.assert_allclose(by_bits, getattr(fits[1], name), rtol=1e-7, atol=1e-10)

@@ -16,6 +16,7 @@ from naze.data.groups import Players
 from naze.data.table import Table
 from naze.masking.mixed_rows import Mixer
 from naze.runtime.arrays import Array
+from naze.runtime.jit import kernel
 from naze.runtime.language import tr
 from naze.runtime.seeds import generator_for
 
@@ -41,20 +42,23 @@ class Binned:
     def __init__(self, mixer: Mixer, players: Players, background: Table, n_bins: int, n: int, seed: int) -> None:
         self.mixer, self.players, self.size = mixer, players, len(background)
         self.bins = [Column(background.column(j)).bins_apart(n_bins) for j in range(background.width)]
-        rng, self.index = np.random.default_rng(seed), np.empty((n, len(players)), np.int32)
-        for player, members in enumerate(players.members):  # a Latin hypercube, so that each bin gets its due
-            order = np.lexsort([rng.random(self.size), *(pd.factorize(self.bins[j].codes)[0] for j in members)])
-            self.index[:, player] = order[((rng.permutation(n) + rng.random()) * self.size / n).astype(int)]
+        rng = np.random.default_rng(seed)
+        by_player = np.empty((len(players), n), np.int32)
+        for rows, members in zip(by_player, players.members, strict=True):
+            _latin_draw(self._in_order(members), rng.random(n + 1), rows)
         self.n_crossed = max(n // 40, min(n // 8, 25))
-        _cross(self.index[: 4 * self.n_crossed], rng)
+        _cross(by_player.T[: 4 * self.n_crossed], rng)
+        self.index = np.ascontiguousarray(by_player.T)
         self.outputs = mixer.gather(self.index)
-        kind = np.min_scalar_type(max(map(len, self.bins)))
-        self.codes = np.stack(
-            [
-                each.codes[self.index[:, player]].astype(kind)
-                for each, player in zip(self.bins, players.of_column, strict=True)
-            ]
-        )
+        self.codes = np.empty((len(self.bins), n), np.min_scalar_type(max(map(len, self.bins))))
+        for codes, each, player in zip(self.codes, self.bins, players.of_column, strict=True):
+            each.codes.astype(codes.dtype).take(by_player[player], out=codes, mode="clip")
+
+    def _in_order(self, members: list[int]) -> Array:
+        """The background's rows, with those of the same bins together."""
+        if len(members) == 1:
+            return self.bins[members[0]].column.order
+        return np.lexsort([pd.factorize(self.bins[j].codes)[0] for j in members])
 
     def of(self, table: Table) -> Iterator[Neighbourhood]:
         cells, with_rows = table.cells, cache(lambda: self.mixer.with_rows(table))
@@ -76,16 +80,36 @@ class Binned:
             if p < table.width:
                 alike = np.stack([alike[members].all(0) for members in self.players.members])
                 conditions = [" and ".join(texts[row, members]) for members in self.players.members]
-            if len(rare := np.flatnonzero(np.count_nonzero(alike, axis=1) < least)):
+            if len(rare := np.flatnonzero(_count_alike(alike.view(np.uint8)) < least)):
                 changed = np.linspace(first_free, n - 1, len(rare) * least).astype(int)
                 whose, index, outputs = np.tile(rare, least), self.index[changed], outputs.copy()
                 index[np.arange(len(changed)), whose], alike[whose, changed] = self.size + row, True
                 outputs[changed] = with_rows().gather(index)
-            return Neighbourhood(
-                alike.astype(float), np.ones(p), outputs, conditions, np.full(p, np.nan), self.n_crossed
-            )
+            return Neighbourhood(alike, np.ones(p), outputs, conditions, np.full(p, np.nan), self.n_crossed)
 
         return map(one, range(len(table)))
+
+
+@kernel
+def _latin_draw(order: Array, uniforms: Array, drawn: Array) -> None:
+    """Rows at even steps through ``order``, so that each bin gets its due, shuffled as they are drawn."""
+    n = len(drawn)
+    stride = len(order) / n
+    for i in range(n):
+        other = np.uint64(uniforms[i] * (i + 1))
+        drawn[i] = drawn[other]
+        drawn[other] = order[min(int((i + uniforms[n]) * stride), len(order) - 1)]
+
+
+@kernel
+def _count_alike(alike: Array) -> Array:
+    counts = np.zeros(len(alike), np.int64)
+    for j in range(len(alike)):
+        count = np.uint32(0)
+        for is_alike in alike[j]:
+            count += is_alike
+        counts[j] = count
+    return counts
 
 
 def _cross(index: Array, rng: np.random.Generator) -> None:

@@ -10,7 +10,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching, event
+from numba.core import caching, event, types
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -69,6 +70,11 @@ def step(function: Function) -> Function:
 def at(array: Any, index: Any) -> Any:
     """``array[index]`` without the test for a negative index, which costs as much as a step of a hot loop."""
     return array[np.uint64(index)]
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

@@ -7,6 +7,7 @@ from scipy.special import expit, logit
 
 from naze.runtime.arrays import Array
 from naze.runtime.jit import kernel, step
+from naze.solvers.moments import MOST_PATTERN_BITS, BitMoments, DenseMoments, Moments, count_present
 
 SELECTIONS = ("lasso", "forward", "weight")
 DISTANCES = ("euclidean", "cosine")
@@ -15,13 +16,21 @@ POOR_R2, FEW_SAMPLES = 0.5, 30
 
 
 def kernel_weights(samples: Array, point: Array, distance: str, width: float) -> Array:
-    """exp(-D^2 / width^2). ``samples`` is (features, samples)."""
+    """exp(-D^2 / width^2). ``samples`` is (features, samples); if they are bools, the point has every feature."""
+    if samples.dtype != bool:
+        return _weights(np.einsum("ij,ij->j", samples, samples), point @ samples, (point**2).sum(), distance, width)
+    counts = count_present(samples.view(np.uint8))
+    present = np.arange(counts.max() + 1.0)
+    return _weights(present, present, len(point), distance, width).take(counts)
+
+
+def _weights(lengths: Array, products: Array, own_length: float, distance: str, width: float) -> Array:
+    """From the samples' squared lengths, their products with the point, and its own squared length."""
     if distance == "cosine":
-        lengths = np.sqrt(np.einsum("ij,ij->j", samples, samples) * (point @ point))
-        squares = (1 - point @ samples / np.maximum(lengths, 1e-300)) ** 2
+        squares = (1 - products / np.maximum(np.sqrt(lengths * own_length), 1e-300)) ** 2
     else:
-        squares = np.einsum("ij,ij->j", samples, samples) - 2 * point @ samples + point @ point
-    return np.asarray(np.exp((squares.min() - squares) / width**2))
+        squares = lengths - 2 * products + own_length
+    return np.asarray(np.maximum(np.exp((squares.min() - squares) / width**2), 1e-100))
 
 
 def effective_size(weights: Array) -> float:
@@ -49,32 +58,57 @@ class Fit:
 
 
 def fit(samples: Array, y: Array, weights: Array, n_features: int, selection: str, whole: bool = False) -> Fit:
-    """Choose features and measure the fit on separate samples, then fit the chosen ones to all of them."""
-    p, n = samples.shape
-    cut, root = fitted_count(n, whole), np.sqrt(weights)
-    rows = np.empty((p + 2, n))  # the features, the output and a constant
-    np.multiply(samples, root, out=rows[:p])
-    rows[p], rows[p + 1] = (y - y[0]) * root, root
-    first = rows[:, :cut] @ rows[:, :cut].T
-    scatter = first[:-1, :-1] - np.outer(first[-1, :-1], first[-1, :-1]) / max(first[-1, -1], 1e-300)
-    usable = np.flatnonzero(scatter.diagonal()[:p] > 1e-10 * first.diagonal()[:p])
-    usable = usable if scatter[p, p] > 1e-14 * y[0] ** 2 * first[-1, -1] else usable[:0]
-    chosen = usable[choose(scatter[usable][:, usable], scatter[usable, p], min(n_features, cut // 2), selection)]
-    terms = np.append(chosen, p + 1)
-    design, ridge = rows[terms], 1e-10 * first[-1, -1] * np.diag(np.append(np.ones(len(chosen)), 0))
-    gram = first[terms][:, terms] + ridge
-    trial = np.linalg.solve(gram, first[terms, p])
-    held = slice(0 if whole else cut, n)
-    r2 = r_squared(y[held], y[0] + trial[-1] + trial[:-1] @ samples[chosen, held], weights[held])
+    """Choose features and measure the fit on separate samples, then fit the chosen ones to all of them.
 
-    inverse = np.linalg.inv(gram + design[:, cut:] @ design[:, cut:].T)
-    solution = inverse @ (design @ rows[p])
+    ``samples`` of bools must have `kernel_weights`.
+    """
+    p, n = samples.shape
+    cut = fitted_count(n, whole)
+    has_bits = samples.dtype == bool and min(n_features, p) <= MOST_PATTERN_BITS
+    moments: Moments = (BitMoments if has_bits else DenseMoments)(samples, y - y[0], weights, cut)
+    first = moments.fitted()
+    chosen = _choose_terms(first, y[0], min(n_features, cut // 2), selection)
+    k, terms = len(chosen), np.append(chosen, [p, p + 1])
+    moments.keep(chosen)
+    first, held = first[terms[:, None], terms], moments.held()
+    trial, _ = _least_squares(first)
+    r2 = _r_squared_of(trial, first if whole else held, y[0])
+
+    line, inverse = _least_squares(first + held)
     values, errors = np.zeros((2, p))
-    values[chosen] = solution[:-1]
+    values[chosen] = line[:-1]
     if not whole:  # White's sandwich, with residuals enlarged for the leverage that the weights give
-        design *= (rows[p] - solution @ design) / max(1 - len(terms) / effective_size(weights), 0.1)
-        errors[chosen] = np.sqrt((inverse @ (design @ design.T) @ inverse).diagonal()[:-1].clip(min=0))
-    return Fit(values, errors, float(y[0] + solution[-1]), r2)
+        variances = (inverse @ moments.misses(line) @ inverse).diagonal()[:-1]
+        errors[chosen] = np.sqrt(np.maximum(variances, 0)) / max(1 - (k + 1) / effective_size(weights), 0.1)
+    return Fit(values, errors, float(y[0] + line[-1]), r2)
+
+
+def _choose_terms(gram: Array, origin: float, most: int, selection: str) -> Array:
+    """From the Gram matrix of `Moments`, whose output is measured from ``origin``. What never varies is left out."""
+    p = len(gram) - 2
+    scatter = gram[:-1, :-1] - np.outer(gram[-1, :-1], gram[-1, :-1]) / max(gram[-1, -1], 1e-300)
+    usable = np.flatnonzero(scatter.diagonal()[:p] > 1e-10 * gram.diagonal()[:p])
+    if not scatter[p, p] > 1e-14 * origin**2 * gram[-1, -1]:
+        return usable[:0]
+    return np.asarray(usable[choose(scatter[usable[:, None], usable], scatter[usable, p], most, selection)])
+
+
+def _least_squares(gram: Array) -> tuple[Array, Array]:
+    """The features' weights and then the intercept; and the inverse of their Gram matrix."""
+    k = len(gram) - 2
+    terms = np.append(np.arange(k), k + 1)
+    system = gram[terms[:, None], terms]
+    system[terms[:k], terms[:k]] += 1e-10 * gram[-1, -1]
+    inverse = np.linalg.inv(system)
+    return inverse @ gram[terms, k], inverse
+
+
+def _r_squared_of(line: Array, gram: Array, origin: float) -> float:
+    """`r_squared` from the Gram matrix of the samples."""
+    residual = np.concatenate([line[:-1], [-1], line[-1:]])
+    total, of_y, of_squares = gram[-1, -1], gram[-1, -2], gram[-2, -2]
+    floor = 1e-14 * (of_squares + 2 * origin * of_y + origin**2 * total) + 1e-300
+    return float(1 - max(residual @ gram @ residual, 0) / max(of_squares - of_y**2 / total, floor))
 
 
 def steadied(found: Fit, samples: Array, y: Array, weights: Array, more: Array, more_weights: Array) -> Fit:

@@ -69,7 +69,7 @@ class Fitter:
 
     def weights(self, samples: Array, point: Array) -> Array:
         width = self.kernel_width or (0.35 if self.distance == "cosine" else WIDTH * len(point) ** 0.25)
-        return sparse_fit.kernel_weights(samples, point, self.distance, width).clip(min=1e-100)
+        return sparse_fit.kernel_weights(samples, point, self.distance, width)
 
     def line(self, near: Neighbours, unasked: Array | None = None) -> Line:
         """``unasked`` are further samples that the model has not seen, which steady a fit to probabilities."""

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from naze.data.column import Column
 from naze.data.terms import Term
@@ -26,11 +25,9 @@ def table_lime(problem: Problem, fitter: Fitter, n_bins: int | None, n: int) -> 
     if fitter.distance == "cosine" and n_bins is None:
         raise ArgumentError("The cosine distance needs bins, as the row itself is the origin without them.")
     neighbourhoods = _neighbourhoods(problem, n_bins, n)
-    blas_threads = 1 if len(problem.rows) > 20 and n_bins else None  # products this small run faster on one
-    with threadpool_limits(blas_threads, "blas"):
-        if fitter.surrogate == "tree":
-            return [_tree(problem, fitter, *each) for each in neighbourhoods]
-        return _lines(problem, fitter, neighbourhoods, n_bins, n)
+    if fitter.surrogate == "tree":
+        return [_tree(problem, fitter, *each) for each in neighbourhoods]
+    return _lines(problem, fitter, neighbourhoods, n_bins, n)
 
 
 def _neighbourhoods(problem: Problem, n_bins: int | None, n: int) -> Iterator[tuple[int, Neighbourhood, Array]]:

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from naze.runtime.arrays import Array
-from naze.runtime.jit import at, kernel, step
-from naze.trees.kernels.simd import add_to, aligned, count_bits, lanes_equal, load, lowest_bit, splat, store, where
+from naze.runtime.jit import at, count_bits, kernel, step
+from naze.trees.kernels.simd import add_to, aligned, lanes_equal, load, lowest_bit, splat, store, where
 from naze.trees.layout import LANES, LEAF, Program, lanes_going_left
 
 MAX_SLOTS = 31

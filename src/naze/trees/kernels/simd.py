@@ -166,11 +166,6 @@ _define_operator(operator.lshift, "shl")
 
 
 @intrinsic
-def count_bits(_: Any, word: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
-
-
-@intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest set bit of a word that is not zero."""
     return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], ir.IntType(1)(1))
