@@ -111,6 +111,14 @@ class Table:
     def to_pandas(self) -> Any:
         return pd.DataFrame(self.cells, columns=list(self.names)).infer_objects()
 
+    def in_one_block(self) -> Table:
+        """The same, laid out so that a model need not collect its columns again."""
+        if not self.named or not self._is_block:
+            return self
+        table = self._like(self._from_block(self.cells))
+        table.cells = self.cells
+        return table
+
     def gather(self, index: Array) -> Table:
         """New rows in the same container and dtypes: cell (i, j) comes from row ``index[i, j]``."""
         return self._mixed(self._gather(index))

@@ -11,17 +11,20 @@ from naze.models.outputs import check_totals
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
+from naze.runtime.threads import parallel
 from naze.solvers import exact
 from naze.solvers.driver import drive
 from naze.solvers.games import Games
 
 MAX_CONDITIONAL_PLAYERS = 18
+PIECE_CELLS = 1 << 17
 
 
 class LinearEngine:
     """Marginal: each column that the estimator sees gives its weight times its distance from the background's mean."""
 
     method = "linear"
+    in_place = False  # whether it needs no memory but the result's, and so takes all rows at once
 
     def __init__(self, question: Question, background: Table) -> None:
         self.question, model = question, question.model
@@ -29,12 +32,15 @@ class LinearEngine:
         width, k = self.coefficients.shape
         self.owners = model.owners(question.players, width, np.arange(width))
         sums, own = np.zeros(width), []
-        for part in batches(len(background), model.batch_rows(background, dense=True)):
-            features, outputs = self._read(background.rows(part))
-            sums += np.asarray(features.sum(0)).ravel()
+        rows = background if model.steps else background.in_one_block()
+        for part in batches(len(rows), model.batch_rows(rows, dense=True)):
+            features, outputs = self._read(rows.rows(part))
+            sums += np.ones(features.shape[0]) @ features
             own.append(outputs)
-        self.mean = sums / len(background)
-        self._start(np.concatenate(own), k, width * k)
+        self.mean, self._background_outputs = sums / len(background), np.concatenate(own)
+        self._start(self._background_outputs, k, width * k)
+        is_plain = not model.steps and not isinstance(background, SparseTable) and not question.pairs
+        self.in_place = is_plain and np.array_equal(self.owners, np.arange(width)) and self._explains_own_outputs
         if question.reused:  # find out now, and not at the first call
             self(background.rows(slice(0, 256)), lambda _: None, None)
 
@@ -45,6 +51,11 @@ class LinearEngine:
         self.spread = float(np.abs(own).max())
         self.target = self.question.target(k)
         self.base = self.target.of(self.own_mean[None])[0]
+
+    @property
+    def _explains_own_outputs(self) -> bool:
+        k = len(self.own_mean)
+        return np.array_equal(self.target.slopes(k), np.eye(k))
 
     def _read(self, table: Table) -> tuple[Any, Array]:
         """The columns that the coefficients apply to, and the model's own outputs."""
@@ -65,12 +76,34 @@ class LinearEngine:
         values = (values.toarray() if sparse.issparse(values) else values) - self.mean @ spread
         return np.asarray(values).reshape(-1, p, k)
 
+    def _fill(self, table: Table) -> tuple[Array, Array]:
+        """`_own_values` and their sums where each column is a player, made in place in pieces that fit the cache."""
+        values = np.empty((len(table), *self.coefficients.shape))
+        cells = Table(table.cells, table.names)
+
+        def fill(rows: slice) -> Array:
+            piece = values[rows]
+            np.subtract(cells.rows(rows).numbers()[:, :, None], self.mean[:, None], out=piece)
+            piece *= self.coefficients
+            return np.asarray(np.einsum("npk->nk", piece))
+
+        pieces = batches(len(table), PIECE_CELLS // self.coefficients.size)
+        sums = parallel(fill, pieces, self.question.model.threads) if len(pieces) > 1 else map(fill, pieces)
+        return values, np.concatenate(list(sums))
+
     def __call__(self, table: Table, advance: Advance, pick: Array | None, check: bool = True) -> Answer:
-        features, own = self._read(table)
-        values, weights = self._own_values(features), self.target.slopes(len(self.own_mean))
+        if not self.in_place:
+            features, own = self._read(table)
+            values = self._own_values(features)
+            totals = np.einsum("npk->nk", values)
+        else:
+            is_background = table is self.question.background and not self.question.reused
+            own = self._background_outputs if is_background else self.question.model(table.in_one_block())
+            values, totals = self._fill(table)
         size = np.abs(self.mean) @ np.abs(self.coefficients).max(1) + self.spread + np.abs(own).max(1)
-        gap = check_totals(np.einsum("npk->nk", values) + self.own_mean, own, 1e-5 * size)
-        values = values if np.array_equal(weights, np.eye(len(weights))) else np.tensordot(values, weights, 1)
+        gap = check_totals(totals + self.own_mean, own, 1e-5 * size)
+        if not self._explains_own_outputs:
+            values = np.tensordot(values, self.target.slopes(len(self.own_mean)), 1)
         if self.question.pairs:
             values = values[:, :, None] * np.eye(values.shape[1])[..., None]
         advance(len(table))

@@ -115,9 +115,9 @@ class TableShap:
         shape = (n, *[len(self.question.players)] * (1 + self.question.pairs), len(target))
         _check_size(shape)
         whole = Answer(np.empty(shape), np.empty((n, len(target))), diagnostics=dict(self._notes))
-        size = problem.run.batch_size or BATCH_CELLS // max(engine.cells_per_row, prod(shape[1:]))
+        size = n if getattr(engine, "in_place", False) else BATCH_CELLS // max(engine.cells_per_row, prod(shape[1:]))
         with problem.progress(n, "SHAP") as progress:
-            for rows in batches(n, size):
+            for rows in batches(n, problem.run.batch_size or size):
                 pick = None if target.pick is None else target.pick[rows]
                 answer = engine(table.rows(rows), progress.advance, pick, check)
                 problem.confirm(answer.own)
@@ -148,7 +148,10 @@ def _check_size(shape: tuple[int, ...]) -> None:
 
 
 def _fill_in(whole: Answer, rows: slice, part: Answer) -> None:
-    whole.values[rows] = part.values
+    if part.values.shape == whole.values.shape:
+        whole.values = np.ascontiguousarray(part.values, float)
+    else:
+        whole.values[rows] = part.values
     whole.prediction[rows] = part.prediction
     if part.std_error is not None:
         if whole.std_error is None:
