@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from naze.data.column import Column
+from naze.data.dates import PART_VALUES, Part
 from naze.inputs.tables import TableInputs
+from naze.methods.date_parts import DateMover
 from naze.methods.partial_dependence import check_varies, typed_grid
 from naze.models.units import Scale
 from naze.problem import Problem
@@ -24,6 +26,7 @@ def ale(
     feature: Any,
     *,
     n_points: int = 21,
+    part: Part | None = None,
     target: Any = None,
     scale: Scale | None = None,
     batch_size: int | None = None,
@@ -39,6 +42,8 @@ def ale(
         data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
         feature: A column's name or position.
         n_points: The most points of a number's grid, which lie at its quantiles.
+        part: Move only the ``"hour"``, ``"weekday"`` or ``"month"`` of a date. Each row keeps its own year and its
+            other two parts.
         target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
             a binary classifier, and otherwise every output.
         scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
@@ -62,13 +67,22 @@ def ale(
         raise ArgumentError("ale takes one feature. For a pair, use naze.partial_dependence.")
     column, name = rows.column(j), rows.players.columns[j]
     check_varies(column, name)
-    moves = _along_numbers(column, name, n_points) if column.is_ordered else _between_levels(rows, j)
-    curve, error = _accumulated(problem, j, moves)
     notes: dict[str, Any] = {"rows": len(rows)}
-    if column.is_ordered and len(moves.rows) < len(rows):
-        notes["note"] = f"{len(rows) - len(moves.rows):,} rows lack a value, and are left out"
+    if part is None:
+        moves = _along_numbers(column, name, n_points) if column.is_ordered else _between_levels(rows, j)
+        grid = typed_grid(column.cells.iloc[moves.points].to_numpy(object))
+        outputs = _with_cells_of(problem, j, moves.rows.repeat(2), moves.ends())
+    else:
+        mover = DateMover(problem, feature, part)
+        moves = _between_parts(mover)
+        grid = PART_VALUES[part][mover.codes[moves.points]]
+        outputs = mover.outputs(moves.rows.repeat(2), mover.codes[moves.ends()])
+        notes["part"] = part
+    curve, error = _accumulated(outputs, moves)
+    if n_left_out := len(rows) - moves.density.sum():
+        notes["note"] = f"{n_left_out:,} rows lack a value, and are left out"
     return Effect(
-        grid=typed_grid(column.cells.iloc[moves.points].to_numpy(object)),
+        grid=grid,
         average=problem.target.squeezed(curve),
         individual=None,
         std_error=problem.target.squeezed(error),
@@ -90,6 +104,10 @@ class _Moves:
     steps: Array
     density: Array  # the rows at each point
     centre: Array  # each point's weight in the mean, which is made zero
+
+    def ends(self) -> Array:
+        """For each move in turn, a row that holds the value at its start, and one for its end."""
+        return np.stack([self.points[self.steps], self.points[self.steps + 1]], 1).ravel()
 
 
 def _along_numbers(column: Column, name: str, n_points: int) -> _Moves:
@@ -113,18 +131,34 @@ def _along_numbers(column: Column, name: str, n_points: int) -> _Moves:
 
 
 def _between_levels(rows: TableInputs, j: int) -> _Moves:
-    points, at = _similar_levels(rows, j, rows.column(j))
+    return _to_both_neighbours(*_similar_levels(rows, j, rows.column(j)), np.arange(len(rows)))
+
+
+def _between_parts(mover: DateMover) -> _Moves:
+    dated = np.flatnonzero(mover.codes >= 0)
+    _, firsts, at = np.unique(mover.codes[dated], return_index=True, return_inverse=True)
+    if len(firsts) < 2:
+        raise DataError(f"All of {mover.name!r} has one {mover.part}, so ALE has no step. Use naze.partial_dependence.")
+    return _to_both_neighbours(dated[firsts], at, dated)
+
+
+def _to_both_neighbours(points: Array, at: Array, rows: Array) -> _Moves:
+    """``at`` is the point at which each of ``rows`` lies."""
     up, down = np.flatnonzero(at < len(points) - 1), np.flatnonzero(at > 0)
     density = np.bincount(at, minlength=len(points))
-    return _Moves(points, np.r_[up, down], np.r_[at[up], at[down] - 1], density, density / len(at))
+    return _Moves(points, rows[np.r_[up, down]], np.r_[at[up], at[down] - 1], density, density / len(at))
 
 
-def _accumulated(problem: Problem, j: int, moves: _Moves) -> tuple[Array, Array]:
-    """The centred curve and its standard error, (points, outputs)."""
-    width, n_points = problem.rows.table.width, len(moves.points)
-    ends = np.stack([moves.points[moves.steps], moves.points[moves.steps + 1]], 1).ravel()
-    masks = np.broadcast_to(np.arange(width) == j, (len(ends), width))
-    outputs = problem.target.of(problem.mixer().mix(masks, ends, moves.rows.repeat(2)))
+def _with_cells_of(problem: Problem, j: int, rows: Array, donors: Array) -> Array:
+    """The outputs for some rows, each with column j from its donor."""
+    width = problem.rows.table.width
+    masks = np.broadcast_to(np.arange(width) == j, (len(rows), width))
+    return np.asarray(problem.target.of(problem.mixer().mix(masks, donors, rows)))
+
+
+def _accumulated(outputs: Array, moves: _Moves) -> tuple[Array, Array]:
+    """The centred curve and its standard error, (points, outputs), from the outputs at both ends of each move."""
+    n_points = len(moves.points)
     changes = pd.DataFrame(outputs[1::2] - outputs[0::2]).groupby(moves.steps)
     curve = np.vstack([np.zeros((1, outputs.shape[1])), changes.mean().cumsum()])
     # Row by row the centred curve is a weighted sum of the steps, so its variance is one of theirs.

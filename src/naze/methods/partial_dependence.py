@@ -1,23 +1,28 @@
 """Partial dependence: a feature's effect on the mean output over a whole table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from naze.data.column import Column
+from naze.data.dates import PART_VALUES, Part
 from naze.inputs.tables import TableInputs
 from naze.masking.mixed_rows import Mixer
+from naze.methods.date_parts import DateMover
 from naze.models.units import Scale
 from naze.problem import Problem
 from naze.results.effect import Effect, Effects
 from naze.runtime.arrays import Array
+from naze.runtime.batching import batches
 from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.options import RunOptions
 from naze.runtime.progress import Progress
-from naze.runtime.validation import check_count, check_flags
+from naze.runtime.validation import check_count, check_flags, refuse
 
 MAX_CURVE_CELLS = 1 << 28
 
@@ -29,6 +34,7 @@ def partial_dependence(
     *,
     grid: Any = None,
     n_points: int | None = None,
+    part: Part | None = None,
     individual: bool = False,
     centered: bool = False,
     target: Any = None,
@@ -46,6 +52,8 @@ def partial_dependence(
         grid: The values to try; for a pair, two such lists; or a dict of them by name. By default the column's own
             values: all of them if few, or else quantiles, or its commonest categories; then missing, if it has any.
         n_points: The most points inferred: 50, or 20 along each of two features.
+        part: Vary only the ``"hour"``, ``"weekday"`` or ``"month"`` of one date column. Each row keeps its own year
+            and its other two parts.
         individual: Keep each row's curve (ICE).
         centered: Subtract from each curve its first point.
         target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
@@ -70,6 +78,9 @@ def partial_dependence(
     problem = Problem.of_table(model, data, target=target, scale=scale, run=run).as_a_whole()
     rows = problem.rows
     several = features is None or isinstance(features, list)
+    if part is not None:
+        refuse("a part of a date", grid=grid, n_points=n_points)
+        return _of_part(problem, DateMover(problem, features, part), individual, centered)
     if several:
         sets = [rows.positions(name) for name in (rows.players.names if features is None else features)]
         if not sets or max(map(len, sets)) > 1 or not isinstance(grid, Mapping | None):
@@ -83,7 +94,7 @@ def partial_dependence(
     with problem.progress(len(sets) * len(rows), "Partial dependence") as bar:
         for columns in sets:
             axes = [_Axis(rows, j, grids.get(j), n_points or (50 if len(columns) == 1 else 20)) for j in columns]
-            found.append(_dependence(problem, mixer, axes, individual, centered, bar))
+            found.append(_dependence(problem, axes, _swept(problem, mixer, axes), individual, centered, bar))
     return Effects(tuple(found)) if several else found[0]
 
 
@@ -97,6 +108,16 @@ def _grids_by_column(rows: TableInputs, columns: list[int], grid: Any) -> dict[i
     if not isinstance(grid, list | tuple | np.ndarray) or len(grid) != 2 or not all(map(np.ndim, grid)):
         raise ArgumentError("grid must be two lists of values, one for each feature of the pair.")
     return dict(zip(columns, grid, strict=True))
+
+
+@dataclass
+class _PartAxis:
+    """As `_Axis`, for the hours, weekdays or months of a date."""
+
+    name: str
+    values: Array
+    nearest: Array
+    note: str | None
 
 
 class _Axis:
@@ -163,32 +184,64 @@ def typed_grid(values: Array) -> Array:
     return np.asarray(numeric.cells.to_numpy()) if numeric.is_ordered and not numeric.is_date else values
 
 
+def _swept(problem: Problem, mixer: Mixer, axes: list[_Axis]) -> Iterator[tuple[Array, Array]]:
+    """Batch by batch, the positions of some rows and their curves, (rows, points, outputs)."""
+    points = np.array(list(product(*(axis.values for axis in axes))), object)
+    columns = [axis.j for axis in axes]
+    order = mixer.in_fast_order(np.arange(len(problem.rows)), np.array(columns))
+    done = 0
+    for curves in mixer.sweep(np.array(columns), problem.rows.rows_with(columns, points), order, problem.target.of):
+        yield order[done : done + len(curves)], curves
+        done += len(curves)
+
+
+def _of_part(problem: Problem, mover: DateMover, individual: bool, centered: bool) -> Effect:
+    n = len(problem.rows)
+    values = PART_VALUES[mover.part]
+    n_undated = np.count_nonzero(mover.codes < 0)
+    note = f"{n_undated:,} rows lack a date, and stay as they are" if n_undated else None
+
+    def swept() -> Iterator[tuple[Array, Array]]:
+        for batch in batches(n, mover.batch_rows // len(values)):
+            rows = np.arange(batch.start, batch.stop)
+            outputs = mover.outputs(rows.repeat(len(values)), np.tile(np.arange(len(values)), len(rows)))
+            yield rows, outputs.reshape(len(rows), len(values), -1)
+
+    with problem.progress(n, "Partial dependence") as bar:
+        effect = _dependence(
+            problem, [_PartAxis(mover.name, values, mover.codes, note)], swept(), individual, centered, bar
+        )
+    return replace(effect, diagnostics=effect.diagnostics | {"part": mover.part})
+
+
 def _dependence(
-    problem: Problem, mixer: Mixer, axes: list[_Axis], individual: bool, centered: bool, bar: Progress
+    problem: Problem,
+    axes: Sequence[_Axis | _PartAxis],
+    swept: Iterator[tuple[Array, Array]],
+    individual: bool,
+    centered: bool,
+    bar: Progress,
 ) -> Effect:
     n, target = len(problem.rows), problem.target
     shape = tuple(len(axis.values) for axis in axes)
-    points = np.array(list(product(*(axis.values for axis in axes))), object)
-    if individual and n * len(points) * len(target) > MAX_CURVE_CELLS:
+    n_points = prod(shape)
+    if individual and n * n_points * len(target) > MAX_CURVE_CELLS:
         raise DataError(
             f"The curves would hold over {MAX_CURVE_CELLS:,} values. Pass fewer rows, or leave out individual=."
         )
-    sums, squares = np.zeros((2, len(points), len(target)))
-    kept, done = np.empty((n * individual, *sums.shape)), 0
-    columns = [axis.j for axis in axes]
-    order = mixer.in_fast_order(np.arange(n), np.array(columns))
-    for curves in mixer.sweep(np.array(columns), problem.rows.rows_with(columns, points), order, target.of):
+    sums, squares = np.zeros((2, n_points, len(target)))
+    kept = np.empty((n * individual, *sums.shape))
+    for rows, curves in swept:
         curves = curves - curves[:, :1] if centered else curves
         sums += curves.sum(0)
         squares += np.einsum("ngk,ngk->gk", curves, curves)
         if individual:
-            kept[order[done : done + len(curves)]] = curves
-        done += len(curves)
+            kept[rows] = curves
         bar.advance(len(curves))
     error = np.sqrt((squares / n - (sums / n) ** 2).clip(min=0) / (n - 1 or np.nan))
     nearest = np.array([axis.nearest for axis in axes])
     on_grid = nearest[:, (nearest >= 0).all(0)]
-    density = np.bincount(np.ravel_multi_index(tuple(on_grid), shape), minlength=len(points))
+    density = np.bincount(np.ravel_multi_index(tuple(on_grid), shape), minlength=n_points)
 
     def shaped(by_point: Array) -> Array:
         return target.squeezed(by_point.reshape(*by_point.shape[:-2], *shape, len(target)))

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from naze.data import column
+from naze.data.dates import PART_VALUES, Part, part_name, part_text
 from naze.plots import style
 from naze.plots.style import GREY, LEVELS, LOW_TO_HIGH, name, text
 from naze.runtime.arrays import Array
@@ -88,3 +89,18 @@ class Column(column.Column):
         ax.axvline(high + 0.08 * span, color=GREY, linewidth=0.6, linestyle=":")
         ax.set_xlim(right=high + 0.24 * span)
         return np.asarray(np.nan_to_num(self.numbers, nan=missing_x))
+
+
+def place_part(ax: Axes, label: str, part: Part, codes: Array) -> Array:
+    """Label the x axis with a date's hours, weekdays or months, and return the position of each code; -1 is missing."""
+    values = PART_VALUES[part]
+    ticks = list(range(0, len(values), 3 if part == "hour" else 1))
+    labels = [part_text(values[tick]) for tick in ticks]
+    missing_x = len(values) + ticks[1] - 0.5
+    if (codes < 0).any():
+        ticks_and_missing = [*ticks, missing_x]
+        ax.set_xticks(ticks_and_missing, [*labels, tr("missing")], **text())
+    else:
+        ax.set_xticks(ticks, labels, **text())
+    ax.set_xlabel(part_name(label, part), **text())
+    return np.where(codes < 0, missing_x, codes)

@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea, VPacker
 
+from naze.data.dates import Dates, Part
 from naze.plots import style
-from naze.plots.columns import Column
+from naze.plots.columns import Column, place_part
 from naze.plots.style import DOWN, GREY, INK, name, text
 from naze.results.attribution import Attribution
 from naze.runtime.arrays import Array
@@ -104,6 +105,7 @@ def scatter(
     feature: str | int | None = None,
     *,
     color: str | int | None = None,
+    part: Part | None = None,
     target: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -113,6 +115,7 @@ def scatter(
         a: The attribution of a table's rows. Of more than 10,000, a sample and the extremes are drawn.
         feature: The name or position of the feature. By default the most important one.
         color: A second feature, whose colours show how the two interact.
+        part: Show a date as its ``"hour"``, ``"weekday"`` or ``"month"``.
         target: The name of the output to draw, where there are several. By default the one with the largest values.
         ax: The axes to draw on. By default a new figure is made.
 
@@ -135,8 +138,9 @@ def scatter(
     rows = _drawn_rows(one.values[:, None])
     column = Column(one.data[rows])
     y = one.values[rows]
-    x = column.place(ax, name(one.feature_names[0], 60), by=y)
-    if not column.is_ordered:
+    label = name(one.feature_names[0], 60)
+    x = place_part(ax, label, part, Dates(column, label).codes(part)) if part else column.place(ax, label, by=y)
+    if part or not column.is_ordered:
         x = x + np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
     colours: Any = DOWN
     if color is not None:

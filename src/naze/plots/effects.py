@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
+from naze.data.dates import PART_VALUES
 from naze.plots import style
-from naze.plots.columns import Column
+from naze.plots.columns import Column, place_part
 from naze.plots.style import DOWN, GREY, INK, LEVELS, AxesArray, GivenAxes, name, text
 from naze.results.effect import Effect, Effects
 from naze.runtime.arrays import Array
@@ -63,16 +65,25 @@ def effect(e: Effect, *, target: Any = None, ax: Axes | None = None) -> Axes:
     return _curves(e, outputs, style.axes(ax))
 
 
-def _curves(e: Effect, outputs: list[int], ax: Axes) -> Axes:
+def _place(e: Effect, heights: Array, ax: Axes) -> tuple[Array, Array, Array]:
+    """Label the x axis. Returns the grid points shown, their positions, and which of them a line joins."""
+    label = name(e.feature_names[0], 50)
+    if part := e.diagnostics.get("part"):
+        codes = pd.Index(PART_VALUES[part]).get_indexer(e.grid)
+        return np.arange(len(codes)), place_part(ax, label, part, codes), codes >= 0
     column = Column(e.grid)
-    n_outputs = len(e.output_names)
-    average = e.average.reshape(-1, n_outputs)
-    margins = 1.96 * np.nan_to_num(e.std_error.reshape(-1, n_outputs))
     shown = np.argsort(column.numbers) if column.is_ordered else np.argsort(-e.density, kind="stable")[:MAX_LEVELS]
     if not column.is_ordered and len(e.grid) > MAX_LEVELS:
         style.footnote(ax, tr("The commonest {n:,} of {total:,} categories", n=MAX_LEVELS, total=len(e.grid)))
-    x = Column(e.grid[shown]).place(ax, name(e.feature_names[0], 50), by=average[shown, outputs[0]])
-    joined = ~np.isnan(column.numbers[shown]) & column.is_ordered
+    x = Column(e.grid[shown]).place(ax, label, by=heights[shown])
+    return shown, x, ~np.isnan(column.numbers[shown]) & column.is_ordered
+
+
+def _curves(e: Effect, outputs: list[int], ax: Axes) -> Axes:
+    n_outputs = len(e.output_names)
+    average = e.average.reshape(-1, n_outputs)
+    margins = 1.96 * np.nan_to_num(e.std_error.reshape(-1, n_outputs))
+    shown, x, joined = _place(e, average[:, outputs[0]], ax)
     _density(ax, x, e.density[shown], joined)
     if e.individual is not None and len(outputs) == 1:
         rows = np.random.default_rng(0).permutation(len(e.individual))[:MAX_CURVES]

@@ -24,6 +24,7 @@ class Effect(Result):
 
     Attributes:
         grid: The feature's values, with NaN last where it has missing ones; for two features, a pair of such arrays.
+            For a part of a date, hours from 0, weekdays by name, or months from 1.
         average: (grid[, grid]), with a last axis for several outputs.
         individual: Each row's own curve (ICE), (rows, grid[, outputs]), if it was asked for.
         std_error: Of ``average``, over the rows.
@@ -93,11 +94,12 @@ class Effect(Result):
 
     def __repr__(self) -> str:
         of = "" if self.output_names == ("output",) else f" of {listing(self.output_names, 4)}"
-        title = f"Effect: {self.method} on {' and '.join(map(repr, self.feature_names))}; {self.scale}{of}"
+        part = f"the {self.diagnostics['part']} of " if "part" in self.diagnostics else ""
+        title = f"Effect: {self.method} on {part}{' and '.join(map(repr, self.feature_names))}; {self.scale}{of}"
         notes = [f"  {self.diagnostics['note']}"] if "note" in self.diagnostics else []
         if isinstance(self.grid, tuple):
             return "\n".join([title, f"  from {number(self.average.min())} to {number(self.average.max())}", *notes])
-        shown = np.unique(np.linspace(0, len(self.grid) - 1, 10).round().astype(int))
+        shown = np.unique(np.linspace(0, len(self.grid) - 1, 24 if part else 10).round().astype(int))
         rows = [[cell_text(self.grid[g]), *map(number, np.atleast_1d(self.average[g])[:6])] for g in shown]
         return "\n".join([title, text_table(rows), *notes])
 
