@@ -34,6 +34,8 @@ from .reporting.report import report as report
 from .results.attribution import Attribution as Attribution
 from .results.check import Check as Check
 from .results.check import Comparison as Comparison
+from .results.cohorts import Cohorts as Cohorts
+from .results.difference import Difference as Difference
 from .results.effect import Effect as Effect
 from .results.effect import Effects as Effects
 from .results.importance import Coefficients as Coefficients

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from naze.plots.bars import bar, waterfall, weights
+from naze.plots.cohorts import cohorts
 from naze.plots.dots import beeswarm, scatter
 from naze.plots.effects import effect, effects
 from naze.plots.images import grid, overlay
@@ -19,6 +20,7 @@ __all__ = [
     "bar",
     "beeswarm",
     "check",
+    "cohorts",
     "comparison",
     "effect",
     "effects",

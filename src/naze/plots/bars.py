@@ -56,22 +56,29 @@ def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax:
     ends = base + np.cumsum(steps[::-1])[::-1]
     y = np.arange(len(steps))
 
-    unit = style.quantity(row.scale, row.output_names)
+    unit = style.quantity_of(row)
     ax = style.row_axes(ax, labels, style.capitalised(unit))
     signed_bars(ax, steps, errors, starts=ends - steps)
     ax.vlines(ends[1:], y[1:] - 0.65, y[1:] - 0.35, color=GREY, linewidth=0.8)
     levels = np.r_[base, ends]
-    _mark_level(ax, tr("prediction"), prediction, row.scale, levels, bar_y=0, text_y=-1.1)
-    _mark_level(ax, tr("base value"), base, row.scale, levels, bar_y=len(y) - 1, text_y=len(y) + 0.1)
+    is_log_odds = row.scale == "log-odds" and not row.is_difference
+    _mark_level(ax, _outcome_name(row), prediction, is_log_odds, levels, bar_y=0, text_y=-1.1)
+    _mark_level(ax, tr("base value"), base, is_log_odds, levels, bar_y=len(y) - 1, text_y=len(y) + 0.1)
     ax.set_ylim(len(y) + 0.7, -1.6)
     return ax
 
 
-def _mark_level(ax: Axes, label: str, value: float, scale: str, levels: Array, *, bar_y: int, text_y: float) -> None:
+def _outcome_name(row: Attribution) -> str:
+    return tr("difference") if row.is_difference else tr("prediction")
+
+
+def _mark_level(
+    ax: Axes, label: str, value: float, is_log_odds: bool, levels: Array, *, bar_y: int, text_y: float
+) -> None:
     """A dotted line from a bar to a caption, which is aligned so as to stay within the waterfall's ``levels``."""
     span = float(np.ptp(levels))
     caption = f"{label} {style.precise(value, span)}"
-    if scale == "log-odds":
+    if is_log_odds:
         caption += tr(" (probability {p:.1%})", p=expit(value))
     line_end = text_y + 0.3 if text_y < bar_y else text_y - 0.3
     ax.vlines(value, bar_y, line_end, color=INK, linewidth=0.8, linestyle=":")

@@ -21,6 +21,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from naze.data.column import cell_text
 from naze.results.attribution import Attribution
+from naze.results.tabular import cluster_name as cluster_name
+from naze.results.tabular import quantity as quantity
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
@@ -138,28 +140,15 @@ def capitalised(label: str) -> str:
     return label[0].upper() + label[1:]
 
 
-def quantity(scale: str, outputs: tuple[str, ...]) -> str:
-    """Such as ``log-odds of “Yes”``."""
-    if outputs == ("output",) or len(outputs) > 1:
-        return tr(scale)
-    if scale == "distance":
-        cluster = tr("each row's cluster") if outputs == ("target",) else cluster_name(outputs[0])
-        return tr("distance from {cluster}", cluster=cluster)
-    if outputs == ("target",):
-        return tr("{unit} of each row's target", unit=tr(scale))
-    if outputs[0].lstrip("-").isdigit():
-        return tr("{unit} of class {name}", unit=tr(scale), name=outputs[0])
-    return tr("{unit} of “{name}”", unit=tr(scale), name=name(outputs[0]))
-
-
-def cluster_name(output: str) -> str:
-    return tr("cluster {number}", number=output.removeprefix("cluster "))
+def quantity_of(a: Attribution) -> str:
+    explained = quantity(a.scale, a.output_names)
+    return tr("difference in the {quantity}", quantity=explained) if a.is_difference else explained
 
 
 def effect_label(a: Attribution) -> str:
     if not a.info.additive:
         return f"{method_name(a)} ({quantity(a.scale, a.output_names)})"
-    return tr("Contribution to the {quantity}", quantity=quantity(a.scale, a.output_names))
+    return tr("Contribution to the {quantity}", quantity=quantity_of(a))
 
 
 def one_output(a: Attribution, target: Any) -> Attribution:

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from naze.data.column import cell_text
+from naze.data.dates import Part, Period
 from naze.data.index import by_label
 from naze.results import summaries
 from naze.results.base import Result, SelectionError, is_mask, positions
+from naze.results.cohorts import Cohorts, cohorts_of
 from naze.results.diagnostics import along
 from naze.results.importance import Importance
 from naze.results.methods import MethodInfo, method_info
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from shap import Explanation
 
     from naze.plots.style import GivenAxes
+    from naze.results.difference import Difference
 
 BY_ROW = ("values", "std_error", "base_values", "prediction", "data", "index")
 _BY_OUTPUT = ("values", "std_error", "base_values", "prediction")
@@ -33,7 +36,8 @@ class Attribution(Result):
     """Each feature's share in each prediction.
 
     Index it as its ``values``, with names allowed: ``a[0]``, ``a[:, "age"]``, ``a["age"]``, ``a[..., "setosa"]``.
-    Numbers are positions; `loc` goes by the data's index, and so does a boolean Series.
+    Numbers are positions; `loc` goes by the data's index, and so does a boolean Series. One attribution less another,
+    ``why_new - why_old``, is a `Difference`.
 
     Attributes:
         values: (n, p), or (n, p, k) for several outputs. Interactions are (n, p, p[, k]).
@@ -69,6 +73,7 @@ class Attribution(Result):
     axes: tuple[str, ...] = ("row", "feature")
     index_names: tuple[Any, ...] = ()
     function: Any = field(default=None, metadata={"saved": False})
+    is_difference: ClassVar[bool] = False
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"function": None}
@@ -117,6 +122,11 @@ class Attribution(Result):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype=dtype, copy=copy)
+
+    def __sub__(self, old: "Attribution") -> "Difference":
+        from naze.results.difference import subtract
+
+        return subtract(self, old) if isinstance(old, Attribution) else NotImplemented
 
     def __getitem__(self, key: Any) -> Self:
         keys = self._keys(key)
@@ -311,6 +321,24 @@ class Attribution(Result):
         error = sizes.std(0, ddof=1) / np.sqrt(len(sizes)) if len(sizes) > 1 else np.full(sizes.shape[1:], np.nan)
         label = "mean |SHAP value|" if self.info.function == "shap" else "mean |value|"
         return Importance(sizes.mean(0), error, self.feature_names, self.output_names, label, self.scale)
+
+    def by(
+        self, keys: Any, *, every: Period | None = None, part: Part | None = None, bins: int | None = None
+    ) -> Cohorts:
+        """Average each feature's values within cohorts or periods.
+
+        Args:
+            keys: A feature's name, or the index's; or a key for each row, such as ``X["region"]``, which is matched by
+                its index. A frame, or a list of names, gives a cohort for each combination.
+            every: For dates, the periods: ``"hour"``, ``"day"``, ``"week"``, ``"month"``, ``"quarter"`` or ``"year"``.
+                By default the shortest of which the dates span up to 60.
+            part: For dates, a part that recurs, in place of periods: ``"hour"``, ``"weekday"`` or ``"month"``.
+            bins: For numbers, how many ranges of equal counts. By default 5, if there are over 60 distinct numbers.
+
+        Returns:
+            `Cohorts`, with means and standard errors of shape (cohorts, p), or (cohorts, p, k) for several outputs.
+        """
+        return cohorts_of(self, keys, every, part, bins)
 
     def to_frame(self) -> pd.DataFrame:
         """Lay the values out as a table.

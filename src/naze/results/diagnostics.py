@@ -28,6 +28,9 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "row_limit": _ROW,
     "dependence": _RUN,
     "owen": _RUN,
+    # A difference of two models
+    "old_prediction": _FIT,
+    "new_prediction": _FIT,
     # LIME and sensitivity
     "r2": _FIT,
     "additivity": _FIT,  # the share of the variance near the row that is not due to interactions

@@ -46,7 +46,7 @@ def concat(parts: Iterable[Attribution]) -> Attribution:
 
 
 def _check_alike(first: Attribution, rest: list[Attribution]) -> None:
-    for name in ("feature_names", "output_names", "scale", "absent", "axes"):
+    for name in ("feature_names", "output_names", "scale", "absent", "axes", "is_difference"):
         for part in rest:
             if getattr(part, name) != getattr(first, name):
                 raise ArgumentError(

@@ -17,6 +17,8 @@ from naze.data.terms import Term
 from naze.results.attribution import Attribution
 from naze.results.base import Result
 from naze.results.check import Chart, Check, Comparison
+from naze.results.cohorts import Cohorts
+from naze.results.difference import Difference
 from naze.results.effect import Effect, Effects
 from naze.results.importance import Coefficients, Importance
 from naze.results.items import ImageAttribution, TextAttribution
@@ -32,6 +34,8 @@ _RESULTS = {
     kind.__name__: kind
     for kind in (
         Attribution,
+        Cohorts,
+        Difference,
         ImageAttribution,
         TextAttribution,
         Importance,
