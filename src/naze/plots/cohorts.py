@@ -67,7 +67,7 @@ def _bars(result: Cohorts, shown: Array, unit: str, ax: Axes | None) -> Axes:
     bars = []
     for place, (i, colour) in enumerate(zip(largest, LEVELS, strict=False)):
         y = np.arange(len(shown)) - 0.4 + height * (place + 0.5)
-        margins = 1.96 * np.nan_to_num(result.std_error[i, shown])
+        margins = result._margins()[i, shown]
         look = {"ecolor": INK, "elinewidth": 1}
         bars.append(ax.barh(y, result.values[i, shown], height, xerr=margins, color=colour, error_kw=look))
     ax.axvline(0, color=GREY, linewidth=0.8)
@@ -87,13 +87,17 @@ def _lines(result: Cohorts, shown: Array, unit: str, ax: Axes | None) -> Axes:
     for place, j in enumerate(shown):
         colour = LEVELS[place % len(LEVELS)]
         y = result.values[:, j]
-        margin = 1.96 * np.nan_to_num(result.std_error[:, j])
+        margin = result._margins()[:, j]
         dashes = "-" if place < len(LEVELS) else "--"
         marker = "o" if len(x) <= 31 else None
         lines += ax.plot(x[known], y[known], color=colour, linestyle=dashes, marker=marker, markersize=4)
         ax.fill_between(x[known], (y - margin)[known], (y + margin)[known], color=colour, alpha=0.15, linewidth=0)
         ax.errorbar(x[~known], y[~known], margin[~known], fmt="o", color=colour, markersize=4)
     ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
+    means = np.r_[0, result.values[:, shown].ravel()]
+    room = max(np.ptp(means) / 4, np.median(result._margins()[:, shown]))
+    if room:  # the band of a cohort of two or three rows would flatten the rest
+        ax.set_ylim(*np.clip(ax.get_ylim(), means.min() - room, means.max() + room))
     style.label_axis(ax.yaxis, unit)
     labels = [name(result.feature_names[j], 24) for j in shown]
     style.legend(ax, handles=lines, labels=labels, loc="upper left", bbox_to_anchor=(1, 1))

@@ -91,6 +91,12 @@ class Cohorts(Tabular):
         spread = np.average(gaps**2, 0, self.counts).reshape(len(self.feature_names), -1).sum(1)
         return np.argsort(-spread, kind="stable")
 
+    def _margins(self) -> Array:
+        """Of one output: half of each 95% interval, by Student's t; zero where it is unknown."""
+        from scipy.special import stdtrit
+
+        return np.asarray(np.nan_to_num(stdtrit(self.counts - 1, 0.975)[:, None] * self.std_error))
+
     def _texts(self) -> list[str]:
         if self.every:
             return [period_text(label, self.every) for label in self.labels]
@@ -137,10 +143,11 @@ class Cohorts(Tabular):
 
     def _view(self) -> View:
         one = self.one_output()
+        margins = one._margins()
         leading = one.ranking()[:SHOWN_FEATURES]
         table = [["", tr("rows"), tr("mean"), *(cell_text(one.feature_names[j]) for j in leading)]]
         for i, label in enumerate(one._texts()[:SHOWN_COHORTS]):
-            means = [with_margin(one.values[i, j], one.std_error[i, j]) for j in leading]
+            means = [with_margin(one.values[i, j], margins[i, j]) for j in leading]
             table.append([label, f"{one.counts[i]:,}", number(one.prediction[i]), *means])
         title = tr("Cohorts by {name}; {quantity}", name=one._heading(), quantity=one._quantity())
         note = tr("Mean contributions of the features that differ most, with 95% margins")

@@ -67,15 +67,15 @@ class Difference(Attribution):
 
 def _outputs(a: Attribution) -> dict[str, str]:
     return {
-        "old": number(np.mean(a.diagnostics["old_prediction"])),
-        "new": number(np.mean(a.diagnostics["new_prediction"])),
-        "base": number(np.mean(a.base_values), signed=True),
+        "old": number(float(np.mean(a.diagnostics["old_prediction"]))),
+        "new": number(float(np.mean(a.diagnostics["new_prediction"]))),
+        "base": number(float(np.mean(a.base_values)), signed=True),
     }
 
 
 def _of_one_row(row: Attribution, shown: Array) -> tuple[list[str], list[list[str]]]:
     note = tr("From {old} to {new}, of which the base value makes {base}", **_outputs(row))
-    lines = [[row.describe(j), with_margin(row.values[j], row.std_error[j])] for j in shown]
+    lines = [[row.describe(j), with_margin(row.values[j], 1.96 * row.std_error[j])] for j in shown]
     return [note], [["", tr("difference")], *lines]
 
 

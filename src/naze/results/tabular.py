@@ -20,7 +20,7 @@ class View:
     def text(self) -> str:
         lines = [printable(self.title), *(f"  {printable(note)}" for note in self.notes)]
         if self.table:
-            lines.append(text_table(self.table))
+            lines += [line.rstrip() for line in text_table(self.table).splitlines()]
         if self.footer:
             lines.append(f"  {self.footer}")
         return "\n".join(lines)
@@ -67,11 +67,11 @@ def cluster_name(output: str) -> str:
     return tr("cluster {number}", number=output.removeprefix("cluster "))
 
 
-def with_margin(value: float, std_error: float) -> str:
+def with_margin(value: float, margin: float) -> str:
     """Such as ``+0.412 ± 0.031``: the value and its 95% margin, where that is known."""
-    if not std_error > 0:
+    if not margin > 0:
         return number(value, signed=True)
-    return f"{number(value, signed=True)} ± {number(float(f'{1.96 * std_error:.2g}'))}"
+    return f"{number(value, signed=True)} ± {number(float(f'{margin:.2g}'))}"
 
 
 def and_more(total: int, shown: int) -> str:
