@@ -9,6 +9,7 @@ from .methods.cam import grad_cam as grad_cam
 from .methods.cam import guided_grad_cam as guided_grad_cam
 from .methods.cam import score_cam as score_cam
 from .methods.coefficients import coefficients as coefficients
+from .methods.drift.api import drift as drift
 from .methods.friedman_h import friedman_h as friedman_h
 from .methods.gradients import grad_x_input as grad_x_input
 from .methods.gradients import guided_backprop as guided_backprop
@@ -26,6 +27,7 @@ from .methods.shap.api import shap_interactions as shap_interactions
 from .methods.shap.explainer import Explainer as Explainer
 from .methods.shap.games import shapley_values as shapley_values
 from .methods.surrogate import surrogate as surrogate
+from .methods.weak_spots.api import weak_spots as weak_spots
 from .models.adapter import Adapter as Adapter
 from .models.loading import load_model as load_model
 from .models.registry import register_adapter as register_adapter
@@ -36,6 +38,7 @@ from .results.check import Check as Check
 from .results.check import Comparison as Comparison
 from .results.cohorts import Cohorts as Cohorts
 from .results.difference import Difference as Difference
+from .results.drift import Drift as Drift
 from .results.effect import Effect as Effect
 from .results.effect import Effects as Effects
 from .results.importance import Coefficients as Coefficients
@@ -45,6 +48,7 @@ from .results.items import TextAttribution as TextAttribution
 from .results.joining import concat as concat
 from .results.storage import load as load
 from .results.surrogate import Surrogate as Surrogate
+from .results.weak_spots import WeakSpots as WeakSpots
 from .runtime.errors import ArgumentError as ArgumentError
 from .runtime.errors import DataError as DataError
 from .runtime.errors import FileError as FileError

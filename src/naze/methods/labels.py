@@ -93,12 +93,12 @@ class Labels:
 
     def chances(self, own: Array) -> Array:
         """Some outputs, (..., k), as one share for each class. Plain scores keep their order, and mean no more."""
-        if not self._are_shares:
+        if not self.are_shares:
             own = expit(own) if own.shape[-1] == 1 else softmax(own, axis=-1)
         return np.concatenate([1 - own, own], -1) if own.shape[-1] == 1 else own
 
     @cached_property
-    def _are_shares(self) -> bool:
+    def are_shares(self) -> bool:
         if self.problem.unit == "probability":
             return True
         own = self.problem.own

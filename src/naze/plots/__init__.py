@@ -6,12 +6,14 @@ from typing import Any
 from naze.plots.bars import bar, waterfall, weights
 from naze.plots.cohorts import cohorts
 from naze.plots.dots import beeswarm, scatter
+from naze.plots.drift import drift
 from naze.plots.effects import effect, effects
 from naze.plots.images import grid, overlay
 from naze.plots.matrices import heatmap
 from naze.plots.rules import rules
 from naze.plots.segments import neighbours, regions, segments
 from naze.plots.verdicts import check, comparison
+from naze.plots.weak_spots import weak_spots
 from naze.plots.words import highlight
 from naze.results.attribution import Attribution
 from naze.results.items import TextAttribution
@@ -22,6 +24,7 @@ __all__ = [
     "check",
     "cohorts",
     "comparison",
+    "drift",
     "effect",
     "effects",
     "grid",
@@ -34,6 +37,7 @@ __all__ = [
     "scatter",
     "segments",
     "waterfall",
+    "weak_spots",
     "weights",
 ]
 

@@ -19,10 +19,12 @@ from naze.results.base import Result
 from naze.results.check import Chart, Check, Comparison
 from naze.results.cohorts import Cohorts
 from naze.results.difference import Difference
+from naze.results.drift import Drift, Movement
 from naze.results.effect import Effect, Effects
 from naze.results.importance import Coefficients, Importance
 from naze.results.items import ImageAttribution, TextAttribution
 from naze.results.surrogate import Line, Surrogate, Tree
+from naze.results.weak_spots import Condition, Spot, WeakSpots
 from naze.runtime.arrays import Array, plain
 from naze.runtime.errors import FileError
 from naze.runtime.files import PathLike, atomic, check_archive, reading
@@ -36,6 +38,11 @@ _RESULTS = {
         Attribution,
         Cohorts,
         Difference,
+        Drift,
+        Movement,
+        WeakSpots,
+        Spot,
+        Condition,
         ImageAttribution,
         TextAttribution,
         Importance,

@@ -1,0 +1,1 @@
+"""Why the mean output moved between two sets of rows."""
