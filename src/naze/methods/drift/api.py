@@ -10,7 +10,8 @@ from naze.data.table import Table
 from naze.methods.drift.movements import movement_of
 from naze.methods.drift.pairs import PairWalks, variance_of_mean
 from naze.methods.shap.engine import Algorithm, ShapOptions
-from naze.methods.shap.tables import TableShap
+from naze.methods.shap.tables import TableShap, _closed_form_for
+from naze.models.model import Model
 from naze.models.target import is_selection
 from naze.models.units import Scale
 from naze.problem import Problem
@@ -136,19 +137,21 @@ def _affordable_method(problem: Problem, budget: int) -> Algorithm | None:
     model = problem.model
     n_pairs = len(problem.rows) * len(problem.reference("drift"))
     if model.is_raw and is_selection(problem.asked):
-        if model.is_linear:
+        closed_form = _closed_form_for(model)
+        if closed_form == "linear":
             return "linear"
-        if model.adapter.has_trees and _trees_are_affordable(problem, n_pairs):
+        if closed_form == "tree" and n_pairs * _n_large_trees(model) <= MOST_TREE_PAIRS:
             return "tree"
     return "exact" if 2 * n_pairs * 2 ** len(problem.rows.players) <= budget else None
 
 
-def _trees_are_affordable(problem: Problem, n_pairs: int) -> bool:
+def _n_large_trees(model: Model) -> int:
+    if model.members is not None:
+        return sum(map(_n_large_trees, model.members.models))
     try:
-        sizes = np.diff(problem.model.trees().starts)
+        return int((np.diff(model.trees().starts) > SMALL_TREE_NODES).sum()) if model.adapter.has_trees else 0
     except UnsupportedModelError:
-        return False
-    return bool(n_pairs * np.count_nonzero(sizes > SMALL_TREE_NODES).item() <= MOST_TREE_PAIRS)
+        return 0
 
 
 def _sampled(problem: Problem, outputs: tuple[Array, Array], budget: int) -> _Shares:
