@@ -21,6 +21,7 @@ def effect(
     request: "Request",
     features: Annotated[list[str] | None, Argument(help=_FEATURES)] = None,
     method: Annotated[str, Option(help="pdp, ice or ale.")] = "pdp",
+    part: Annotated[str | None, Option(help="For a date, the part to vary: hour, weekday or month.")] = None,
 ) -> None:
     """How the prediction moves with a feature.
 
@@ -35,5 +36,5 @@ def effect(
     if method == "ale" and len(names) != 1:
         raise ArgumentError("ALE takes one feature. Name it after DATA.")
     function: Callable[..., Any] = naze.ale if method == "ale" else naze.partial_dependence
-    options = request.options(function, individual=True if method == "ice" else None)
+    options = request.options(function, part=part, individual=True if method == "ice" else None)
     present(request.output, function(request.fitted, request.loaded.data, names or None, **options))

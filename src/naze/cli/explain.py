@@ -1,7 +1,7 @@
 """``naze explain``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Option
 
@@ -32,7 +32,9 @@ def explain(
     out: Annotated[Path | None, Option(help=_OUT)] = None,
     scale: Annotated[str | None, Option(help="raw, probability or prediction.")] = None,
     reasons: Annotated[int | None, Option(help="Write up to this many features that push toward the target.")] = None,
-    by: Annotated[str | None, Option(help="A column whose groups are summarised apart.")] = None,
+    by: Annotated[str | None, Option(help="A column whose groups are summarised, and drawn, apart.")] = None,
+    every: Annotated[str | None, Option(help="For dates in --by: hour, day, week, month, quarter or year.")] = None,
+    part: Annotated[str | None, Option(help="For dates in --by, a part that recurs: hour, weekday or month.")] = None,
 ) -> None:
     """Share each prediction among its columns, pixels or words.
 
@@ -42,17 +44,21 @@ def explain(
     naze explain timm/resnet18.a1_in1k cat.jpg --plot cat.png
     naze explain reviews.skops --text "Sturdy, but slow." --method lime --set n_features=3
     """
+    from naze.cli.cohorts import By
     from naze.cli.photos import explain_photos
     from naze.cli.presenting import present
     from naze.cli.streaming import TableRun
 
+    if not by:
+        refuse("a run without --by", **{"--every": every, "--part": part})
+    cohorts = By(by, cast(Any, every), cast(Any, part)) if by else None
     to_folder = out is not None and (out.is_dir() or not out.suffix)
     if not to_folder:
         request.check_output(out)
     function = request.local_method(method)
     options = request.options(function, scale=scale)
     if request.kind == "table":
-        TableRun(request, function, options, reasons, by, to_folder).run()
+        TableRun(request, function, options, reasons, cohorts, to_folder).run()
         return
     refuse("photos or texts", **{"--reasons": reasons, "--by": by, "a folder as --out": to_folder})
     if request.kind == "photo" and not (out and out.suffix.lower() == ".npz"):

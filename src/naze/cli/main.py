@@ -11,11 +11,14 @@ import typer
 import naze
 from naze.cli.check import check
 from naze.cli.demo import demo
+from naze.cli.diff import diff
+from naze.cli.drift import drift
 from naze.cli.effect import effect
 from naze.cli.explain import explain
 from naze.cli.importance import importance
 from naze.cli.report import report
 from naze.cli.terminal import in_flags, note
+from naze.cli.weak_spots import weak_spots
 from naze.runtime.errors import ModelFailedError
 from naze.runtime.progress import logged_progress
 
@@ -27,6 +30,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (explain, report, importance, effect, check, demo):
+    app.command()(command)
+for command in (weak_spots, drift, diff):
     app.command()(command)
 
 

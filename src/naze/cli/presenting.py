@@ -12,13 +12,13 @@ from naze.results.check import Check
 from naze.runtime.files import atomic
 
 
-def present(output: OutputOptions, result: Any, ids: Any = None, drawn: Any = None) -> None:
-    """``result`` may be a list of results, of which one is ``drawn``."""
+def present(output: OutputOptions, result: Any, ids: Any = None, drawn: Any = None, frame: Any = None) -> None:
+    """``result`` may be a list of results, of which one is ``drawn``. ``frame`` is written in place of its own."""
     if output.out and output.out.suffix.lower() == ".npz":
         result.save(output.out)
     elif output.out:
         with table_writer(output.out) as writer:
-            writer.write(as_frame(result, ids))
+            writer.write(as_frame(result, ids, frame))
     draw(output.plot, result if drawn is None else drawn)
     several = isinstance(result, list)
     if not output.as_json:
@@ -26,7 +26,7 @@ def present(output: OutputOptions, result: Any, ids: Any = None, drawn: Any = No
     elif several:
         print(json_text([_content(each, ids) for each in result]))
     else:
-        print(json_text(_content(result, ids)))
+        print(json_text(_content(result, ids, frame)))
 
 
 def draw(path: Path | None, result: Any) -> None:
@@ -38,9 +38,9 @@ def draw(path: Path | None, result: Any) -> None:
         np.ravel(result.plot())[0].figure.savefig(draft, dpi=130)
 
 
-def as_frame(result: Any, ids: Any) -> Any:
+def as_frame(result: Any, ids: Any, frame: Any = None) -> Any:
     """The result as plain columns, beside the name of each input."""
-    frame = result.to_frame()
+    frame = result.to_frame() if frame is None else frame
     if frame.index.names != [None] or frame.index.dtype.kind != "i":
         names = [f"_{name}" if name in frame else name or "name" for name in frame.index.names]
         return frame.reset_index(allow_duplicates=False, names=names)
@@ -49,7 +49,7 @@ def as_frame(result: Any, ids: Any) -> Any:
     return frame
 
 
-def _content(result: Any, ids: Any) -> dict[str, Any]:
+def _content(result: Any, ids: Any, frame: Any = None) -> dict[str, Any]:
     if isinstance(result, Check):
         small = {name: value for name, value in result.figures.items() if "map" not in name and name != "association"}
         return {
@@ -59,6 +59,6 @@ def _content(result: Any, ids: Any) -> dict[str, Any]:
             "findings": result.findings,
             "figures": small,
         }
-    names = [name for name in ("method", "scale", "fidelity", "held_up") if hasattr(result, name)]
+    names = [name for name in ("method", "scale", "fidelity", "held_up", "before", "after") if hasattr(result, name)]
     about = {name: getattr(result, name) for name in names}
-    return about | {"values": as_frame(result, ids).to_dict("records")}
+    return about | {"values": as_frame(result, ids, frame).to_dict("records")}

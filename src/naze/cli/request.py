@@ -6,7 +6,7 @@ import json
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -48,6 +48,10 @@ class Loaded:
     y: Any = None
     ids: Any = None
 
+    def column(self, name: str) -> str:
+        """A column's name as the frame spells it."""
+        return next((each for each in self.data if fold_name(each) == fold_name(name)), name)
+
 
 @dataclass
 class Request:
@@ -75,6 +79,13 @@ class Request:
     def check_output(self, path: Path | None, formats: tuple[str, ...] = TABLE_FORMATS) -> None:
         if path:
             check_output(path, (Path(self.input.model), self.input.data, self.input.background), formats)
+
+    def check_outputs(self, also_read: Path) -> None:
+        """For a command that reads one more file, which no output may replace."""
+        self.check_output(self.output.out)
+        for path, formats in ((self.output.out, TABLE_FORMATS), (self.output.plot, FIGURE_FORMATS)):
+            if path:
+                check_output(path, (also_read,), formats)
 
     # The model
 
@@ -135,11 +146,14 @@ class Request:
 
     @cached_property
     def loaded(self) -> Loaded:
-        return {"table": self._table, "text": self._texts, "photo": self._photos}[self.kind]()
+        return {"table": self.table, "text": self._texts, "photo": self._photos}[self.kind]()
 
-    def _table(self) -> Loaded:
+    def table(self, also: Sequence[str] = ()) -> Loaded:
+        """With the protected columns, and those named in ``also``, beside the model's."""
+        if self.kind != "table":
+            raise ArgumentError(f"This command takes a table, and no {self.kind}s. See naze explain for those.")
         features = set(map(fold_name, self.wrapped.feature_names or ()))
-        extra = [name for name in self.input.protected or () if fold_name(name) not in features]
+        extra = [name for name in (*(self.input.protected or ()), *also) if fold_name(name) not in features]
         file = self.table_file(self.input.label, self.input.identifier, *extra)
         rows = file.whole()
         for name in extra:
@@ -222,8 +236,7 @@ class Request:
         return np.where(cells.blank(column), "", chosen.astype(int).astype(str)).astype(object)
 
     def column(self, name: str) -> str:
-        """A column's name as the loaded frame spells it."""
-        return next((each for each in self.loaded.data if fold_name(each) == fold_name(name)), name)
+        return self.loaded.column(name)
 
     @property
     def protected(self) -> list[str] | None:

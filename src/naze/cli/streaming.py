@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 import naze
+from naze.cli.cohorts import By
 from naze.cli.presenting import draw
 from naze.cli.request import Request, is_import
 from naze.cli.terminal import say
@@ -22,7 +23,7 @@ from naze.fileio.reader import Rows
 from naze.fileio.writers import JsonWriter, Writer, json_text, table_writer
 from naze.problem import Problem
 from naze.results.attribution import Attribution
-from naze.results.base import number, text_table
+from naze.results.base import number
 from naze.results.joining import concat
 from naze.results.reasons import Reasons, flat
 from naze.results.running_totals import Summary
@@ -44,7 +45,7 @@ class TableRun:
         method: Callable[..., Any],
         options: dict[str, Any],
         reasons: int | None,
-        by: str | None,
+        by: By | None,
         to_folder: bool,
     ) -> None:
         self.request = request
@@ -61,7 +62,7 @@ class TableRun:
         self.to_npz = self.out is not None and self.out.suffix.lower() == ".npz"
         if self.to_npz:
             refuse("a .npz file, which holds the attribution alone", **{"--reasons": reasons, "--id": self.identifier})
-        self.file = request.table_file(self.identifier, by)
+        self.file = request.table_file(self.identifier, by.name if by else None)
         self.summary = Summary()
         self.kept: list[Attribution] = []
         self.first_rows: Any = None
@@ -84,7 +85,7 @@ class TableRun:
                 frame = self._frame(explained, rows)
                 if self.reasons_for is not None:
                     explained = explained[..., str(self.reasons_for)]
-                summary = Summary.of(explained, rows.carried[self.by].to_numpy(object) if self.by else None)
+                summary = Summary.of(explained, self.by.keys(self.file, rows) if self.by else None)
                 if parts:
                     parts.write(i, summary, frame)
                 elif writer:
@@ -120,7 +121,8 @@ class TableRun:
         settings = asdict(given) | asdict(self.request.run)
         for name in ("model", "data", "background", "trust_pickle"):
             del settings[name]
-        settings.update(method=self.method.__name__, scale=self.options.get("scale"), reasons=self.reasons, by=self.by)
+        settings.update(method=self.method.__name__, scale=self.options.get("scale"), reasons=self.reasons)
+        settings["by"] = asdict(self.by) if self.by else None
         job = {
             "model": self._model_digest(),
             "input": resume.sizes_and_times(self.request.data),
@@ -191,7 +193,7 @@ class TableRun:
         result = concat(self.kept) if kept_all else self.summary.importance()
         if self.out and self.to_npz:
             result.save(self.out)
-        draw(self.request.output.plot, result)
+        draw(self.request.output.plot, self.by.cohorts(self.summary) if self.by else result)
         if isinstance(writer, JsonWriter):
             writer.finish(self._figures())
             return
@@ -202,7 +204,7 @@ class TableRun:
         if self.reasons is not None and not self.out:
             self._print_reasons(self.reasons)
         if self.by:
-            self._print_cohorts()
+            say(repr(self.by.cohorts(self.summary)))
         if self.out:
             already = f"; {self.resumed:,} were there already" if self.resumed else ""
             say(f"Wrote {len(self.summary):,} rows to {self.out}{already}")
@@ -212,24 +214,13 @@ class TableRun:
         figures = {"rows": len(summary), "scale": summary.about["scale"], "outputs": summary.about["output_names"]}
         figures["importance"] = summary.importance().to_frame().reset_index().to_dict("records")
         if self.by:
-            cohorts = summary.cohorts()
-            keys = cohorts.index.to_frame().to_dict("records")
-            means = cohorts.to_dict("records")
-            figures["cohorts"] = [key | {"mean": mean} for key, mean in zip(keys, means, strict=True)]
+            figures["cohorts"] = self.by.records(summary)
         return figures
 
     def _print_reasons(self, most: int) -> None:
         for i, row in enumerate(self.first_rows.to_dict("records"), 1):
             reasons = [_reason(row, rank) for rank in range(1, most + 1) if not pd.isna(row[f"reason_{rank}"])]
             say(f"{row.get(self.identifier, i)}: {'; '.join(reasons) or 'no reason'}".replace("\n", " "))
-
-    def _print_cohorts(self) -> None:
-        names = self.summary.about["feature_names"]
-        leading = [names[j] for j in self.summary.importance().ranking()[:4]]
-        lines = [["", "rows", *leading]]
-        for (*cohort, count), means in self.summary.cohorts()[:20].iterrows():
-            lines.append([" / ".join(cohort), f"{count:,}", *(number(means[name], True) for name in leading)])
-        say(f"Mean values by {self.by}:\n{text_table(lines)}")
 
 
 def _reason(row: dict[str, Any], rank: int) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from naze.results.attribution import Attribution
+from naze.results.cohorts import Cohorts
 from naze.results.importance import Importance
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
@@ -17,7 +18,7 @@ MAX_COHORTS = 1000
 
 @dataclass
 class Summary:
-    """``sums`` holds, by cohort, the count, then the sums of the values, of their sizes and of their squares."""
+    """``sums`` holds, by cohort, the count, then the sums of the values, their sizes, their squares and the outputs."""
 
     about: dict[str, Any] = field(default_factory=dict)
     sums: dict[str, Array] = field(default_factory=dict)
@@ -36,7 +37,8 @@ class Summary:
             values = a.values[rows].reshape(-1, len(a.feature_names), len(a.output_names))
             count = np.full(values.shape[1:], len(values))
             squares = np.einsum("npk,npk->pk", values, values)
-            sums[name] = np.array([count, values.sum(0), np.abs(values).sum(0), squares])
+            outputs = np.broadcast_to(a.prediction[rows].sum(0), count.shape)
+            sums[name] = np.array([count, values.sum(0), np.abs(values).sum(0), squares, outputs])
         return cls(about, sums)
 
     def add(self, other: "Summary") -> None:
@@ -45,30 +47,36 @@ class Summary:
             self.sums[name] = self.sums.get(name, 0) + np.asarray(sums)
         if len(self.sums) > MAX_COHORTS:
             raise DataError(
-                f"The cohort column has over {MAX_COHORTS:,} values. Choose one with a few, such as a region."
+                f"The cohort column has over {MAX_COHORTS:,} values. Choose one with a few, such as a region, or for "
+                "dates longer periods with --every."
             )
 
     def __len__(self) -> int:
         return int(sum(each[0, 0, 0] for each in self.sums.values()))
 
     def importance(self) -> Importance:
-        n, _, sizes, squares = np.sum(list(self.sums.values()), 0)
+        n, _, sizes, squares, _ = np.sum(list(self.sums.values()), 0)
         return importance_from_sums(len(self), sizes / n, squares / n, **self.about)
 
-    def cohorts(self) -> pd.DataFrame:
-        """Each feature's mean value in each cohort, and per output where there are several."""
-        outputs = self.about["output_names"]
-        names = sorted(self.sums)
-        means = []
-        counts = []
-        for name in names:
-            count, total, _, _ = self.sums[name]
-            means.append((total / count).T)
-            counts.append(int(count[0, 0]))
-        index = pd.MultiIndex.from_product([names, outputs], names=["cohort", "output"])
-        frame = pd.DataFrame(np.vstack(means), index=index, columns=self.about["feature_names"])
-        frame = frame.set_index(pd.Index(np.repeat(counts, len(outputs)), name="rows"), append=True)
-        return frame if len(outputs) > 1 else frame.droplevel("output")
+    def cohorts(self, name: str) -> Cohorts:
+        """In the order of their names; the one without a name comes last, as missing."""
+        keys = sorted(self.sums, key=lambda key: (not key, key))
+        sums = np.array([self.sums[key] for key in keys])
+        sums = sums if sums.shape[-1] > 1 else sums[..., 0]
+        counts = sums[:, 0]
+        means, sizes, squares, predictions = (sums[:, i] / counts for i in range(1, 5))
+        return Cohorts(
+            values=means,
+            std_error=np.sqrt((squares - means**2).clip(min=0) / np.where(counts > 1, counts - 1, np.nan)),
+            magnitudes=sizes,
+            prediction=predictions[:, 0],
+            counts=counts.reshape(len(keys), -1)[:, 0].astype(int),
+            labels=np.array([key or np.nan for key in keys], object),
+            name=name,
+            feature_names=tuple(self.about["feature_names"]),
+            output_names=tuple(self.about["output_names"]),
+            scale=self.about["scale"],
+        )
 
 
 def _rows_by_cohort(cohorts: Any) -> dict[str, Array | slice]:
