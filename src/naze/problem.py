@@ -22,6 +22,7 @@ from naze.models import witness
 from naze.models.model import Model
 from naze.models.outputs import Outputs
 from naze.models.registry import adapter_class
+from naze.models.sklearn.trials import check_rows_stand_alone
 from naze.models.target import Target, choose_target, for_each_input, is_for_each_input, is_selection, positions_of
 from naze.models.torch.adapter import TorchAdapter
 from naze.models.units import Scale
@@ -193,6 +194,8 @@ class Problem:
             is_alike = given.names == rows.given.names and same_types(given, rows.given)
             if not is_alike or len(rows) == 1:
                 witness.confirm(self.model, given, self.background)
+        if len(rows) > 1 or self.background is not None:
+            check_rows_stand_alone(self.model, [rows.table, self.background], witness.REGROUPED)
         self.is_confirmed = True
 
     @cached_property

@@ -1,7 +1,7 @@
 """Numeric stand-ins for a table's columns, which can say in the user's own units what they mean."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -34,6 +34,9 @@ class Term:
     @property
     def label(self) -> str:
         return Column.equality(self.column, self.level) if self.kind == "level" else self.column
+
+    def through_line(self, slope: float, intercept: float) -> "Term":
+        return replace(self, scale=self.scale * slope, shift=self.shift * slope + intercept)
 
     def test(self, threshold: float, left: bool, missing_left: bool) -> str:
         """In words, the rows to one side of a split on this term."""

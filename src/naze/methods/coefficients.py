@@ -14,6 +14,7 @@ from naze.models.members import Members
 from naze.models.model import Model
 from naze.models.outputs import check_totals
 from naze.models.sklearn import pipeline
+from naze.models.sklearn.trials import TermTrials
 from naze.models.target import choose_target, is_for_each_input
 from naze.problem import Problem
 from naze.results.importance import Coefficients
@@ -63,9 +64,13 @@ def coefficients(model: Any, data: Any = None, *, target: Any = None) -> Coeffic
         problem.confirm()
         names, rows = list(problem.rows.players.columns), problem.rows.table
     if is_tree:
-        terms = pipeline.terms(wrapped.steps, names, wrapped.adapter.n_features)
+        terms = _terms(wrapped, names, rows)
         return _rules(wrapped, terms, None if rows is None else wrapped.transform(rows), target)
     return _coefficients(wrapped, _slopes(wrapped, names, rows), target)
+
+
+def _terms(model: Model, names: list[str], rows: Table | None) -> list[Term]:
+    return pipeline.terms(model.steps, names, model.adapter.n_features, TermTrials(model, rows).rules)
 
 
 class _Slopes(NamedTuple):
@@ -85,7 +90,7 @@ def _is_linear(model: Model) -> bool:
 def _slopes(model: Model, names: list[str], rows: Table | None) -> _Slopes:
     if model.members is not None:
         return _summed(model.members, [_slopes(each, names, rows) for each in model.members.behind_steps()])
-    terms = pipeline.terms(model.steps, names, model.adapter.n_features)
+    terms = _terms(model, names, rows)
     scales = np.array([term.scale for term in terms])
     if rows is None:
         deviations = np.array([term.deviation for term in terms])

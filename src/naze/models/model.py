@@ -20,6 +20,7 @@ from naze.models.outputs import Outputs, checked_outputs
 from naze.models.registry import adapter_for
 from naze.models.sklearn import pipeline
 from naze.models.sklearn.adapter import names_seen
+from naze.models.sklearn.trials import Trials
 from naze.models.sklearn.wrappers import unwrap
 from naze.models.units import Scale, Unit
 from naze.runtime.arrays import Array
@@ -74,6 +75,7 @@ class Model:
         self.feature_names = names_seen(self.steps[0]) if self.steps else self.adapter.feature_names
         self.n_features = getattr(self.steps[0], "n_features_in_", None) if self.steps else self.adapter.n_features
         self.example: Table | None = None  # rows that show how cells are written, where the model does not tell
+        self.trials: Trials | None = None  # of unknown steps, once the rows that will be mixed are known
         self._stored_per_row = 0  # the most cells that the steps have given a row on average, if they give sparse ones
         self._needs: dict[int, dict[int, Need]] = {}
         self._check_scale()
@@ -302,7 +304,10 @@ class Model:
         """The one player behind each of some columns that the estimator receives, ``width`` in all."""
         if not self.steps:
             return np.asarray(players.of_column[columns])
-        traced = pipeline.sources(self.steps, [frozenset([j]) for j in players.of_column.tolist()], width)
+        inputs = [frozenset([j]) for j in players.of_column.tolist()]
+        traced = pipeline.sources(self.steps, inputs, width)
+        if self.trials is not None and any(len(traced[j]) > 1 for j in columns):
+            traced = pipeline.sources(self.steps, inputs, width, self.trials.rules)
         sources = [traced[j] for j in columns]
         if mixed := next((each for each in sources if len(each) > 1), None):
             raise UnsupportedModelError(

@@ -98,6 +98,7 @@ class Explainer:
             pairs=interactions,
             n_samples=n_samples,
         )
+        self._options = options
         live = Model(model, scale, n_jobs, batch_size)
         self._model = live.snapshot() or live
         self._checks_once = check == "once"
@@ -131,11 +132,20 @@ class Explainer:
         """
         self._check_unchanged()
         problem = self._problem.on(data, confirmed=self._is_confirmed)
+        if self._model.trials is not None and not self._model.trials.hold_for(problem.rows.table):
+            return self._explain_afresh(data)
         result = self._shap(problem)
         if self._checks_once and not self._is_confirmed:
             self._problem = problem.on(problem.rows.given.rows(slice(0, 1)).copy(), confirmed=True)
             self._is_confirmed = True
         return result
+
+    def _explain_afresh(self, data: Any) -> Attribution:
+        """For rows on which a step of the Pipeline does something that the earlier ones did not show."""
+        problem = self._problem.on(data, confirmed=False)
+        model = self._model
+        problem.model = Model(model.given, model.scale, model.threads, model.batch_size)
+        return TableShap(problem, self._options)(problem)
 
     def _answer(self, rows: Table) -> Array:
         return ask(self._model, self._model.rows_for(rows), len(rows))

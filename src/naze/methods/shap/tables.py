@@ -14,6 +14,7 @@ from naze.methods.shap.lookups import LookupEngine
 from naze.methods.shap.refit import RefitEngine
 from naze.methods.shap.sums import SumEngine
 from naze.models.model import Model
+from naze.models.sklearn.trials import Trials
 from naze.models.target import is_selection
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -49,6 +50,7 @@ class TableShap:
             checks_once=checks_once,
             may_estimate=options.method == "auto",
         )
+        problem.model.trials = Trials(problem.model, problem.rows.table, background)
         self._method = options.method
         self._problem = problem
         notes = {"dependence": self.question.dependence, "owen": options.owen, "background_rows": len(background or ())}

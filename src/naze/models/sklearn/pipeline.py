@@ -1,16 +1,19 @@
 """The one walk through a Pipeline's steps, and what it finds out about their columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
 import pandas as pd
 
+from naze.data.containers import wrap
 from naze.data.needs import Need, merged
 from naze.data.terms import Term
 from naze.models.adapter import Adapter
 from naze.models.formulas import Formula
 from naze.models.registry import adapter_for
+from naze.models.sklearn.libraries import ByName, library_rule
 from naze.models.sklearn.transformers import Imputer, Rule, Weight, rule_for
 from naze.models.sklearn.wrappers import active, members, unwrap
 from naze.runtime.errors import NazeError
@@ -42,7 +45,7 @@ def _walk_step(step: Any, facts: list[Fact], visit: Visit[Fact], width: int | No
         by_term = (visit(term, [fact_of[column] for column in term.columns], len(term.labels)) for term in step.terms)
         return [fact for found in by_term for fact in found]
     if name not in ("ColumnTransformer", "FeatureUnion"):
-        rule = rule_for(step)
+        rule = _rule(step)
         counted = getattr(step, "n_features_in_", len(facts)) == len(facts)
         return visit(rule if counted else Rule(step), facts, width)
     joined: list[Fact] = []
@@ -51,6 +54,66 @@ def _walk_step(step: Any, facts: list[Fact], visit: Visit[Fact], width: int | No
         weight = (step.transformer_weights or {}).get(branch.name)
         joined += found if weight is None else visit(Weight(weight), found, len(found))
     return joined
+
+
+def _rule(step: Any) -> Rule:
+    return library_rule(step) or rule_for(step)
+
+
+def _instead(rule: Rule, tried: Sequence[Rule]) -> Rule:
+    """What trying the step has shown, if it was tried."""
+    return next((each for each in tried if each.step is rule.step), rule)
+
+
+def _inner_steps(step: Any) -> list[Any] | None:
+    """Those of a step that only holds others."""
+    name = stock_name(step)
+    if name == "Pipeline":
+        return active(step.steps)
+    if name == "FrozenEstimator":
+        return [step.estimator]
+    if name in ("ColumnTransformer", "FeatureUnion"):
+        return [branch.transformer for branch in _branches(step, 0)]
+    return None
+
+
+def has_unknown_step(steps: list[Any]) -> bool:
+    """Whether any is code that naze knows nothing of, such as the user's own."""
+    return any(
+        _is_unknown(step) if (inner := _inner_steps(step)) is None else has_unknown_step(inner) for step in steps
+    )
+
+
+def _is_unknown(step: Any) -> bool:
+    rule = _rule(step)
+    return type(rule) is Rule or (isinstance(rule, ByName) and rule.origins(len(rule.inputs)) is None)
+
+
+def unknown_steps(steps: list[Any], rows: Any) -> Iterator[tuple[Any, Any]]:
+    """Each such step, with what it receives when the first receives ``rows``."""
+    from sklearn.utils import _safe_indexing
+
+    for position, step in enumerate(steps):
+        name, inner = stock_name(step), _inner_steps(step)
+        if inner is None:
+            yield from [(step, rows)] if _is_unknown(step) else []
+        elif name == "ColumnTransformer":
+            for branch in _branches(step, 0):
+                is_flat = np.isscalar(next(columns for each, _, columns in step.transformers_ if each == branch.name))
+                if not is_flat and has_unknown_step([branch.transformer]):
+                    yield from unknown_steps([branch.transformer], _safe_indexing(rows, _present(step, branch), axis=1))
+        else:
+            for chain in [[each] for each in inner] if name == "FeatureUnion" else [inner]:
+                yield from unknown_steps(chain, rows)
+        if not has_unknown_step(steps[position + 1 :]):
+            return
+        rows = step.transform(wrap(rows).expendable())
+
+
+def _present(step: Any, branch: "_Branch") -> list[Any]:
+    """A branch's columns, by name where the ColumnTransformer goes by names."""
+    names = getattr(step, "feature_names_in_", None)
+    return branch.inputs if names is None else [names[j] for j in branch.inputs]
 
 
 class _Branch(NamedTuple):
@@ -72,13 +135,15 @@ def _branches(step: Any, n_inputs: int) -> Iterator[_Branch]:
             yield _Branch(name, transformer, list(step._transformer_to_input_indices[name]), width)
 
 
-def sources(steps: list[Any], inputs: list[frozenset[int]], width: int | None) -> list[frozenset[int]]:
+def sources(
+    steps: list[Any], inputs: list[frozenset[int]], width: int | None, tried: Sequence[Rule] = ()
+) -> list[frozenset[int]]:
     """For each column that comes out, the union of the ``inputs`` that it may depend on."""
 
     def visit(rule: Rule, given: list[frozenset[int]], n_outputs: int | None) -> list[frozenset[int]]:
-        origins = rule.origins(len(given))
-        if origins is not None:
-            return [given[j] for j in origins]
+        found = _instead(rule, tried).sources(len(given))
+        if found is not None and n_outputs in (None, len(found)):
+            return [frozenset().union(*(given[j] for j in each)) for each in found]
         return [frozenset().union(*given)] * (n_outputs or _named_width(rule.step))
 
     return walk(steps, inputs, visit, width)
@@ -92,9 +157,10 @@ def _named_width(step: Any) -> int:
         return 1
 
 
-def terms(steps: list[Any], names: list[str], width: int | None) -> list[Term]:
+def terms(steps: list[Any], names: list[str], width: int | None, tried: Sequence[Rule] = ()) -> list[Term]:
     """What each column that comes out stands for, in terms of the named columns that go in."""
-    return walk(steps, [Term(name) for name in names], lambda rule, given, n: rule.terms(given, n), width)
+    inputs = [Term(name) for name in names]
+    return walk(steps, inputs, lambda rule, given, n: _instead(rule, tried).terms(given, n), width)
 
 
 def needs(steps: list[Any], adapter: Adapter, n_inputs: int) -> dict[int, Need]:

@@ -24,6 +24,11 @@ class Rule:
         """The one input behind each output, of ``n`` inputs; None if the step may mix them."""
         return None
 
+    def sources(self, n: int) -> list[list[int]] | None:
+        """The inputs that each output may depend on; None if any may depend on all."""
+        origins = self.origins(n)
+        return None if origins is None else [[j] for j in origins]
+
     def need(self, column: int) -> Need | None:
         """What the step needs in one of its inputs; None if it hands the cells on unread."""
         return Need("anything")
@@ -124,8 +129,7 @@ class Scaler(OneToOne):
         for j, term in enumerate(inputs):
             if variances is not None:
                 term = replace(term, deviation=float(np.sqrt(variances[j]) / abs(term.scale)))
-            scale, shift = float(scales[j]), float(shifts[j])
-            scaled.append(replace(term, scale=term.scale * scale, shift=term.shift * scale + shift))
+            scaled.append(term.through_line(float(scales[j]), float(shifts[j])))
         return scaled
 
 

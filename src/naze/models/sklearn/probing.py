@@ -1,0 +1,161 @@
+"""Which inputs each output of one step depends on, found by calling it on rows whose cells are recombined."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from naze.data import palette
+from naze.data.column import Column
+from naze.data.containers import wrap
+from naze.data.table import PandasTable, Table
+from naze.data.terms import Term
+from naze.models.sklearn.transformers import Rule
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, batches
+
+HYBRIDS = 1024
+"""At least so many rows are made from two others, as a coalition's are."""
+
+
+class Pool(NamedTuple):
+    """What a step receives and gives for some rows: first a palette, and from ``fresh`` on those not yet tried."""
+
+    given: Table
+    found: Table
+    fresh: int
+
+
+class Tried(Rule):
+    """``depends`` is (outputs, inputs). It only grows, as further rows show more."""
+
+    def __init__(self, step: Any, pool: Pool) -> None:
+        super().__init__(step)
+        self.depends = self._moved(pool)
+        self._sample = pool
+        # Inputs that feed one output can only be moved together, so it is taken to depend on their whole block.
+        is_joint = self._is_joint()
+        links = sparse.csr_array(self.depends[is_joint].astype(int))
+        self._blocks = connected_components(links.T @ links)[1]
+        self.depends[is_joint] = self._blocks[self.depends[is_joint].argmax(1), None] == self._blocks
+
+    def sources(self, n: int) -> list[list[int]] | None:
+        return [np.flatnonzero(row).tolist() for row in self.depends] if n == self.depends.shape[1] else None
+
+    def _moved(self, pool: Pool) -> Array:
+        """Change one cell of a row at a time. An output that only a rare row moves is tried on that row."""
+        given, found, _ = pool
+        is_odd = differences(found, found.rows(np.zeros(len(found), int)))
+        rare = np.unique(is_odd.argmax(0)[~is_odd[: palette.SIZE].any(0)])
+        bases = np.r_[np.arange(palette.SIZE), rare, rare]
+        donors = np.r_[np.roll(np.arange(palette.SIZE), 1), np.arange(2 * len(rare)) % palette.SIZE]
+        depends = np.zeros((found.width, given.width), bool)
+        for part in batches(given.width, BATCH_CELLS // 8 // (len(bases) * max(given.width, found.width))):
+            is_changed = np.eye(given.width, dtype=bool)[part, None]
+            index = np.where(is_changed, donors[:, None], bases[:, None]).reshape(-1, given.width)
+            after = apply(self.step, given.gather(index))
+            moved = differences(after, found.rows(np.resize(bases, len(index))))
+            depends[:, part] = moved.reshape(len(is_changed), len(bases), -1).any(1).T
+        return depends
+
+    def surprises(self, pool: Pool) -> Array:
+        """For each output, whether it follows anything but its inputs once the pool's cells are recombined."""
+        surprised = self._surprises(pool, np.arange(len(self._blocks)), self.depends.sum(1) <= 1)
+        if (is_joint := self._is_joint()).any():
+            surprised |= self._surprises(pool, self._blocks, is_joint)
+        return surprised
+
+    def _is_joint(self) -> Array:
+        """Which outputs have several inputs, but not all."""
+        return np.asarray((self.depends.sum(1) > 1) & ~self.depends.all(1))
+
+    def _surprises(self, pool: Pool, blocks: Array, outputs: Array) -> Array:
+        given, found, fresh = pool
+        index = _recombined(len(given), fresh, blocks.max() + 1)[:, blocks]
+        surprised = np.zeros(found.width, bool)
+        for part in batches(len(index), BATCH_CELLS // 8 // max(given.width, found.width)):
+            expected = found.gather(index[part][:, self.depends.argmax(1)])
+            surprised |= differences(apply(self.step, given.gather(index[part])), expected).any(0)
+        return np.asarray(surprised & outputs)
+
+    def terms(self, inputs: list[Term], width: int | None) -> list[Term]:
+        """An output that is a straight line in one input keeps that input's term."""
+        given, found, _ = self._sample
+        if len(inputs) != given.width or width not in (None, found.width):
+            return super().terms(inputs, width)
+        terms = super().terms(inputs, found.width)
+        if found.named and self._names_out(list(given.names)) is None:
+            kind = type(self.step).__name__
+            terms = [Term(f"{kind}({name})" if name in given.names else name, "given") for name in found.names]
+        for k in np.flatnonzero(self.depends.sum(1) == 1).tolist():
+            j = int(self.depends[k].argmax())
+            if line := _line(given.column(j), found.column(k)):
+                terms[k] = inputs[j].through_line(*line)
+        return terms
+
+
+def _line(given: Array, found: Array) -> tuple[float, float] | None:
+    """The slope and the intercept, if there are any. A gap may be filled with anything."""
+    is_known = ~pd.isna(given)
+    if np.array_equal(given[is_known], found[is_known]):
+        return 1.0, 0.0
+    x, y = Column(given[is_known]), Column(found[is_known])
+    if not (x.is_ordered and y.is_ordered) or x.is_date or len(x.factors[1]) < 8 or not np.isfinite(y.numbers).all():
+        return None
+    low, high = x.numbers.argmin(), x.numbers.argmax()
+    slope = (y.numbers[high] - y.numbers[low]) / (x.numbers[high] - x.numbers[low])
+    intercept = y.numbers[low] - slope * x.numbers[low]
+    is_straight = np.abs(slope * x.numbers + intercept - y.numbers).max() <= 1e-12 * np.abs(y.numbers).max()
+    return (float(slope), float(intercept)) if slope and is_straight else None
+
+
+def _recombined(n: int, fresh: int, width: int) -> Array:
+    """(rows, width): the row of the pool that each cell is taken from.
+
+    Every fresh cell meets strangers in all other columns, and fresh rows are crossed with the palette and with others.
+    """
+    rng = np.random.default_rng(0)
+    rows = np.arange(fresh, n)
+    shuffled = rng.permuted(np.tile(rows[:, None], width), axis=0)
+    own = np.resize(rows, max(len(rows), HYBRIDS))[:, None]
+    other = rng.integers(rng.choice([n, palette.SIZE], own.shape))
+    crossed = np.where(rng.random((len(own), width)) < 0.5, own, other)
+    return np.vstack([shuffled, crossed, *([] if fresh else [palette.all_pairs(width)])])
+
+
+def apply(step: Any, table: Table) -> Table:
+    found = step.transform(table.expendable())
+    if len(np.shape(found)) != 2 or np.shape(found)[0] != len(table):
+        raise ValueError("it does not give one row for each")
+    return wrap(found)
+
+
+def differences(first: Table, second: Table) -> Array:
+    """(rows, columns): which cells differ by more than rounding."""
+    if first.width != second.width or first.names != second.names:
+        raise ValueError("its columns change from call to call")
+    if isinstance(first, PandasTable) and isinstance(second, PandasTable):
+        pairs = zip(first.native.items(), second.native.items(), strict=True)
+        return np.column_stack([_series_differences(one, other) for (_, one), (_, other) in pairs])
+    return _cell_differences(first.cells, second.cells)
+
+
+def _series_differences(one: Any, other: Any) -> Array:
+    with suppress(TypeError):
+        if one.dtype.kind not in "biuf" and one.array.equals(other.array):
+            return np.zeros(len(one), bool)
+    return _cell_differences(one.to_numpy(), other.to_numpy())
+
+
+def _cell_differences(one: Array, other: Array) -> Array:
+    if one.dtype.kind == other.dtype.kind == "f":
+        rounding = 4 * np.finfo(one.dtype).eps
+        return np.asarray(~np.isclose(one, other, rtol=rounding, atol=0, equal_nan=True))
+    one_is_gap, other_is_gap = pd.isna(one), pd.isna(other)
+    differ: Array = one_is_gap != other_is_gap
+    both = ~(one_is_gap | other_is_gap)
+    differ[both] = one[both] != other[both]
+    return differ

@@ -1,0 +1,172 @@
+"""A Pipeline's steps that naze does not know, tried on the rows that are to be mixed."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from naze.data import palette
+from naze.data.containers import wrap
+from naze.data.joining import join
+from naze.data.table import RecordTable, SparseTable, Table
+from naze.models.sklearn import pipeline
+from naze.models.sklearn.probing import Pool, Tried, apply
+from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS, batches
+from naze.runtime.errors import DataError, ModelError, WitnessError, name_of
+
+if TYPE_CHECKING:
+    from naze.models.model import Model
+
+MOST_COLUMNS = 1000
+"""A step with more inputs or outputs is not tried."""
+KEPT_ROWS = 256
+ENOUGH_ROWS = 50
+"""Without a background, fewer rows may not show what the step did in training."""
+
+
+class Trials:
+    """``data`` and ``background`` are in the model's columns. With no data, or too little, cells are made up."""
+
+    _fewest_columns = 2  # what a step makes of one column belongs to that column
+
+    def __init__(self, model: Model, data: Table | None, background: Table | None = None) -> None:
+        self._model, self._has_background = model, background is not None
+        tables = [background, data] if data is not background else [data]
+        self._tables = [table for table in tables if table is not None]
+        self._is_scarce = background is None and (data is None or len(data) < ENOUGH_ROWS)
+
+    @cached_property
+    def rules(self) -> list[Tried]:
+        """One for each unknown step; none if they cannot be tried, as when one refuses recombined rows."""
+        if not pipeline.has_unknown_step(self._model.steps):
+            return []
+        try:
+            with _quietly():
+                return self._try()
+        except Exception:  # the user's own code, on rows that it need not take
+            return []
+
+    def hold_for(self, table: Table) -> bool:
+        """Whether what has been found so far is true of further rows too."""
+        if not vars(self).get("rules"):
+            return True  # nothing has been relied on
+        try:
+            with np.errstate(all="ignore"):
+                return not any(surprised.any() for _, surprised in self._surprises(self.rules, table))
+        except Exception:
+            return False
+
+    def _try(self) -> list[Tried]:
+        rules = []
+        for step, pool in self._pools(self._reference, fresh=0):
+            rule = Tried(step, pool)
+            rule.depends[rule.surprises(pool)] = True
+            rules.append(rule)
+        for table in self._tables:
+            if len(table) > KEPT_ROWS:
+                for rule, surprised in self._surprises(rules, table):
+                    rule.depends[surprised] = True
+        steps = [id(rule.step) for rule in rules]
+        return [rule for rule in rules if steps.count(id(rule.step)) == 1 and self._settle(rule)]
+
+    def _settle(self, rule: Tried) -> bool:
+        """Whether the rows have shown enough. Against a background, an output that never moves gets no credit."""
+        is_still = ~rule.depends.any(1)
+        if self._has_background:
+            rule.depends[is_still, 0] = True  # as `Tried.surprises` has taken it
+            return True
+        if self._is_scarce:
+            return bool(rule.depends.any(0).all() and not is_still.any())
+        rule.depends[is_still] = True
+        return True
+
+    def _surprises(self, rules: list[Tried], table: Table) -> Iterator[tuple[Tried, Array]]:
+        reference = self._reference
+        width = max([table.width, *(max(rule.depends.shape) for rule in rules)])
+        for part in batches(len(table), BATCH_CELLS // 8 // width):
+            for step, pool in self._pools(join(reference, table.rows(part)), len(reference)):
+                for rule in rules:
+                    if rule.step is step:
+                        yield rule, rule.surprises(pool) & ~rule.depends.all(1)
+
+    def _pools(self, rows: Table, fresh: int) -> Iterator[tuple[Any, Pool]]:
+        for step, received in pipeline.unknown_steps(self._model.steps, self._model.rows_for(rows)):
+            if len(np.shape(received)) != 2 or not self._fewest_columns <= np.shape(received)[1] <= MOST_COLUMNS:
+                continue
+            given = wrap(received)
+            found = apply(step, given)
+            if found.width <= MOST_COLUMNS and not isinstance(given, SparseTable):
+                yield step, Pool(given, Table(found.cells) if isinstance(found, SparseTable) else found, fresh)
+
+    @cached_property
+    def _reference(self) -> Table:
+        """A palette of all rows, and then some of each table."""
+        model = self._model
+        found = _palette_of([*self._tables] or [model.align(_blank_row(model))])
+        if self._is_scarce:
+            found = palette.with_made_up_cells(found, model.needs(found.width))
+        found = found.gather(_shuffled(found.width))
+        rng = np.random.default_rng(0)
+        samples = [table.rows(np.sort(rng.permutation(len(table))[:KEPT_ROWS])) for table in self._tables]
+        reference = reduce(join, samples, found)
+        reference.is_mixed = False  # it is used more than once
+        return reference
+
+
+class TermTrials(Trials):
+    """For naming what each column stands for, which a step of one column changes too."""
+
+    _fewest_columns = 1
+
+
+def _palette_of(tables: list[Table | None]) -> Table:
+    """Each column's telling values in any of the tables, from the lowest."""
+    distinct = {id(table): table for table in tables if table is not None}.values()
+    if any(isinstance(table, SparseTable) or table.width > MOST_COLUMNS for table in distinct):
+        raise DataError("it has too many columns to try")
+    palettes = reduce(join, [table.gather(palette.palette_rows(table)) for table in distinct])
+    return palettes if len(distinct) == 1 else palettes.gather(palette.palette_rows(palettes))
+
+
+def _shuffled(width: int) -> Array:
+    """A palette's rows, in another order for each column."""
+    return np.random.default_rng(0).permuted(np.tile(np.arange(palette.SIZE)[:, None], width), axis=0)
+
+
+def _blank_row(model: Model) -> Table:
+    cells = np.zeros((1, len(model.input_names)))
+    return RecordTable(cells, model.feature_names) if model.feature_names else Table(cells)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        yield
+
+
+def check_rows_stand_alone(model: Model, tables: list[Table | None], tolerance: float) -> None:
+    """Gaps, extremes and rare labels must get the same answer among low rows as among high ones.
+
+    A step that fills gaps with the mean of its batch passes any test on ordinary rows.
+    """
+    if not pipeline.has_unknown_step(model.steps):
+        return
+    try:
+        table = _palette_of(tables)
+        mixed = _shuffled(table.width)
+        crowds = [np.full((2 * palette.SIZE, table.width), end) for end in (0, palette.SIZE - 1)]
+        with _quietly():
+            low, high = (model(table.gather(np.vstack([mixed, crowd])))[: palette.SIZE] for crowd in crowds)
+    except (DataError, ModelError):
+        return  # it need not take these rows
+    if np.abs(low - high).max() > tolerance * np.ptp(low) + model.adapter.tolerance * np.abs(low).max():
+        raise WitnessError(
+            f"What {name_of(model.given)} gives for a row depends on the other rows in the call, so a row has no "
+            "prediction of its own. Let each step use what it learnt in training, and nothing of the batch."
+        )

@@ -1,0 +1,211 @@
+"""Steps from other libraries, and the user's own, get exact values only where they work column by column."""
+
+import pickle
+
+import category_encoders as ce
+import numpy as np
+import pandas as pd
+import pytest
+from feature_engine import encoding, imputation, outliers, selection
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from samples import table
+from scipy.special import comb
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+import naze
+from naze.data import palette
+
+pytestmark = pytest.mark.filterwarnings("ignore:::feature_engine")
+
+
+def customers(n=400):
+    rng = np.random.default_rng(2)
+    X = table(n).assign(city=rng.choice(list("pqrst"), n), city_size=rng.choice(["big", "small"], n))
+    return X, X["a"] * X["b"] + X["c"] + (X["city"] == "q") * (2 + X["a"]) + (X["city_size"] == "big")
+
+
+def boosted(*steps, X, y):
+    return make_pipeline(*steps, GradientBoostingRegressor(n_estimators=25, random_state=0)).fit(X, y)
+
+
+def brute_force(model, row, background):
+    n, p = background.shape
+    present = (np.arange(2**p)[:, None] >> np.arange(p) & 1).astype(bool)
+    cells = np.where(present[:, None], row.to_numpy(object), background.to_numpy(object)).reshape(-1, p)
+    payoffs = model.predict(pd.DataFrame(cells, columns=row.columns).astype(row.dtypes)).reshape(-1, n).mean(1)
+    without = [np.flatnonzero(~present[:, j]) for j in range(p)]
+    gains = [
+        (payoffs[rows + 2**j] - payoffs[rows]) / comb(p - 1, present[rows].sum(1)) for j, rows in enumerate(without)
+    ]
+    return np.sum(gains, 1) / p
+
+
+class Cleaner(TransformerMixin, BaseEstimator):
+    """Gives a bare array, in another order than it was given."""
+
+    def fit(self, X, y=None):
+        self.shares_ = X["city"].value_counts(normalize=True)
+        return self
+
+    def transform(self, X):
+        flags = [X["city"] == "q", X["city_size"] == "big"]
+        return np.column_stack([X["city"].map(self.shares_), *flags, np.exp(X["c"]), X["a"].clip(-1, 1), 3 * X["b"]])
+
+
+def tidy(rows):
+    return rows.assign(a=np.tanh(rows["a"]), city=rows["city"].str.upper())
+
+
+def one_hot():
+    return make_column_transformer((OneHotEncoder(), ["city", "city_size"]), remainder="passthrough")
+
+
+def library_steps():
+    first = [outliers.Winsorizer(tail="both", add_indicators=True, fold=2), imputation.CategoricalImputer()]
+    return [*first, selection.DropFeatures(["b"]), encoding.MeanEncoder()]
+
+
+STEPS = {
+    "target": lambda: [ce.TargetEncoder()],
+    "binary": lambda: [ce.BinaryEncoder()],
+    "names that overlap": lambda: [ce.OneHotEncoder(use_cat_names=True)],
+    "feature-engine": library_steps,
+    "own class": lambda: [Cleaner()],
+    "function, then one-hot": lambda: [FunctionTransformer(tidy), one_hot()],
+    "function in a branch": lambda: [
+        make_column_transformer((FunctionTransformer(lambda rows: rows**3), ["c", "a"]), (OneHotEncoder(), ["city"]))
+    ],
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step_that_works_column_by_column_keeps_tree_shap(name):
+    X, y = customers()
+    model = boosted(*STEPS[name](), X=X, y=y)
+    why = naze.shap(model, X[-2:], background=X[:40])
+    assert why.method == "tree"
+    np.testing.assert_allclose(why.values[1], brute_force(model, X[-1:], X[:40]), atol=1e-9)
+    assert naze.shap(model, X).method == "tree"
+
+
+def test_without_a_background_each_column_gets_the_values_of_what_was_made_of_it():
+    X, y = customers()
+    model = boosted(Cleaner(), X=X, y=y)
+    inner = naze.shap(model[-1], model[0].transform(X)).values
+    expected = np.column_stack([inner[:, 4], inner[:, 5], inner[:, 3], inner[:, :2].sum(1), inner[:, 2]])
+    np.testing.assert_allclose(naze.shap(model, X).values, expected, atol=1e-9)
+    with pytest.raises(naze.UnsupportedModelError, match="background="):
+        naze.shap(model, X[:1])  # one label shows nothing
+
+
+def rare_mixers(X):
+    """Each gives a condition under which the column a is replaced, which one row meets or none."""
+    return {
+        "one odd value": lambda rows: rows["b"] == X["b"][300],
+        "two extremes that no row has": lambda rows: (rows["b"] >= X["b"].max()) & (rows["c"] <= X["c"].min()),
+        "two labels that no row has": lambda rows: (rows["city"] == "z") & (rows["city_size"] == "tiny"),
+    }
+
+
+@pytest.mark.parametrize("name", ["one odd value", "two extremes that no row has", "two labels that no row has"])
+def test_a_step_that_rarely_mixes_columns_is_not_taken_for_one_that_never_does(name):
+    X, y = customers(2000)
+    X.loc[700, "city"], X.loc[900, "city_size"] = "z", "tiny"
+    condition = rare_mixers(X)[name]
+    model = boosted(
+        FunctionTransformer(lambda rows: rows.assign(a=rows["a"].mask(condition(rows), 9))), one_hot(), X=X, y=y
+    )
+    with pytest.raises(naze.UnsupportedModelError, match="may mix"):
+        naze.shap(model, X[:3], background=X, method="tree")
+
+
+def zero_where_b_is_999(rows):
+    return rows.assign(a=rows["a"].mask(rows["b"] == 999, 0))
+
+
+def test_a_prepared_explainer_notices_a_row_on_which_its_step_mixes():
+    X, y = customers()
+    model = boosted(FunctionTransformer(zero_where_b_is_999), one_hot(), X=X, y=y)
+    explainer = pickle.loads(pickle.dumps(naze.Explainer(model, background=X[:30])))
+    for b, method in ((0.5, "tree"), (999.0, "exact"), (0.7, "tree")):
+        row = X[-1:].assign(a=2.0, b=b)
+        why = explainer(row.iloc[0].to_dict())
+        assert why.method == method
+        np.testing.assert_allclose(why.values[0], brute_force(model, row, X[:30]), atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["auto", "exact"])
+@pytest.mark.parametrize("columns", [["a"], ["a", "b"]])
+def test_a_step_that_fills_a_rare_gap_from_its_batch_is_refused(columns, method):
+    X = table(1000)
+    X.loc[501, "a"] = np.nan
+    fill = make_column_transformer((FunctionTransformer(lambda rows: rows.fillna(rows.mean())), columns))
+    with pytest.raises(naze.ModelError, match="depends on the other rows"):
+        naze.shap(boosted(fill, X=X, y=X["a"].fillna(0)), X, background=X[:20], method=method)
+
+
+def test_columns_that_a_step_mixes_stay_exact_as_one_group():
+    X = table()
+    model = boosted(FunctionTransformer(lambda rows: rows.assign(ab=rows["a"] * rows["b"])), X=X, y=X.prod(axis=1))
+    assert naze.shap(model, X[:3], background=X[:20]).method == "exact"
+    options = {"background": X[:20], "groups": {"ab": ["a", "b"]}}
+    why = naze.shap(model, X[:3], **options)
+    assert why.method == "tree"
+    np.testing.assert_allclose(why.values, naze.shap(model.predict, X[:3], **options, method="exact").values, atol=1e-9)
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.integers(0, 399), st.floats(0.9, 1), st.permutations("abc"))
+def test_values_are_right_wherever_a_step_begins_to_mix(row, quantile, names):
+    X, (changed, first, second) = table(), names
+
+    def step(rows):
+        both_high = (rows[first] >= X[first].quantile(quantile)) & (rows[second] >= X[second][row])
+        return rows.assign(**{changed: rows[changed].mask(both_high, -5)})
+
+    model = boosted(FunctionTransformer(step), X=X, y=X.sum(axis=1))
+    why = naze.shap(model, X[row : row + 1], background=X)
+    np.testing.assert_allclose(why.values[0], brute_force(model, X[row : row + 1], X), atol=1e-9)
+
+
+def test_any_two_columns_of_a_palette_meet_in_every_way():
+    rows = palette.all_pairs(palette.SIZE)
+    assert all(len(np.unique(rows[:, [j, 52]], axis=0)) == palette.SIZE**2 for j in range(52))
+
+
+def test_gains_pass_a_library_step_without_rows_and_the_users_own_with_them():
+    X, y = customers()
+    model = boosted(ce.BinaryEncoder(cols=["city"]), encoding.OrdinalEncoder(), X=X, y=y)
+    own = pd.Series(model[-1].feature_importances_, model[-1].feature_names_in_)
+    shares = naze.impurity_importance(model).details["share"]
+    assert shares[3] == pytest.approx(own.filter(regex=r"city_\d").sum())
+    model = boosted(Cleaner(), X=X, y=y)
+    with pytest.raises(naze.UnsupportedModelError, match="data="):
+        naze.impurity_importance(model)
+    shares = naze.impurity_importance(model, X).details["share"]
+    assert shares[3] == pytest.approx(model[-1].feature_importances_[:2].sum())
+
+
+@pytest.mark.parametrize("with_rows", [False, True])
+def test_coefficients_undo_a_function_that_rescales(with_rows):
+    X = table()
+    step = FunctionTransformer(lambda rows: rows.assign(a=rows["a"] / 1000 + 3, c=np.abs(rows["c"])))
+    model = make_pipeline(step, LinearRegression()).fit(X, 2 * X["a"] + X["b"] - X["c"].abs())
+    found = naze.coefficients(model, X if with_rows else None)
+    assert found.feature_names == ("a", "b", "FunctionTransformer(c)")
+    np.testing.assert_allclose(found.values, [2, 1, -1], atol=1e-6)
+
+
+@pytest.mark.parametrize("library", [ce, encoding])
+def test_coefficients_name_the_levels_of_another_librarys_one_hot_encoder(library):
+    X = customers()[0][["a", "city"]]
+    model = make_pipeline(library.OneHotEncoder(), LinearRegression()).fit(X, X["a"] + 3 * (X["city"] == "q"))
+    found = naze.coefficients(model)
+    weights = dict(zip(found.feature_names, found.values, strict=True))
+    assert (weights["a"], weights["city = q"] - weights["city = p"]) == pytest.approx((1, 3))
