@@ -2,6 +2,9 @@ import os
 import sys
 
 os.environ.setdefault("MPLBACKEND", "agg")
+os.environ.setdefault("KERAS_BACKEND", "jax")
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 if "PYTEST_XDIST_WORKER" in os.environ:  # one worker per core: spinning OpenMP threads would starve the others
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 

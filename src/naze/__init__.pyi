@@ -46,6 +46,7 @@ from .results.importance import Importance as Importance
 from .results.items import ImageAttribution as ImageAttribution
 from .results.items import TextAttribution as TextAttribution
 from .results.joining import concat as concat
+from .results.sequences import SequenceAttribution as SequenceAttribution
 from .results.storage import load as load
 from .results.surrogate import Surrogate as Surrogate
 from .results.weak_spots import WeakSpots as WeakSpots

@@ -15,10 +15,12 @@ from naze.data.joining import join, same_types
 from naze.data.table import Items, RecordTable, Table
 from naze.inputs.base import Inputs
 from naze.inputs.detect import detect
+from naze.inputs.sequences import Sequences, are_sequences, flat
 from naze.inputs.tables import TableInputs
 from naze.masking.mixed_rows import Mixer
 from naze.masking.mixing import mixer_for
 from naze.models import witness
+from naze.models.flattened import Flattened
 from naze.models.model import Model
 from naze.models.outputs import Outputs
 from naze.models.registry import adapter_class
@@ -66,7 +68,11 @@ class Problem:
         if isinstance(self.model.adapter, TorchAdapter):
             self.model.adapter.equip(preprocess, tokenizer)
         self.inputs: Inputs
-        if only_table:
+        has_sequences = are_sequences(background) and self.model.takes != "photos"
+        if has_sequences and not only_table and not isinstance(model, Flattened):
+            self.inputs = sequences = Sequences(self.model, data, background, groups)
+            self.model, self.given_model = sequences.model, sequences.model.given
+        elif only_table:
             self.inputs = TableInputs(self.model, data, groups)
         else:
             self.inputs = detect(self.model, data, groups, tokenizer, has_background=background is not None)
@@ -108,6 +114,8 @@ class Problem:
         return self.inputs.beside(target.cpu() if hasattr(target, "cpu") else target, "target")
 
     def _take_background(self, background: Any) -> None:
+        if isinstance(self.model.given, Flattened) and are_sequences(background):
+            background = flat(background, self.model.given.shape, "background")
         if background is not None:
             self._given_background = as_table(background, "background")
             self._settle_order(self._given_background)

@@ -29,6 +29,7 @@ _ONLY = f"One of {', '.join(CHECKS)}. Repeatable. By default the first three, an
     "background_sheet",
     "label",
     "positive",
+    "event",
     "protected",
     "text_column",
     "preprocess",

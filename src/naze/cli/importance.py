@@ -25,7 +25,7 @@ _FUNCTIONS = {
 
 
 @takes(
-    *("background", "background_sheet", "label", "positive", "text_column"),
+    *("background", "background_sheet", "label", "positive", "event", "query", "text_column"),
     *("out", "plot", "as_json", "target", "settings", "seed"),
     needs_data=False,
 )
@@ -45,6 +45,8 @@ def importance(
     function = getattr(naze, _FUNCTIONS[method])
     arguments = _arguments(request, method)
     options = request.options(function, method=method if function is naze.sensitivity else None)
+    if request.input.query:
+        options["queries"] = request.loaded.queries
     result = function(request.fitted, *arguments, **options)
     present(request.output, result.importance() if method == "shap" else result)
 
@@ -61,6 +63,6 @@ def _arguments(request: "Request", method: str) -> list[Any]:
         return []
     if method != "permutation":
         return [request.loaded.data]
-    if not request.input.label:
+    if not request.input.label and request.wrapped.adapter.task not in ("clustering", "outliers"):
         raise ArgumentError("Permutation importance needs the true labels. Name their column with --label.")
     return [request.loaded.data, request.loaded.y]

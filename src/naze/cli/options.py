@@ -25,6 +25,10 @@ class InputOptions:
         str | None, Option(help="The column of true labels. Photos take theirs from their subfolders.")
     ] = None
     positive: Annotated[str | None, Option(help="The label that a model of classes 0 and 1 calls 1.")] = None
+    event: Annotated[
+        str | None, Option(help="For a survival model, the column that is 1 where the event was seen at --label.")
+    ] = None
+    query: Annotated[str | None, Option(help="For a ranker, the column that names each row's query.")] = None
     identifier: Annotated[str | None, Option("--id", help="A column that names each row, carried through.")] = None
     protected: Annotated[
         list[str] | None, Option(help="A column that should not drive the prediction. Repeatable.")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     "background_sheet",
     "label",
     "positive",
+    "event",
     "identifier",
     "protected",
     "text_column",

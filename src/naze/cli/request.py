@@ -47,6 +47,7 @@ class Loaded:
     data: Any
     y: Any = None
     ids: Any = None
+    queries: Any = None
 
     def column(self, name: str) -> str:
         """A column's name as the frame spells it."""
@@ -66,6 +67,8 @@ class Request:
             raise ArgumentError("Give either DATA or --text, not both.")
         if self.input.positive is not None and not self.input.label:
             raise ArgumentError("--positive names one of the true labels. Name their column with --label.")
+        if (self.input.event or self.input.query) and not self.input.label:
+            raise ArgumentError("--event and --query go with the true labels. Name their column with --label.")
         if self.input.background_sheet and not self.input.background:
             raise ArgumentError("--background-sheet names a sheet of the background. Name its file with --background.")
         try:
@@ -154,7 +157,8 @@ class Request:
             raise ArgumentError(f"This command takes a table, and no {self.kind}s. See naze explain for those.")
         features = set(map(fold_name, self.wrapped.feature_names or ()))
         extra = [name for name in (*(self.input.protected or ()), *also) if fold_name(name) not in features]
-        file = self.table_file(self.input.label, self.input.identifier, *extra)
+        given = self.input
+        file = self.table_file(given.label, given.event, given.query, given.identifier, *extra)
         rows = file.whole()
         for name in extra:
             rows.features[name] = file.inferred(rows, name)
@@ -197,7 +201,17 @@ class Request:
     def _with_carried(self, file: File, rows: Rows) -> Loaded:
         y = self._labels(file, rows, self.input.label) if self.input.label else None
         ids = rows.carried[self.input.identifier].astype(object) if self.input.identifier else None
-        return Loaded(rows.features, y, ids)
+        if self.input.event:
+            if self.wrapped.adapter.task != "survival":
+                refuse(f"{self.wrapped.name}, which is no survival model", **{"--event": True})
+            y = np.column_stack([np.asarray(y), self._events(file, rows, self.input.event)])
+        queries = file.inferred(rows, self.input.query) if self.input.query else None
+        return Loaded(rows.features, y, ids, queries)
+
+    def _events(self, file: File, rows: Rows, name: str) -> Any:
+        convert = ListedCategories(Need("category", [False, True], strict=True, refuses_missing=True), file.notation)
+        with file.naming_bad_cell(name, rows.numbers):
+            return np.asarray(convert(rows.cells(name)), float)
 
     def _folder_labels(self, names: list[Path]) -> Any:
         labels = getattr(self.fitted, "labels", None) or ()

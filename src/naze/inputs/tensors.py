@@ -71,7 +71,7 @@ class Tensors(ItemInputs):
     def nudged(self, rng: np.random.Generator, background: Table | None) -> Any:
         if isinstance(self.data, tuple | Mapping | list) or "int" in str(self.data.dtype):
             return None
-        values = _as_array(self.data).astype(float)
+        values = as_array(self.data).astype(float)
         values += rng.normal(0, NUDGE * np.ptp(values), values.shape)
         return self.data.new_tensor(values) if is_tensor(self.data) else values.astype(self.data.dtype)
 
@@ -146,7 +146,7 @@ class Tensors(ItemInputs):
         if isinstance(self.data, tuple | Mapping):
             raise ArgumentError("A function takes one array or tensor. Pass it without a tuple or a dict around it.")
         given = self.data[i]
-        pixels = _as_array(given)
+        pixels = as_array(given)
         canvas = Canvas(pixels, pixels.copy(), given.new_tensor if is_tensor(given) else np.asarray)
         return image_masker(canvas, i, options)
 
@@ -172,7 +172,7 @@ class Tensors(ItemInputs):
         return found if isinstance(self.data, Mapping) else tuple(found.values())
 
 
-def _as_array(values: Any) -> Array:
+def as_array(values: Any) -> Array:
     if not is_tensor(values):
         return np.asarray(values)
     from naze.models.torch.state import to_numpy

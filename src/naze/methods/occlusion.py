@@ -31,7 +31,7 @@ def occlusion(
     background: Any = None,
     target: Any = None,
     scale: Scale = "raw",
-    groups: Groups | Literal["sentences", "regions"] | None = None,
+    groups: Groups | Literal["sentences", "regions", "steps", "features"] | None = None,
     n_samples: int | None = None,
     segments: Any = None,
     n_segments: int | None = None,
@@ -58,7 +58,7 @@ def occlusion(
         scale: ``"raw"``, the score before the model's last link; ``"probability"``; or ``"prediction"``, a regressor's
             output after its link.
         groups: Names for sets of columns that are removed together; or ``"sentences"`` of a text, or ``"regions"`` of
-            an image.
+            an image; or ``"steps"`` or ``"features"`` of (rows, steps, features) with a background.
         n_samples: For a table, the model rows for each row. By default a column with over 256 distinct values takes a
             sample of that many, with a standard error.
         segments: How an image is cut: ``"slic"``, ``"quickshift"``, ``"felzenszwalb"``, ``"grid"`` (the default), a

@@ -7,11 +7,12 @@ and where it gives its own.
 import warnings
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from naze.data.groups import Groups, column_position
+from naze.inputs.sequences import are_sequences
 from naze.inputs.tables import TableInputs
 from naze.methods.scoring import Judge, Shuffles, judge_for
 from naze.problem import Problem
@@ -39,7 +40,7 @@ def permutation_importance(
     queries: Any = None,
     n_repeats: int = 5,
     sample_weight: Any = None,
-    groups: Groups | None = None,
+    groups: Groups | Literal["features", "steps"] | None = None,
     conditional: bool = False,
     batch_size: int | None = None,
     random_state: int | None = 0,
@@ -51,6 +52,7 @@ def permutation_importance(
     Args:
         model: A fitted model or Pipeline, or a function from rows to numbers.
         data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
+            Or an array of (rows, steps, features).
         y: The true labels, (n,). A Series is matched to the rows by its index. For a survival model, a structured array
             or two columns, of times and events. A clusterer or an outlier detector may go without, and is then compared
             with its own answers before the shuffle.
@@ -61,7 +63,8 @@ def permutation_importance(
         queries: For a ranker, each row's query, (n,); or the name of the column of ``data`` that holds it.
         n_repeats: The shuffles. The standard error covers them and the rows.
         sample_weight: Each row's weight in the score.
-        groups: Names for sets of columns that are shuffled together.
+        groups: Names for sets of columns that are shuffled together. Of sequences, whole ``"features"`` (the
+            default) or ``"steps"`` are.
         conditional: Shuffle only among rows that the other features cannot tell apart in this one (the leaves of a
             tree; Molnar et al. 2023). That measures what a feature adds to the others, and makes no impossible rows.
         batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
@@ -80,7 +83,10 @@ def permutation_importance(
     check_count("n_repeats", n_repeats, required=True)
     check_flags(conditional=conditional)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
-    problem = Problem.of_table(model, data, groups=groups, run=run)
+    if are_sequences(data):
+        problem = Problem(model, data, scale=None, background=data, groups=groups or "features", run=run)
+    else:
+        problem = Problem.of_table(model, data, groups=groups, run=run)
     rows = problem.rows
     weights = None if sample_weight is None else rows.beside(sample_weight, "sample_weight")
     if isinstance(queries, str):

@@ -14,6 +14,7 @@ from naze.masking.mixed_rows import Mixer, TableMixer
 from naze.methods.influence import INFLUENCES
 from naze.methods.labels import Labels, rank_correlation
 from naze.methods.measures import Measure, measure_for
+from naze.models.flattened import Flattened
 from naze.problem import Problem
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
@@ -276,7 +277,10 @@ class _Scored:
         options = {name: weights[rows] for name, weights in judge.options.items()}
         if self.stand_in is None:
             shuffled = judge.plain.table(*judge.mix(self.players[[i]], self.orders[[i]], rows)).native
-            arguments = (judge.problem.given_model, shuffled, judge.given_y[rows])
+            model = judge.problem.given_model
+            if isinstance(model, Flattened):
+                model, shuffled = model.inner.given, model.unflattened(shuffled)
+            arguments = (model, shuffled, judge.given_y[rows])
         else:
             arguments = (self.stand_in, (i, rows), judge.y[rows])
         with blaming(judge.scorer, _FITS_Y):

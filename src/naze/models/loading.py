@@ -2,14 +2,31 @@
 
 import json
 import re
+from importlib import import_module
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile, is_zipfile
 
-from naze.runtime.errors import FileError, require
+from naze.runtime.errors import FileError, MissingDependencyError, require
 from naze.runtime.files import PathLike, as_path, check_archive, reading
 from naze.runtime.validation import check_flags, listing
 
-_SUFFIXES = (".json", ".ubj", ".txt", ".cbm", ".skops", ".pkl", ".pickle", ".joblib", ".pt", ".pth", ".bin")
+_SUFFIXES = (
+    ".json",
+    ".ubj",
+    ".txt",
+    ".cbm",
+    ".skops",
+    ".pkl",
+    ".pickle",
+    ".joblib",
+    ".pt",
+    ".pth",
+    ".bin",
+    ".onnx",
+    ".keras",
+    ".h5",
+)
 # What fitted models hold beyond the types that skops trusts by itself. None of these runs what it is given.
 _TRUSTED = {
     "collections.OrderedDict",
@@ -54,11 +71,12 @@ _TRUSTED_PREFIXES = (
 
 
 def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
-    """Open a model: a native XGBoost, LightGBM or CatBoost file, a skops file, or a network.
+    """Open a model: a file of XGBoost, LightGBM, CatBoost, skops, ONNX or Keras, an MLflow folder, or a network.
 
-    A folder, or a hub name such as ``"timm/resnet18.a1_in1k"``, gives a `Network` with its preprocessing and labels. No
-    code from it is run. Pickle and joblib files, whole PyTorch modules, and skops files that hold types unknown to naze
-    can run any code as they open, so they need ``trust_pickle=True``.
+    Any other folder, or a hub name such as ``"timm/resnet18.a1_in1k"``, gives a `Network` with its preprocessing and
+    labels. No code from it is run. Pickle and joblib files, whole PyTorch modules, skops files that hold types unknown
+    to naze, Keras's lambdas and HDF5 files, and MLflow's Python models can run any code as they open, so they need
+    ``trust_pickle=True``.
 
     Args:
         source: The path of a file or a folder, or a name on the Hugging Face hub.
@@ -75,6 +93,13 @@ def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
     """
     path = as_path(source, "source")
     check_flags(trust_pickle=trust_pickle)
+    if isinstance(source, str) and re.match(r"\w{2,}:/", source) and not path.exists():
+        raise FileError(f"{source} is an address, and naze opens only local models. Download it, and give its path.")
+    if (path / "MLmodel").is_file():
+        from naze.models.mlflow.folder import from_folder
+
+        with reading(path, "MLflow model"):
+            return from_folder(path, trust_pickle, _from_file)
     on_hub = (
         isinstance(source, str)
         and re.fullmatch(r"[\w-][\w.-]*/[\w.-]+", source)
@@ -84,11 +109,23 @@ def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
         from naze.models.hub import from_hub_or_folder
 
         return from_hub_or_folder(str(source))
+    return _from_file(source, trust_pickle)
+
+
+def _from_file(source: PathLike, trust_pickle: bool) -> Any:
     with reading(source, "model file") as path:
         with path.open("rb") as file:
             head = file.read(64).removeprefix(b"\xef\xbb\xbf")
         if head.startswith(b"PK"):
-            return (_skops if "schema.json" in check_archive(path) else _torch)(path, trust_pickle)
+            held = check_archive(path)
+            opener = _skops if "schema.json" in held else _keras if "config.json" in held else _torch
+            return opener(path, trust_pickle)
+        if head.startswith(b"\x89HDF"):
+            return _keras(path, trust_pickle)
+        if head.startswith(b"\x08") or head[4:8] == b"ORTM":  # a protocol buffer that opens with its version
+            from naze.models.onnx.adapter import open_session
+
+            return open_session(str(path))
         if head.startswith(b"CBM1"):
             return require("catboost", "A CatBoost model").CatBoost().load_model(str(path))
         if head.startswith((b"tree\n", b"tree\r")):
@@ -99,8 +136,9 @@ def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
             raise FileError(f"{source} is a table, not a model. Give the model first, then the data.")
         if not trust_pickle:
             raise FileError(
-                f"{source} is no XGBoost, LightGBM, CatBoost or skops file. If it is a pickle or joblib file, opening "
-                "it runs its code: if you trust its source, add --trust-pickle (trust_pickle=True in Python)."
+                f"{source} is no XGBoost, LightGBM, CatBoost, skops, ONNX or Keras file. If it is a pickle or joblib "
+                "file, opening it runs its code: if you trust its source, add --trust-pickle (trust_pickle=True in "
+                "Python)."
             )
         import joblib
 
@@ -139,6 +177,34 @@ def _torch(path: Path, trusting: bool) -> Any:
     if not callable(found):
         raise FileError(f"{path} holds weights but no network. Build the module in Python, and load them into it.")
     return found
+
+
+def _keras(path: Path, trusting: bool) -> Any:
+    if path.suffix not in (".keras", ".h5", ".hdf5"):
+        raise FileError(f"Keras opens only a file whose name ends in .keras or .h5. Rename {path}.")
+    if not trusting and (path.suffix != ".keras" or not is_zipfile(path) or _names_foreign_code(path)):
+        raise FileError(
+            f"{path} is a Keras file that may run code as it opens: if you trust its source, add --trust-pickle "
+            "(trust_pickle=True in Python)."
+        )
+    try:
+        keras = import_module("keras")
+    except ImportError as error:
+        raise MissingDependencyError(
+            f"A Keras model needs keras and one of its backends ({error}). Run: pip install keras jax, and set "
+            "KERAS_BACKEND=jax."
+        ) from error
+    return keras.saving.load_model(path, safe_mode=not trusting)
+
+
+def _names_foreign_code(path: Path) -> bool:
+    """Whether a Keras file holds a lambda, or names a module that is not Keras's."""
+    parts: list[dict[str, Any]] = []
+    with ZipFile(path) as archive:
+        json.loads(archive.read("config.json"), object_hook=parts.append)
+    has_lambda = any(part.get("class_name") in ("__lambda__", "Lambda", "TorchModuleWrapper") for part in parts)
+    modules = {str(part["module"]).partition(".")[0] for part in parts if part.get("module")}
+    return has_lambda or not modules <= {"keras", "builtins"}
 
 
 def _lightgbm(path: Path) -> Any:

@@ -16,6 +16,7 @@ from naze.data.needs import Need, Needs, as_trained, needs_shown
 from naze.data.table import PandasTable, RecordTable, SparseTable, Table
 from naze.models.adapter import Takes
 from naze.models.bad_cells import name_bad_cell
+from naze.models.mlflow.adapter import without_pyfunc
 from naze.models.outputs import Outputs, checked_outputs
 from naze.models.registry import adapter_for
 from naze.models.sklearn import pipeline
@@ -60,7 +61,7 @@ class Model:
         self, model: Any, scale: Scale | None = "raw", n_jobs: int | None = None, batch_size: int | None = None
     ) -> None:
         check_choice("scale", scale, (*get_args(Scale), None))
-        self.given, self.scale = _behind_method(model, scale)
+        self.given, self.scale = _behind_method(without_pyfunc(model), scale)
         inside = unwrap(self.given)
         self.steps = inside.steps
         self.threads = thread_count(n_jobs)

@@ -6,10 +6,14 @@ from naze.models.adapter import Adapter
 from naze.models.catboost.adapter import CatBoostAdapter
 from naze.models.centres import CentresAdapter
 from naze.models.ebm import EBMAdapter
+from naze.models.flattened import FlattenedAdapter
 from naze.models.function import FunctionAdapter
+from naze.models.keras import KerasAdapter
 from naze.models.lifelines import LifelinesAdapter
 from naze.models.lightgbm.adapter import LightGBMAdapter
 from naze.models.lightgbm.folds import CVBoosterAdapter
+from naze.models.mlflow.adapter import PyfuncAdapter
+from naze.models.onnx.adapter import OnnxAdapter
 from naze.models.pyod import PyodAdapter
 from naze.models.sklearn.adapter import EstimatorAdapter
 from naze.models.sklearn.one_for_each import OneForEachAdapter
@@ -35,6 +39,10 @@ _ADAPTERS: list[type[Adapter]] = [
     SksurvAdapter,
     PyodAdapter,
     CentresAdapter,
+    OnnxAdapter,
+    KerasAdapter,
+    PyfuncAdapter,
+    FlattenedAdapter,
     EstimatorAdapter,
     FunctionAdapter,
 ]

@@ -47,6 +47,8 @@ def choose(a: Attribution) -> Callable[..., Any]:
     full = a.as_rows()
     if isinstance(full, TextAttribution):
         return highlight if len(full) == 1 else bar
+    if "step" in full.axes:
+        return heatmap
     if "item" in full.axes:
         return overlay if len(full) == 1 else grid
     if not full.info.additive and len(full) == 1:

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from naze.plots import style
 from naze.plots.style import SIGNED, name, text
 from naze.results.attribution import Attribution
+from naze.results.sequences import SequenceAttribution, feature_names
 from naze.runtime.language import tr
 
 MAX_STRIPES = 1000
@@ -15,6 +17,8 @@ MAX_STRIPES = 1000
 
 def heatmap(a: Attribution, *, target: Any = None, max_features: int = 12, ax: Axes | None = None) -> Axes:
     """Draw the values as colour: features by rows, in order of prediction. For interactions, features by features.
+
+    For sequences it is features by steps: one row's values, or the mean size of several rows'.
 
     Args:
         a: The attribution of a table's rows. More than 1,000 rows are averaged into that many stripes.
@@ -31,6 +35,8 @@ def heatmap(a: Attribution, *, target: Any = None, max_features: int = 12, ax: A
         >>> ax.images[0].get_array().shape
         (3, 50)
     """
+    if isinstance(a, SequenceAttribution):
+        return _steps(style.one_output(a, target), a.grid, max_features, ax)
     a = style.one_output(a, target)
     shown, _ = style.top(np.abs(a.main_values().values).mean(0), max_features)
     labels = [name(a.feature_names[j]) for j in shown]
@@ -46,6 +52,25 @@ def heatmap(a: Attribution, *, target: Any = None, max_features: int = 12, ax: A
     style.colour_bar(ax, image, style.effect_label(a))
     if len(a) > MAX_STRIPES:
         style.footnote(ax, tr("Each stripe is the mean of about {n:,} rows", n=round(len(a) / MAX_STRIPES)))
+    return ax
+
+
+def _steps(cells: Attribution, grid: tuple[int, int], max_features: int, ax: Axes | None) -> Axes:
+    signed = len(cells) == 1
+    values = (cells.values[0] if signed else np.abs(cells.values).mean(0)).reshape(grid).T
+    shown, hidden = style.top(np.abs(values).sum(1), max_features)
+    names = feature_names(len(values))
+    ax = style.row_axes(ax, [names[j] for j in shown], tr("Step"))
+    ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    limit = np.abs(values).max() or 1
+    colours, least = (SIGNED, -limit) if signed else ("Blues", 0)
+    image = ax.imshow(values[shown], colours, aspect="auto", interpolation="nearest", vmin=least, vmax=limit)
+    ax.set_ylim(len(shown) - 0.5, -0.5)
+    style.colour_bar(ax, image, "")
+    mean_size = f"{tr('mean |value|')} ({style.quantity(cells.scale, cells.output_names)})"
+    ax.set_title(style.effect_label(cells) if signed else style.capitalised(mean_size), **text(fontsize="medium"))
+    if len(hidden):
+        style.footnote(ax, tr("The leading {n:,} of {total:,} features", n=len(shown), total=len(values)))
     return ax
 
 

@@ -155,7 +155,7 @@ def one_output(a: Attribution, target: Any) -> Attribution:
     """(n, p[, p]) for the output named; by default one row's predicted class, or else the output that varies most."""
     if not isinstance(a, Attribution) or "item" in a.axes or not len(a.as_rows()):
         raise ArgumentError("This figure takes a table's Attribution with at least one row, such as naze.shap returns.")
-    a = a.as_rows()
+    a = a.as_rows().main_values() if "step" in a.axes else a.as_rows()
     if target is not None and str(target) not in a.output_names:
         raise ArgumentError(f"target must be one of {listing(a.output_names)}; got {target!r}.")
     if "output" not in a.axes:

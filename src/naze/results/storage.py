@@ -23,6 +23,7 @@ from naze.results.drift import Drift, Movement
 from naze.results.effect import Effect, Effects
 from naze.results.importance import Coefficients, Importance
 from naze.results.items import ImageAttribution, TextAttribution
+from naze.results.sequences import SequenceAttribution
 from naze.results.surrogate import Line, Surrogate, Tree
 from naze.results.weak_spots import Condition, Spot, WeakSpots
 from naze.runtime.arrays import Array, plain
@@ -45,6 +46,7 @@ _RESULTS = {
         Condition,
         ImageAttribution,
         TextAttribution,
+        SequenceAttribution,
         Importance,
         Coefficients,
         Effect,

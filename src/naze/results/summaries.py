@@ -27,7 +27,7 @@ def of_table(a: Attribution) -> str:
         lines.append(f"  {_outcome(row)}")
         lines.append(text_table([[row.describe(j), number(row.values[j], True)] for j in largest]))
     elif len(full):
-        lines += ["  mean |value|:", a.importance().top_lines(5)]
+        lines += ["  mean |value|:", full.importance().top_lines(5)]
     return "\n".join(lines)
 
 

@@ -16,3 +16,7 @@ def stock_name(thing: Any) -> str:
 
 def is_tensor(value: Any) -> bool:
     return "Tensor" in lineage(value, "torch")
+
+
+def is_jax_array(value: Any) -> bool:
+    return type(value).__module__.partition(".")[0] in ("jax", "jaxlib")

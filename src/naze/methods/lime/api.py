@@ -30,7 +30,7 @@ def lime(
     kernel_width: float | None = None,
     distance: Literal["euclidean", "cosine"] | None = None,
     bins: int | None = 4,
-    groups: Groups | None = None,
+    groups: Groups | Literal["steps", "features"] | None = None,
     segments: Any = None,
     n_segments: int | None = None,
     fill: Any = None,
@@ -66,7 +66,8 @@ def lime(
         distance: ``"euclidean"`` (the default for tables) or ``"cosine"``.
         bins: Quantile bins of each numeric column; a value that would fill a bin gets its own. None samples around
             the row, and gives slopes.
-        groups: Names for sets of columns that are drawn together and get one weight.
+        groups: Names for sets of columns that are drawn together and get one weight; or ``"steps"`` or ``"features"``
+            of (rows, steps, features) with a background.
         segments: How an image is cut: ``"slic"`` (the default), ``"quickshift"``, ``"felzenszwalb"``, ``"grid"``, a
             label for each pixel, or a function that gives such labels.
         n_segments: About how many, for SLIC and the grid; 50 by default.

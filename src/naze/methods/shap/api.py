@@ -25,7 +25,7 @@ def shap(
     absent: Absent | None = None,
     dependence: Dependence | None = None,
     target: Any = None,
-    groups: Groups | Literal["sentences", "regions"] | None = None,
+    groups: Groups | Literal["sentences", "regions", "steps", "features"] | None = None,
     owen: bool = False,
     segments: Any = None,
     n_segments: int | None = None,
@@ -61,7 +61,7 @@ def shap(
             default a table gets the positive class of two and otherwise every output, and an image or a text its
             predicted class.
         groups: Names for sets of columns that each act as one feature; or ``"sentences"`` of a text, or ``"regions"``
-            of an image.
+            of an image; or ``"steps"`` or ``"features"`` of (rows, steps, features) with a background.
         owen: Split each group's credit among its members, as Owen values.
         segments: How an image is cut: ``"slic"`` (the default), ``"quickshift"``, ``"felzenszwalb"``, ``"grid"``, a
             label for each pixel, or a function that gives such labels.

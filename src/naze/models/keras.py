@@ -1,0 +1,117 @@
+"""The models of Keras 3, as black boxes."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from naze.data.table import Table
+from naze.models.feeds import Slot, SlotsAdapter, column_names, in_sizes, side_by_side
+from naze.models.units import Task, through_link
+from naze.runtime.arrays import Array
+from naze.runtime.errors import ModelError
+from naze.runtime.libraries import lineage
+
+_REGRESSION_LOSSES = ("mse", "mae", "mape", "msle", "mean", "huber", "logcosh", "poisson")
+
+
+class KerasAdapter(SlotsAdapter):
+    """The outputs are probabilities or logits if the last activation, or the compiled loss, says so."""
+
+    how_to_get_probabilities = "end the model in a softmax or a sigmoid"
+    tolerance = 1e-4
+
+    @classmethod
+    def accepts(cls, estimator: Any) -> bool:
+        return "Model" in lineage(estimator, "keras")
+
+    def __init__(self, estimator: Any, threads: int) -> None:
+        super().__init__(estimator, threads)
+        if not estimator.built:
+            raise ModelError(f"This {type(estimator).__name__} has no weights yet. Fit it, or load its weights.")
+        self._structure, self.slots = _inputs(estimator)
+        self.slots_are_named = not any(slot.name.startswith(("input_layer", "keras_tensor")) for slot in self.slots)
+        loss, from_logits = _loss(estimator)
+        outputs = getattr(estimator, "outputs", None) or [None]
+        link = _last_activation(estimator) if len(outputs) == 1 else None
+        is_regression = loss.startswith(_REGRESSION_LOSSES)
+        gives_logits = link is None and from_logits
+        if link is None and len(outputs) == 1 and "crossentropy" in loss:
+            link = "sigmoid" if "binary" in loss else "softmax"
+        self._link = None if is_regression else link
+        self._task: Task | None = "regression" if is_regression else None
+        self.unit = self.raw_unit = "prediction" if self._link is None else "probability"
+        if self._link is not None and gives_logits:
+            self.raw_unit = "logit" if link == "softmax" else "log-odds"
+        self._names: list[str] = []  # of the columns of several outputs, once it has been called
+        if outputs[0] is not None and len(outputs) == 1:
+            self._settle_classes(outputs[0].shape)
+
+    def _settle_classes(self, shape: tuple[Any, ...]) -> None:
+        if self._link == "softmax" and len(shape) == 2:
+            self.classes = list(range(shape[1]))
+        elif self._link == "sigmoid" and shape[1:] in ((), (1,)):
+            self.classes = [0, 1]
+
+    @property
+    def task(self) -> Task | None:
+        return self._task if self.classes is None else "classification"
+
+    def output_names(self, k: int) -> list[str]:
+        return self._names or super().output_names(k)
+
+    def predict(self, rows: Any) -> Any:
+        predict = partial(self.estimator.predict, verbose=0)
+        return through_link(self.raw_unit, self._called(predict, self.arrays(rows)).astype(float))
+
+    def raw(self, table: Table) -> Any:
+        return in_sizes(partial(self._called, self.estimator.predict_on_batch), self.arrays(table.native))
+
+    def response(self, table: Table) -> Any:
+        return through_link(self.raw_unit, self.raw(table).astype(float))
+
+    def _called(self, method: Any, arrays: list[Array]) -> Array:
+        from keras import tree
+
+        answer = method(arrays[0] if self._structure is None else tree.pack_sequence_as(self._structure, arrays))
+        outputs = tree.flatten(answer)
+        if len(outputs) == 1:
+            self._settle_classes(outputs[0].shape)
+        else:
+            names = sorted(answer) if isinstance(answer, dict) else getattr(self.estimator, "output_names", None)
+            names = names or [f"output {j}" for j in range(len(outputs))]
+            self._names = column_names(names, [np.size(each[0]) for each in outputs])
+        return side_by_side(outputs)
+
+
+def _inputs(model: Any) -> tuple[Any, list[Slot]]:
+    """How the model wants its inputs nested, if it has several or a name for its one; and what each takes."""
+    from keras import tree
+
+    declared = getattr(model, "inputs", None)
+    if not declared:  # a subclass
+        return None, [Slot("input", np.dtype("float32"), None)]
+    is_plain = len(declared) == 1 and not isinstance(getattr(model, "_inputs_struct", None), dict)
+    structure = None if is_plain else model.input
+    tensors = declared if is_plain else tree.flatten(structure)
+    names = sorted(structure) if isinstance(structure, dict) else [each.name for each in tensors]
+    dtypes = [np.dtype(object if each.dtype == "string" else each.dtype) for each in tensors]
+    return structure, list(map(Slot, names, dtypes, [tuple(each.shape[1:]) for each in tensors]))
+
+
+def _last_activation(model: Any) -> str | None:
+    if not getattr(model, "outputs", None):
+        return None
+    layer = model.outputs[0]._keras_history.operation
+    if "Model" in lineage(layer, "keras"):
+        return _last_activation(layer)
+    name = getattr(getattr(layer, "activation", None), "__name__", type(layer).__name__.lower())
+    is_stock = type(layer).__module__.startswith("keras.")
+    return name if is_stock and name in ("softmax", "sigmoid") else None
+
+
+def _loss(model: Any) -> tuple[str, bool]:
+    """The name of the one loss, in lower case and without underscores, and whether it takes logits."""
+    loss = getattr(model, "loss", None)
+    name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
+    return name.lower().replace("_", ""), bool(getattr(loss, "from_logits", False))
