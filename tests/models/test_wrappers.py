@@ -26,8 +26,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, RANSACRegressor, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
 
 import naze
 from tests import oracles
@@ -218,3 +220,63 @@ def test_what_a_selector_keeps_has_the_names_of_the_users_columns():
 def test_what_is_no_sum_has_no_coefficients():
     with pytest.raises(naze.NazeError, match="no coefficients"):
         naze.coefficients(CalibratedClassifierCV(LogisticRegression(), cv=2).fit(X, TWO))
+
+
+def classifier():
+    return boosted(xgboost.XGBClassifier)
+
+
+def soft_vote(*others):
+    members = [classifier(), scaled(LogisticRegression()), *others]
+    return VotingClassifier([(str(i), member) for i, member in enumerate(members)], voting="soft")
+
+
+NO_SUMS = {
+    "calibrated": (CalibratedClassifierCV(classifier(), cv=2), X, TWO),
+    "isotonic, three classes": (
+        CalibratedClassifierCV(forest(RandomForestClassifier), method="isotonic", cv=2),
+        X,
+        THREE,
+    ),
+    "temperature": (CalibratedClassifierCV(LinearSVC(), method="temperature", ensemble=False, cv=2), X, TWO),
+    "soft vote after steps": (encoded(soft_vote(), ["c", "a"]), PLANS, TWO),
+    "soft vote with a black box": (soft_vote(KNeighborsClassifier()), X, THREE),
+    "stack": (StackingClassifier([("x", classifier()), ("v", soft_vote())], cv=2, passthrough=True), X, TWO),
+    "one against the rest": (OneVsRestClassifier(classifier()), X, THREE),
+    "transformed target": (TransformedTargetRegressor(vote(), func=np.log, inverse_func=np.exp), X, np.exp(Y / 2)),
+}
+
+
+@pytest.mark.parametrize("name", NO_SUMS)
+def test_what_is_no_sum_keeps_its_quantity_and_converges(name):
+    model, data, y = NO_SUMS[name]
+    model.fit(data, y)
+    is_regressor = not hasattr(model, "predict_proba")
+    output = model.predict if is_regressor else second_class(model) if y is TWO else model.predict_proba
+    rows, background = data[:10], pd.concat([data] * 5)
+    truth = oracles.marginal(output, rows, data)
+    scale = "prediction" if is_regressor else "probability"
+    why = naze.shap(model, rows, background=background, scale=scale)
+    assert why.diagnostics["converged"].all()
+    assert np.mean(np.abs(why.values - truth) <= 1.96 * why.std_error + 1e-7) >= 0.88
+    np.testing.assert_allclose(why.values.sum(1), truth.sum(1), atol=1e-6)
+    guided, plain = (
+        naze.shap(model, rows, background=background, scale=scale, n_samples=2000, method=method)
+        for method in ("auto", "kernel")
+    )
+    assert guided.diagnostics["model_rows"].max() <= 2000
+    assert np.std(guided.values - truth) < np.std(plain.values - truth)
+
+
+@pytest.mark.parametrize("name", ["outputs", "vote after steps that drop a column", "calibrated", "stack"])
+def test_effects_and_importance_through_the_members_are_those_of_the_wrapper(name):
+    model, data, y, *_ = (SUMS | NO_SUMS)[name]
+    model.fit(data, y)
+    output = second_class(model) if hasattr(model, "predict_proba") else model.predict
+    for method in (naze.partial_dependence, naze.ale):
+        for column in "abd":
+            ours, theirs = (method(each, data, column).average for each in (model, lambda rows: output(rows)))
+            np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    ours = naze.permutation_importance(model, data, y)
+    theirs = naze.permutation_importance(model, data, y, scoring=lambda fitted, rows, y: fitted.score(rows, y))
+    np.testing.assert_allclose(ours.values, theirs.values, atol=1e-5)

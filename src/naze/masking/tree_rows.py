@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from functools import cached_property
 from itertools import chain, product
 from typing import Self
 
@@ -16,6 +17,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, MAX_POOL_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.threads import in_worker, parallel
+from naze.trees.kernels.chain import ChainForest, Queue, add_steps, spread_rows
 from naze.trees.kernels.predict import BITS, Ranks, gather_blocks, predict
 from naze.trees.kernels.simd import aligned
 from naze.trees.layout import LANES, programs
@@ -35,8 +37,10 @@ class TreeMixer:
         self.owners = model.owners(players, model.adapter.n_features, self.trees.sources)
         self.threads, self.tolerance = model.threads, self.trees.tolerance()
         outputs = np.arange(len(self.trees.intercept))
+        gives_both_chances = model.is_raw and model.unit == "probability" and len(model.adapter.classes or ()) == 2
+        self.outputs = outputs = outputs[-1:] if gives_both_chances else outputs
         self.programs = programs(self.trees, self.owners.astype(np.int32), outputs, model.threads, whole=True)
-        self.intercept, self.ranks = self.trees.intercept.copy(), Ranks(self.programs, len(self.owners))
+        self.intercept, self.ranks = self.trees.intercept[outputs], Ranks(self.programs, len(self.owners))
         for program in self.programs:
             constant = program.trees[program.trees["depth"] == 0]
             np.add.at(self.intercept, constant["output"], constant["mean"])
@@ -72,6 +76,35 @@ class TreeMixer:
     def whole_rows(self, rows: Array) -> Array:
         """The index that gives rows of the pool as they are."""
         return np.repeat(rows.astype(np.int32)[:, None], self.n_players, 1)
+
+    def scores_of(self, rows: Array) -> Array:
+        """The raw outputs of some rows of the pool."""
+        parts = batches(len(rows), BATCH_CELLS // self.n_players)
+        return np.concatenate([self.scores(self.whole_rows(rows[part])) for part in parts])
+
+    @cached_property
+    def _chain_forests(self) -> list[tuple[int, ChainForest]]:
+        found = []
+        for program, forests in zip(self.programs, self.forests, strict=True):
+            starts = program.trees["start"][program.trees["depth"] > 0]
+            found += [(output, ChainForest.of(forest, starts)) for output, forest in forests]
+        return found
+
+    def add_steps(self, row: int, references: Array, players: Array, times: Array, steps: Array) -> None:
+        """Add to ``steps``, (scores, blocks, players, lanes), what each player adds from a reference to a row.
+
+        Each reference has two lanes of ``times``. ``players`` gives the place there of each of the mixer's own.
+        """
+        own, others = self._spread(np.full(LANES // 2, row)), self._spread(references)
+        queue = Queue.of_size(max((trees.room for _, trees in self._chain_forests), default=0))
+        for output, trees in self._chain_forests:
+            add_steps(trees, own, others, players[self.owners], times, queue, steps[output])
+
+    def _spread(self, rows: Array) -> tuple[Array, Array]:
+        x = aligned((2 * len(rows) // LANES, len(self.owners), LANES), self.pool.dtype)
+        missing = np.empty(x.shape[:2], np.int64)
+        spread_rows(self.pool, rows, x, missing)
+        return x, missing
 
     def mix(self, masks: Array, own: Array, other: Array) -> Array:
         return self.gather(choose_rows(masks, own, other))

@@ -32,7 +32,6 @@ class Games:
     pairs: bool = False
     unions: Array | None = None  # each player's group, for Owen values
     control: Callable[[Array], Array] | None = None  # (references, players, k), of mean zero over all references
-    known: Array | float = 0.0  # values found elsewhere, to which these games add the remainder
     tolerance: float = TOLERANCE
 
     def __len__(self) -> int:
@@ -82,7 +81,7 @@ class Estimate:
 
     def shortfall(self, games: Games) -> float:
         """The largest standard error over the one that is aimed at. Errors that rounding explains count as none."""
-        largest = np.abs(self.values + games.known).max()
+        largest = np.abs(self.values).max()
         aim = max(games.tolerance * largest, 1e-7 * np.abs(games.full).max(), 1e-300)
         return float(self.std_error.max() / aim)
 

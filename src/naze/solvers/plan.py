@@ -17,6 +17,11 @@ def least_budget(n_players: int, pairs: bool) -> int:
     return int(2 * averaging.LEAST_DRAWS * draws.cost(np.array(n_players), pairs)) + 4
 
 
+def should_enumerate(games: Games, budget: int, adaptive: bool) -> bool:
+    limit = min(ALWAYS_EXACT, budget) if adaptive else budget
+    return len(games) <= limit and exact.cost(games.sizes, games.unions) <= limit
+
+
 def estimate(games: Games, budget: int, adaptive: bool, rng: np.random.Generator, seed: int) -> Play:
     """Values within ``budget`` payoffs. If ``adaptive``, it stops as soon as they have converged."""
     by_regression = not games.pairs and games.unions is None
@@ -27,8 +32,7 @@ def estimate(games: Games, budget: int, adaptive: bool, rng: np.random.Generator
             return np.inf
         return regression.cost(games.sizes) if by_regression else averaging.least_pass_cost(games)
 
-    exact_limit = min(ALWAYS_EXACT, budget) if adaptive else budget
-    if len(games) <= exact_limit and exact.cost(games.sizes, games.unions) <= exact_limit:
+    if should_enumerate(games, budget, adaptive):
         return (yield from exact.enumerate_games(games))
     spent = 0
     if (adaptive and len(games) > FEW_GAMES) or whole() > budget:

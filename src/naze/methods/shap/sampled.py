@@ -1,23 +1,24 @@
 """SHAP for any model, from its predictions alone: exact where that is cheap, and otherwise sampled."""
 
 from collections.abc import Generator, Iterator
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from naze.data.groups import Players
-from naze.data.table import SparseTable, Table, choose_rows
+from naze.data.table import SparseTable, Table
 from naze.masking.base import TableMasker
 from naze.masking.marginal import AdditiveControl, MarginalMasker
 from naze.masking.mixed_rows import Mixer, TableMixer
-from naze.masking.mixing import mixer_for
+from naze.masking.mixing import mixer_for, reading_mixer
 from naze.methods.shap.engine import Advance, Answer, Question
+from naze.methods.shap.scores import sources_of
 from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
-from naze.runtime.errors import ArgumentError
+from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.seeds import generator_for
 from naze.runtime.threads import parallel
 from naze.solvers import exact, plan
@@ -25,12 +26,12 @@ from naze.solvers.driver import drive
 from naze.solvers.games import TOLERANCE, Estimate, Games
 
 if TYPE_CHECKING:
-    from naze.masking.tree_rows import TreeMixer
+    from naze.methods.shap.guide import Guide, GuidedRows
 
 DEFAULT_CAP = 200_000
 """Model rows for one input, where ``n_samples`` is left out; more only if the features need more."""
-GUIDED_CAP = 15_000
-"""The same where Tree SHAP gives most of the answer, so that a whole table is affordable."""
+GUIDED_CAP = 500_000
+"""The same where naze reads the scores behind the output, which makes a row far cheaper."""
 AUTO_EXACT = 20_000
 
 
@@ -51,11 +52,10 @@ class BlackBoxEngine:
         self.cells_per_row = 8 * background.width
         self.mixer: Mixer | None = None
         self.masker = self._masker(background, inside=method == "auto")
-        self.control, self.guide = None, None
-        if self.method == "kernel" and (mixer := self._guiding_trees()) is not None:
-            from naze.methods.shap.tree_guide import Guide
-
-            self.guide = Guide(mixer, self.target.of, question.reused) if Guide.helps(mixer) else None
+        self.control: AdditiveControl | None = None
+        self.guide = self._guide()
+        if self.guide is not None:
+            self.cells_per_row = max(self.cells_per_row, self.guide.cells_per_row)
         self.budget = self._budget()
         sampled = self.method == "kernel" and len(background) >= 50
         if sampled and self.guide is None and not isinstance(background, SparseTable):
@@ -65,14 +65,32 @@ class BlackBoxEngine:
         """The most model rows for one input. The parts of a background together get half as many as the whole."""
         question = self.question
         least = plan.least_budget(len(question.players), question.pairs)
-        budget = question.n_samples or max(GUIDED_CAP if self.guide else DEFAULT_CAP, 4 * least)
+        budget = question.n_samples or max(
+            GUIDED_CAP if self.guide and not self.calls_model else DEFAULT_CAP, 4 * least
+        )
         return budget if question.n_parts == 1 else max(budget // (2 * question.n_parts), least)
 
-    def _guiding_trees(self) -> Any:
-        """The mixer, if it walks trees whose exact values answer the same question on the raw scale."""
-        question = self.question
-        plain = question.dependence is None and question.unions is None and not question.pairs
-        return self.mixer if plain and not isinstance(self.mixer, TableMixer) else None
+    @property
+    def calls_model(self) -> bool:
+        """Whether mixed rows go to the user's own code, which is called from one thread only."""
+        if self.mixer is None:
+            return True
+        sources = sources_of(self.mixer, np.arange(len(self.question.players.columns)))
+        return any(isinstance(source.mixer, TableMixer) for source in sources)
+
+    def _guide(self) -> "Guide | None":
+        """Where exact values of the model's scores answer the same question."""
+        question, masker = self.question, self.masker
+        is_plain = self.method == "kernel" and question.unions is None and not question.pairs
+        if not is_plain or not isinstance(masker, MarginalMasker) or isinstance(masker.mixer, TableMixer):
+            return None
+        from naze.methods.shap.guide import Guide
+        from naze.solvers.chains import least_budget
+
+        if question.n_samples is None or question.n_samples >= least_budget(len(question.players)):
+            with suppress(UnsupportedModelError):
+                return Guide(masker, self.empty, self.target.of, question.reused)
+        return None
 
     def _settle(self, method: str, n_background: int) -> str:
         question, p = self.question, len(self.question.players)
@@ -93,7 +111,7 @@ class BlackBoxEngine:
     def _masker(self, background: Table, inside: bool) -> TableMasker:
         question, model, players = self.question, self.question.model, self.question.players
         if question.dependence is None:
-            self.mixer = mixer_for(model, players, background, inside)
+            self.mixer = (reading_mixer if inside else TableMixer)(model, players, background)
             return MarginalMasker(self.mixer, players, background)
         from naze.masking import conditional
 
@@ -113,8 +131,7 @@ class BlackBoxEngine:
         shortfalls = np.zeros(n)
         enumerated = np.zeros(n, bool)
         finished = batch.solve(slice(None))
-        # The user's own code is called from one thread only. Trees that naze walks itself take all.
-        threads = 1 if self.mixer is None or isinstance(self.mixer, TableMixer) else min(question.model.threads, n)
+        threads = 1 if self.calls_model else min(question.model.threads, n)
         if threads > 1:
             chunks = parallel(lambda part: list(batch.solve(part)), batches(n, min(8, n // threads)), threads)
             finished = chain.from_iterable(chunks)
@@ -146,8 +163,9 @@ class _Batch:
         self.engine, self.table, self.pick = engine, table, pick
         self.prediction = engine.target.of(engine.question.model(table))
         self.masker = engine.masker.for_rows(table)
-        self.mixer: Any = getattr(self.masker, "mixer", None)
-        self.guidance = engine.guide(cast("TreeMixer", self.mixer)) if engine.guide else None
+        self.guided: GuidedRows | None = None
+        if engine.guide is not None and isinstance(self.masker, MarginalMasker):
+            self.guided = engine.guide.for_rows(self.masker, table)
 
     def kept(self, row: int) -> slice:
         """The outputs that this row needs."""
@@ -159,12 +177,7 @@ class _Batch:
         return drive(plays, self._payoffs, self.engine.question.model.batch_rows(self.table))
 
     def _payoffs(self, rows: Array, references: Array, masks: Array) -> Array:
-        engine = self.engine
-        if self.guidance is None:
-            given = engine.target.of(self.masker.payoffs(rows, references, masks))
-        else:
-            scores = self.mixer.scores(choose_rows(masks, len(engine.empty) + rows, references))
-            given = engine.target.of(self.mixer.linked(scores)) - self.guidance.part_of(rows, references, scores)
+        given = self.engine.target.of(self.masker.payoffs(rows, references, masks))
         return given if self.pick is None else np.take_along_axis(given, self.pick[rows, None], 1)
 
     def _games(self, row: int) -> Games:
@@ -174,17 +187,19 @@ class _Batch:
         games.tolerance *= question.n_parts
         if (control := engine.control) is not None:
             games.control = lambda references: control(references)[..., kept]
-        if self.guidance is not None and engine.guide is not None:
-            every = np.arange(len(games))
-            games.empty = games.empty - self.guidance.part_of(np.array([row]), every, engine.guide.scores)[:, kept]
-            games.known = self.guidance.known[row, :, kept]
         return games
 
     def _play(self, row: int) -> Generator[tuple[Array, Array], Array, tuple[Estimate, float]]:
         engine, question, games = self.engine, self.engine.question, self._games(row)
         if engine.method == "exact":
             return (yield from exact.enumerate_games(games)), 0.0
-        seed = question.seed
+        seed, adaptive = question.seed, question.n_samples is None
         rng = generator_for(seed, self.table.row(row))
-        estimate = yield from plan.estimate(games, engine.budget, question.n_samples is None, rng, seed)
-        return replace(estimate, values=estimate.values + games.known), estimate.shortfall(games)
+        if self.guided is None or plan.should_enumerate(games, engine.budget, adaptive):
+            estimate = yield from plan.estimate(games, engine.budget, adaptive, rng, seed)
+        else:
+            from naze.solvers import chains
+
+            guidance = self.guided.guidance(row, self.kept(row), games)
+            estimate = chains.estimate(games, guidance, engine.budget, adaptive, rng)
+        return estimate, estimate.shortfall(games)

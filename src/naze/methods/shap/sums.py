@@ -34,6 +34,7 @@ class SumEngine:
         self.target = question.target(len(constant))
         self.matrices = [matrix @ self.target.slopes(len(constant)) for matrix in matrices]
         self.base = self.target.of(members.combine([engine.base[None] for engine in self.engines]))[0]
+        self.is_sampled = any(getattr(engine, "is_sampled", False) for engine in self.engines)
         self.cells_per_row = max(engine.cells_per_row for engine in self.engines)
 
     def _tables(self, table: Table) -> tuple[Table, list[Any]]:

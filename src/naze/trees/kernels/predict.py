@@ -88,7 +88,7 @@ def _count_below(thresholds: Array, values: Array) -> Array:
 
 
 @step
-def _lanes_in_set(sets: Array, start: int, codes: Any) -> int:
+def lanes_in_set(sets: Array, start: int, codes: Any) -> int:
     lanes = 0
     for w in range(sets[start]):
         word = sets[start + 1 + w]
@@ -111,7 +111,7 @@ def reach_leaves(forest: Forest, x: Array, missing: Array, queue: Array, reached
         if node.category == NUMERIC:
             left = lanes_up_to(values, node.rank)
         else:
-            left = _lanes_in_set(forest.sets, node.category, values)
+            left = lanes_in_set(forest.sets, node.category, values)
         left = left | missing[node.column] & node.missing_left
         left, right = lanes & (left | node.both), lanes & (~left | node.both)
         for child, taking in ((np.int64(node.child[0]), left), (np.int64(node.child[1]), right)):

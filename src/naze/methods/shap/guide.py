@@ -1,0 +1,148 @@
+"""What guides the sampling of a probability or a wrapper: the exact values of the scores behind it.
+
+The background is cut into strata of similar output. Between a row's scores and a stratum's, the model has some mean
+slopes. Those times the scores' exact values against the stratum are most of the answer, and `naze.solvers.chains`
+samples the rest. Where a member has no exact values, or slow ones, an additive fit to its scores stands in.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from naze.data.table import SparseTable, Table
+from naze.masking.linear_rows import LinearMixer
+from naze.masking.marginal import AdditiveControl, MarginalMasker
+from naze.masking.mixed_rows import TableMixer
+from naze.masking.tree_rows import TreeMixer
+from naze.methods.shap.scores import Chains, Source, in_lanes, outputs_from, sources_of
+from naze.runtime.arrays import Array
+from naze.runtime.errors import UnsupportedModelError
+from naze.solvers.chains import MOST_PLAYERS, Guidance
+from naze.solvers.games import Games
+from naze.trees.kernels.simd import aligned
+from naze.trees.tree_shap import TreeShapley
+
+N_STRATA = 12
+MOST_SCORES = 256
+MAX_WORK = 4e9
+"""Nodes times background rows beyond which exact values of a score would cost more than they save."""
+
+
+class Guide:
+    """``masker``'s pool is the background, with the outputs ``empty``. ``explained`` maps own outputs to such."""
+
+    def __init__(self, masker: MarginalMasker, empty: Array, explained: Callable[[Array], Array], reuse: bool) -> None:
+        self.explained, n = explained, len(empty)
+        everyone = np.arange(masker.n_players)
+        self.players = np.unique(np.concatenate([source.used for source in sources_of(masker.mixer, everyone)]))
+        self.numbers = np.searchsorted(self.players, everyone)  # among those that are used, which alone take part
+        sources = sources_of(masker.mixer, self.numbers)
+        if not 0 < len(self.players) <= MOST_PLAYERS or all(isinstance(source.mixer, TableMixer) for source in sources):
+            raise UnsupportedModelError("it has no scores that could guide the sampling")
+        scores = [source.scores_of(np.arange(n)) for source in sources]
+        self.scores = np.hstack(scores)
+        if self.scores.shape[1] > MOST_SCORES:
+            raise UnsupportedModelError("it has too many scores to guide the sampling")
+        ends = np.cumsum([each.shape[1] for each in scores])
+        self.places = [slice(end - each.shape[1], end) for end, each in zip(ends, scores, strict=True)]
+        self.strata = np.array_split(np.lexsort((empty.max(1), empty.argmax(1))), min(N_STRATA, n))
+        self.centres = self._by_stratum(self.scores)
+        self.limits, self.spread = (self.scores.min(0), self.scores.max(0)), self.scores.std(0)
+        self.exact = [self._exact_values(source, reuse, len(sources)) for source in sources]
+        has_none = [exact is None for exact in self.exact]
+        self.inexact = np.flatnonzero(np.repeat(has_none, np.diff(ends, prepend=0)))
+        self.stand_in: AdditiveControl | None = None
+        if len(self.inexact) and not isinstance(masker.background, SparseTable):
+            self.stand_in = AdditiveControl(masker.players, masker.background, self.scores[:, self.inexact])
+            self.stand_in_means = np.array([self.stand_in(each)[:, self.players].mean(0) for each in self.strata])
+
+    def _by_stratum(self, of_rows: Array) -> Array:
+        return np.array([of_rows[stratum].mean(0) for stratum in self.strata])
+
+    def _exact_values(self, source: Source, reuse: bool, n_sources: int) -> list[TreeShapley] | Array | None:
+        """What gives them: Tree SHAP against each stratum, or the strata's mean parts in a linear score."""
+        mixer = source.mixer
+        if isinstance(mixer, LinearMixer):
+            return self._by_stratum(mixer.pool)
+        if isinstance(mixer, TableMixer) or len(mixer.trees.nodes.left) * len(mixer.pool) > MAX_WORK:
+            return None
+        options = False, mixer.threads, reuse, N_STRATA * n_sources
+        owners = source.players[mixer.owners]
+        return [TreeShapley(mixer.trees, owners, mixer.outputs, mixer.encoded[each], *options) for each in self.strata]
+
+    @property
+    def cells_per_row(self) -> int:
+        return len(self.strata) * len(self.players) * len(self.spread)
+
+    def for_rows(self, masker: MarginalMasker, table: Table) -> "GuidedRows":
+        return GuidedRows(self, masker, table)
+
+
+class GuidedRows:
+    """The rows of ``table``, which follow the background in ``masker``'s pool."""
+
+    def __init__(self, guide: Guide, masker: MarginalMasker, table: Table) -> None:
+        self.guide, self.masker, self.first = guide, masker, len(guide.scores)
+        self.sources = sources_of(masker.mixer, guide.numbers)
+        rows = self.first + np.arange(len(table))
+        self.scores = np.hstack([source.scores_of(rows) for source in self.sources])
+        # (rows, strata, players, scores): the scores' values against each stratum.
+        self.known = np.zeros((len(table), len(guide.strata), len(guide.players), self.scores.shape[1]))
+        for (mixer, players), place, exact in zip(self.sources, guide.places, guide.exact, strict=True):
+            if isinstance(mixer, LinearMixer) and isinstance(exact, np.ndarray):
+                self.known[:, :, players, place] = mixer.pool[rows, None] - exact
+            elif isinstance(mixer, TreeMixer) and isinstance(exact, list):
+                for stratum, solve in enumerate(exact):
+                    self.known[:, stratum, solve.players, place] = solve(mixer.encoded, lambda _: None)
+
+    def guidance(self, row: int, kept: slice, games: Games) -> Guidance:
+        """For the outputs ``kept``."""
+        guide = self.guide
+        can_matter = games.can_matter[guide.players] if len(guide.inexact) else self.known[row].any((0, 2))
+        slopes = self._slopes(row)[..., kept]
+        known = self.known[row] @ slopes
+        further = np.zeros_like(slopes[:, :0])
+        if guide.stand_in is not None:
+            further = slopes[:, guide.inexact]
+            known -= guide.stand_in_means @ further
+        slopes[:, guide.inexact] = 0
+        slopes = np.concatenate([slopes, further], 1)
+        return Guidance(
+            players=guide.players,
+            can_matter=can_matter,
+            strata=guide.strata,
+            scores=guide.scores,
+            steps=partial(self._steps, row, slopes.shape[1]),
+            payoffs=lambda scores: self._payoffs(scores)[:, kept],
+            slopes=slopes,
+            known=known,
+        )
+
+    def _steps(self, row: int, n_controls: int, references: Array, times: Array) -> Array:
+        guide = self.guide
+        chains = Chains(self.first + row, references, times, lambda of: self.masker.active(row, of)[:, guide.players])
+        steps, starts = aligned((n_controls, *times.shape), np.float32), guide.scores[references]
+        for source, place in zip(self.sources, guide.places, strict=True):
+            chains.add_steps(source, starts[:, place], self.scores[row, place], steps[place])
+        if guide.stand_in is not None:
+            steps[starts.shape[1] :] = in_lanes(-guide.stand_in(references)[:, guide.players], times.shape[2])
+        return steps
+
+    def _payoffs(self, scores: Array) -> Array:
+        return self.guide.explained(outputs_from(self.masker.mixer, (scores[:, each] for each in self.guide.places)))
+
+    def _slopes(self, row: int) -> Array:
+        """(strata, scores, k), averaged along the way from each stratum to the row.
+
+        The differences are wide, since a calibration may be a staircase, and keep to scores that are known to occur.
+        """
+        guide, scores = self.guide, self.scores[row]
+        low, high = np.minimum(guide.limits[0], scores), np.maximum(guide.limits[1], scores)
+        shares = (np.arange(4)[:, None, None, None] + 0.5) / 4
+        points = guide.centres[:, None] + shares * (scores - guide.centres[:, None])
+        moves = np.diag(0.15 * guide.spread + 0.1 * np.abs(scores - guide.centres).mean(0))
+        ends = np.clip([points - moves, points + moves], low, high)
+        below, above = self._payoffs(ends.reshape(-1, len(scores))).reshape(*ends.shape[:-1], -1)
+        widths = (ends[1] - ends[0]).diagonal(0, 2, 3)[..., None]
+        return np.asarray(((above - below) / np.where(widths > 0, widths, np.inf)).mean(0))

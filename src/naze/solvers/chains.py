@@ -1,0 +1,161 @@
+"""Values of a game that is a function of a few scores, whose own values are known.
+
+A draw is one reference and one random order of the players, taken forwards and backwards. The references are cut into
+strata. Against one stratum, the game is some slopes times the scores plus a remainder. The first term's values are
+known, so it serves as a control variate, and only the remainder is left to chance. Any slopes leave that unbiased.
+
+Draws come in pairs, each pair from its own equal stretch of a stratum, and the differences within pairs give the
+standard error. After the first round, the strata whose remainders vary most get most of the draws.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from naze.runtime.arrays import Array
+from naze.solvers import chain_sums
+from naze.solvers.control import unseen, widening
+from naze.solvers.games import QUIET_SHARE, Estimate, Games
+
+LANES = 32
+PAIRS_PER_BLOCK = LANES // 4
+FIRST_PAIRS, LEAST_PAIRS = 192, 24
+MOST_PLAYERS = 30_000  # times have 16 bits
+ROUND_CELLS = 1 << 19
+"""Steps that are worked on at once."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guidance:
+    """What is known of one input's games.
+
+    Attributes:
+        players: Those that the scores depend on. All axes of players below run over these.
+        can_matter: Which of them may have a value.
+        strata: The references of each, in an order in which neighbours are alike.
+        scores: (references, scores): those of each reference.
+        steps: From references and the times at which the players join, (blocks, players, lanes), to what each player
+            adds then to each score, and after those to any further controls: (controls, blocks, players, lanes).
+        payoffs: From (cells, scores) to (cells, k).
+        slopes: (strata, controls, k).
+        known: (strata, players, k): the mean of the slopes times the steps.
+    """
+
+    players: Array
+    can_matter: Array
+    strata: list[Array]
+    scores: Array
+    steps: Callable[[Array, Array], Array]
+    payoffs: Callable[[Array], Array]
+    slopes: Array
+    known: Array
+
+
+def least_budget(n_players: int) -> int:
+    return LEAST_PAIRS * _pair_cost(n_players)
+
+
+def _pair_cost(n_players: int) -> int:
+    """The most payoffs that a pair of draws can take."""
+    return 4 * max(n_players - 1, 1)
+
+
+def estimate(games: Games, guidance: Guidance, budget: int, adaptive: bool, rng: np.random.Generator) -> Estimate:
+    """Values within ``budget`` payoffs. If ``adaptive``, it stops as soon as they have converged."""
+    found = _Sampler(replace(games, n_players=len(guidance.players)), guidance, rng).run(budget, adaptive)
+    values, errors = np.zeros((2, *games.shape))
+    values[guidance.players], errors[guidance.players] = found.values, found.std_error
+    return replace(found, values=values, std_error=errors)
+
+
+class _Sampler:
+    def __init__(self, games: Games, guidance: Guidance, rng: np.random.Generator) -> None:
+        self.games, self.guidance, self.rng = games, guidance, rng
+        self.sizes = np.array([len(stratum) for stratum in guidance.strata])
+        self.shares, self.references = self.sizes / len(games), np.concatenate(guidance.strata)
+        self.moments = np.zeros((len(self.sizes), len(games.full), 6, games.n_players))
+        self.pairs = np.zeros(len(self.sizes), int)
+        self.rows = 0
+        self.gain = games.full - games.empty.mean(0)
+
+    def run(self, budget: int, adaptive: bool) -> Estimate:
+        games, wanted, spread = self.games, FIRST_PAIRS, self.shares
+        affordable = budget // _pair_cost(games.n_players)
+        while True:
+            self._draw(self._allot(min(wanted, affordable) // PAIRS_PER_BLOCK * PAIRS_PER_BLOCK, spread))
+            observed, least, spread = self._result()
+            found = observed.with_least_error(least, self.guidance.can_matter)
+            shortfall = max(observed.shortfall(games), np.sqrt(found.shortfall(games)))
+            if observed.is_quiet(games):  # it may have missed what varies
+                shortfall = max(shortfall, np.sqrt(QUIET_SHARE * budget / _pair_cost(games.n_players) / self.n_pairs))
+            affordable = (budget - self.rows) // _pair_cost(games.n_players)
+            if (adaptive and shortfall <= 1) or affordable < LEAST_PAIRS or self.n_pairs >= budget:
+                return found
+            growth = min(max(shortfall**2, 1.1), 4) if adaptive else 4
+            wanted = max(int(self.n_pairs * (growth - 1)), 2 * LEAST_PAIRS)
+
+    @property
+    def n_pairs(self) -> int:
+        return int(self.pairs.sum())
+
+    def _allot(self, n_pairs: int, spread: Array) -> Array:
+        """New pairs for each stratum, toward shares that follow ``spread`` but never fall far below its size."""
+        aim = (self.n_pairs + n_pairs) * (0.3 * self.shares + 0.7 * spread / spread.sum())
+        lacking = np.cumsum(np.maximum(aim - self.pairs, 0))
+        ends: Array = np.round(lacking * (n_pairs / lacking[-1])).astype(int)
+        return np.diff(ends, prepend=0)
+
+    def _draw(self, pairs: Array) -> None:
+        strata = np.repeat(np.arange(len(pairs)), 2 * pairs)
+        stretch = np.arange(len(strata)) // 2 - (np.cumsum(pairs) - pairs)[strata]
+        places = ((stretch + self.rng.random(len(strata))) * (self.sizes / np.maximum(pairs, 1))[strata]).astype(int)
+        places = np.minimum(places, self.sizes[strata] - 1) + (np.cumsum(self.sizes) - self.sizes)[strata]
+        width = self.games.n_players * max(self.guidance.slopes.shape[1:])
+        size = max(ROUND_CELLS // (width * LANES), 1) * LANES // 2
+        for start in range(0, len(strata), size):
+            self._play(self.references[places[start : start + size]], strata[start : start + size])
+        self.pairs += pairs
+
+    def _play(self, references: Array, strata: Array) -> None:
+        games, guidance, n, p = self.games, self.guidance, len(references), self.games.n_players
+        orders, times = np.zeros((n, p), np.int16), np.empty((2 * n // LANES, p, LANES), np.int16)
+        chain_sums.shuffle(self.rng.random((n, p), np.float32), orders, times)
+        steps, counts = guidance.steps(references, times), np.empty(n, np.int64)
+        n_scores = guidance.scores.shape[1]
+        chain_sums.keep_movers(steps[:n_scores], orders, counts)
+        scores = np.empty((n_scores, 2 * int(np.maximum(counts - 1, 0).sum())))
+        chain_sums.fill_scores(steps, orders, counts, guidance.scores[references], scores)
+        payoffs = guidance.payoffs(scores.T) if scores.size else np.empty((0, len(games.full)))
+        values = np.zeros((len(games.full), n, p))
+        ends = np.ascontiguousarray(games.empty[references]), np.ascontiguousarray(games.full)
+        chain_sums.fill_values(orders, counts, np.ascontiguousarray(payoffs), *ends, values)
+        chain_sums.add_moments(values, steps, guidance.slopes, strata, self.moments)
+        self.rows += len(payoffs)
+
+    def _result(self) -> tuple[Estimate, Array, Array]:
+        """The estimate; for each output, what one more draw as large as the largest would change; each stratum's need.
+
+        Each value also gets a factor of its own on the control, by regression.
+        """
+        sum_r, sum_c, rr, rc, cc, largest = self.moments.transpose(2, 0, 3, 1)  # each (strata, players, k)
+        weights = (self.shares / (2 * self.pairs))[:, None, None]
+        known = np.tensordot(self.shares, self.guidance.known, 1)
+        offset = (weights * sum_c).sum(0) - known
+        # A control that hardly varied in the sample would extrapolate wildly.
+        extra = (weights**2 * rc).sum(0) / np.maximum((weights**2 * cc).sum(0), offset**2 / 16 + 1e-300)
+        values = known + (weights * sum_r).sum(0) - extra * offset
+        scatter = np.maximum(rr - 2 * extra * rc + extra**2 * cc, 0)
+        variance = (weights**2 * scatter).sum(0)
+        is_idle = np.abs(values) <= 1e-12 * np.abs(values).max(0)
+        variance = ~is_idle * (variance + unseen(variance, self.n_pairs, (0,))) * widening(self.n_pairs - 1) ** 2
+        values = np.where(is_idle, 0, values)
+        # What is left of the gap to the known total goes where the estimate is least sure.
+        claim = variance + 1e-12 * values**2
+        claim = np.where(claim.sum(0) > 0, claim, 1)
+        correction = (self.gain - values.sum(0)) * claim / claim.sum(0)
+        error = np.sqrt(np.maximum(variance, correction**2))
+        found = Estimate(values + correction, error, self.rows, min(2 * self.n_pairs, len(self.games)))
+        urgency = (variance / (variance.max() + 1e-300)) ** 2
+        spread = self.shares * np.sqrt((scatter * urgency).sum((1, 2)) / self.pairs + 1e-300)
+        return found, (weights * largest).max((0, 1)) / 1.96, spread

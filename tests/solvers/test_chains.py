@@ -1,0 +1,83 @@
+"""Values of a function of trees, from chains through them."""
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.ensemble import RandomForestRegressor
+
+import naze
+from naze.methods.shap import guide
+from naze.problem import Problem
+from naze.solvers import chain_sums
+from tests import oracles
+
+
+def table(seed, n=400):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n, 6)), columns=list("abcdef"))
+    y = X["a"] * X["b"] + X["c"] + (X["f"] > 0.3) * X["d"]
+    return X.assign(b=X["b"].where(X["e"] < 1), f=pd.cut(X["f"], 9, labels=list("qwertyuio"), ordered=False)), y
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.integers(0, 1000), st.integers(2, 200))
+def test_the_steps_of_a_chain_are_the_changes_in_the_models_own_prediction(seed, n_leaves):
+    X, y = table(seed)
+    model = lightgbm.LGBMRegressor(n_estimators=6, num_leaves=n_leaves, min_child_samples=1, verbose=-1, n_jobs=1)
+    model.fit(X, y + 1e6)
+    references, orders, times = np.arange(1, 17), np.zeros((16, 6), np.int16), np.empty((1, 6, 32), np.int16)
+    chain_sums.shuffle(np.random.default_rng(seed).random((16, 6), np.float32), orders, times)
+    steps = np.zeros((1, *times.shape), np.float32)
+    Problem.of_table(model, X).mixer().add_steps(0, references, np.arange(6), times, steps)
+    joins = times[0].T
+    donors = np.where(joins[:, None] <= np.arange(7)[:, None], 0, references.repeat(2)[:, None, None]).reshape(-1, 6)
+    mixed = pd.DataFrame({name: X[name].array[donors[:, j]] for j, name in enumerate(X)})
+    changes = np.diff(model.predict(mixed).reshape(32, 7))
+    np.testing.assert_allclose(steps[0, 0].T, np.take_along_axis(changes, joins - 1, 1), atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X, y = table(0)
+    model = lightgbm.LGBMClassifier(n_estimators=40, verbose=-1, n_jobs=1).fit(X, y > 0)
+    return model, X, oracles.marginal(lambda rows: model.predict_proba(rows)[:, 1], X[:25], X)
+
+
+@pytest.mark.parametrize("most_work", [guide.MAX_WORK, 0], ids=["exact scores", "an additive stand-in"])
+def test_probabilities_converge_by_default_and_their_errors_cover(fitted, most_work, monkeypatch):
+    model, X, truth = fitted
+    monkeypatch.setattr(guide, "MAX_WORK", most_work)
+    why = naze.shap(model, X[:25], background=X, scale="probability")
+    assert (why.std_error.max(1) <= 0.01 * np.abs(why.values).max(1)).all()
+    assert np.mean(np.abs(why.values - truth) <= 1.96 * why.std_error) >= 0.9
+
+
+def test_the_estimate_has_no_bias(fitted):
+    model, X, truth = fitted
+    runs = [naze.shap(model, X[:3], background=X, scale="probability", random_state=seed) for seed in range(25)]
+    error_of_mean = np.mean([run.std_error for run in runs], 0) / 5
+    assert (np.abs(np.mean([run.values for run in runs], 0) - truth[:3]) < 4 * error_of_mean).all()
+
+
+def test_a_rows_answer_depends_on_neither_threads_nor_other_rows(fitted):
+    model, X, _ = fitted
+    options = {"background": X, "scale": "probability"}
+    alone = naze.shap(model, X[3:4], **options, n_jobs=1)
+    np.testing.assert_allclose(naze.shap(model, X[:8], **options, n_jobs=2).values[3:4], alone.values, atol=1e-9)
+
+
+def test_columns_that_no_tree_tests_get_nothing():
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    wide = sparse.hstack([sparse.csr_array((300, 40_000)), sparse.csr_array(X)], format="csr")
+    model = RandomForestRegressor(3, max_depth=4, random_state=0).fit(wide, X[:, 0] * X[:, 1] + X[:, 2])
+    why = naze.shap(model, wide[:2], background=wide, target=np.tanh)
+
+    def narrow(rows):
+        return np.tanh(model.predict(sparse.hstack([sparse.csr_array((len(rows), 40_000)), sparse.csr_array(rows)])))
+
+    assert not why.values[:, :-3].any()
+    assert (np.abs(why.values[:, -3:] - oracles.marginal(narrow, X[:2], X)) <= 4 * why.std_error[:, -3:] + 1e-9).all()
