@@ -13,6 +13,7 @@ FAMILIES = [
     "trees",
     "categories",
     "black_box",
+    "wrappers",
     "networks",
     "local",
     "whole",
