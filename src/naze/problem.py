@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,16 +13,20 @@ from naze.data.containers import as_table
 from naze.data.groups import Players
 from naze.data.index import as_fields
 from naze.data.joining import join, same_types
+from naze.data.library_rows import offset_refused, unpack
 from naze.data.table import Items, RecordTable, Table
 from naze.inputs.base import Inputs
 from naze.inputs.detect import detect
+from naze.inputs.offsets import Separated, separate
 from naze.inputs.sequences import Sequences, are_sequences, flat
 from naze.inputs.tables import TableInputs
 from naze.masking.mixed_rows import Mixer
 from naze.masking.mixing import mixer_for
+from naze.masking.offset_rows import OffsetMixer
 from naze.models import witness
 from naze.models.flattened import Flattened
 from naze.models.model import Model
+from naze.models.offsets import Offsets, confirm_container
 from naze.models.outputs import Outputs
 from naze.models.registry import adapter_class
 from naze.models.sklearn.trials import check_rows_stand_alone
@@ -44,6 +49,7 @@ class Problem:
     Attributes:
         asked: The user's ``target``; `target` is what it comes to for a table.
         background: For a table, the reference rows in the model's columns, if any were given.
+        offsets: Of a booster's rows, for a method that ``takes_offset``. `own` and `mixer` include them.
         groups: Of columns; or ``"regions"`` or ``"sentences"``, to merge an image's or a text's players into those.
     """
 
@@ -60,6 +66,8 @@ class Problem:
         tokenizer: Any = None,
         run: RunOptions = _DEFAULT_RUN,
         only_table: bool = False,
+        offset: Any = None,
+        takes_offset: bool = False,
     ) -> None:
         self.given_model, self.run, self.groups = model, run, groups
         if isinstance(target, Target) and target.scale is not None:
@@ -67,6 +75,13 @@ class Problem:
         self.model = model if isinstance(model, Model) else Model(model, scale, run.n_jobs, run.batch_size)
         if isinstance(self.model.adapter, TorchAdapter):
             self.model.adapter.equip(preprocess, tokenizer)
+        is_own_background = background is data
+        separated = separate(self.model, data, offset)
+        if separated.offset is not None and not takes_offset:
+            raise offset_refused(data)
+        data = separated.data
+        if separated.offset is not None and (unpacked := unpack(background, "background")):
+            background = unpacked.rows  # only the offsets of the rows explained count
         self.inputs: Inputs
         has_sequences = are_sequences(background) and self.model.takes != "photos"
         if has_sequences and not only_table and not isinstance(model, Flattened):
@@ -83,9 +98,10 @@ class Problem:
         self.background: Table | None = None
         self._given_background: Any = background
         if self.is_table:
-            self._take_background(self.rows.given if background is data else background)
+            self._take_background(self.rows.given if is_own_background else background)
         elif self.is_network and self.model.scale is None and not is_selection(target):
             self.model.scale = "raw"  # a function of a network's outputs takes its scores
+        self.offsets = self._offsets_of(separated)
 
     @classmethod
     def of_table(cls, model: Any, data: Any, **options: Any) -> Self:
@@ -112,6 +128,12 @@ class Problem:
         if isinstance(target, list | tuple):
             return np.array(target, object)
         return self.inputs.beside(target.cpu() if hasattr(target, "cpu") else target, "target")
+
+    def _offsets_of(self, separated: Separated) -> Offsets | None:
+        offsets = None if separated.offset is None else Offsets(self.model, self.rows.table, separated.offset)
+        if separated.container is not None:
+            confirm_container(self.model, separated.container, self.rows.table, offsets)
+        return offsets
 
     def _take_background(self, background: Any) -> None:
         if isinstance(self.model.given, Flattened) and are_sequences(background):
@@ -179,12 +201,22 @@ class Problem:
         other.asked = self._for_each_input(target) if is_for_each_input(target) else target
         return other
 
-    def on(self, data: Any, confirmed: bool) -> Self:
+    def on(self, data: Any, confirmed: bool, offset: Any = None) -> Self:
         """The same question about other rows. If ``confirmed``, the witness is not asked again."""
         other = self._copy(kept=("outputs", "target") if confirmed else ())
-        other.inputs = self.rows.with_rows(data)
+        separated = separate(self.model, data, offset)
+        other.inputs = self.rows.with_rows(separated.data)
+        other.offsets = other._offsets_of(separated)
         other.is_confirmed = confirmed
         other._given_background = other._own = None
+        return other
+
+    def on_raw_scale(self) -> Self:
+        """The same about the raw scores, before any offset is added, and with no bar of its own."""
+        assert self.offsets is not None
+        other = self._copy(kept=())
+        other.model, other.offsets = self.offsets.raw, None
+        other.run = replace(self.run, progress=False)
         return other
 
     def confirm(self, own: Array | None = None) -> None:
@@ -221,6 +253,8 @@ class Problem:
     def own(self) -> Array:
         """(rows, k): the model's own outputs."""
         self.confirm()
+        if self.offsets is not None:
+            return self.offsets.outputs(self.offsets.raw(self.rows.table) + self.offsets.shifts)
         return self.model(self.rows.table) if self._own is None else self._own
 
     @cached_property
@@ -232,6 +266,9 @@ class Problem:
         """The model on mixed rows. The pool is by default the background, or else the rows themselves."""
         self.confirm()
         table = self.rows.table
+        if self.offsets is not None:
+            assert pool is None
+            return OffsetMixer(mixer_for(self.offsets.raw, players or self.rows.players, table), self.offsets)
         pool = pool or self.background or table
         if type(pool) is not type(table) and not isinstance(table, RecordTable):
             pool = join(pool, table.rows(slice(0, 1))).rows(slice(0, len(pool)))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _FEATURES = "One feature, or two for their joint effect; by default all."
 
 
-@takes("out", "plot", "as_json", "target", "settings")
+@takes("offset", "out", "plot", "as_json", "target", "settings")
 def effect(
     request: "Request",
     features: Annotated[list[str] | None, Argument(help=_FEATURES)] = None,

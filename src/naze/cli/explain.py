@@ -22,7 +22,7 @@ _OUT = "A .csv, .parquet, .xlsx or .npz file; or a folder, which can be resumed.
 
 
 @takes(
-    *("background", "background_sheet", "identifier", "text", "text_column", "preprocess"),
+    *("background", "background_sheet", "identifier", "offset", "text", "text_column", "preprocess"),
     *("plot", "as_json", "target", "settings", "seed"),
     needs_data=False,
 )

@@ -25,7 +25,7 @@ _FUNCTIONS = {
 
 
 @takes(
-    *("background", "background_sheet", "label", "positive", "event", "query", "text_column"),
+    *("background", "background_sheet", "label", "positive", "event", "query", "offset", "text_column"),
     *("out", "plot", "as_json", "target", "settings", "seed"),
     needs_data=False,
 )

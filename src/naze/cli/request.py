@@ -133,7 +133,13 @@ class Request:
             raise FileError(
                 f"This model takes photos, and {self.data} holds none ({', '.join(SUFFIXES)}). Check the path."
             )
-        return TableFile(self.data, self.wrapped, [name for name in carry if name], self.read_options, note)
+        carried = [name for name in (*carry, self.input.offset) if name]
+        return TableFile(self.data, self.wrapped, carried, self.read_options, note)
+
+    def add_offset(self, file: TableFile, rows: Rows) -> None:
+        """Put the column of ``--offset`` beside the model's."""
+        if self.input.offset and self.input.offset not in rows.features:
+            rows.features[self.input.offset] = file.inferred(rows, self.input.offset)
 
     @cached_property
     def background(self) -> Any:
@@ -162,6 +168,7 @@ class Request:
         rows = file.whole()
         for name in extra:
             rows.features[name] = file.inferred(rows, name)
+        self.add_offset(file, rows)
         return self._with_carried(file, rows)
 
     def _refuse_table_options(self, subject: str, *more: str) -> None:
@@ -170,6 +177,7 @@ class Request:
             "--date": given.date,
             "--allow-unseen": given.allow_unseen,
             "--protected": given.protected,
+            "--offset": given.offset,
             "--label": given.label,
             "--id": given.identifier,
             "--sheet": given.sheet,
@@ -177,7 +185,10 @@ class Request:
             "--encoding": given.encoding,
             "--text-column": given.text_column,
         }
-        refuse(subject, **{flag: values[flag] or None for flag in ("--date", "--allow-unseen", "--protected", *more)})
+        refuse(
+            subject,
+            **{flag: values[flag] or None for flag in ("--date", "--allow-unseen", "--protected", "--offset", *more)},
+        )
 
     def _texts(self) -> Loaded:
         given = self.input
@@ -274,6 +285,7 @@ class Request:
         taken = inspect.signature(function).parameters
         given["target"] = self._target()
         given["background"] = self.background
+        given["offset"] = self.input.offset
         if self.input.preprocess:
             given["preprocess"] = imported(self.input.preprocess)
         if self.run.seed or "random_state" in taken:

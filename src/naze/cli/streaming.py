@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -81,6 +82,7 @@ class TableRun:
                     self.resumed += len(earlier)
                     bar.skip(self.file.share_read())
                     continue
+                self.request.add_offset(self.file, rows)
                 explained = concat(stepper(rows.features, bar, self.file.share_read()))
                 frame = self._frame(explained, rows)
                 if self.reasons_for is not None:
@@ -100,8 +102,9 @@ class TableRun:
         model = self.request.fitted
         options = dict(self.options)
         taken = set(inspect.signature(naze.Explainer).parameters) - {"groups"}  # it may not know the file's names
-        if self.method is naze.shap and set(options) <= taken and options.get("method") != "deep":
-            return naze.Explainer(model, **options, check="always", progress=False)
+        if self.method is naze.shap and set(options) <= taken | {"offset"} and options.get("method") != "deep":
+            offset = options.pop("offset", None)
+            return partial(naze.Explainer(model, **options, check="always", progress=False), offset=offset)
         if self.method is naze.sensitivity and "background" not in options:
             options["background"] = self.file.whole().features  # steps must not vary by batch
         return lambda rows: self.method(model, rows, **options, progress=False)
@@ -155,6 +158,9 @@ class TableRun:
             )
             frame = flat(explained, has_errors)
         lines_per_row = len(frame) // len(explained)
+        offset = explained.diagnostics.get("offset", ())
+        if np.shape(offset) == (len(frame),) and "offset" not in frame:
+            frame["offset"] = offset
         if not self.identifier and lines_per_row == 1:
             return frame
         names = rows.carried[self.identifier] if self.identifier else pd.Series(rows.features.index)
@@ -168,7 +174,9 @@ class TableRun:
         """A classifier's own decision on each row, and the probability that it gives that class."""
         if self.request.wrapped.adapter.classes is None:
             return {}
-        problem = Problem.of_table(self.request.fitted, rows.features)
+        problem = Problem.of_table(
+            self.request.fitted, rows.features, offset=self.options.get("offset"), takes_offset=True
+        )
         outputs = problem.outputs
         if outputs.classes is None:
             return {}

@@ -5,7 +5,7 @@ import sys
 from typing import TextIO
 
 FLAGS = {
-    **{name: f"--{name}" for name in ("background", "target", "scale", "preprocess", "protected")},
+    **{name: f"--{name}" for name in ("background", "target", "scale", "preprocess", "protected", "offset")},
     "random_state": "--seed",
     "ids": "--id",
 }

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from naze.data.library_rows import offset_refused, unpack
 from naze.data.table import FrameTable, PandasTable, RecordTable, SparseTable, Table, TensorTable, with_nan
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
@@ -42,6 +43,10 @@ def wrap(data: Any, role: str = "data") -> Table:
     if hasattr(data, "requires_grad") and data.ndim in (1, 2):
         return TensorTable(data.detach().reshape(-1, data.shape[-1]))
     if not isinstance(data, np.ndarray | list | tuple):
+        if (unpacked := unpack(data, role)) is not None:
+            if unpacked.offset is not None:
+                raise offset_refused(data, role)
+            return wrap(unpacked.rows, role)
         frame = nw.from_native(data, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
             return FrameTable(data, frame.columns)

@@ -29,6 +29,7 @@ def ale(
     part: Part | None = None,
     target: Any = None,
     scale: Scale | None = None,
+    offset: Any = None,
     batch_size: int | None = None,
     n_jobs: int | None = None,
 ) -> Effect:
@@ -48,6 +49,8 @@ def ale(
             a binary classifier, and otherwise every output.
         scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
             otherwise the prediction.
+        offset: For a booster that was trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
+            offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
         batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
         n_jobs: Threads; by default all cores.
 
@@ -60,7 +63,9 @@ def ale(
     """
     check_count("n_points", n_points, least=2, required=True)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs)
-    problem = Problem.of_table(model, data, target=target, scale=scale, run=run).as_a_whole()
+    problem = Problem.of_table(
+        model, data, target=target, scale=scale, run=run, offset=offset, takes_offset=True
+    ).as_a_whole()
     rows = problem.rows
     j, *others = rows.positions(feature)
     if others:

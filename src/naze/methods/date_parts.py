@@ -20,6 +20,8 @@ class DateMover:
         columns = [] if feature is None or isinstance(feature, list) else rows.positions(feature)
         if len(columns) != 1:
             raise ArgumentError("part applies to one column of dates. Name that column alone.")
+        if problem.offsets is not None:
+            raise ArgumentError("part takes no offset. Leave out part=, and give the dates to try as grid=.")
         self.problem = problem
         self.part = part
         self.j = columns[0]

@@ -84,7 +84,7 @@ class Labels:
         problem = self.problem
         if self.classes is None:
             return None
-        if (labels := problem.model.decisions(problem.rows.table)) is not None:
+        if problem.offsets is None and (labels := problem.model.decisions(problem.rows.table)) is not None:
             return self._positions_of(labels)
         own = problem.own
         if own.shape[1] > 1 or problem.unit in ("probability", "log-odds") or np.isin(own, (0, 1)).all():

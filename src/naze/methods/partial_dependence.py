@@ -39,6 +39,7 @@ def partial_dependence(
     centered: bool = False,
     target: Any = None,
     scale: Scale | None = None,
+    offset: Any = None,
     batch_size: int | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -60,6 +61,8 @@ def partial_dependence(
             a binary classifier, and otherwise every output.
         scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
             otherwise the prediction.
+        offset: For a booster that was trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
+            offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
         batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
         n_jobs: Threads; by default all cores.
         progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
@@ -75,7 +78,9 @@ def partial_dependence(
     check_count("n_points", n_points, least=2)
     check_flags(individual=individual, centered=centered)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
-    problem = Problem.of_table(model, data, target=target, scale=scale, run=run).as_a_whole()
+    problem = Problem.of_table(
+        model, data, target=target, scale=scale, run=run, offset=offset, takes_offset=True
+    ).as_a_whole()
     rows = problem.rows
     several = features is None or isinstance(features, list)
     if part is not None:

@@ -21,7 +21,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
 from naze.runtime.errors import ModelFailedError
 from naze.runtime.options import RunOptions
-from naze.runtime.validation import check_count, check_flags
+from naze.runtime.validation import check_count, check_flags, refuse
 from naze.solvers.control import widening
 
 SIMILAR_ROWS = 20
@@ -42,6 +42,7 @@ def permutation_importance(
     sample_weight: Any = None,
     groups: Groups | Literal["features", "steps"] | None = None,
     conditional: bool = False,
+    offset: Any = None,
     batch_size: int | None = None,
     random_state: int | None = 0,
     n_jobs: int | None = None,
@@ -67,6 +68,8 @@ def permutation_importance(
             default) or ``"steps"`` are.
         conditional: Shuffle only among rows that the other features cannot tell apart in this one (the leaves of a
             tree; Molnar et al. 2023). That measures what a feature adds to the others, and makes no impossible rows.
+        offset: For a booster that was trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
+            offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
         batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
         random_state: The seed of any sampling. None draws a new one.
         n_jobs: Threads; by default all cores.
@@ -84,9 +87,10 @@ def permutation_importance(
     check_flags(conditional=conditional)
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
     if are_sequences(data):
+        refuse("sequences", offset=offset)
         problem = Problem(model, data, scale=None, background=data, groups=groups or "features", run=run)
     else:
-        problem = Problem.of_table(model, data, groups=groups, run=run)
+        problem = Problem.of_table(model, data, groups=groups, run=run, offset=offset, takes_offset=True)
     rows = problem.rows
     weights = None if sample_weight is None else rows.beside(sample_weight, "sample_weight")
     if isinstance(queries, str):

@@ -193,6 +193,11 @@ class ScorerJudge(Judge):
         scoring = _default_scoring(labels) if scoring is None else scoring
         self.scorer, self.name = _scorer_and_name(scoring)
         self.is_stock = "_BaseScorer" in lineage(self.scorer, "sklearn")
+        if self.problem.offsets is not None and not self.is_stock:
+            raise ArgumentError(
+                "A function (model, X, y) would call the model without its offset. Wrap a metric in "
+                "sklearn.metrics.make_scorer."
+            )
         self.classes, self.y = labels.classes, labels.y
         self.class_order: Array | slice = slice(None)
         if self.classes is not None:
@@ -208,6 +213,7 @@ class ScorerJudge(Judge):
         adapter = self.model.adapter
         self.plain = TableMixer(self.model, rows.players, rows.table)
         has_methods = adapter.predict_gives_labels or (adapter.method == "predict" and labels.classes is None)
+        has_methods = has_methods and self.problem.offsets is None  # they would leave the offsets out
         self.mixer = None if has_methods else self.problem.mixer()
         self._score_baseline()
         if has_methods and self.is_stock:

@@ -9,7 +9,7 @@ from naze.data.needs import Need
 from naze.data.table import SparseTable, Table
 from naze.models.adapter import Adapter
 from naze.models.units import Task, Unit
-from naze.runtime.arrays import plain
+from naze.runtime.arrays import Array, plain
 
 
 class BoosterAdapter(Adapter):
@@ -97,9 +97,8 @@ class BoosterAdapter(Adapter):
 
     def takes_as_is(self, table: Table) -> bool:
         labelled = {j for j, known in self.labels(table).items() if known is not None}
-        return not labelled or labelled <= set(
-            table.category_columns
-        )  # any other column's labels would be read as codes
+        typed = set(table.category_columns) if labelled else set()
+        return labelled <= typed  # any other column's labels would be read as codes
 
     def rows_for(self, table: Table) -> Any:
         """A pandas frame with typed categories, or an array."""
@@ -115,6 +114,14 @@ class BoosterAdapter(Adapter):
             elif j not in labels and dtype.kind not in "biuf":
                 frame.isetitem(j, table.column_numbers(j))
         return frame
+
+    def raw_with_offset(self, rows: Any, offset: Array) -> Any:
+        """The raw score as the library's users get it for rows with offsets, (n,) or (n, k)."""
+        raise NotImplementedError
+
+    def raw_of_container(self, container: Any, positions: Array) -> Any:
+        """The raw score for some rows of the library's own container; None if it predicts on no such thing."""
+        return None
 
     def _quick_rows(self, table: Table) -> Any:
         """Each library takes milliseconds to look through a frame, so plain numbers go as an array."""

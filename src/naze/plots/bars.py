@@ -63,7 +63,8 @@ def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax:
     levels = np.r_[base, ends]
     is_log_odds = row.scale == "log-odds" and not row.is_difference
     _mark_level(ax, _outcome_name(row), prediction, is_log_odds, levels, bar_y=0, text_y=-1.1)
-    _mark_level(ax, tr("base value"), base, is_log_odds, levels, bar_y=len(y) - 1, text_y=len(y) + 0.1)
+    start = tr("base value with offset") if "offset" in row.diagnostics else tr("base value")
+    _mark_level(ax, start, base, is_log_odds, levels, bar_y=len(y) - 1, text_y=len(y) + 0.1)
     ax.set_ylim(len(y) + 0.7, -1.6)
     return ax
 

@@ -28,6 +28,7 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "row_limit": _ROW,
     "dependence": _RUN,
     "owen": _RUN,
+    "offset": _ROW,  # as given, on the raw scale; the base value holds its effect
     # A difference of two models
     "old_prediction": _FIT,
     "new_prediction": _FIT,

@@ -67,6 +67,8 @@ def _method(a: Attribution) -> str:
         if np.any(notes.get("background_sampled", np.inf) < notes["background_rows"]):
             whose = " for each tree" if "for_each_tree" in notes else ""
             parts[-1] += f" ({np.mean(notes['background_sampled']):,.0f} sampled{whose})"
+    if "offset" in notes:
+        parts.append("offset in the base value")
     if "layer" in notes:
         parts.append(f"layer {notes['layer']!r}")
     parts.append(_precision(a))

@@ -7,6 +7,7 @@ from naze.masking.base import MaskOptions
 from naze.methods.shap.deep import deep_shap
 from naze.methods.shap.engine import Absent, Algorithm, Dependence, ShapOptions
 from naze.methods.shap.masked import masked_shap
+from naze.methods.shap.offsets import explain_rows
 from naze.methods.shap.tables import TableShap
 from naze.models.units import Scale
 from naze.problem import Problem
@@ -20,6 +21,7 @@ def shap(
     data: Any,
     *,
     background: Any = None,
+    offset: Any = None,
     method: Algorithm | Literal["deep"] = "auto",
     scale: Scale = "raw",
     absent: Absent | None = None,
@@ -47,6 +49,8 @@ def shap(
         data: Rows of a table (an array, a pandas, polars or Arrow frame, a sparse matrix, or one row as a Series or
             dict), photos, image tensors, or strings.
         background: Reference rows, all of which count. A tree model may go without.
+        offset: For a booster that was trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
+            offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
         method: The algorithm: ``"tree"``, ``"linear"``, ``"exact"``, ``"kernel"``, or ``"deep"`` for a network.
             ``"auto"`` takes the fastest of the first four that computes what the other options ask. For a deep forest
             with a large background it estimates, with standard errors, where ``"tree"`` stays exact.
@@ -99,15 +103,17 @@ def shap(
     if method == "deep":
         refuse("Deep SHAP", absent=absent if absent != "marginal" else None, dependence=dependence, n_samples=n_samples)
         refuse("Deep SHAP", groups=groups, owen=owen, segments=segments, n_segments=n_segments, fill=fill, bag=bag)
+        refuse("Deep SHAP", offset=offset)
         return deep_shap(Problem.of_network(model, data, **given), background)
     options = ShapOptions(
         method=method, absent=absent, dependence=dependence, groups=groups, owen=owen, n_samples=n_samples
     )
+    given |= {"offset": offset, "takes_offset": True}
     problem = Problem(model, data, background=background, groups=None if owen else groups, **given)
     if not problem.is_table:
         return masked_shap(problem, options, masking)
     problem.inputs.refuse_masking(masking)
-    return TableShap(problem, options)(problem)
+    return explain_rows(TableShap(problem, options), problem, options)
 
 
 def shap_interactions(
@@ -115,6 +121,7 @@ def shap_interactions(
     data: Any,
     *,
     background: Any = None,
+    offset: Any = None,
     method: Algorithm = "auto",
     scale: Scale = "raw",
     absent: Absent | None = None,
@@ -133,6 +140,8 @@ def shap_interactions(
         model: A fitted model or Pipeline, or a function from rows to numbers.
         data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
         background: Reference rows, all of which count. A tree model may go without.
+        offset: For a booster that was trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
+            offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
         method: The algorithm: ``"tree"``, ``"linear"``, ``"exact"`` or ``"kernel"``. ``"auto"`` takes the fastest that
             computes what the other options ask.
         scale: ``"raw"``, the score before the model's last link; ``"probability"``; or ``"prediction"``, a regressor's
@@ -163,5 +172,15 @@ def shap_interactions(
     """
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
     options = ShapOptions(method=method, absent=absent, dependence=dependence, pairs=True, n_samples=n_samples)
-    problem = Problem.of_table(model, data, target=target, scale=scale, background=background, groups=groups, run=run)
-    return TableShap(problem, options)(problem)
+    problem = Problem.of_table(
+        model,
+        data,
+        target=target,
+        scale=scale,
+        background=background,
+        groups=groups,
+        run=run,
+        offset=offset,
+        takes_offset=True,
+    )
+    return explain_rows(TableShap(problem, options), problem, options)

@@ -1,6 +1,7 @@
 """SHAP for tables, prepared once for many calls."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from naze.data.groups import Groups
 from naze.data.needs import as_trained
 from naze.data.table import RecordTable, Table
 from naze.methods.shap.engine import Absent, Algorithm, Dependence, ShapOptions
+from naze.methods.shap.offsets import explain_rows
 from naze.methods.shap.tables import TableShap, needs_background
 from naze.models.model import Model
 from naze.models.target import is_for_each_input
@@ -121,31 +123,33 @@ class Explainer:
             rows = self._problem.rows.table.rows(slice(0, WATCHED_ROWS))
             self._watched = rows, self._answer(rows)
 
-    def __call__(self, data: Any) -> Attribution:
+    def __call__(self, data: Any, *, offset: Any = None) -> Attribution:
         """Explain each row.
 
         Args:
             data: A table, or one row as a dict or a Series.
+            offset: For a booster that was trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
+                offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
 
         Returns:
             What `shap` gives: values of shape (n, p), or (n, p, k) for several outputs.
         """
         self._check_unchanged()
-        problem = self._problem.on(data, confirmed=self._is_confirmed)
+        problem = self._problem.on(data, confirmed=self._is_confirmed, offset=offset)
         if self._model.trials is not None and not self._model.trials.hold_for(problem.rows.table):
-            return self._explain_afresh(data)
-        result = self._shap(problem)
+            return self._explain_afresh(data, offset)
+        result = explain_rows(self._shap, problem, self._options)
         if self._checks_once and not self._is_confirmed:
             self._problem = problem.on(problem.rows.given.rows(slice(0, 1)).copy(), confirmed=True)
             self._is_confirmed = True
         return result
 
-    def _explain_afresh(self, data: Any) -> Attribution:
+    def _explain_afresh(self, data: Any, offset: Any) -> Attribution:
         """For rows on which a step of the Pipeline does something that the earlier ones did not show."""
-        problem = self._problem.on(data, confirmed=False)
-        model = self._model
+        problem, model = copy(self._problem), self._model
         problem.model = Model(model.given, model.scale, model.threads, model.batch_size)
-        return TableShap(problem, self._options)(problem)
+        problem = problem.on(data, confirmed=False, offset=offset)
+        return explain_rows(TableShap(problem, self._options), problem, self._options)
 
     def _answer(self, rows: Table) -> Array:
         return ask(self._model, self._model.rows_for(rows), len(rows))

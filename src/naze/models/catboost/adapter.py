@@ -122,6 +122,20 @@ class CatBoostAdapter(BoosterAdapter):
     def predict_raw(self, rows: Any) -> Any:
         return self._predict_as(rows, "RawFormulaVal")
 
+    def raw_with_offset(self, rows: Any, offset: Array) -> Any:
+        from catboost import Pool
+
+        model = self.estimator
+        kinds = {
+            "cat_features": model.get_cat_feature_indices(),
+            "text_features": model.get_text_feature_indices(),
+            "embedding_features": model.get_embedding_feature_indices(),
+        }
+        return self.predict_raw(Pool(rows, baseline=offset, **kinds))
+
+    def raw_of_container(self, container: Any, positions: Array) -> Any:
+        return self.predict_raw(container)[positions] if lineage(container, "catboost") else None
+
     def raw(self, table: Table) -> Any:
         return self._predict_as(self._quick_rows(table), "RawFormulaVal")
 

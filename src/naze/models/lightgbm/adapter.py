@@ -155,6 +155,9 @@ class LightGBMAdapter(BoosterAdapter):
     def predict_raw(self, rows: Any) -> Any:
         return self.booster.predict(rows, raw_score=True) / self.divisor
 
+    def raw_with_offset(self, rows: Any, offset: Array) -> Any:
+        return self.predict_raw(rows) + offset  # its predict takes none
+
     def raw(self, table: Table) -> Any:
         scores = self.booster.predict(self._quick_rows(table), raw_score=True, num_threads=allowed(self.threads))
         return scores / self.divisor

@@ -169,6 +169,21 @@ class XGBoostAdapter(BoosterAdapter):
     def predict_raw(self, rows: Any) -> Any:
         return self.estimator.predict(rows if self.wrapped else self._matrix(rows), output_margin=True)
 
+    def raw_with_offset(self, rows: Any, offset: Array) -> Any:
+        if self.wrapped:
+            return self.estimator.predict(rows, output_margin=True, base_margin=offset)
+        matrix = self._matrix(rows)
+        matrix.set_base_margin(offset)
+        return self.booster.predict(matrix, output_margin=True)
+
+    def raw_of_container(self, container: Any, positions: Array) -> Any:
+        if not lineage(container, "xgboost"):
+            return None
+        best = self.booster.attr("best_iteration") if self.wrapped and self.has_trees else None
+        rounds = (0, 0 if best is None else int(best) + 1)
+        rows = container.slice(positions, allow_groups=True)
+        return self.booster.predict(rows, output_margin=True, iteration_range=rounds)
+
     def _matrix(self, rows: Any) -> Any:
         from xgboost import DMatrix
 
