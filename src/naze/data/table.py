@@ -223,12 +223,34 @@ class SparseTable(Table):
 class PandasTable(Table):
     """A pandas frame, reached directly because one row must cost microseconds."""
 
+    def __len__(self) -> int:
+        return len(self.native.index)
+
     @cached_property
     def cells(self) -> Array:
+        if len(self) == 1 and (row := self._single_row()) is not None:
+            return row
         cells = self.native.to_numpy()
         if cells.dtype.kind in "mM" or self._rounds_whole_numbers(cells):
             cells = self.native.astype(object).to_numpy()
         return with_nan(cells)
+
+    def _single_row(self) -> Array | None:
+        """Of strings beside numbers. pandas would make an array of each column first."""
+        blocks = getattr(self.native._mgr, "blocks", ())  # much quicker than the public dtypes
+        if not any(isinstance(block.dtype, pd.StringDtype) for block in blocks):
+            return None
+        values = []
+        for array in self.arrays:
+            if isinstance(array, np.ndarray):
+                if array.dtype.kind not in "biufO":
+                    return None
+                values.append(array.item())
+            elif hasattr(array, "_pa_array") and isinstance(array.dtype, pd.StringDtype):
+                values.append(array._pa_array[0].as_py())
+            else:
+                values.append(array[0])
+        return with_nan(np.fromiter(values, object, len(values))[None])
 
     def _rounds_whole_numbers(self, cells: Array) -> bool:
         """Beside a column of floats, pandas makes floats of all."""
@@ -250,7 +272,10 @@ class PandasTable(Table):
         return self.native.copy()
 
     @cached_property
-    def _arrays(self) -> list[Any]:
+    def arrays(self) -> list[Any]:
+        """Each column as the frame holds it, to be read only: a NumPy array, or one of pandas's own."""
+        if hasattr(pd.DataFrame, "_iter_column_arrays"):  # twenty times quicker than making each a Series
+            return list(self.native._iter_column_arrays())
         return [c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for _, c in self.native.items()]
 
     @cached_property
@@ -264,7 +289,7 @@ class PandasTable(Table):
     def _gather(self, index: Array) -> Any:
         if self._is_block:
             return super()._gather(index)
-        taken = (array.take(rows) for array, rows in zip(self._arrays, index.T, strict=True))
+        taken = (array.take(rows) for array, rows in zip(self.arrays, index.T, strict=True))
         frame = pd.DataFrame({j: pd.Series(c, dtype=c.dtype, copy=False) for j, c in enumerate(taken)}, copy=False)
         frame.columns = self.native.columns
         return frame
