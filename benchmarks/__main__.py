@@ -14,6 +14,7 @@ FAMILIES = [
     "categories",
     "black_box",
     "wrappers",
+    "pipelines",
     "networks",
     "local",
     "whole",
