@@ -77,6 +77,7 @@ class Model:
         self.n_features = getattr(self.steps[0], "n_features_in_", None) if self.steps else self.adapter.n_features
         self.example: Table | None = None  # rows that show how cells are written, where the model does not tell
         self.trials: Trials | None = None  # of unknown steps, once the rows that will be mixed are known
+        self.quick_steps: Callable[[Table], Table | None] | None = None  # a prepared stand-in, which may decline
         self._stored_per_row = 0  # the most cells that the steps have given a row on average, if they give sparse ones
         self._needs: dict[int, dict[int, Need]] = {}
         self._check_scale()
@@ -208,6 +209,8 @@ class Model:
         """What the estimator receives."""
         if not self.steps:
             return table
+        if self.quick_steps is not None and (quick := self.quick_steps(table)) is not None:
+            return quick
         rows = self.rows_for(table)
         try:
             for step in self.steps:

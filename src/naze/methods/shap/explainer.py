@@ -1,10 +1,12 @@
 """SHAP for tables, prepared once for many calls."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import copy
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from naze.data.containers import as_table
 from naze.data.groups import Groups
@@ -12,8 +14,10 @@ from naze.data.needs import as_trained
 from naze.data.table import RecordTable, Table
 from naze.methods.shap.engine import Absent, Algorithm, Dependence, ShapOptions
 from naze.methods.shap.offsets import explain_rows
+from naze.methods.shap.serving import MOST_ROWS, Form, Route, form_of
 from naze.methods.shap.tables import TableShap, needs_background
 from naze.models.model import Model
+from naze.models.sklearn.quick_steps import QuickSteps
 from naze.models.target import is_for_each_input
 from naze.models.units import Scale
 from naze.models.witness import agree, ask
@@ -26,6 +30,9 @@ from naze.runtime.options import RunOptions
 from naze.runtime.validation import check_choice
 
 WATCHED_ROWS = 32
+MOST_FORMS = 16
+"""So many containers and orders of columns are remembered."""
+_PLAIN_CONTAINERS = (pd.DataFrame, dict, np.ndarray, pd.Series, list)
 
 
 class Explainer:
@@ -118,6 +125,8 @@ class Explainer:
             self._problem.confirm()
         self._shap = TableShap(self._problem, options, reused=True, checks_once=self._checks_once)
         self._is_confirmed = False
+        self._is_own_copy = self._model is not live
+        self._routes: dict[Form, Route] = {}
         self._watched: tuple[Table, Array] | None = None
         if self._model is live and background is not None:
             rows = self._problem.rows.table.rows(slice(0, WATCHED_ROWS))
@@ -135,14 +144,33 @@ class Explainer:
             What `shap` gives: values of shape (n, p), or (n, p, k) for several outputs.
         """
         self._check_unchanged()
+        if offset is None and isinstance(data, _PLAIN_CONTAINERS):
+            data = as_table(data)
+            if len(data) <= MOST_ROWS and (route := self._routes.get(form_of(data))):
+                with suppress(ModelError):  # the full way finds the cause, or another algorithm
+                    return route(data)
         problem = self._problem.on(data, confirmed=self._is_confirmed, offset=offset)
-        if self._model.trials is not None and not self._model.trials.hold_for(problem.rows.table):
+        trials = self._model.trials
+        if trials is not None and not trials.hold_for(problem.rows.table):
             return self._explain_afresh(data, offset)
         result = explain_rows(self._shap, problem, self._options)
-        if self._checks_once and not self._is_confirmed:
-            self._problem = problem.on(problem.rows.given.rows(slice(0, 1)).copy(), confirmed=True)
-            self._is_confirmed = True
+        if self._checks_once:
+            self._learn_from(problem, result)
         return result
+
+    def _learn_from(self, problem: Problem, result: Attribution) -> None:
+        """Keep what later calls need not work out again."""
+        model, rows, engine = self._model, problem.rows, self._shap.engine
+        has_closed_form = engine.method in ("tree", "linear") and self._shap.question.dependence is None
+        if not self._is_confirmed:
+            self._problem = problem.on(rows.given.rows(slice(0, 1)).copy(), confirmed=True)
+            if has_closed_form and self._is_own_copy:
+                model.quick_steps = QuickSteps.checked(model, rows.table)
+            self._is_confirmed = True
+        tries_rows = model.trials is not None and model.trials.are_relied_on
+        is_plain = has_closed_form and not (tries_rows or self.is_sampled) and problem.own_decisions is None
+        if is_plain and problem.offsets is None and len(self._routes) < MOST_FORMS:
+            self._routes[form_of(rows.given)] = Route(problem, engine, result)
 
     def _explain_afresh(self, data: Any, offset: Any) -> Attribution:
         """For rows on which a step of the Pipeline does something that the earlier ones did not show."""

@@ -52,10 +52,14 @@ class Trials:
         except Exception:  # the user's own code, on rows that it need not take
             return []
 
+    @property
+    def are_relied_on(self) -> bool:
+        return bool(vars(self).get("rules"))
+
     def hold_for(self, table: Table) -> bool:
         """Whether what has been found so far is true of further rows too."""
-        if not vars(self).get("rules"):
-            return True  # nothing has been relied on
+        if not self.are_relied_on:
+            return True
         try:
             with np.errstate(all="ignore"):
                 return not any(surprised.any() for _, surprised in self._surprises(self.rules, table))
