@@ -29,6 +29,7 @@ from naze.models.model import Model
 from naze.models.offsets import Offsets, confirm_container
 from naze.models.outputs import Outputs
 from naze.models.registry import adapter_class
+from naze.models.sklearn.dropped import dropped_names
 from naze.models.sklearn.trials import check_rows_stand_alone
 from naze.models.target import Target, choose_target, for_each_input, is_for_each_input, is_selection, positions_of
 from naze.models.torch.adapter import TorchAdapter
@@ -82,6 +83,8 @@ class Problem:
         data = separated.data
         if separated.offset is not None and (unpacked := unpack(background, "background")):
             background = unpacked.rows  # only the offsets of the rows explained count
+        if dropped_names(self.model.steps) and (given := as_table(data)).named:
+            self.model.do_without_dropped(given.names.__contains__)
         self.inputs: Inputs
         has_sequences = are_sequences(background) and self.model.takes != "photos"
         if has_sequences and not only_table and not isinstance(model, Flattened):

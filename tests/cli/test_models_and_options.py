@@ -10,6 +10,7 @@ import pytest
 import skops.io
 import xgboost
 from file_models import numbers, saved_booster, with_kinds
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import Ridge, TweedieRegressor
@@ -115,3 +116,14 @@ def test_an_encoding_is_refused_for_parquet(run):
     X.to_parquet("a.parquet")
     result = run("explain", "m.json", "a.parquet", "--encoding", "cp932")
     assert result.code == 2 and "--encoding" in result.err
+
+
+def test_a_file_need_not_have_a_column_that_the_pipeline_drops(run):
+    kept = list(X)[:0:-1]
+    model = make_pipeline(make_column_transformer(("passthrough", kept)), Ridge()).fit(X, X.sum(axis=1))
+    skops.io.dump(model, "model.skops")
+    X[kept].to_csv("rows.csv", index=False)
+    assert run("explain", "model.skops", "rows.csv", "--background", "rows.csv", "--out", "why.npz").code == 0
+    why = naze.load("why.npz")
+    assert set(why.feature_names) == set(kept)
+    np.testing.assert_allclose(why.base_values + why.values.sum(1), model.predict(X), atol=1e-9)

@@ -154,3 +154,36 @@ def test_many_one_hot_levels_do_not_shrink_the_batches():
     effect = naze.partial_dependence(model, X[:1000], "a", n_points=20)
     assert max(sizes) > 5000
     np.testing.assert_allclose(effect.average[0], model.predict(X[:1000].assign(a=effect.grid[0])).mean(), atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def dropping():
+    X = table(120).assign(plan=["basic", "pro"] * 60)
+    X.insert(0, "customer", [f"c{i}" for i in range(120)])
+    keep = make_column_transformer((OneHotEncoder(), ["plan"]), ("passthrough", [3, 1]))
+    y = X["a"] * X["c"] + (X["plan"] == "pro")
+    return make_pipeline(keep, GradientBoostingRegressor(n_estimators=10, random_state=0)).fit(X, y), X, y
+
+
+def test_a_column_that_the_pipeline_drops_may_be_absent(dropping):
+    model, X, _ = dropping
+    few = X[["plan", "a", "c"]]
+    expected = naze.shap(model, X[:4], background=X)[:, list(few)].values
+    for data, background in ((few, few), (few, X), (X, few), (pa.Table.from_pandas(few), few)):
+        explainer = naze.Explainer(model, background=background)
+        for why in (naze.shap(model, data[:4], background=background), explainer(data[:4]), explainer(data[:4])):
+            assert why.method == "tree"
+            np.testing.assert_allclose(why[:, list(few)].values, expected, atol=1e-9)
+    explainer = naze.Explainer(model, background=X)
+    assert explainer(few[:1]).feature_names == tuple(few)
+    np.testing.assert_allclose(explainer(few.iloc[0].to_dict())[:, list(few)].values, expected[:1], atol=1e-9)
+    with pytest.raises(naze.DataError, match=r"needs: 'a'\."):
+        naze.shap(model, X[["plan", "c"]])
+
+
+def test_other_methods_and_checks_do_without_a_dropped_column(dropping, tmp_path):
+    model, X, y = dropping
+    few = X[["plan", "a", "c"]]
+    assert naze.permutation_importance(model, few, y).feature_names == tuple(few)
+    assert naze.lime(model, few[:1], background=X).feature_names == tuple(few)
+    assert naze.report(model, few, y, path=tmp_path / "report.html").exists()

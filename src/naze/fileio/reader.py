@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
@@ -205,7 +206,7 @@ class TableFile(File):
 
     def __init__(self, path: Path, model: Model, carry: Sequence[str], options: ReadOptions, note: Note) -> None:
         super().__init__(path, carry, options, note)
-        self.model = model
+        self.model = copy(model)  # it may learn to do without some columns
         self._converters: dict[str, Callable[[Cells], Any]] = {}
         self._later_labels: dict[str, list[Any]] = {}
         self._unseen_later: dict[str, list[Any]] = {}
@@ -238,6 +239,8 @@ class TableFile(File):
     def _features(self) -> dict[str, int]:
         """The position of each of the model's columns, in the model's order."""
         header = self._sheet.header
+        present = set(map(fold_name, header))
+        self.model.do_without_dropped(lambda name: fold_name(name) in present)
         names = self.model.feature_names
         if not names:
             names = self._others()
@@ -246,7 +249,6 @@ class TableFile(File):
                     f"The model stores no column names and takes {self.model.n_features} columns, but {self.path} has "
                     f"{len(names)}. Leave only the training columns in it, in their order."
                 )
-        present = set(map(fold_name, header))
         missing = [name for name in names if fold_name(name) not in present]
         if missing:
             hint = "" if "".join(missing + header).isascii() else " If that is garbled, pass --encoding."

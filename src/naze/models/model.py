@@ -21,6 +21,7 @@ from naze.models.outputs import Outputs, checked_outputs
 from naze.models.registry import adapter_for
 from naze.models.sklearn import pipeline
 from naze.models.sklearn.adapter import names_seen
+from naze.models.sklearn.dropped import LeftOut, dropped_names, with_blank_columns
 from naze.models.sklearn.trials import Trials
 from naze.models.sklearn.wrappers import unwrap
 from naze.models.units import Scale, Unit
@@ -139,6 +140,17 @@ class Model:
         """Its columns, by the names that it stores or else by position."""
         return list(self.feature_names or (f"x{j}" for j in range(self.n_features or 1)))
 
+    def do_without_dropped(self, is_present: Callable[[str], bool]) -> None:
+        """From now on, do not ask for the absent columns that the Pipeline drops anyway."""
+        absent = {name for name in dropped_names(self.steps) if not is_present(name)}
+        names = self.feature_names or []
+        if absent.isdisjoint(names):
+            return
+        self.feature_names = [name for name in names if name not in absent]
+        self.n_features = len(self.feature_names)
+        self.steps = [LeftOut(self.feature_names, names), *self.steps]
+        self._needs = {}
+
     def align(self, data: Any, role: str = "data", names: Sequence[str] | None = None) -> Table:
         """The model's columns of ``data``, in the model's order. ``names`` serve a model that stores none."""
         table = as_table(data, role)
@@ -165,6 +177,10 @@ class Model:
         position = {name: j for j, name in enumerate(table.names)}
         position = {self.adapter.spelling(name): j for name, j in position.items()} | position
         if missing := [name for name in expected if name not in position]:
+            dropped = dropped_names(self.steps)
+            if dropped.issuperset(missing):
+                return self._by_name(with_blank_columns(table, missing), expected, role)
+            missing = [name for name in missing if name not in dropped]
             spare = set(table.names) - set(expected)
             hint = suggestion(missing[0], spare) if spare else ""
             hint = f" {hint}" if hint.startswith("Did") else ""

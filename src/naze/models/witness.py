@@ -107,10 +107,11 @@ def _users_rows(given: Table, table: Table, rows: Array) -> Any:
         return native
     if not given.named:
         return pd.DataFrame(np.asarray(native), columns=list(table.names)).infer_objects()
+    names = [name for name in table.names if name in given.names]  # one that the Pipeline drops may be absent
     if isinstance(native, pd.DataFrame):
         column_named = {str(column): column for column in native.columns}
-        return native[[column_named[name] for name in table.names]]
-    return nw.from_native(native).select(list(table.names)).to_native()
+        return native[[column_named[name] for name in names]]
+    return nw.from_native(native).select(names).to_native()
 
 
 def _ways_to_ask(model: Model, given: Table, table: Table, rows: Array) -> Iterator[Callable[[], Any]]:

@@ -176,6 +176,7 @@ class Explainer:
         """For rows on which a step of the Pipeline does something that the earlier ones did not show."""
         problem, model = copy(self._problem), self._model
         problem.model = Model(model.given, model.scale, model.threads, model.batch_size)
+        problem.model.do_without_dropped(model.input_names.__contains__)
         problem = problem.on(data, confirmed=False, offset=offset)
         return explain_rows(TableShap(problem, self._options), problem, self._options)
 

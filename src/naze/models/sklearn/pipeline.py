@@ -13,6 +13,7 @@ from naze.data.terms import Term
 from naze.models.adapter import Adapter
 from naze.models.formulas import Formula
 from naze.models.registry import adapter_for
+from naze.models.sklearn.dropped import LeftOut
 from naze.models.sklearn.libraries import ByName, library_rule
 from naze.models.sklearn.transformers import Imputer, Rule, Weight, rule_for
 from naze.models.sklearn.wrappers import active, members, unwrap
@@ -211,7 +212,7 @@ def _later_stages(steps: list[Any], estimator: Any) -> Iterator[tuple[list[Any],
     for position, step in enumerate(steps, 1):
         following = steps[position] if position < len(steps) else estimator
         names = getattr(following, "feature_names_in_", None)
-        if names is not None and stock_name(step) in (None, "", "FunctionTransformer"):
+        if names is not None and stock_name(step) in ("", "FunctionTransformer") and not isinstance(step, LeftOut):
             found = _needs_before(steps[position:], estimator, len(names))
             yield steps[:position], {str(names[j]): need.labels for j, need in found.items() if need.labels}
     for member in members(estimator):

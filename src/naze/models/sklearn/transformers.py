@@ -10,6 +10,7 @@ import pandas as pd
 
 from naze.data.needs import Need
 from naze.data.terms import Term
+from naze.models.sklearn.dropped import LeftOut
 from naze.runtime.arrays import Array, plain
 from naze.runtime.libraries import lineage, stock_name
 
@@ -189,7 +190,7 @@ def rule_for(step: Any) -> Rule:
     name = stock_name(step)
     if name in _RULES:
         return _RULES[name](step)
-    if isinstance(step, str) or (name and "SelectorMixin" in lineage(step, "sklearn")):  # "passthrough"
+    if isinstance(step, str | LeftOut) or (name and "SelectorMixin" in lineage(step, "sklearn")):  # "passthrough"
         return Selection(step)
     if name == "FunctionTransformer":
         if step.func is None:
