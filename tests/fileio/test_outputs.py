@@ -15,6 +15,8 @@ import pytest
 from file_models import numbers, saved_booster
 from pyarrow import parquet
 
+from naze.runtime.files import atomic
+
 
 def written_ids(result, out):
     if out == "--json":
@@ -76,3 +78,18 @@ def test_no_draft_outlives_a_run(run):
     os.utime(abandoned, (0, 0))
     saved_booster()
     assert run("explain", "m.json", "a.csv", "--out", "why.csv").code == 0 and not abandoned.exists()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="processes are not looked for there")
+def test_the_next_run_removes_the_draft_of_a_killed_one_and_not_of_a_running_one(tmp_path):
+    code = "from naze.runtime.files import atomic\nwith atomic('a.csv') as draft:\n    draft.touch(); print(); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-uc", code], cwd=tmp_path, **pipes) as process:
+        process.stdout.readline()
+        with atomic(tmp_path / "a.csv") as draft:
+            draft.touch()
+        assert len(list(tmp_path.iterdir())) == 2
+        process.kill()
+    with atomic(tmp_path / "a.csv") as draft:
+        draft.touch()
+    assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]

@@ -2,6 +2,8 @@
 
 import glob
 import os
+import platform
+import re
 import time
 import uuid
 from collections.abc import Iterable, Iterator
@@ -9,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 from zipfile import ZipFile
+from zlib import crc32
 
 from naze.runtime.errors import ArgumentError, FileError, NazeError
 from naze.runtime.validation import listing
@@ -16,6 +19,7 @@ from naze.runtime.validation import listing
 PathLike: TypeAlias = str | os.PathLike[str]
 MAX_EXPANSION = 100
 ABANDONED_SECONDS = 24 * 3600
+_DRAFT = re.compile(r"\.[0-9a-f]{8}(?:-(?P<machine>[0-9a-f]{8})-(?P<process>\d{1,8}))?\.")
 
 
 def as_path(value: PathLike, name: str) -> Path:
@@ -36,19 +40,35 @@ def make_folder(path: Path) -> None:
         raise _unwritable(path, error) from error
 
 
+def _machine() -> str:
+    return f"{crc32(platform.node().encode()):08x}"
+
+
+def _is_gone(machine: str, process: int) -> bool:
+    if os.name != "posix" or machine != _machine():
+        return False
+    try:
+        os.kill(process, 0)  # signal 0 only asks
+    except ProcessLookupError:
+        return True
+    return False
+
+
 def _remove_abandoned_drafts(target: Path) -> None:
-    """Those of a run that was killed. A newer one may belong to a run that is still going."""
-    for draft in target.parent.glob(f".{'[0-9a-f]' * 8}.{glob.escape(target.name)}"):
-        with suppress(OSError):
-            if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
-                draft.unlink()
+    """Those of a run that was killed. Where its process cannot be looked for, a draft counts as such after a day."""
+    for draft in target.parent.glob(f".{'[0-9a-f]' * 8}*.{glob.escape(target.name)}"):
+        if owner := _DRAFT.fullmatch(draft.name.removesuffix(target.name)):
+            with suppress(OSError):
+                is_old = time.time() - draft.stat().st_mtime > ABANDONED_SECONDS
+                if is_old or (owner["machine"] and _is_gone(owner["machine"], int(owner["process"]))):
+                    draft.unlink()
 
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path beside ``path``, and move it into place if the block succeeds."""
     target = as_path(path, "path").resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
+    draft = target.with_name(f".{uuid.uuid4().hex[:8]}-{_machine()}-{os.getpid()}.{target.name}")
     try:
         _remove_abandoned_drafts(target)
         yield draft
