@@ -58,6 +58,8 @@ def check(
         check_choice("--only", name, CHECKS)
     if not {"shortcuts", "fairness"} & set(names):
         refuse("checks other than shortcuts and fairness", **{"--protected": protected or None})
+    if request.input.label and not {"shortcuts", "fairness", "randomization"} & set(names):
+        note("these checks use no labels, so --label only sets its column aside.")
     if "fairness" in names and not protected:
         raise ArgumentError("The fairness check compares groups. Name their column with --protected.")
     checks = _checks(request, method, names)
