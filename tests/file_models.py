@@ -47,3 +47,7 @@ def assert_predicts(result, expected):
 def assert_refused(result, *causes):
     assert result.code == 1
     assert all(cause in result.err for cause in causes), result.err
+
+
+def hour_of_joining(X):
+    return X.assign(joined=X["joined"].dt.hour)

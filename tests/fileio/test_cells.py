@@ -11,6 +11,7 @@ from file_models import (
     assert_predicts,
     assert_refused,
     encoded,
+    hour_of_joining,
     kind_as_text,
     month_of_joining,
     numbers,
@@ -172,3 +173,17 @@ def test_one_japanese_column_under_english_headers(explain, levels, encoding):
     result = explain(model, "a.csv")
     assert_predicts(result, model.predict(X))
     assert "--encoding" in result.err
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "UTC"])
+def test_summer_time_reaches_the_model_in_the_zone_of_training(explain, zone):
+    X, y = with_kinds(["a", "b"])
+    moments = pd.Series(pd.date_range("2024-03-01", periods=len(X), freq="29h", tz="Europe/Berlin"))
+    X["joined"] = moments.dt.tz_convert(zone)
+    model = encoded(FunctionTransformer(hour_of_joining)).fit(X, y + 3 * X["joined"].dt.hour)
+    X.assign(joined=moments).to_csv("a.csv", index=False)
+    assert_refused(explain(model, "a.csv", "--date", "joined"), "Row 27", "+02:00", "@UTC")
+    assert "time zone" in explain(model, "a.csv", "--date", "joined=@Berlin").err
+    assert_predicts(explain(model, "a.csv", "--date", f"joined=@{zone}"), model.predict(X))
+    X.assign(joined=X["joined"].dt.tz_localize(None)).to_csv("a.csv", index=False)
+    assert_predicts(explain(model, "a.csv", "--date", f"joined=@{zone}"), model.predict(X))

@@ -1,6 +1,7 @@
 """``--by``: each row's cohort as a batch passes, and the cohorts once all have."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from naze.data.column import Column
 from naze.data.dates import PART_VALUES, Dates, Part, Period
-from naze.fileio import cells
+from naze.fileio.dates import DateReader
 from naze.fileio.reader import Rows, TableFile
 from naze.fileio.sniffing import fold_name
 from naze.results.cohorts import Cohorts
@@ -53,13 +54,16 @@ class By:
         assert self.part is not None
         return np.array([f"{code:02}" if code >= 0 else "" for code in dates.codes(self.part).tolist()], object)
 
+    @cached_property
+    def _read_dates(self) -> DateReader:
+        return DateReader(self.column.partition("=")[2])
+
     def _dates(self, file: TableFile, rows: Rows) -> Column:
         for name, feature in rows.features.items():
             if fold_name(name) == fold_name(self.name) and feature.dtype.kind == "M":
                 return Column(feature.reset_index(drop=True))
-        layout = self.column.partition("=")[2] or None
-        with file.naming_bad_cell(self.name, rows.numbers, f" For --by, that is --by {self.name}=%d/%m/%Y."):
-            return Column(cells.dates(rows.cells(self.name), layout))
+        with file.naming_bad_cell(self.name, rows.numbers, " For this column, write --by in place of --date."):
+            return Column(self._read_dates(rows.cells(self.name)))
 
     def cohorts(self, summary: Summary) -> Cohorts:
         found = summary.cohorts(self.name)

@@ -47,7 +47,10 @@ class InputOptions:
     background_sheet: Annotated[str | None, Option(help="The same for the background.")] = None
     date: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN[=FORMAT]", help="A column of dates, as in joined or joined=%d/%m/%Y. Repeatable."),
+        Option(
+            metavar="COLUMN[=FORM@ZONE]",
+            help="A column of dates, as in joined, joined=%d/%m/%Y or joined=@Asia/Tokyo. Repeatable.",
+        ),
     ] = None
     allow_unseen: Annotated[
         list[str] | None,

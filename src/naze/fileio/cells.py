@@ -1,6 +1,5 @@
-"""Cells as numbers, dates and text. Only text is parsed, and a cell that cannot be what is needed is named."""
+"""Cells as numbers and text. Only text is parsed, and a cell that cannot be what is needed is named."""
 
-import datetime
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
@@ -23,7 +22,6 @@ TRUTHS = {"true": True, "false": False}
 _PLAIN = r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
 _NUMBER = {mark: re.compile(_PLAIN.format(mark=mark, group=group)) for mark, group in (".,", ",.")}
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?((?:[T ].*)?)")
 
 
 class BadCell(Exception):
@@ -183,32 +181,6 @@ def text_or_missing(cell: Any, labels: Collection[Any] = ()) -> Any:
     if isinstance(cell, str) and cell.strip() in _MISSING_FOR_PANDAS and cell not in labels:
         return np.nan
     return np.nan if cell is None else cell
-
-
-def to_date(cell: Any, layout: str | None) -> Any:
-    """With no ``layout``, only a date that starts with its year is taken, since 01/02/2024 may be either."""
-    if is_missing(cell):
-        return pd.NaT
-    if isinstance(cell, datetime.date):
-        return pd.Timestamp(cell)
-    text = unicodedata.normalize("NFKC", spelled(cell)).strip()
-    year_first = _YEAR_FIRST.fullmatch(text)
-    try:
-        if layout:
-            return pd.Timestamp(datetime.datetime.strptime(text, layout))
-        if year_first:
-            return pd.Timestamp(year_first.expand(r"\1-\2-\3\4"))
-    except ValueError:
-        pass
-    expected = f"no date of the form {layout}" if layout else "no date that starts with its year"
-    raise BadCell(f"which is {expected}. Correct it, or give the form, as in --date COLUMN=%d/%m/%Y")
-
-
-def dates(cells: Cells, layout: str | None) -> Any:
-    """Moments with several offsets, as summer time gives, come in UTC."""
-    moments = convert_each(cells, lambda cell: to_date(cell, layout))
-    zones = {moment.tzinfo for moment in set(moments) if moment is not pd.NaT}
-    return pd.to_datetime(pd.Series(moments), utc=len(zones) > 1)
 
 
 def carried(cells: Cells) -> Any:

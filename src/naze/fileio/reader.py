@@ -16,6 +16,7 @@ import pyarrow as pa
 from naze.data.needs import Need, as_trained
 from naze.fileio import cells
 from naze.fileio.categories import Categories, HashedCategories, ListedCategories
+from naze.fileio.dates import DateReader
 from naze.fileio.formats import ReadOptions, open_sheet, reading_text
 from naze.fileio.sheet import Batch, Cells, Sheet
 from naze.fileio.sniffing import encoding_remark, fold_name
@@ -269,7 +270,7 @@ class TableFile(File):
         layouts = {}
         for option in self.options.dates:
             name, _, layout = option.partition("=")
-            layouts[_feature("--date", name, features)] = layout or None
+            layouts[_feature("--date", name, features)] = layout
         for name in self.options.allow_unseen:
             _feature("--allow-unseen", name, [*features, *self._later_labels])
         columns = {name: batch.columns[j] for name, j in features.items()}
@@ -278,7 +279,7 @@ class TableFile(File):
         self.notation = replace(self.notation, mark=self.options.decimal or cells.decimal_mark(numeric))
         for name, column in columns.items():
             if name in layouts:
-                self._converters[name] = partial(cells.dates, layout=layouts[name])
+                self._converters[name] = DateReader(layouts[name])
             elif name in kinds:
                 self._converters[name] = self._converter(column, kinds[name], self._later_labels.get(name, ()))
             else:  # the model drops it, so no cell can be wrong
