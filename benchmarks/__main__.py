@@ -19,6 +19,7 @@ FAMILIES = [
     "local",
     "whole",
     "checks",
+    "debugging",
     "coverage",
     "leaks",
     "verdicts",
