@@ -2,16 +2,18 @@
 
 import numpy as np
 import pandas as pd
+import shap
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 import naze
 from benchmarks.data import coded
 from benchmarks.harness import Row, race, seconds, timed
-from benchmarks.trees import booster
+from benchmarks.trees import booster, leafwise
 
 N_EVEN = 60
 N_PLANTED = 12
 RATE_ROWS = 4000
+LOSS_ROWS = 200
 
 
 def halves(X, y):
@@ -120,6 +122,35 @@ def detection(data):
     yield Row("Intervals of all those spots that hold the true error", f"{np.mean(covered):.0%} of {len(covered)}")
 
 
+def loss(data):
+    """shap rescales each pair of rows' values of the score, which is quicker than the loss's own but not the same."""
+    (train, y), (X, truth) = halves(*data.adult())
+    yield from loss_race("Log loss, XGBoost 300 × depth 6", booster(train, y), X, truth, train[:100])
+    (train, y), (X, truth) = halves(*data.housing())
+    yield from loss_race("Squared error, LightGBM 300 × 63 leaves", leafwise(train, y), X, truth, train[:100])
+
+
+def loss_race(job, model, X, y, background):
+    X, y = X[:LOSS_ROWS], y[:LOSS_ROWS]
+    asked = {"background": background, "scale": "loss"}
+    close = naze.shap(model, X[:30], y=y[:30], n_samples=500_000, random_state=1, **asked).values
+
+    def by_shap():
+        return shap.TreeExplainer(model, background, model_output="log_loss").shap_values(X, y, check_additivity=False)
+
+    def off(values):
+        return np.median(np.abs(values[:30] - close).max(1) / np.abs(close).max(1))
+
+    yield from race(
+        f"{job}, {len(X)} rows against {len(background)}",
+        lambda: naze.shap(model, X, y=y, **asked).values,
+        {"shap": by_shap},
+        floor=2,
+        goal=10,
+        compare=lambda ours, theirs: f"off by {off(ours):.1%} and {off(theirs):.1%}",
+    )
+
+
 def drift(data):
     (before, y), (after, _) = halves(*data.adult())
     model = booster(before, y)
@@ -133,4 +164,4 @@ def drift(data):
         )
 
 
-SUITES = [spots, false_alarms, detection, drift]
+SUITES = [spots, false_alarms, detection, loss, drift]

@@ -70,3 +70,13 @@ def test_cohorts_of_dates(run, model_file, table, pipeline, option):
     found = json.loads(run(*asked, "--json").out)["cohorts"]
     np.testing.assert_allclose([each["std_error"]["plan"] for each in found], expected.std_error[:, 1])
     assert run(*asked[:3], *asked[5:]).code == 2
+
+
+def test_the_loss(run, model_file, pipeline, customers):
+    X, y = (each[:50] for each in customers)
+    X.assign(outcome=y).to_csv("a.csv", index=False)
+    asked = "explain", model_file, "a.csv", "--background", "a.csv", "--scale", "loss"
+    assert run(*asked, "--label", "outcome", "--out", "l.csv").code == 0
+    expected = naze.shap(pipeline, X, y=y, background=X, scale="loss").values
+    np.testing.assert_allclose(pd.read_csv("l.csv")[list(X)], expected, atol=1e-9)
+    assert "--label" in run(*asked).err and "--scale loss" in run(*asked[:5], "--label", "outcome").err

@@ -10,6 +10,7 @@ import pandas as pd
 from naze.data.index import by_label
 from naze.inputs.base import Inputs
 from naze.results.attribution import Attribution
+from naze.results.methods import LOSS_SCALES
 from naze.runtime.errors import ArgumentError, DataError
 
 
@@ -38,6 +39,8 @@ def targets_of(result: Any) -> Any:
 
 def in_order_of(inputs: Inputs, a: Attribution) -> Attribution:
     """An attribution that the user brings, with its rows in the order of the data that it is of."""
+    if a.is_difference or a.scale in LOSS_SCALES:
+        raise ArgumentError("A check takes the attribution of one model's output, and not of a loss or a difference.")
     if a.index is not None:
         rows = by_label(pd.Series(range(len(a)), a.row_labels()), inputs.index, "the attribution", positional="data")
         a = a[rows.to_numpy()]

@@ -22,7 +22,17 @@ _OUT = "A .csv, .parquet, .xlsx or .npz file; or a folder, which can be resumed.
 
 
 @takes(
-    *("background", "background_sheet", "identifier", "offset", "text", "text_column", "preprocess"),
+    *(
+        "background",
+        "background_sheet",
+        "label",
+        "positive",
+        "identifier",
+        "offset",
+        "text",
+        "text_column",
+        "preprocess",
+    ),
     *("plot", "as_json", "target", "settings", "seed"),
     needs_data=False,
 )
@@ -30,7 +40,7 @@ def explain(
     request: "Request",
     method: Annotated[str | None, Option(help=_METHODS)] = None,
     out: Annotated[Path | None, Option(help=_OUT)] = None,
-    scale: Annotated[str | None, Option(help="raw, probability or prediction.")] = None,
+    scale: Annotated[str | None, Option(help="raw, probability, prediction, or loss with --label.")] = None,
     reasons: Annotated[int | None, Option(help="Write up to this many features that push toward the target.")] = None,
     by: Annotated[str | None, Option(help="A column whose groups are summarised, and drawn, apart.")] = None,
     every: Annotated[str | None, Option(help="For dates in --by: hour, day, week, month, quarter or year.")] = None,
@@ -49,6 +59,12 @@ def explain(
     from naze.cli.presenting import present
     from naze.cli.streaming import TableRun
 
+    if scale != "loss":
+        refuse("a run without --scale loss", **{"--label": request.input.label})
+    elif not request.input.label:
+        raise ArgumentError("--scale loss needs the true labels. Name their column with --label.")
+    elif (method or "shap").lower() != "shap":
+        raise ArgumentError(f"--scale loss belongs to SHAP, and not to {method}. Leave out --method.")
     if not by:
         refuse("a run without --by", **{"--every": every, "--part": part})
     cohorts = By(by, cast(Any, every), cast(Any, part)) if by else None
@@ -60,7 +76,10 @@ def explain(
     if request.kind == "table":
         TableRun(request, function, options, reasons, cohorts, to_folder).run()
         return
-    refuse("photos or texts", **{"--reasons": reasons, "--by": by, "a folder as --out": to_folder})
+    refuse(
+        "photos or texts",
+        **{"--reasons": reasons, "--by": by, "--scale loss": scale == "loss", "a folder as --out": to_folder},
+    )
     if request.kind == "photo" and not (out and out.suffix.lower() == ".npz"):
         explain_photos(request, function, options)
         return

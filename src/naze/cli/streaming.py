@@ -63,7 +63,7 @@ class TableRun:
         self.to_npz = self.out is not None and self.out.suffix.lower() == ".npz"
         if self.to_npz:
             refuse("a .npz file, which holds the attribution alone", **{"--reasons": reasons, "--id": self.identifier})
-        self.file = request.table_file(self.identifier, by.name if by else None)
+        self.file = request.table_file(self.identifier, by.name if by else None, request.input.label)
         self.summary = Summary()
         self.kept: list[Attribution] = []
         self.first_rows: Any = None
@@ -101,6 +101,9 @@ class TableRun:
         """A function of rows."""
         model = self.request.fitted
         options = dict(self.options)
+        if options.get("scale") == "loss":
+            y = np.asarray(self.request.loaded.y)  # all at once, since a batch need not hold every class
+            return lambda rows: self.method(model, rows, y=y[rows.index], **options, progress=False)
         taken = set(inspect.signature(naze.Explainer).parameters) - {"groups"}  # it may not know the file's names
         if self.method is naze.shap and set(options) <= taken | {"offset"} and options.get("method") != "deep":
             offset = options.pop("offset", None)

@@ -35,6 +35,8 @@ class Loss:
             return
         check_choice("loss", asked, get_args(LossName))
         self.unit = UNITS[asked]
+        if asked == "log_loss" or labels.problem.own.shape[1] > 1:
+            _settle_classes(labels)
         self.is_of_classes = labels.classes is not None and (asked == "zero_one" or gives_chances(labels))
         self._check_applies()
 
@@ -50,7 +52,7 @@ class Loss:
                 f"The {self.unit} needs probabilities of the classes in y, and {model.name} gives none that naze knows "
                 "of. Calibrate it, or pass loss= as a function of y and its outputs."
             )
-        if model.adapter.task in ("ranking", "clustering", "outliers"):
+        if model.adapter.task in ("ranking", "clustering", "outliers", "survival"):
             raise ArgumentError(
                 f"The outputs of {model.name} are not meant to equal y. Pass loss= as a function of y and its outputs."
             )
@@ -69,14 +71,15 @@ class Loss:
         return self.of(labels.problem.own, np.arange(len(labels.y)))
 
     def of(self, own: Array, rows: Array) -> Array:
-        """(m,): the loss of each of the outputs ``own``, (m, k), against the truth of that entry of ``rows``."""
+        """(m,): the loss of the outputs ``own``, (m, k), against the truths of ``rows``: one for each, or for all."""
         if callable(self.asked):
+            y = self.labels.y[np.broadcast_to(rows, len(own))]
             with blaming(self.asked, "A loss takes y and the outputs of a batch, and gives one number for each row"):
-                given = self.asked(self.labels.y[rows], own[:, 0].copy() if own.shape[1] == 1 else own.copy())
+                given = self.asked(y, own[:, 0].copy() if own.shape[1] == 1 else own.copy())
             return checked_outputs(given, len(own), "loss", k=1)[:, 0]
         if self.is_of_classes:
             return self._of_chances(self.labels.chances(own), self.labels.positions[rows])
-        gaps = own - self.labels.y[rows].reshape(own.shape)
+        gaps = own - self.labels.y[rows].reshape(len(rows), -1)
         return np.asarray((gaps**2 if self.asked == "squared_error" else np.abs(gaps)).mean(1))
 
     def _of_chances(self, chances: Array, positions: Array) -> Array:
@@ -87,6 +90,27 @@ class Loss:
             return np.asarray(1 - right)
         brier = (chances**2).sum(1) - 2 * right + 1
         return np.asarray(brier / 2 if chances.shape[1] == 2 else brier)  # of two classes, only one counts
+
+
+def default_loss(labels: Labels) -> LossName:
+    """For attribution. It goes by the model alone, so that a row's values do not depend on the labels beside it."""
+    problem = labels.problem
+    is_classifier = problem.model.adapter.task == "classification" or problem.unit in (
+        "probability",
+        "log-odds",
+        "logit",
+    )
+    gives_shares = problem.own.shape[1] > 1 and labels.are_shares
+    return "log_loss" if (is_classifier or gives_shares) and labels.y.ndim == 1 else "squared_error"
+
+
+def _settle_classes(labels: Labels) -> None:
+    """A function's probabilities go by position, also where y happens to hold only one class."""
+    if labels.classes is not None or labels.y.ndim > 1 or labels.problem.model.adapter.task is not None:
+        return
+    positions = np.arange(max(labels.problem.own.shape[1], 2))
+    if labels.y.dtype.kind in "biuf" and np.isin(labels.y, positions).all() and labels.are_shares:
+        labels.classes = positions
 
 
 def gives_chances(labels: Labels) -> bool:

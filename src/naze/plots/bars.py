@@ -12,6 +12,7 @@ from naze.results.attribution import Attribution
 from naze.results.base import number
 from naze.results.importance import Importance
 from naze.results.items import TextAttribution
+from naze.results.methods import LOSS_SCALES
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
@@ -70,7 +71,9 @@ def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax:
 
 
 def _outcome_name(row: Attribution) -> str:
-    return tr("difference") if row.is_difference else tr("prediction")
+    if row.is_difference:
+        return tr("difference")
+    return tr("loss") if row.scale in LOSS_SCALES else tr("prediction")
 
 
 def _mark_level(

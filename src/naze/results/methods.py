@@ -80,6 +80,10 @@ FUNCTIONS = tuple(dict.fromkeys(each.function for each in METHODS.values()))
 """The public functions that explain single inputs."""
 
 
+LOSS_SCALES = ("log loss", "squared error", "absolute error", "loss")
+"""The units of an attribution that explains a loss, and not an output."""
+
+
 def method_info(name: str) -> MethodInfo:
     """For a result's ``method``. One that was joined from several, as in "tree + kernel", goes by the first."""
     first = name.partition(" + ")[0]

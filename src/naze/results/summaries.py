@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from naze.results.base import number, text_table
+from naze.results.methods import LOSS_SCALES
 from naze.runtime.validation import listing
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def _counted(n: int, noun: str) -> str:
 
 def _outcome(one: Attribution) -> str:
     base = "" if np.isnan(one.base_values) else f"base {number(float(one.base_values))}, "
-    return f"{base}prediction {number(float(one.prediction))}"
+    return f"{base}{'loss' if one.scale in LOSS_SCALES else 'prediction'} {number(float(one.prediction))}"
 
 
 def _method(a: Attribution) -> str:

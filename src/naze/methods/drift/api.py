@@ -10,7 +10,7 @@ from naze.data.table import Table
 from naze.methods.drift.movements import movement_of
 from naze.methods.drift.pairs import PairWalks, variance_of_mean
 from naze.methods.shap.engine import Algorithm, ShapOptions
-from naze.methods.shap.tables import TableShap, _closed_form_for
+from naze.methods.shap.tables import TableShap, closed_form_for
 from naze.models.model import Model
 from naze.models.target import is_selection
 from naze.models.units import Scale
@@ -137,7 +137,7 @@ def _affordable_method(problem: Problem, budget: int) -> Algorithm | None:
     model = problem.model
     n_pairs = len(problem.rows) * len(problem.reference("drift"))
     if model.is_raw and is_selection(problem.asked):
-        closed_form = _closed_form_for(model)
+        closed_form = closed_form_for(model)
         if closed_form == "linear":
             return "linear"
         if closed_form == "tree" and n_pairs * _n_large_trees(model) <= MOST_TREE_PAIRS:

@@ -1,11 +1,13 @@
 """SHAP values: the functions that users call."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from naze.data.groups import Groups
 from naze.masking.base import MaskOptions
+from naze.methods.losses import LossFunction, LossName
 from naze.methods.shap.deep import deep_shap
 from naze.methods.shap.engine import Absent, Algorithm, Dependence, ShapOptions
+from naze.methods.shap.loss import loss_shap
 from naze.methods.shap.masked import masked_shap
 from naze.methods.shap.offsets import explain_rows
 from naze.methods.shap.tables import TableShap
@@ -13,7 +15,7 @@ from naze.models.units import Scale
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.runtime.options import RunOptions
-from naze.runtime.validation import refuse
+from naze.runtime.validation import check_choice, refuse
 
 
 def shap(
@@ -23,7 +25,9 @@ def shap(
     background: Any = None,
     offset: Any = None,
     method: Algorithm | Literal["deep"] = "auto",
-    scale: Scale = "raw",
+    scale: Scale | Literal["loss"] = "raw",
+    y: Any = None,
+    loss: LossName | LossFunction | None = None,
     absent: Absent | None = None,
     dependence: Dependence | None = None,
     target: Any = None,
@@ -54,8 +58,11 @@ def shap(
         method: The algorithm: ``"tree"``, ``"linear"``, ``"exact"``, ``"kernel"``, or ``"deep"`` for a network.
             ``"auto"`` takes the fastest of the first four that computes what the other options ask. For a deep forest
             with a large background it estimates, with standard errors, where ``"tree"`` stays exact.
-        scale: ``"raw"``, the score before the model's last link; ``"probability"``; or ``"prediction"``, a regressor's
-            output after its link.
+        scale: ``"raw"``, the score before the model's last link; ``"probability"``; ``"prediction"``, a regressor's
+            output after its link; or ``"loss"``, that of each row of a table against ``y``, which needs a background.
+        y: For ``scale="loss"``, the true label or value of each row. A Series is matched by its index.
+        loss: ``"log_loss"``, the default for a classifier; ``"squared_error"``, the default otherwise;
+            ``"absolute_error"``; or a function of ``y`` and the model's probabilities or predictions.
         absent: ``"marginal"`` (the default with a background): absent features take the background's values.
             ``"tree_path"`` (the default without): both branches are followed, weighted by training cover.
             ``"conditional"``: they are drawn given the present ones.
@@ -100,7 +107,11 @@ def shap(
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress, random_state=random_state)
     masking = MaskOptions(segments=segments, n_segments=n_segments, fill=fill, bag=bag)
     given = {"target": target, "scale": scale, "preprocess": preprocess, "tokenizer": tokenizer, "run": run}
+    if scale != "loss":
+        check_choice("scale", scale, (*get_args(Scale), "loss", None))
+        refuse(f"scale={scale!r}, but only to scale='loss'", y=y, loss=loss)
     if method == "deep":
+        refuse("Deep SHAP", **{"scale='loss'": scale == "loss"})
         refuse("Deep SHAP", absent=absent if absent != "marginal" else None, dependence=dependence, n_samples=n_samples)
         refuse("Deep SHAP", groups=groups, owen=owen, segments=segments, n_segments=n_segments, fill=fill, bag=bag)
         refuse("Deep SHAP", offset=offset)
@@ -108,6 +119,10 @@ def shap(
     options = ShapOptions(
         method=method, absent=absent, dependence=dependence, groups=groups, owen=owen, n_samples=n_samples
     )
+    if scale == "loss":
+        refuse("the loss", target=target, offset=offset, segments=segments, n_segments=n_segments, fill=fill, bag=bag)
+        given |= {"background": background, "groups": None if owen else groups}
+        return loss_shap(lambda scale: Problem(model, data, **given | {"scale": scale}), y, loss, options)
     given |= {"offset": offset, "takes_offset": True}
     problem = Problem(model, data, background=background, groups=None if owen else groups, **given)
     if not problem.is_table:

@@ -30,10 +30,10 @@ MAX_WORK = 4e9
 
 
 class Guide:
-    """``masker``'s pool is the background, with the outputs ``empty``. ``explained`` maps own outputs to such."""
+    """``masker``'s pool is the background, with the outputs ``empty``."""
 
-    def __init__(self, masker: MarginalMasker, empty: Array, explained: Callable[[Array], Array], reuse: bool) -> None:
-        self.explained, n = explained, len(empty)
+    def __init__(self, masker: MarginalMasker, empty: Array, reuse: bool) -> None:
+        n = len(empty)
         everyone = np.arange(masker.n_players)
         self.players = np.unique(np.concatenate([source.used for source in sources_of(masker.mixer, everyone)]))
         self.numbers = np.searchsorted(self.players, everyone)  # among those that are used, which alone take part
@@ -96,11 +96,12 @@ class GuidedRows:
                 for stratum, solve in enumerate(exact):
                     self.known[:, stratum, solve.players, place] = solve(mixer.encoded, lambda _: None)
 
-    def guidance(self, row: int, kept: slice, games: Games) -> Guidance:
-        """For the outputs ``kept``."""
+    def guidance(self, row: int, explained: Callable[[Array], Array], games: Games) -> Guidance:
+        """``explained`` maps the model's own outputs to the row's payoffs."""
         guide = self.guide
+        payoffs = partial(self._payoffs, explained)
         can_matter = games.can_matter[guide.players] if len(guide.inexact) else self.known[row].any((0, 2))
-        slopes = self._slopes(row)[..., kept]
+        slopes = self._slopes(row, payoffs)
         known = self.known[row] @ slopes
         further = np.zeros_like(slopes[:, :0])
         if guide.stand_in is not None:
@@ -114,7 +115,7 @@ class GuidedRows:
             strata=guide.strata,
             scores=guide.scores,
             steps=partial(self._steps, row, slopes.shape[1]),
-            payoffs=lambda scores: self._payoffs(scores)[:, kept],
+            payoffs=payoffs,
             slopes=slopes,
             known=known,
         )
@@ -129,10 +130,10 @@ class GuidedRows:
             steps[starts.shape[1] :] = in_lanes(-guide.stand_in(references)[:, guide.players], times.shape[2])
         return steps
 
-    def _payoffs(self, scores: Array) -> Array:
-        return self.guide.explained(outputs_from(self.masker.mixer, (scores[:, each] for each in self.guide.places)))
+    def _payoffs(self, explained: Callable[[Array], Array], scores: Array) -> Array:
+        return explained(outputs_from(self.masker.mixer, (scores[:, each] for each in self.guide.places)))
 
-    def _slopes(self, row: int) -> Array:
+    def _slopes(self, row: int, payoffs: Callable[[Array], Array]) -> Array:
         """(strata, scores, k), averaged along the way from each stratum to the row.
 
         The differences are wide, since a calibration may be a staircase, and keep to scores that are known to occur.
@@ -143,6 +144,6 @@ class GuidedRows:
         points = guide.centres[:, None] + shares * (scores - guide.centres[:, None])
         moves = np.diag(0.15 * guide.spread + 0.1 * np.abs(scores - guide.centres).mean(0))
         ends = np.clip([points - moves, points + moves], low, high)
-        below, above = self._payoffs(ends.reshape(-1, len(scores))).reshape(*ends.shape[:-1], -1)
+        below, above = payoffs(ends.reshape(-1, len(scores))).reshape(*ends.shape[:-1], -1)
         widths = (ends[1] - ends[0]).diagonal(0, 2, 3)[..., None]
         return np.asarray(((above - below) / np.where(widths > 0, widths, np.inf)).mean(0))

@@ -45,7 +45,7 @@ class BlackBoxEngine:
         background = question.background
         assert background is not None
         self.method = self._settle(method, len(background)) if question.n_parts == 1 else "kernel"
-        own = model(background)
+        self.own = own = model(background)
         self.target = question.target(own.shape[1])
         self.empty = self.target.of(own)
         self.base = self.empty.mean(0)
@@ -89,7 +89,7 @@ class BlackBoxEngine:
 
         if question.n_samples is None or question.n_samples >= least_budget(len(question.players)):
             with suppress(UnsupportedModelError):
-                return Guide(masker, self.empty, self.target.of, question.reused)
+                return Guide(masker, self.empty, question.reused)
         return None
 
     def _settle(self, method: str, n_background: int) -> str:
@@ -123,9 +123,12 @@ class BlackBoxEngine:
         self.mixer = mixer_for(model, players, background, inside)
         return conditional.NeighbourMasker(self.mixer, players, background, question.seed, question.n_parts)
 
+    def batch(self, table: Table, pick: Array | None) -> "Batch":
+        return Batch(self, table, pick)
+
     def __call__(self, table: Table, advance: Advance, pick: Array | None, check: bool = True) -> Answer:
         question, n = self.question, len(table)
-        batch = _Batch(self, table, pick)
+        batch = self.batch(table, pick)
         values, errors = np.zeros((2, n, *[len(question.players)] * (1 + question.pairs), len(self.target)))
         rows, sampled = np.zeros((2, n), int)
         shortfalls = np.zeros(n)
@@ -156,12 +159,13 @@ class BlackBoxEngine:
         return Answer(values, batch.prediction, errors, notes)
 
 
-class _Batch:
+class Batch:
     """Some rows, as games for the solvers."""
 
     def __init__(self, engine: BlackBoxEngine, table: Table, pick: Array | None) -> None:
         self.engine, self.table, self.pick = engine, table, pick
-        self.prediction = engine.target.of(engine.question.model(table))
+        self.own = engine.question.model(table)
+        self.prediction = engine.target.of(self.own)
         self.masker = engine.masker.for_rows(table)
         self.guided: GuidedRows | None = None
         if engine.guide is not None and isinstance(self.masker, MarginalMasker):
@@ -171,16 +175,20 @@ class _Batch:
         """The outputs that this row needs."""
         return slice(None) if self.pick is None else slice(self.pick[row], self.pick[row] + 1)
 
+    def explained(self, row: int, own: Array) -> Array:
+        """This row's payoffs, from some of the model's own outputs."""
+        return np.asarray(self.engine.target.of(own)[:, self.kept(row)])
+
     def solve(self, part: slice) -> Iterator[tuple[int, tuple[Estimate, float]]]:
         """Each row's estimate and its shortfall, as they finish."""
         plays = ((row, self._play(row)) for row in range(len(self.table))[part])
-        return drive(plays, self._payoffs, self.engine.question.model.batch_rows(self.table))
+        return drive(plays, self.payoffs, self.engine.question.model.batch_rows(self.table))
 
-    def _payoffs(self, rows: Array, references: Array, masks: Array) -> Array:
+    def payoffs(self, rows: Array, references: Array, masks: Array) -> Array:
         given = self.engine.target.of(self.masker.payoffs(rows, references, masks))
         return given if self.pick is None else np.take_along_axis(given, self.pick[rows, None], 1)
 
-    def _games(self, row: int) -> Games:
+    def games(self, row: int) -> Games:
         engine, question, kept = self.engine, self.engine.question, self.kept(row)
         active, full = partial(self.masker.active, row), self.prediction[row, kept]
         games = Games(len(question.players), engine.empty[:, kept], full, active, question.pairs, question.unions)
@@ -190,7 +198,7 @@ class _Batch:
         return games
 
     def _play(self, row: int) -> Generator[tuple[Array, Array], Array, tuple[Estimate, float]]:
-        engine, question, games = self.engine, self.engine.question, self._games(row)
+        engine, question, games = self.engine, self.engine.question, self.games(row)
         if engine.method == "exact":
             return (yield from exact.enumerate_games(games)), 0.0
         seed, adaptive = question.seed, question.n_samples is None
@@ -200,6 +208,6 @@ class _Batch:
         else:
             from naze.solvers import chains
 
-            guidance = self.guided.guidance(row, self.kept(row), games)
+            guidance = self.guided.guidance(row, partial(self.explained, row), games)
             estimate = chains.estimate(games, guidance, engine.budget, adaptive, rng)
         return estimate, estimate.shortfall(games)

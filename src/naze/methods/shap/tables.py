@@ -65,7 +65,7 @@ class TableShap:
     def _choose(self) -> Engine:
         """An algorithm that reads the model's insides if one applies, and otherwise one that only calls it."""
         model, method = self.question.model, self._method
-        closed_form = _closed_form_for(model) if method == "auto" else method
+        closed_form = closed_form_for(model) if method == "auto" else method
         if closed_form not in ("tree", "linear"):
             return self._black_box(method)
         try:
@@ -197,10 +197,10 @@ def _settle_dependence(options: ShapOptions, absent: Absent, background: Table |
     return settle_dependence(options.dependence, background)
 
 
-def _closed_form_for(model: Model) -> str:
+def closed_form_for(model: Model) -> str:
     """The method that reads this kind of model, or else "kernel". A sum goes by its members."""
     if model.members is not None:
-        methods = {_closed_form_for(member) if member.is_raw else "kernel" for member in model.members.models}
+        methods = {closed_form_for(member) if member.is_raw else "kernel" for member in model.members.models}
         if "kernel" in methods or not model.members.is_sum:
             return "kernel"
         return "tree" if "tree" in methods else "linear"
@@ -216,9 +216,9 @@ def _closed_form(question: Question, method: str) -> Engine:
     if (method == "tree" or model.members) and (question.dependence or question.unions is not None):
         raise UnsupportedModelError("it gives neither conditional values nor Owen values")
     if model.members is not None:
-        if _closed_form_for(model) != method:
+        if closed_form_for(model) != method:
             raise UnsupportedModelError(f"it is no sum of {method} models' raw scores")
-        return SumEngine(question, method, lambda part: _closed_form(part, _closed_form_for(part.model)))
+        return SumEngine(question, method, lambda part: _closed_form(part, closed_form_for(part.model)))
     if method == "tree" and (lookups := model.adapter.lookups()) is not None:
         return LookupEngine(question, lookups)
     if method == "tree":

@@ -1,0 +1,127 @@
+"""SHAP values of the loss are those of the game in which the mean loss of mixed rows is the payoff."""
+
+from itertools import combinations
+from math import comb
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lightgbm import LGBMRegressor
+from sklearn import metrics
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.svm import LinearSVC
+from xgboost import XGBClassifier
+
+import naze
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(300, 6))
+AMOUNT = X[:, 0] * X[:, 1] + X[:, 2] - X[:, 3] / 2 + RNG.normal(0, 0.5, 300)
+TWO = (AMOUNT > 0).astype(int)
+THREE = np.array(["low", "mid", "top"])[np.digitize(AMOUNT, [-0.7, 0.7])]
+
+
+def log_loss(model, y, rows):
+    return -np.log(model.predict_proba(rows)[:, list(model.classes_).index(y)].clip(min=np.finfo(float).eps))
+
+
+def brier(model, y, rows):
+    return (model.predict_proba(rows)[:, 1] - y) ** 2
+
+
+def squared(model, y, rows):
+    return np.reshape((model.predict(rows) - y) ** 2, (len(rows), -1)).mean(1)
+
+
+def absolute(model, y, rows):
+    return np.abs(model.predict(rows) - y)
+
+
+def brute_force(loss, model, row, y, background):
+    """The values, the base value and the row's loss."""
+    p = len(row)
+    subsets = [subset for size in range(p + 1) for subset in combinations(range(p), size)]
+    mixed = np.concatenate([np.where(np.isin(range(p), subset), row, background) for subset in subsets])
+    worth = dict(zip(subsets, loss(model, y, mixed).reshape(len(subsets), -1).mean(1, dtype=float), strict=True))
+    values = np.zeros(p)
+    for subset in subsets:
+        for j in set(range(p)) - set(subset):
+            values[j] += (worth[tuple(sorted((*subset, j)))] - worth[subset]) / p / comb(p - 1, len(subset))
+    return values, worth[()], worth[subsets[-1]]
+
+
+CASES = {
+    "boosted": (XGBClassifier(n_estimators=15, max_depth=3, n_jobs=1), TWO, None, log_loss),
+    "classes": (GradientBoostingClassifier(n_estimators=8), THREE, None, log_loss),
+    "forest": (RandomForestClassifier(8, max_depth=3, random_state=0), TWO, None, log_loss),
+    "brier": (LogisticRegression(), TWO, "squared_error", brier),
+    "regressor": (LGBMRegressor(n_estimators=15, n_jobs=1, verbose=-1), AMOUNT, None, squared),
+    "outputs": (LinearRegression(), np.c_[AMOUNT, X[:, 4]], None, squared),
+    "black box": (KNeighborsRegressor(), AMOUNT, "absolute_error", absolute),
+    "function": (LinearRegression(), AMOUNT, lambda y, output: np.abs(y - output), absolute),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_exact_and_sampled_values_are_the_brute_force_ones(case):
+    model, y, asked, loss = CASES[case]
+    model.fit(X, y)
+    expected = [brute_force(loss, model, X[i], y[i], X[100:]) for i in range(3)]
+    values, bases, losses = map(np.array, zip(*expected, strict=True))
+    for method, options in (("exact", {}), ("kernel", {"method": "auto", "n_samples": 6000})):
+        options = {"method": method, "batch_size": 2 if case == "boosted" else None} | options
+        why = naze.shap(model, X[:3], y=y[:3], background=X[100:], scale="loss", loss=asked, **options)
+        assert why.method == method
+        np.testing.assert_allclose([why.base_values, why.prediction], [bases, losses], atol=1e-5)
+        np.testing.assert_allclose(why.base_values + why.values.sum(1), losses, atol=1e-5)
+        assert (np.abs(why.values - values) <= 4 * why.std_error + 1e-5).all()
+        assert why.std_error.max() < 0.05 * np.abs(values).max()
+
+
+@given(st.lists(st.integers(0, 299), min_size=1, max_size=3))
+def test_a_rows_values_do_not_depend_on_the_rows_or_labels_beside_it(rows):
+    def chances(rows):
+        return np.c_[1 - (chance := 1 / (1 + np.exp(-rows[:, 0] * rows[:, 1]))), chance]
+
+    together = naze.shap(chances, X[rows], y=TWO[rows], background=X[:5], scale="loss")
+    alone = naze.shap(chances, X[rows[:1]], y=TWO[rows[:1]], background=X[:5], scale="loss")
+    np.testing.assert_allclose(together.values[0], alone.values[0], atol=1e-12)
+    assert together.prediction.mean() == pytest.approx(metrics.log_loss(TWO[rows], chances(X[rows]), labels=[0, 1]))
+
+
+def test_a_pipeline_with_labels_matched_by_index(pipeline, customers, tmp_path):
+    rows, y = customers[0][:20], customers[1]
+    why = naze.shap(
+        pipeline, rows, y=y[::-1], background=customers[0][:30], scale="loss", groups={"g": ["plan", "地域"]}
+    )
+    assert why.prediction.mean() == pytest.approx(metrics.log_loss(y[:20], pipeline.predict_proba(rows)))
+    assert (why.scale, why.shape) == ("log loss", (20, 4))
+    why.save(tmp_path / "l.npz")
+    loaded = naze.load(tmp_path / "l.npz")
+    assert ", loss " in repr(loaded[0]) and loaded[0].plot().get_xlabel() == "Log loss"
+    with pytest.raises(naze.ArgumentError, match="loss"):
+        naze.checks.faithfulness(pipeline, why, data=rows, background=rows)
+
+
+def test_conditional_values_add_up():
+    model = LinearRegression().fit(X[:, :3], AMOUNT)
+    why = naze.shap(model, X[:2, :3], y=AMOUNT[:2], background=X[:, :3], scale="loss", absent="conditional")
+    np.testing.assert_allclose(why.base_values + why.values.sum(1), squared(model, AMOUNT[:2], X[:2, :3]))
+
+
+def test_refusals():
+    line = LogisticRegression().fit(X, TWO)
+    for model, changes, said in [
+        (line, {"y": None}, "Pass y="),
+        (line, {"scale": "raw"}, "y= cannot apply"),
+        (line, {"background": None}, "Pass background="),
+        (line, {"method": "linear"}, "no sum of parts"),
+        (line, {"target": 1}, "target= cannot apply"),
+        (line, {"y": [7, 7]}, "model's classes are"),
+        (LinearSVC().fit(X, TWO), {}, "needs probabilities"),
+    ]:
+        with pytest.raises(naze.NazeError, match=said):
+            naze.shap(model, X[:2], **{"y": TWO[:2], "background": X[:9], "scale": "loss"} | changes)
