@@ -49,3 +49,12 @@ def _was_an_array(values: Any, n: int) -> bool:
 def as_fields(index: Any) -> dict[str, Any]:
     """An index as the two fields of an attribution that hold it."""
     return {} if index is None else {"index": index.to_numpy(copy=True), "index_names": tuple(index.names)}
+
+
+def from_fields(labels: Any, names: tuple[Any, ...], n: int) -> pd.Index:
+    """The index of ``n`` rows that those fields hold; 0, 1, 2 and so on, if there are no labels."""
+    if labels is None:
+        return pd.RangeIndex(n, name=next(iter(names), None))
+    if len(names) > 1:
+        return pd.MultiIndex.from_tuples(labels, names=names)
+    return pd.Index(labels, name=next(iter(names), None), tupleize_cols=False)
