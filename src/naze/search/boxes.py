@@ -1,0 +1,313 @@
+"""Branch and bound over boxes of options, for one set of changed players at a time.
+
+A box gives each changed player a range of options, while the others keep the row's values. The least and the most of
+the leaves that it reaches, summed over the trees, bound each output. A box is dropped if those bounds cannot meet the
+goal, or if its cheapest point costs more than an answer in hand. It is solved if that point meets the goal. Otherwise
+it is cut at the first open split of the tree whose leaves differ most.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import boolean, int64  # a bare constant would compile `_narrow` once more for each value
+
+from naze.runtime.arrays import Array
+from naze.runtime.jit import kernel, step
+from naze.search.forest import Forest, goes_left
+
+STAYS = -1
+"""In place of an option, for a player that keeps the row's value."""
+_LEFT, _RIGHT, _BOTH = 1, 2, 3
+_FREE_CUTS = 32
+"""Below so many cuts a range is halved, which bounds the depth of the search."""
+
+
+class Query(NamedTuple):
+    """One row, and the goal ``weights @ scores >= bounds``."""
+
+    row: Array  # encoded
+    turns: Array  # from `follow`
+    prices: Array  # of each option; infinite where it is not allowed
+    offsets: Array  # (players + 1,): where each player's options start
+    weights: Array
+    bounds: Array
+
+
+class Work(NamedTuple):
+    """What a search writes to. Each level holds what is left of the trees in one box of the present branch."""
+
+    low: Array  # (players,): the box at hand
+    high: Array
+    open_nodes: Array  # (levels, trees): the first split of each tree that the box lies on both sides of
+    n_open: Array
+    settled: Array  # (levels, outputs): the sum of the other trees
+    extremes: Array  # (2, outputs): the least and the most in the box at hand
+    leaves: Array  # (2, outputs per tree): the same of one tree
+    stack: Array
+    budget: Array  # (1,): the nodes that may still be visited
+
+
+def work_for(forest: Forest, n_players: int, size: int, budget: Array) -> Work:
+    """For sets of ``size`` players."""
+    levels = _FREE_CUTS + 32 * size + 3
+    n_outputs = len(forest.intercept)
+    largest_tree = np.diff(forest.roots, append=len(forest.nodes)).max()
+    return Work(
+        low=np.full(n_players, STAYS),
+        high=np.full(n_players, STAYS),
+        open_nodes=np.empty((levels, len(forest.roots)), np.int32),
+        n_open=np.empty(levels, np.int64),
+        settled=np.empty((levels, n_outputs)),
+        extremes=np.empty((2, n_outputs)),
+        leaves=np.empty((2, forest.values.shape[1])),
+        stack=np.empty(largest_tree, np.int32),
+        budget=budget,
+    )
+
+
+@step
+def _sides(node: Any, forest: Forest, row: Array, work: Work, may_stay: bool) -> int:
+    """The branches that the box takes."""
+    low, high = work.low[node.player], work.high[node.player]
+    own = 0
+    if low == STAYS or may_stay:
+        own = _LEFT if goes_left(node, forest.sets, row[node.column]) else _RIGHT
+        if low == STAYS:
+            return own
+    is_left = node.starts_left
+    for i in range(node.first_switch, node.end_switch):
+        if forest.switches[i] > high:
+            break
+        if forest.switches[i] > low:
+            return _BOTH
+        is_left = not is_left
+    return own | (_LEFT if is_left else _RIGHT)
+
+
+@step
+def _span_leaves(top: int, forest: Forest, row: Array, work: Work, may_stay: bool) -> int:
+    """Put the extremes of the leaves that the box reaches under an open split into ``leaves``. Returns the visits."""
+    for k in range(forest.values.shape[1]):
+        work.leaves[0, k], work.leaves[1, k] = np.inf, -np.inf
+    work.stack[0], work.stack[1] = forest.nodes[top].left, forest.nodes[top].right
+    pending, visits = 2, 0
+    while pending:
+        pending -= 1
+        at = work.stack[pending]
+        while forest.nodes[at].left >= 0:
+            node = forest.nodes[at]
+            sides = _sides(node, forest, row, work, may_stay)
+            work.stack[pending] = node.right
+            pending += sides == _BOTH
+            at = node.left if sides & _LEFT else node.right
+            visits += 1
+        for k in range(forest.values.shape[1]):
+            work.leaves[0, k] = min(work.leaves[0, k], forest.values[at, k])
+            work.leaves[1, k] = max(work.leaves[1, k], forest.values[at, k])
+    return visits
+
+
+@step
+def _room(query: Query, extremes: Array) -> float:
+    """By how much the box could at best exceed the tightest bound of the goal."""
+    room = np.inf
+    for i in range(len(query.bounds)):
+        best = -query.bounds[i]
+        for k in range(query.weights.shape[1]):
+            best += query.weights[i, k] * extremes[1 if query.weights[i, k] > 0 else 0, k]
+        room = min(room, best)
+    return float(room)
+
+
+@kernel
+def _narrow(forest: Forest, query: Query, work: Work, level: int, may_stay: bool) -> tuple[float, int]:
+    """Fill a level from the one above, for the box at hand. Returns its `_room`, and the split to cut it at."""
+    for k in range(work.settled.shape[1]):
+        work.settled[level, k] = work.settled[level - 1, k]
+        work.extremes[0, k], work.extremes[1, k] = 0.0, 0.0
+    n_open, visits, widest, cut_at = 0, work.n_open[level - 1] + 16, -1.0, -1
+    for tree in range(work.n_open[level - 1]):
+        at = work.open_nodes[level - 1, tree]
+        while forest.nodes[at].left >= 0:
+            sides = _sides(forest.nodes[at], forest, query.row, work, may_stay)
+            if sides == _BOTH:
+                break
+            at = forest.nodes[at].left if sides == _LEFT else forest.nodes[at].right
+            visits += 1
+        output = forest.nodes[at].output
+        if forest.nodes[at].left < 0:
+            for k in range(forest.values.shape[1]):
+                work.settled[level, output + k] += forest.values[at, k]
+            continue
+        work.open_nodes[level, n_open] = at
+        n_open += 1
+        visits += _span_leaves(at, forest, query.row, work, may_stay)
+        width = 0.0
+        for k in range(forest.values.shape[1]):
+            work.extremes[0, output + k] += work.leaves[0, k]
+            work.extremes[1, output + k] += work.leaves[1, k]
+            width += work.leaves[1, k] - work.leaves[0, k]
+        if width > widest:
+            widest, cut_at = width, at
+    for k in range(work.settled.shape[1]):
+        work.extremes[0, k] += work.settled[level, k]
+        work.extremes[1, k] += work.settled[level, k]
+    work.n_open[level] = n_open
+    work.budget[0] -= visits
+    return _room(query, work.extremes), cut_at
+
+
+@step
+def _start(forest: Forest, query: Query, work: Work, players: Array) -> None:
+    """Level 0: each tree where a change of these players could first turn the row. The box is all their options."""
+    for tree in range(len(forest.roots)):
+        first = query.turns[players[0], tree]
+        for i in range(1, len(players)):
+            first = min(first, query.turns[players[i], tree])
+        work.open_nodes[0, tree] = first & 0xFFFFFFFF
+    work.n_open[0] = len(forest.roots)
+    for k in range(len(forest.intercept)):
+        work.settled[0, k] = forest.intercept[k]
+    for player in players:
+        work.low[player], work.high[player] = query.offsets[player], query.offsets[player + 1] - 1
+
+
+@kernel
+def _trim(prices: Array, work: Work, players: Array, limit: float, cheapest: Array) -> float:
+    """The price of the box's ``cheapest`` point. If below the limit, ends of ranges that would exceed it are cut."""
+    total = 0.0
+    for i, player in enumerate(players):
+        cheapest[i] = work.low[player]
+        for option in range(work.low[player] + 1, work.high[player] + 1):
+            if prices[option] < prices[cheapest[i]]:
+                cheapest[i] = option
+        total += prices[cheapest[i]]
+        work.budget[0] -= (work.high[player] - work.low[player]) // 8 + 1
+    if total < limit:
+        for i, player in enumerate(players):
+            most = limit - total + prices[cheapest[i]]
+            while work.low[player] < cheapest[i] and prices[work.low[player]] >= most:
+                work.low[player] += 1
+            while work.high[player] > cheapest[i] and prices[work.high[player]] >= most:
+                work.high[player] -= 1
+    return total
+
+
+@kernel
+def room_with(forest: Forest, query: Query, work: Work, players: Array) -> float:
+    """Negative if no change among these players can meet the goal. Each must have an option that is allowed."""
+    _start(forest, query, work, players)
+    _trim(query.prices, work, players, np.inf, np.empty(len(players), np.int64))
+    room = _narrow(forest, query, work, int64(1), boolean(True))[0]
+    for player in players:
+        work.low[player] = STAYS
+    return room
+
+
+@step
+def _first_of_upper_part(node: Any, switches: Array, low: int, high: int, level: int) -> int:
+    """The node's switch nearest to the middle of the range."""
+    middle = (low + high + 1) // 2
+    if level > _FREE_CUTS:
+        return middle
+    best = -1
+    for i in range(node.first_switch, node.end_switch):
+        if low < switches[i] <= high and (best < 0 or abs(switches[i] - middle) < abs(best - middle)):
+            best = switches[i]
+    return best
+
+
+@kernel
+def _cheapest(forest: Forest, query: Query, work: Work, players: Array, limit: float, answer: Array) -> float:
+    """The least price below ``limit`` at which these players meet the goal, or else the limit. Fills in the options."""
+    size = len(players)
+    boxes = np.empty((len(work.n_open), 2 * size + 1), np.int64)  # the lows, the highs and the level
+    point = np.empty(size, np.int64)
+    _start(forest, query, work, players)
+    for i in range(size):
+        boxes[0, i], boxes[0, size + i] = work.low[players[i]], work.high[players[i]]
+    boxes[0, -1], pending = 1, 1
+    while pending and work.budget[0] > 0:
+        pending -= 1
+        level = boxes[pending, -1]
+        for i in range(size):
+            work.low[players[i]], work.high[players[i]] = boxes[pending, i], boxes[pending, size + i]
+        price = _trim(query.prices, work, players, limit, point)
+        if price >= limit:
+            continue
+        room, cut_at = _narrow(forest, query, work, level, boolean(False))
+        if room < 0:
+            continue
+        for i in range(size):
+            boxes[pending, i], boxes[pending, size + i] = work.low[players[i]], work.high[players[i]]
+            work.low[players[i]], work.high[players[i]] = point[i], point[i]
+        if cut_at < 0 or _narrow(forest, query, work, level + 1, boolean(False))[0] >= 0:
+            limit = price
+            for i in range(size):
+                answer[i] = point[i]
+            continue
+        node, cut = forest.nodes[cut_at], 0
+        while players[cut] != node.player:
+            cut += 1
+        upper = _first_of_upper_part(node, forest.switches, boxes[pending, cut], boxes[pending, size + cut], level)
+        boxes[pending, -1] = level + 1
+        for i in range(2 * size + 1):
+            boxes[pending + 1, i] = boxes[pending, i]
+        is_cheaper_below = point[cut] < upper  # the cheaper part goes on top
+        boxes[pending + is_cheaper_below, size + cut] = upper - 1
+        boxes[pending + 1 - is_cheaper_below, cut] = upper
+        pending += 2
+    for player in players:
+        work.low[player] = STAYS
+    return limit
+
+
+@step
+def _advance(chosen: Array, n: int) -> bool:
+    """To the next subset of ``range(n)``, so that all those of the first items come before any with a later one."""
+    for i in range(len(chosen)):
+        if chosen[i] + 1 < (chosen[i + 1] if i + 1 < len(chosen) else n):
+            chosen[i] += 1
+            for earlier in range(i):
+                chosen[earlier] = earlier
+            return True
+    return False
+
+
+@step
+def _contains_any(players: Array, taken: Array) -> bool:
+    for i in range(len(taken)):
+        lacking = taken[i, -1]
+        for player in players:
+            lacking -= taken[i, player]
+        if not lacking:
+            return True
+    return False
+
+
+@kernel
+def best_sets(
+    forest: Forest, query: Query, work: Work, candidates: Array, taken: Array, prices: Array, answers: Array
+) -> None:
+    """Fill ``answers``, (n, size), with the options of the n cheapest sets of candidates that meet the goal.
+
+    ``prices``, (n,), start infinite. A set that contains one of those ``taken`` is passed over; each of these is a row
+    of flags for the players, and then their count. All sets have been tried if some budget is left.
+    """
+    size = answers.shape[1]
+    chosen, players, answer = np.arange(size), np.empty(size, np.int64), np.empty(size, np.int64)
+    while work.budget[0] > 0:
+        for i in range(size):
+            players[i] = candidates[chosen[i]]
+        work.budget[0] -= 4
+        if not _contains_any(players, taken):
+            worst = 0
+            for i in range(len(prices)):
+                worst = i if prices[i] > prices[worst] else worst
+            price = _cheapest(forest, query, work, players, prices[worst], answer)
+            if price < prices[worst]:
+                prices[worst] = price
+                for i in range(size):
+                    answers[worst, i] = answer[i]
+        if not _advance(chosen, len(candidates)):
+            return
