@@ -9,6 +9,7 @@ from .methods.cam import grad_cam as grad_cam
 from .methods.cam import guided_grad_cam as guided_grad_cam
 from .methods.cam import score_cam as score_cam
 from .methods.coefficients import coefficients as coefficients
+from .methods.counterfactuals.api import counterfactuals as counterfactuals
 from .methods.drift.api import drift as drift
 from .methods.friedman_h import friedman_h as friedman_h
 from .methods.gradients import grad_x_input as grad_x_input
@@ -37,6 +38,7 @@ from .results.attribution import Attribution as Attribution
 from .results.check import Check as Check
 from .results.check import Comparison as Comparison
 from .results.cohorts import Cohorts as Cohorts
+from .results.counterfactuals import Counterfactuals as Counterfactuals
 from .results.difference import Difference as Difference
 from .results.drift import Drift as Drift
 from .results.effect import Effect as Effect

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from naze.plots.bars import bar, waterfall, weights
+from naze.plots.changes import changes
 from naze.plots.cohorts import cohorts
 from naze.plots.dots import beeswarm, scatter
 from naze.plots.drift import drift
@@ -21,6 +22,7 @@ from naze.results.items import TextAttribution
 __all__ = [
     "bar",
     "beeswarm",
+    "changes",
     "check",
     "cohorts",
     "comparison",

@@ -9,10 +9,11 @@ import pandas as pd
 
 from naze.data.column import cell_text
 from naze.data.dates import Part, Period
-from naze.data.index import by_label
+from naze.data.index import by_label, from_fields
 from naze.results import summaries
 from naze.results.base import Result, SelectionError, is_mask, positions
 from naze.results.cohorts import Cohorts, cohorts_of
+from naze.results.counterfactuals import Counterfactuals
 from naze.results.diagnostics import along
 from naze.results.importance import Importance
 from naze.results.methods import MethodInfo, method_info
@@ -95,11 +96,7 @@ class Attribution(Result):
             The data's pandas index, of length n; or 0, 1, 2 and so on, if it had none.
         """
         full = self.as_rows()
-        if full.index is None:
-            return pd.RangeIndex(len(full))
-        if len(self.index_names) > 1:
-            return pd.MultiIndex.from_tuples(full.index, names=self.index_names)
-        return pd.Index(full.index, name=next(iter(self.index_names), None), tupleize_cols=False)
+        return from_fields(full.index, self.index_names, len(full))
 
     def _row_positions(self, key: Any, noun: str = "row") -> Any:
         if is_mask(key) and self.index is not None:
@@ -278,7 +275,12 @@ class Attribution(Result):
         return np.asarray(np.where(decided < 0, highest, decided))
 
     def reasons(
-        self, n: int = 4, *, target: Any = None, toward: Literal["higher", "lower"] | None = None
+        self,
+        n: int = 4,
+        *,
+        target: Any = None,
+        toward: Literal["higher", "lower"] | None = None,
+        ways: Counterfactuals | None = None,
     ) -> pd.DataFrame:
         """For each row, list up to n features that push toward the outcome explained, the strongest first.
 
@@ -287,6 +289,8 @@ class Attribution(Result):
             target: Which of several outputs; by default each row's predicted class.
             toward: Whether a reason pushes the output ``"higher"`` or ``"lower"``. By default higher; but lower for
                 a distance from a cluster, and for an outlier detector, whose reasons say what makes a row odd.
+            ways: The `counterfactuals` of these rows. They add the column ``what_would_change_it``: the row's best
+                option that changes the reason's feature, or else its best of all. It is missing if the row has none.
 
         Returns:
             A pandas frame of shape (reasons of all rows, 7), under the data's index: ``outcome``, ``rank``,
@@ -296,7 +300,7 @@ class Attribution(Result):
         """
         from naze.results.reasons import Reasons
 
-        return Reasons.of(self, n, target, toward).long()
+        return Reasons.of(self, n, target, toward).long(ways)
 
     def describe(self, j: int) -> str:
         """Put one feature of a single row into words.

@@ -8,6 +8,8 @@ import pandas as pd
 from scipy.special import logsumexp, softmax
 
 from naze.data.column import cell_text
+from naze.data.needs import same_cells
+from naze.results.counterfactuals import Counterfactuals
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.validation import check_choice, check_count, listing
@@ -76,7 +78,7 @@ class Reasons:
         tied = close | np.pad(close[:, :-1], ((0, 0), (1, 0)))
         return cls(a, outcome, features[:, :n], sign * sizes[:, :n], errors[:, :n], tied, valid[:, :n])
 
-    def long(self) -> Any:
+    def long(self, ways: Counterfactuals | None = None) -> Any:
         row, rank = np.nonzero(self.valid)
         j, a = self.features[row, rank], self.a
         columns = {
@@ -90,6 +92,8 @@ class Reasons:
             "std_error": self.errors[row, rank],
             "tied": self.tied[row, rank],
         }
+        if ways is not None:
+            columns["what_would_change_it"] = _remedies(a, ways, row, j)
         index = a.row_labels()[row]
         return pd.DataFrame(columns, index.rename("row") if index.names == [None] else index)
 
@@ -112,6 +116,34 @@ class Reasons:
             columns[f"size_{rank}"] = np.where(valid, self.sizes[:, rank - 1], np.nan)
             columns[f"tied_{rank}"] = pd.Series(self.tied[:, rank - 1], dtype="boolean").where(valid)
         return pd.DataFrame(columns)
+
+
+def _remedies(a: "Attribution", ways: Counterfactuals, rows: Array, features: Array) -> Any:
+    """In words, for each reason, the best option that changes its feature; failing that, the row's best."""
+    if not isinstance(ways, Counterfactuals):
+        raise ArgumentError(f"ways must be what naze.counterfactuals returns; got a {type(ways).__name__}.")
+    inputs = _same_rows(a, ways)
+    place = {name: j for j, name in enumerate(ways.feature_names)}
+    texts = []
+    for position, feature in zip(inputs[rows], features, strict=True):
+        options, j = ways.options_of(position), place.get(a.feature_names[feature])
+        best = [k for k in options if j is not None and ways.changed[k, j]] or options
+        texts.append(ways.describe(best[0]) if best else None)
+    return pd.array(texts, "string")
+
+
+def _same_rows(a: "Attribution", ways: Counterfactuals) -> Array:
+    """The position among the inputs of ``ways`` of each row of ``a``, by the index. Their cells must agree."""
+    own, others = a.row_labels(), ways.row_labels()
+    inputs = np.arange(len(own))
+    if not own.equals(others):
+        inputs = others.get_indexer(own) if others.is_unique else np.full(len(own), -1)
+    shared = [
+        (i, ways.feature_names.index(name)) for i, name in enumerate(a.feature_names) if name in ways.feature_names
+    ]
+    if (inputs < 0).any() or not all(same_cells(a.data[:, i], ways.before[inputs, j]) for i, j in shared):
+        raise ArgumentError("ways are of other rows than this attribution. Find the counterfactuals of the same data.")
+    return inputs
 
 
 def _against_the_rest(a: "Attribution") -> "Attribution":

@@ -18,6 +18,7 @@ from naze.results.attribution import Attribution
 from naze.results.base import Result
 from naze.results.check import Chart, Check, Comparison
 from naze.results.cohorts import Cohorts
+from naze.results.counterfactuals import Counterfactuals
 from naze.results.difference import Difference
 from naze.results.drift import Drift, Movement
 from naze.results.effect import Effect, Effects
@@ -54,6 +55,7 @@ _RESULTS = {
         Check,
         Chart,
         Comparison,
+        Counterfactuals,
         Surrogate,
         Tree,
         Line,

@@ -1,0 +1,139 @@
+"""The exact search in a sum of trees: the sets of one player, then of two, and so on, each by branch and bound."""
+
+import numpy as np
+
+from naze.data.table import Table
+from naze.methods.counterfactuals.cells import find_cells, through_known_steps
+from naze.methods.counterfactuals.goal import Goal, raw_view
+from naze.methods.counterfactuals.space import Found, Space, Wish
+from naze.models.outputs import check_totals
+from naze.runtime.arrays import Array
+from naze.runtime.batching import batches
+from naze.runtime.errors import UnsupportedModelError
+from naze.search.boxes import Query, best_sets, room_with, work_for
+from naze.search.forest import follow, lay_out
+
+NODE_VISITS = 20_000_000
+"""The usual budget for one row."""
+_CHECKED_ROWS = 32
+
+
+class TreeSearch:
+    method = "tree"
+    gives_nearest = True
+
+    def __init__(self, space: Space, goal: Goal, wish: Wish) -> None:
+        self.space, self.goal, self.wish = space, goal, wish
+        self.model = model = raw_view(goal.model)
+        self.trees = trees = model.trees()
+        if not len(trees.columns):
+            raise UnsupportedModelError("its trees have no split")
+        self.raw = model.outputs(len(trees.intercept))
+        goal.bounds(0, self.raw)
+        owners = model.owners(space.players, model.adapter.n_features, trees.sources)
+        self.players = [player for player in space.free if player in owners]
+        self.columns = {player: np.flatnonzero(owners == player) for player in self.players}
+        known = through_known_steps(model.steps, space, model.adapter.n_features) if model.steps else None
+        found = find_cells(space, self._thresholds(), self._encode_options, known)
+        self.cells = [found[player] for player in self.players]
+        self.is_whole = all(cells.is_whole for cells in self.cells)
+        self._lay_out()
+        self._check()
+
+    def _thresholds(self) -> dict[int, list[Array]]:
+        nodes = self.trees.nodes
+        splits = np.flatnonzero(nodes.left >= 0)
+        splits = splits[np.argsort(nodes.column[splits], kind="stable")]
+        by_column = np.split(nodes.threshold[splits], np.flatnonzero(np.diff(nodes.column[splits])) + 1)
+        return {player: [np.unique(by_column[j]) for j in columns] for player, columns in self.columns.items()}
+
+    def encode(self, table: Table) -> Array:
+        return self.trees.encoding(self.model.transform(table), self.trees.columns)
+
+    def _encode_options(self, options: dict[int, Array]) -> dict[int, Array]:
+        table = self.space.showing(options)
+        found: dict[int, list[Array]] = {player: [] for player in options}
+        for part in batches(len(table), self.model.batch_rows(table, dense=True)):
+            encoded = self.encode(table.rows(part))
+            for player, parts in found.items():
+                parts.append(encoded[: max(len(options[player]) - part.start, 0), self.columns[player]])
+        return {player: np.concatenate(parts) for player, parts in found.items()}
+
+    def _lay_out(self) -> None:
+        """The kernels number the players that have options, and one more stands for all the others."""
+        owners = np.full(len(self.trees.columns), len(self.players))
+        encoded = [np.zeros(0)] * len(owners)
+        for place, (player, cells) in enumerate(zip(self.players, self.cells, strict=True)):
+            owners[self.columns[player]] = place
+            for j, values in zip(self.columns[player], cells.encoded.T, strict=True):
+                encoded[j] = values
+        self.offsets = np.cumsum([0, *(len(cells.first) for cells in self.cells), 0])
+        self.forest = lay_out(self.trees, owners, encoded, self.offsets)
+
+    def _check(self) -> None:
+        """The trees must give the model's own scores, for the user's rows and for mixtures of the options."""
+        space, rng = self.space, np.random.default_rng(0)
+        source = np.linspace(0, len(space.table) - 1, 2 * _CHECKED_ROWS).astype(int)
+        changes, expected = space.no_change(len(source)), []
+        for player, cells in zip(self.players, self.cells, strict=True):
+            picks = rng.integers(len(cells.last), size=_CHECKED_ROWS)
+            changes[1::2, space.players.members[player]] = cells.last[picks]
+            expected.append(cells.encoded[picks])
+        transformed = self.model.transform(space.rows(source, changes))
+        encoded = self.trees.encoding(transformed, self.trees.columns).copy()
+        for player, values in zip(self.players, expected, strict=True):
+            encoded[1::2, self.columns[player]] = values
+        scores = np.array([follow(self.forest, row.copy(), len(self.offsets) - 1)[0] for row in encoded])
+        check_totals(scores, self.model.estimate(transformed), self.trees.tolerance())
+
+    def _options(self, row: int, place: int) -> Array:
+        """Of a stretch, the code nearest to the row's own."""
+        player, cells = self.players[place], self.cells[place]
+        domain = self.space.sliding(player)
+        if domain is None:
+            return cells.first
+        own = self.space.own[row, self.space.players.members[player][0]]
+        return np.asarray(np.clip(domain.median if np.isnan(own) else own, cells.first, cells.last))
+
+    def search(self, row: int, encoded: Array) -> Found:
+        if not self.players:
+            return Found([], is_proven=True)
+        options = [self._options(row, place) for place in range(len(self.players))]
+        prices = [self.space.prices(row, player, own) for player, own in zip(self.players, options, strict=True)]
+        movable = np.flatnonzero([own.min() < np.inf for own in prices])
+        weights, least = self.goal.bounds(row, self.raw)
+        encoded = encoded.copy()
+        turns = follow(self.forest, encoded, len(self.offsets) - 1)[1]
+        query = Query(encoded, turns, np.concatenate(prices), self.offsets, np.ascontiguousarray(weights), least)
+        answers, is_proven = self._best_options(query, movable)
+        changes = []
+        for answer in answers:
+            places = np.searchsorted(self.offsets, answer, "right") - 1
+            picks = zip(places, answer - self.offsets[places], strict=True)
+            changes.append(self.space.change(row, [(self.players[place], options[place][k]) for place, k in picks]))
+        return Found(changes, is_proven and self.is_whole)
+
+    def _best_options(self, query: Query, movable: Array) -> tuple[list[Array], bool]:
+        """The options of each answer, and whether the search was complete up to the first."""
+        forest, wish, n_places = self.forest, self.wish, len(self.offsets) - 1
+        budget = np.array([min(int(NODE_VISITS * wish.budget), 1 << 62)])
+        work = work_for(forest, n_places, 1, budget)
+        rooms = [room_with(forest, query, work, movable[i : i + 1]) for i in range(len(movable))]
+        candidates = movable[np.argsort(np.negative(rooms), kind="stable")]  # so that a budget goes to the likeliest
+        if not len(movable) or (max(rooms) < 0 and room_with(forest, query, work, movable) < 0):
+            return [], True
+        answers: list[Array] = []
+        taken = np.zeros((0, n_places + 1), np.int64)
+        is_proven = True
+        for size in range(1, min(len(candidates), wish.max_changes) + 1):
+            prices = np.full(wish.n_options - len(answers), np.inf)
+            options = np.zeros((len(prices), size), np.int64)
+            best_sets(forest, query, work_for(forest, n_places, size, budget), candidates, taken, prices, options)
+            is_proven = is_proven and (bool(answers) or budget[0] > 0)
+            for answer in options[prices < np.inf]:
+                answers.append(answer)
+                flags = np.bincount(np.searchsorted(self.offsets, answer, "right") - 1, minlength=n_places)
+                taken = np.vstack([taken, np.r_[flags, size]])
+            if len(answers) == wish.n_options or budget[0] <= 0:
+                break
+        return answers, bool(is_proven)
