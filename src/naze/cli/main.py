@@ -10,6 +10,7 @@ import typer
 
 import naze
 from naze.cli.check import check
+from naze.cli.counterfactuals import counterfactuals
 from naze.cli.demo import demo
 from naze.cli.diff import diff
 from naze.cli.drift import drift
@@ -29,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (explain, report, importance, effect, check, demo):
+for command in (explain, report, importance, effect, counterfactuals, check, demo):
     app.command()(command)
 for command in (weak_spots, drift, diff):
     app.command()(command)

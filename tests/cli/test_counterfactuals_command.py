@@ -1,0 +1,68 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from sklearn.linear_model import LinearRegression
+
+import naze
+
+
+@pytest.fixture
+def files(run, customers):
+    X = customers[0]
+    X.to_csv("train.csv", index=False)
+    X[:12].assign(customer=[f"00{i}" for i in range(12)]).to_csv("new.csv", index=False)
+    return "new.csv", "--background", "train.csv"
+
+
+def test_the_command_gives_what_the_function_does_and_keeps_ids(run, files, model_file, pipeline, customers):
+    rules = [
+        "--fixed",
+        "地域",
+        "--up",
+        "tenure",
+        "--limit",
+        "plan=plus,pro",
+        "--limit",
+        "monthly fee=30..",
+        "--cost",
+        "tenure=3",
+    ]
+    command = ["counterfactuals", model_file, *files, "--target", "stayed", "--options", 2, "--id", "customer", *rules]
+    done = run(*command, "--out", "ways.csv", "--plot", "ways.png", "--lang", "ja")
+    assert done.code == 0 and "行 000" in done.out
+    expected = naze.counterfactuals(
+        pipeline,
+        customers[0][:12].reset_index(drop=True),
+        background=customers[0],
+        target="stayed",
+        n_options=2,
+        fixed=["地域"],
+        directions={"tenure": "up"},
+        limits={"plan": ["plus", "pro"], "monthly fee": (30, None)},
+        costs={"tenure": 3},
+    ).to_frame()
+    written = pd.read_csv("ways.csv", dtype={"customer": str})
+    assert written["customer"].tolist() == [f"00{i}" for i in expected.index] and (expected["status"] == "found").any()
+    np.testing.assert_allclose(written["distance"], expected["distance"])
+    printed = json.loads(run(*command, "--json", "--out", "ways.npz").out)
+    assert [line["changes"] or "" for line in printed["values"]] == expected["changes"].fillna("").tolist()
+    assert naze.load("ways.npz").to_frame().index.tolist() == written["customer"].tolist()
+
+
+def test_a_regressor_is_brought_into_a_range(run):
+    X = pd.DataFrame({"area": np.arange(20, 120)})
+    skops.io.dump(LinearRegression().fit(X, 10 * X["area"]), "prices.skops")
+    X.to_csv("flats.csv", index=False)
+    command = ["counterfactuals", "prices.skops", "flats.csv", "--background", "flats.csv"]
+    assert "area: 20 → 51" in run(*command, "--between", "505..", "--out", "ways.xlsx").out
+    assert pd.read_excel("ways.xlsx").loc[0, ["row", "new_area"]].tolist() == [0, 51]
+    for wrong, said in (
+        ([], "--between"),
+        (["--between", "505"], "100..200"),
+        (["--between", "1..", "--limit", "area"], "COLUMN="),
+    ):
+        done = run(*command, *wrong)
+        assert done.code == 2 and said in done.err
