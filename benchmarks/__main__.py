@@ -18,6 +18,7 @@ FAMILIES = [
     "networks",
     "local",
     "whole",
+    "counterfactuals",
     "checks",
     "debugging",
     "coverage",
