@@ -36,7 +36,6 @@ class MemberMixer:
         ]
 
     def _check(self, transformed: Table) -> None:
-        self.model.estimate(transformed)  # rows that the wrapper refuses are reported as its own failure
         pairs = zip(self.members.models, self.members.tables(transformed), strict=True)
         own = [member(rows) for member, rows in pairs]
         self.members.check(self.members.outputs(own), transformed)

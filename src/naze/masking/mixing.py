@@ -8,7 +8,7 @@ from naze.masking.linear_rows import LinearMixer
 from naze.masking.member_rows import MemberMixer
 from naze.masking.mixed_rows import Mixer, TableMixer, TransformedMixer
 from naze.models.model import Model
-from naze.runtime.errors import MismatchError, UnsupportedModelError, warn
+from naze.runtime.errors import MismatchError, ModelFailedError, UnsupportedModelError, warn
 
 
 def mixer_for(model: Model, players: Players, pool: Table, inside: bool = True) -> Mixer:
@@ -22,8 +22,10 @@ def mixer_for(model: Model, players: Players, pool: Table, inside: bool = True) 
             from naze.masking.tree_rows import TreeMixer
 
             return TreeMixer(model, players, pool)
-        if model.members is not None and (mixer := MemberMixer(model, players, pool, reading_mixer)).reads_members:
-            return mixer
+        if model.members is not None:
+            with suppress(ModelFailedError):  # the wrapper may hand its members other rows than it takes
+                if (mixer := MemberMixer(model, players, pool, reading_mixer)).reads_members:
+                    return mixer
     except MismatchError as error:
         warn(f"This {model.name} is treated as a black box: {error}.")
     except UnsupportedModelError:

@@ -9,13 +9,15 @@ from naze.data.groups import Players
 from naze.data.table import SparseTable, Table
 from naze.models.model import Model
 from naze.models.outputs import check_totals
-from naze.models.sklearn.compositions import Composition
+from naze.models.sklearn.compositions import Columns, Composition
 from naze.models.sklearn.wrappers import composition_of
 from naze.runtime.arrays import Array
 from naze.runtime.errors import MismatchError, NazeError
 from naze.runtime.libraries import stock_name
 
 CHECKED_ROWS = 32
+MOST_PASSED_ON = 200
+"""Columns that a stack hands to its last model: each counts as an output of a member."""
 ROUNDING = 1e-4
 """The share of an output by which a wrapper that computes in 32 bits may miss naze's sum."""
 
@@ -41,7 +43,7 @@ class Members:
 
     def tables(self, transformed: Table) -> list[Table]:
         """The rows for each member. Some wrappers fit their members on bare arrays."""
-        takes_array = [not model.feature_names and bool(stock_name(model.given)) for model in self.models]
+        takes_array = [_was_fitted_on_an_array(model) for model in self.models]
         has_names = transformed.named and not isinstance(transformed, SparseTable)
         if not any(takes_array) or not has_names or transformed.cells.dtype == object:
             return [transformed] * len(self.models)
@@ -97,11 +99,23 @@ class Members:
         check_totals(own[rows], theirs, ROUNDING * max(np.abs(theirs).max(), self.wrapper.unit == "probability"))
 
 
+def _was_fitted_on_an_array(model: Model) -> bool:
+    """Only scikit-learn's own classes are sure to keep the names that they saw."""
+    first = model.steps[0] if model.steps else model.estimator
+    return bool(stock_name(first) and model.n_features and not model.feature_names)
+
+
+def _is_too_wide(member: object) -> bool:
+    return isinstance(member, Columns) and member.n_features_in_ > MOST_PASSED_ON
+
+
 def open_wrapper(model: Model) -> Members | None:
     if model.adapter.has_trees:
         return None
     composition = composition_of(model.estimator, raw=model.unit not in ("probability", "prediction"))
+    if composition is None or any(_is_too_wide(part.model) for part in composition.parts):
+        return None
     try:
-        return None if composition is None else Members(model, composition)
+        return Members(model, composition)
     except NazeError:  # a member that naze could not explain by itself
         return None

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from naze.runtime.arrays import Array
 from naze.runtime.libraries import lineage, stock_name
@@ -149,7 +150,7 @@ class Columns:
         return np.eye(self.n_features_in_)
 
     def predict(self, rows: Any) -> Array:
-        return np.asarray(rows, float)
+        return np.asarray(rows.toarray() if sparse.issparse(rows) else rows, float)
 
 
 def stack(wrapper: Any, raw: bool) -> Composition:
