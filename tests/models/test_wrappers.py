@@ -10,6 +10,7 @@ import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import (
@@ -62,6 +63,17 @@ def vote(weights=(1, 3, 2)):
     return VotingRegressor([("f", forest()), ("x", boosted()), ("l", scaled(Ridge()))], weights=list(weights))
 
 
+class Squared(TransformerMixin, BaseEstimator):
+    """A step of the user's own, which needs a frame and keeps no names."""
+
+    def fit(self, rows, y=None):
+        self.is_fitted_ = True
+        return self
+
+    def transform(self, rows):
+        return rows.assign(a=rows["a"] ** 2)
+
+
 def margins(model):
     return lambda rows: np.stack([each.predict(rows, output_margin=True) for each in model.estimators_], 1)
 
@@ -87,6 +99,12 @@ SUMS = {
     "vote": (vote(), X, Y, predict),
     "vote after steps that drop a column": (encoded(vote(), ["c", "a"]), PLANS, Y, predict),
     "vote of Pipelines": (VotingRegressor([("f", encoded(forest())), ("l", encoded(Ridge()))]), PLANS, Y, predict),
+    "member with its own step": (
+        VotingRegressor([("s", make_pipeline(Squared(), vote())), ("l", Ridge())]),
+        X,
+        Y,
+        predict,
+    ),
     "nested": (MultiOutputRegressor(scaled(vote())), X, np.c_[Y, X["d"]], predict),
     "soft vote of forests": (
         VotingClassifier([("f", forest(RandomForestClassifier)), ("out", "drop")], voting="soft", weights=[2, 1]),

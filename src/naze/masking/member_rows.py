@@ -25,6 +25,7 @@ class MemberMixer:
     ) -> None:
         assert model.members is not None
         self.model, self.members = model, model.members
+        self.members.pass_on_trials()
         transformed = TransformedMixer(model, players, pool).pool if model.steps else pool
         inner = self.members.players(players, transformed.width)
         self.outer = inner.outer

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from naze.data.needs import Need
 from naze.data.table import Table
-from naze.models.units import Task, Unit
+from naze.models.units import Task, Unit, through_link
 from naze.runtime.arrays import Array
 from naze.runtime.errors import UnsupportedModelError
 
@@ -181,6 +181,10 @@ class Adapter:
     def predict_raw(self, rows: Any) -> Any:
         """`raw` by the library's public call on the user's rows, where `predict` does not lead back to it."""
         return None
+
+    def linked(self, raw: Array) -> Array:
+        """(n, k) raw scores as what `predict` gives, if naze knows the link."""
+        return through_link(self.raw_unit, raw)
 
     def rows_for(self, table: Table) -> Any:
         """The table as the library takes it."""

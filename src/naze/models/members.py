@@ -1,7 +1,9 @@
 """The models inside a wrapper, each as a `Model` of its own."""
 
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,15 +11,14 @@ from naze.data.groups import Players
 from naze.data.table import SparseTable, Table
 from naze.models.model import Model
 from naze.models.outputs import check_totals
-from naze.models.sklearn.compositions import Columns, Composition
+from naze.models.sklearn import pipeline
+from naze.models.sklearn.compositions import Composition
 from naze.models.sklearn.wrappers import composition_of
 from naze.runtime.arrays import Array
-from naze.runtime.errors import MismatchError, NazeError
+from naze.runtime.errors import MismatchError, ModelError, NazeError
 from naze.runtime.libraries import stock_name
 
 CHECKED_ROWS = 32
-MOST_PASSED_ON = 200
-"""Columns that a stack hands to its last model: each counts as an output of a member."""
 ROUNDING = 1e-4
 """The share of an output by which a wrapper that computes in 32 bits may miss naze's sum."""
 
@@ -49,6 +50,16 @@ class Members:
             return [transformed] * len(self.models)
         array = Table(transformed.cells)
         return [array if each else transformed for each in takes_array]
+
+    def pass_on_trials(self) -> None:
+        """Let the members' unknown steps be tried on the same rows as the wrapper's."""
+        for position, model in enumerate(self.models):
+            if self.wrapper.trials is not None and _has_unknown_step(model):
+                with suppress(ModelError):  # rows that only give the columns
+                    self.wrapper.trials.pass_on(model, partial(self._received, position))
+
+    def _received(self, position: int, table: Table) -> Table:
+        return self.tables(self.wrapper.transform(table))[position]
 
     def players(self, players: Players, width: int) -> InnerPlayers:
         """For the ``width`` columns that the wrapper's steps give."""
@@ -105,15 +116,16 @@ def _was_fitted_on_an_array(model: Model) -> bool:
     return bool(stock_name(first) and model.n_features and not model.feature_names)
 
 
-def _is_too_wide(member: object) -> bool:
-    return isinstance(member, Columns) and member.n_features_in_ > MOST_PASSED_ON
+def _has_unknown_step(model: Model) -> bool:
+    inside = [] if model.members is None else model.members.models
+    return pipeline.has_unknown_step(model.steps) or any(map(_has_unknown_step, inside))
 
 
 def open_wrapper(model: Model) -> Members | None:
     if model.adapter.has_trees:
         return None
     composition = composition_of(model.estimator, raw=model.unit not in ("probability", "prediction"))
-    if composition is None or any(_is_too_wide(part.model) for part in composition.parts):
+    if composition is None or not composition.can_open:
         return None
     try:
         return Members(model, composition)

@@ -18,7 +18,7 @@ from naze.data.joining import same_types
 from naze.data.table import Items, RecordTable, SparseTable, Table
 from naze.models.model import Model
 from naze.models.outputs import checked_outputs
-from naze.models.units import LINKED_UNITS, through_link
+from naze.models.units import LINKED_UNITS
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ModelError, ModelFailedError, WitnessError, in_short, name_of, warn
 from naze.runtime.libraries import lineage
@@ -145,7 +145,7 @@ def _through_steps(model: Model, rows: Any) -> Any:
 
 
 def _is_the_answer(model: Model, own: Array, answer: Array) -> bool:
-    linked = through_link(model.adapter.raw_unit, own) if model.is_raw else own
+    linked = model.adapter.linked(own) if model.is_raw else own
     return agree(linked, answer, model.adapter.tolerance)
 
 

@@ -18,6 +18,7 @@ class SumEngine:
         self.question, self.method, model = question, method, question.model
         assert model.members is not None
         self.members = members = model.members
+        members.pass_on_trials()
         width = members.models[0].n_features or model.adapter.n_features or len(question.players.columns)
         self.inner = members.players(question.players, model.adapter.n_features or width)
         backgrounds: list[Table | None] = [None] * len(members.models)

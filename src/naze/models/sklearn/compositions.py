@@ -1,7 +1,7 @@
 """How each meta-estimator makes its outputs from those of the models inside it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +11,8 @@ from scipy import sparse
 from naze.runtime.arrays import Array
 from naze.runtime.libraries import lineage, stock_name
 
+MOST_PASSED_ON = 200
+"""Columns that a stack hands to its last model: each counts as an output of a member."""
 _AFFINE_STEPS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 
 
@@ -30,12 +32,14 @@ class Composition:
     Attributes:
         is_sum: Whether ``combine`` is a weighted sum plus a constant.
         shares: How much say each part has; None if that is not one number.
+        can_open: False for the few forms of a wrapper that ``combine`` does not cover.
     """
 
     parts: list[Part]
     combine: Callable[[list[Array]], Array]
     is_sum: bool
     shares: Array | None
+    can_open: bool = True
 
 
 def average(models: list[Any], raw: bool, weights: Any = None) -> Composition:
@@ -52,7 +56,7 @@ def _for_all_classes(chances: Array) -> Array:
     return np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
 
 
-def _as_distribution(chances: Array) -> Array:
+def as_distribution(chances: Array) -> Array:
     """Where no class has any chance, all have the same."""
     if chances.shape[1] == 1:
         return _for_all_classes(chances)
@@ -65,7 +69,7 @@ def _then(last: Callable[[Array], Array], first: Callable[[list[Array]], Array],
 
 
 def _followed_by(composition: Composition, last: Callable[[Array], Array], is_sum: bool) -> Composition:
-    return Composition(composition.parts, partial(_then, last, composition.combine), is_sum, composition.shares)
+    return replace(composition, combine=partial(_then, last, composition.combine), is_sum=is_sum)
 
 
 def _of_probabilities(wrapper: Any, composition: Composition, raw: bool) -> Composition:
@@ -87,14 +91,15 @@ def folds(wrapper: Any, raw: bool) -> Composition:
 
 def side_by_side(wrapper: Any, raw: bool) -> Composition:
     parts = [Part(model, raw) for model in wrapper.estimators_]
-    return Composition(parts, np.hstack, True, np.full(len(parts), 1 / len(parts)))
+    are_fitted = all(stock_name(part.model) != "_ConstantPredictor" for part in parts)  # for a label that never varied
+    return Composition(parts, np.hstack, True, np.full(len(parts), 1 / len(parts)), are_fitted)
 
 
 def one_against_the_rest(wrapper: Any, raw: bool) -> Composition:
     each = side_by_side(wrapper, raw)
     if raw or wrapper.multilabel_:
         return each
-    return _followed_by(each, _as_distribution, len(each.parts) == 1)
+    return _followed_by(each, as_distribution, len(each.parts) == 1)
 
 
 def transformed_target(wrapper: Any, raw: bool) -> Composition:
@@ -130,7 +135,7 @@ def _calibrated(fit: Any, part: Part, outputs: Array) -> Array:
     places = np.searchsorted(fit.classes, fit.estimator.classes_)  # a fold may lack a class
     for place, calibrator, column in zip(places, fit.calibrators, outputs.T, strict=False):
         chances[:, place] = _along_curve(calibrator, column)
-    return _as_distribution(chances)
+    return as_distribution(chances)
 
 
 def _along_curve(calibrator: Any, scores: Array) -> Array:
@@ -157,12 +162,21 @@ def stack(wrapper: Any, raw: bool) -> Composition:
     methods = [method for method in wrapper.stack_method_ if method != "drop"]
     pairs = zip(wrapper.estimators_, methods, strict=True)
     parts = [Part(model, method == "decision_function") for model, method in pairs]
-    if wrapper.passthrough:
-        parts.append(Part(Columns(wrapper.n_features_in_)))
+    width = getattr(wrapper, "n_features_in_", 0) if wrapper.passthrough else 0
+    if width:
+        parts.append(Part(Columns(width)))
     last = wrapper.final_estimator_
     method = "decision_function" if raw else "predict_proba" if hasattr(wrapper, "predict_proba") else "predict"
     is_linear = bool(stock_name(last) and lineage(last, "sklearn") & {"LinearModel", "LinearClassifierMixin"})
-    return Composition(parts, partial(_by_last_model, last, method), is_linear and method != "predict_proba", None)
+    is_too_wide = wrapper.passthrough and not 0 < width <= MOST_PASSED_ON
+    has_many_labels = isinstance(getattr(wrapper, "classes_", None), list)
+    return Composition(
+        parts,
+        partial(_by_last_model, last, method),
+        is_sum=is_linear and method != "predict_proba",
+        shares=None,
+        can_open=not is_too_wide and not has_many_labels,
+    )
 
 
 def _by_last_model(last: Any, method: str, outputs: list[Array]) -> Array:

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from naze.data.table import Table
 from naze.models.adapter import Adapter
 from naze.models.sklearn.adapter import EstimatorAdapter, kept_classes
+from naze.models.sklearn.compositions import as_distribution
 from naze.models.sklearn.wrappers import unwrap
 from naze.models.units import Unit
+from naze.runtime.arrays import Array
 from naze.runtime.errors import NazeError
 from naze.runtime.libraries import stock_name
 
@@ -44,6 +47,21 @@ class OneForEachAdapter(EstimatorAdapter):
         all_log_odds = all(adapter.raw_unit == "log-odds" for _, adapter in self._members)
         return "log-odds" if all_log_odds and not self._is_normalised else "score"
 
+    @property
+    def decides_by_highest(self) -> bool:
+        """Forests may tie, and the wrapper has its own way with that."""
+        return self.classes is not None and {adapter.raw_unit for _, adapter in self._members} == {"log-odds"}
+
+    def linked(self, raw: Array) -> Array:
+        if not self._members or not self._is_normalised:
+            return super().linked(raw)
+        return as_distribution(self._members[0][1].linked(raw))
+
+    def raw(self, table: Table) -> Any:
+        if not self._members or any(steps or not adapter.feature_names for steps, adapter in self._members):
+            return super().raw(table)
+        return np.hstack([_as_columns(adapter.raw(table)) for _, adapter in self._members])
+
     def predict_raw(self, rows: Any) -> Any:
         if not self._members:
             return super().predict_raw(rows)
@@ -53,5 +71,9 @@ class OneForEachAdapter(EstimatorAdapter):
 def _raw_score(steps: list[Any], adapter: Adapter, rows: Any) -> Any:
     for step in steps:
         rows = step.transform(rows)
-    scores = np.asarray(adapter.predict_raw(rows))
+    return _as_columns(adapter.predict_raw(rows))
+
+
+def _as_columns(raw: Any) -> Any:
+    scores = np.asarray(raw)
     return scores[:, None] if scores.ndim == 1 else scores[:, kept_classes(scores.shape[1])]

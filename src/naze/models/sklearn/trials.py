@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
@@ -39,6 +39,8 @@ class Trials:
         self._model, self._has_background = model, background is not None
         tables = [background, data] if data is not background else [data]
         self._tables = [table for table in tables if table is not None]
+        self._data, self._background = data, background
+        self._of_members: dict[int, tuple[Trials, Callable[[Table], Table]]] = {}
         self._is_scarce = background is None and (data is None or len(data) < ENOUGH_ROWS)
 
     @cached_property
@@ -52,14 +54,22 @@ class Trials:
         except Exception:  # the user's own code, on rows that it need not take
             return []
 
+    def pass_on(self, member: Model, received: Callable[[Table], Table]) -> None:
+        """To a model inside the estimator, which gets what ``received`` makes of the rows."""
+        data, background = (None if rows is None else received(rows) for rows in (self._data, self._background))
+        member.trials = Trials(member, data, background)
+        self._of_members[id(member)] = member.trials, received
+
     @property
     def are_relied_on(self) -> bool:
-        return bool(vars(self).get("rules"))
+        return bool(vars(self).get("rules")) or any(trials.are_relied_on for trials, _ in self._of_members.values())
 
     def hold_for(self, table: Table) -> bool:
         """Whether what has been found so far is true of further rows too."""
-        if not self.are_relied_on:
-            return True
+        if not all(trials.hold_for(received(table)) for trials, received in self._of_members.values()):
+            return False
+        if not vars(self).get("rules"):
+            return True  # nothing has been relied on
         try:
             with np.errstate(all="ignore"):
                 return not any(surprised.any() for _, surprised in self._surprises(self.rules, table))
