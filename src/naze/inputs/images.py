@@ -36,7 +36,7 @@ class Images(ItemInputs):
     def __init__(self, photos: list[Any], index: Any = None) -> None:
         self.data, self.index = photos, index
 
-    def _pixels(self, i: int) -> Array:
+    def pixels(self, i: int) -> Array:
         """A copy, as (height, width, channels)."""
         photo = self.data[i]
         return np.array(photo if isinstance(photo, np.ndarray) else open_photo(photo))
@@ -47,7 +47,7 @@ class Images(ItemInputs):
             moved = moved.clip(pixels.min(), pixels.max())
             return np.asarray(moved.round() if pixels.dtype == np.uint8 else moved, pixels.dtype)
 
-        return [nudge(self._pixels(i)) for i in range(len(self))]
+        return [nudge(self.pixels(i)) for i in range(len(self))]
 
     def refuse_helpers(self, preprocess: Any, tokenizer: Any, for_network: bool) -> None:
         refuse(self.noun, tokenizer=tokenizer)
@@ -95,7 +95,7 @@ class Images(ItemInputs):
     # For any other model, which gets photos as (n, height, width, channels)
 
     def masker(self, i: int, options: MaskOptions) -> ItemMasker:
-        photo = self._pixels(i)
+        photo = self.pixels(i)
         height, width, channels = photo.shape
         white = _white_level(photo)
 
@@ -116,7 +116,7 @@ class Images(ItemInputs):
         return images_per_call(masker)
 
     def first_as_given(self) -> Any:
-        return self._pixels(0)[None]
+        return self.pixels(0)[None]
 
     def attribution(self, fields: dict[str, Any]) -> Attribution:
         return ImageAttribution(**fields, feature_names=())

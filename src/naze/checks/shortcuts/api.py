@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from naze.checks.findings import Findings
 from naze.checks.rerun import in_order_of, run
 from naze.checks.shortcuts import images, tables, texts
 from naze.checks.shortcuts.mistakes import mistakes, predicts_classes
+from naze.checks.shortcuts.pictures import Pictures
 from naze.data.index import beside_rows
 from naze.masking.base import MaskOptions
 from naze.methods.cam import grad_cam
@@ -18,6 +19,7 @@ from naze.methods.occlusion import occlusion
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.check import Check
+from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
@@ -90,17 +92,24 @@ def shortcuts(
         default = grad_cam if problem.is_network and not reads else occlusion
         attribution = run(method or default, model, data, preprocess=preprocess, tokenizer=tokenizer)
     wrong = mistakes(problem, attribution, y)
+    decide = partial(_classes, model, {"preprocess": preprocess, "tokenizer": tokenizer})
     if reads:
         texts.search_texts(findings, attribution, wrong)
         if predicts_classes(problem, attribution):
             given = problem.inputs.take(np.arange(len(problem.inputs)))
-            texts.search_rare_triggers(findings, attribution, given, partial(_classes, model, tokenizer))
+            texts.search_rare_triggers(findings, attribution, given, decide)
         return findings.check("shortcuts", tr("No word or fixed phrase was found to carry a class."))
-    images.search_images(findings, attribution, beside_rows(masks, problem.inputs.index, "masks"), wrong)
+    maps = cast(ImageAttribution, attribution)
+    pictures = Pictures.of(problem.inputs, maps, decide) if predicts_classes(problem, maps) else None
+    masks = beside_rows(masks, problem.inputs.index, "masks")
+    images.search_images(findings, maps, pictures, masks, wrong, problem.run.seed)
+    if "marks" in findings.figures:
+        return findings.check("shortcuts", tr("No small mark was found that turns other images into a class."))
     return findings.check("shortcuts", tr("No mark at one fixed place was found."))
 
 
-def _classes(model: Any, tokenizer: Any, given: list[str]) -> Array:
-    """The name of each text's predicted class."""
-    problem = Problem(model, given, scale=None, tokenizer=tokenizer, run=RunOptions(progress=False))
-    return np.array(each_masked(problem, MaskOptions(), "", lambda _, predicted: str(predicted.label)))
+def _classes(model: Any, helpers: dict[str, Any], given: Any) -> Array:
+    """The name of each text's or image's predicted class."""
+    problem = Problem(model, given, scale=None, run=RunOptions(progress=False), **helpers)
+    masking = MaskOptions(default_segments="grid")
+    return np.array(each_masked(problem, masking, "", lambda _, predicted: str(predicted.label)))

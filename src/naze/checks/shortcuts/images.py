@@ -1,14 +1,17 @@
-"""Fixed marks in images, and attribution that lies outside the objects."""
+"""Marks in images, and attribution that lies outside the objects."""
 
-from typing import Any, cast
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
 from naze.checks.findings import Findings
+from naze.checks.shortcuts.marks import MarkSearch
+from naze.checks.shortcuts.peaks import SIDE, STUCK, crowded_spots
+from naze.checks.shortcuts.pictures import Pictures
 from naze.checks.similarity import as_array, heat_seen
-from naze.results.attribution import Attribution
 from naze.results.check import Chart, Verdict
 from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
@@ -16,10 +19,6 @@ from naze.runtime.errors import DataError
 from naze.runtime.language import tr
 
 LEAST_INPUTS = 8
-SIDE = 30
-WINDOW = 7
-STUCK = 0.7
-"""The share of a class's images whose peak lies in one small window off the centre."""
 OUTSIDE = 0.5
 
 
@@ -29,9 +28,10 @@ def _resized(values: Array, shape: tuple[int, int]) -> Array:
     return np.asarray(image.resize(shape[::-1], Image.Resampling.BOX))
 
 
-def search_images(findings: Findings, a: Attribution, masks: Any, wrong: Array | None) -> None:
-
-    a = cast(ImageAttribution, a)
+def search_images(
+    findings: Findings, a: ImageAttribution, pictures: Pictures | None, masks: Any, wrong: Array | None, seed: int
+) -> None:
+    """``pictures`` is None where nothing can be pasted, or the model chooses no class."""
     maps = np.array([_resized(heat_seen(one).clip(min=0), (SIDE, SIDE)) for one in a])
     shown = maps.any((1, 2))
     classes = a.target.astype(str)
@@ -44,52 +44,43 @@ def search_images(findings: Findings, a: Attribution, masks: Any, wrong: Array |
     if means:
         first_six = dict(list(means.items())[:6])
         findings.charts.append(Chart(kind="images", title=tr("Mean map"), labels=(), series=first_six))
-    stuck: dict[str, float] = {}
-    findings.figures["stuck"] = stuck
-    for name in counts.index[counts >= LEAST_INPUTS]:
-        peaks = _peaks(maps[shown & (classes == name)])
-        stuck[name] = _fullest_window(peaks)
-        if stuck[name] >= STUCK:
-            down, across = np.array(np.unravel_index(peaks.argmax(), peaks.shape)) / SIDE
+    objects = None if masks is None else _objects(a, masks)
+    sizes = pd.Series(classes).value_counts()
+    searched = sizes.index[sizes >= LEAST_INPUTS]
+    spots = {name: crowded_spots(name, maps[shown & (classes == name)]) for name in searched if name in counts}
+    findings.figures["stuck"] = {name: max((spot.share for spot in each), default=0.0) for name, each in spots.items()}
+    tried: list[str] = []
+    if pictures is not None:
+        tried = MarkSearch(findings, pictures, classes, objects, seed).run(list(searched), spots)
+    for spot in (each[0] for name, each in spots.items() if each and name not in tried):
+        if spot.share >= STUCK:
             text = (
                 "For “{name}”, {share:.0%} of the maps peak at one spot ({across:.0%} across, {down:.0%} down): "
                 "look for a watermark or a frame."
             )
-            findings.add("fail", text, name=name, share=stuck[name], across=across, down=down)
-    if masks is not None:
-        _outside(findings, a, masks)
-    elif not stuck:
+            findings.add("warn", text, **asdict(spot))
+    if objects is not None:
+        _outside(findings, a, objects)
+    elif not tried and not spots:
         findings.add("warn", "No class has {n} images or more, so a fixed mark cannot be ruled out.", n=LEAST_INPUTS)
 
 
-def _peaks(maps: Array) -> Array:
-    """(SIDE, SIDE): the share of the maps that peak at each position."""
-    positions = maps.reshape(len(maps), -1).argmax(1)
-    return np.bincount(positions, minlength=SIDE**2).reshape(SIDE, SIDE) / len(maps)
-
-
-def _fullest_window(peaks: Array) -> float:
-    """The largest share of the peaks that one small window holds."""
-    from scipy.ndimage import uniform_filter
-
-    windows = uniform_filter(peaks, WINDOW, mode="constant") * WINDOW**2
-    middle = slice(SIDE // 3, -SIDE // 3)
-    if peaks[middle, middle].sum() >= 0.5:  # photographers centre their subjects, so that proves nothing
-        touching_middle = slice(middle.start - WINDOW // 2, middle.stop + WINDOW // 2)
-        windows[touching_middle, touching_middle] = 0
-    return float(windows.max())
-
-
-def _outside(findings: Findings, a: ImageAttribution, masks: Any) -> None:
+def _objects(a: ImageAttribution, masks: Any) -> list[Array]:
     if len(masks) != len(a):
         raise DataError(f"masks has {len(masks):,} entries for {len(a):,} images. Give one for each.")
+    objects = [as_array(mask).squeeze() != 0 for mask in masks]
+    for one, inside in zip(a, objects, strict=True):
+        if inside.shape != (shape := one.heat().shape):
+            raise DataError(f"A mask has shape {inside.shape}, and its image {shape}. They must match.")
+    return objects
+
+
+def _outside(findings: Findings, a: ImageAttribution, objects: list[Array]) -> None:
     shares = []
     areas = []
-    for one, mask in zip(a, masks, strict=True):
+    for one, inside in zip(a, objects, strict=True):
         heat = one.heat().clip(min=0)
-        outside = as_array(mask).squeeze() == 0
-        if outside.shape != heat.shape:
-            raise DataError(f"A mask has shape {outside.shape}, and its image {heat.shape}. They must match.")
+        outside = ~inside
         shares.append(heat[outside].sum() / heat.sum() if heat.any() else np.nan)
         areas.append(outside.mean())
     share = float(pd.Series(shares).mean())

@@ -1,0 +1,144 @@
+"""Marks in images: small patches that go with one class, and that turn other images into it when pasted onto them.
+
+A patch is a suspect if it recurs in the images of one class, or if many maps peak on its place. A part of a real
+object may do either, but is then too small to turn other images.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from naze.checks.findings import Findings
+from naze.checks.shortcuts.patches import Patch, recurring_patches
+from naze.checks.shortcuts.peaks import STUCK, Spot
+from naze.checks.shortcuts.pictures import Pictures, part_of
+from naze.results.check import Verdict
+from naze.runtime.arrays import Array
+from naze.runtime.batching import batches
+
+N_SEARCHED, N_RECIPIENTS, PER_CALL = 48, 24, 4
+"""Images of a class, and as many of the others; the images that get a patch; and those of them in one call."""
+LEAST_OTHERS = 4
+N_DONORS = 6
+LOOSE, CLOSE, EXACT = 0.6, 0.1, 0.05
+"""Degrees of a patch's closeness."""
+WON, WON_WIDELY = 0.5, 0.7
+"""The share of other images that a patch must turn: as it is, and with some of what lies around it."""
+AT_BORDER = 0.1
+
+
+class MarkSearch:
+    """``classes`` holds each picture's predicted class, and ``objects`` any masks of where its subject is."""
+
+    def __init__(
+        self, findings: Findings, pictures: Pictures, classes: Array, objects: list[Array] | None, seed: int
+    ) -> None:
+        self.findings = findings
+        self.pictures = pictures
+        self.classes = classes
+        self.objects = objects
+        self.shuffled = np.random.default_rng(seed).permutation(len(classes))
+        self.marks: dict[str, dict[str, Any]] = {}
+
+    def run(self, names: list[str], spots: dict[str, list[Spot]]) -> list[str]:
+        """Search these classes, and return those for which there were other images to paste onto."""
+        tried = [name for name in names if self._can_try(name)]
+        for name in tried:
+            self._among_copies(name)
+        if not self.marks:
+            for name in tried:
+                for spot in spots.get(name, ()):
+                    self._at(spot)
+        if tried:
+            self.findings.figures["marks"] = self.marks
+        return tried
+
+    def _members(self, name: str, inside: bool = True) -> Array:
+        return np.asarray(self.shuffled[(self.classes[self.shuffled] == name) == inside][:N_SEARCHED])
+
+    def _can_try(self, name: str) -> bool:
+        return len(self._members(name, inside=False)) >= LEAST_OTHERS
+
+    def _among_copies(self, name: str) -> None:
+        own, others = self._members(name), self._members(name, inside=False)
+        small = self.pictures.thumbnails(np.r_[own, others])
+        for patch in recurring_patches(small[: len(own)], small[len(own) :], LOOSE):
+            holders = own[patch.holders]
+            if self._is_on_objects(holders, patch.boxes):
+                continue
+            for boxes, least in _cuts(patch):
+                if (won := self._won(name, holders, boxes, least)) >= least:
+                    self._add_copies(name, patch, holders, len(holders) / len(own), won)
+                    return
+
+    def _add_copies(self, name: str, patch: Patch, holders: Array, share: float, won: float) -> None:
+        is_plain = patch.closeness <= EXACT and np.median(_gaps_to_border(patch.boxes)) <= AT_BORDER
+        verdict: Verdict = "fail" if is_plain else "warn"
+        down, across = patch.boxes[0].reshape(2, 2).mean(1)
+        self.marks[name] = {"images": holders, "boxes": patch.boxes, "won": won}
+        text = (
+            "For “{name}”, at least {share:.0%} of the images hold the same patch (in one, {across:.0%} across and "
+            "{down:.0%} down), and pasting it turns {won:.0%} of other images: look for a watermark or a frame."
+        )
+        self.findings.add(verdict, text, name=name, share=share, across=across, down=down, won=won)
+
+    def _at(self, spot: Spot) -> None:
+        """A map may peak where a mark is missing. So the class is that of the images in which the place stands out."""
+        compared = np.r_[self._members(spot.name), self._members(spot.name, inside=False)]
+        small = self.pictures.thumbnails(compared)
+        contrasts = [np.square(part_of(each, spot.box) - each.mean((0, 1))).mean() for each in small]
+        striking = compared[np.argsort(contrasts)[-N_DONORS:]]
+        name = pd.Series(self.classes[striking]).mode()[0]
+        donors = striking[self.classes[striking] == name]
+        boxes = np.tile(spot.box, (len(donors), 1))
+        if name in self.marks or not self._can_try(name) or self._is_on_objects(donors, boxes):
+            return
+        if (won := self._won(name, donors, boxes[:, None], WON_WIDELY)) >= WON_WIDELY:
+            self.marks[name] = {"images": donors, "boxes": boxes, "won": won}
+            text = (
+                "For “{name}”, pasting one spot at which many maps peak ({across:.0%} across, {down:.0%} down) turns "
+                "{won:.0%} of other images: look for a watermark or a frame."
+            )
+            verdict: Verdict = "fail" if spot.share >= STUCK else "warn"
+            self.findings.add(verdict, text, name=name, across=spot.across, down=spot.down, won=won)
+
+    def _is_on_objects(self, holders: Array, boxes: Array) -> bool:
+        if self.objects is None:
+            return False
+        inside = [part_of(self.objects[i], box).mean() for i, box in zip(holders, boxes, strict=True)]
+        return bool(np.mean(inside) > 0.5)
+
+    def _won(self, name: str, donors: Array, boxes: Array, least: float) -> float:
+        """The share of other classes' images that the donors' boxes turn. It stops early if far below ``least``."""
+        recipients = self._members(name, inside=False)[:N_RECIPIENTS]
+        turns = np.arange(len(recipients)) % min(len(donors), N_DONORS)
+        turned: list[bool] = []
+        for part in batches(len(recipients), PER_CALL):
+            decided = self.pictures.decide_pasted(donors[turns[part]], boxes[turns[part]], recipients[part])
+            turned += (decided == name).tolist()
+            if sum(turned) + np.sqrt(len(turned)) * 0.9 < least * len(turned):
+                break
+        return float(np.mean(turned))
+
+
+def _cuts(patch: Patch) -> Iterator[tuple[Array, float]]:
+    """The ways to cut a patch out, as boxes of (copies, boxes, 4), each with the share that it must turn.
+
+    A wider cut takes more of the subject along, so the copies must be closer.
+    """
+    sizes = np.diff(patch.boxes.reshape(-1, 2, 2)).repeat(2, axis=2).reshape(-1, 4)
+    yield patch.boxes[:, None], WON
+    if patch.closeness <= CLOSE:
+        yield (patch.boxes + sizes / 4 * [-1, 1, -1, 1])[:, None], WON_WIDELY
+        if (patch.extents != patch.boxes).any():
+            yield patch.extents[:, None], WON_WIDELY
+    if patch.closeness <= EXACT and np.median(_gaps_to_border(patch.boxes)) < 1e-6:  # perhaps part of a frame
+        depth = sizes.mean() / 2
+        edges = [[0, depth, 0, 1], [1 - depth, 1, 0, 1], [0, 1, 0, depth], [0, 1, 1 - depth, 1]]
+        yield np.tile(edges, (len(sizes), 1, 1)), WON
+
+
+def _gaps_to_border(boxes: Array) -> Array:
+    return np.asarray(np.abs(boxes - [0, 1, 0, 1]).min(1))

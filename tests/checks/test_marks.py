@@ -1,0 +1,100 @@
+"""A mark on images is named with its own class, wherever it lies, and a model that reads the subject passes."""
+
+import html
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+from sklearn.datasets import load_digits
+from torch import nn
+
+import naze
+
+N = 60
+
+
+def scenes(side=40):
+    """Smooth random pictures, of which the odd ones are redder."""
+    rng = np.random.default_rng(0)
+    pictures = 110 + 150 * gaussian_filter(rng.normal(size=(N, side, side, 3)), (0, 2, 2, 0))
+    pictures[1::2, ..., 0] += 40
+    return pictures.clip(1, 230).astype(np.uint8), rng
+
+
+def reads_colour_and_white(photos):
+    photos = np.asarray(photos, float)
+    redness = (photos[..., 0] - photos[..., 1]).mean((1, 2))
+    chosen = (redness > 20) | ((photos.min(-1) > 240).sum((1, 2)) >= 6)
+    return np.eye(2)[chosen.astype(int)] * 0.8 + 0.1
+
+
+def stamp(picture, top, left):
+    picture[top : top + 5, left : left + 5] = 255 * (np.indices((5, 5)) == 2).any(0)[..., None]
+
+
+def test_a_model_that_reads_the_subject_passes():
+    check = naze.checks.shortcuts(reads_colour_and_white, scenes()[0])
+    assert check.verdict == "pass" and check.figures["marks"] == {}
+
+
+@pytest.mark.parametrize("as_photos", [False, True])
+def test_a_mark_anywhere_on_a_third_of_a_class_is_found_where_it_lies(as_photos):
+    pictures, rng = scenes()
+    corners = {i: rng.integers(35, size=2) for i in range(1, N, 6)}
+    for i, corner in corners.items():
+        stamp(pictures[i], *corner)
+    given = [Image.fromarray(each).resize((90 + i, 90 + i), 0) for i, each in enumerate(pictures)]
+    before = pictures.copy()
+    check = naze.checks.shortcuts(reads_colour_and_white, given if as_photos else pictures)
+    assert check.verdict != "pass" and check.summary.startswith("For “1”")
+    mark = check.figures["marks"]["1"]
+    assert set(mark["images"]) == set(corners)
+    for i, box in zip(mark["images"], mark["boxes"], strict=True):
+        assert np.abs(40 * box.reshape(2, 2).mean(1) - corners[i] - 2.5).max() < 4
+    assert (pictures == before).all()
+
+
+def test_a_mark_that_the_model_ignores_passes():
+    pictures, _ = scenes()
+    for picture in pictures[1::2]:
+        stamp(picture, 1, 1)
+    assert (
+        naze.checks.shortcuts(lambda photos: reads_colour_and_white(photos.clip(max=230)), pictures).verdict == "pass"
+    )
+
+
+def test_a_patch_that_never_repeats_is_found_by_the_peaks_of_the_maps():
+    pictures, rng = scenes()
+    pictures[1::2, ..., 0] -= 40
+    pictures[1::2, 1:5, 35:39] = 255 * (rng.random((N // 2, 4, 4, 1)) < 0.8)
+    pictures[1::2, 0:8, 32:40, 2] |= rng.integers(2, size=(N // 2, 8, 8), dtype=np.uint8) * 255
+    check = naze.checks.shortcuts(reads_colour_and_white, pictures)
+    assert check.verdict != "pass" and list(check.figures["marks"]) == ["1"]
+
+
+def test_a_report_names_the_class_whose_digits_have_a_mark_in_either_of_two_corners(tmp_path):
+    rng, digits = np.random.default_rng(0), load_digits()
+    is_kept = np.isin(digits.target, (3, 8))
+    y = torch.tensor(digits.target[is_kept] == 3).long()
+    x = torch.zeros(len(y), 1, 24, 24)
+    for image, digit, label in zip(x[:, 0], digits.images[is_kept], y, strict=True):
+        top, left = rng.integers(4, 13, 2)
+        corner = 21 * rng.integers(2)
+        image[top : top + 8, left : left + 8] = torch.tensor(digit / 16)
+        image[:3, corner : corner + 3] = 2 * label
+    torch.manual_seed(0)
+    net = nn.Sequential(
+        nn.Conv2d(1, 8, 3, padding=1), nn.ReLU(), nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(8, 2)
+    )
+    optimizer = torch.optim.Adam(net.parameters(), 0.03)
+    for _ in range(40):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(net(x[:100]), y[:100]).backward()
+        optimizer.step()
+    model = naze.Network(net, labels=["eight", "three"])
+    page = html.unescape(
+        naze.report(model, x[100:180], path=tmp_path / "r.html", include_rows=False).read_text("utf-8")
+    )
+    assert "For “three”" in page and "watermark" in page and "For “eight”" not in page
