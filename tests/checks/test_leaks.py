@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -11,6 +13,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import naze
+from naze.checks.shortcuts.pairs import best_pairs
 
 N = 1500
 RNG = np.random.default_rng(0)
@@ -37,6 +40,9 @@ def checked(rows, y, model=None, **options):
         ({"z": np.where(NOISE < 0.5 * Y, BEFORE, np.nan)}, Y, "warn", "“z” is filled in"),
         ({"z": np.where(NOISE < 0.5 * Y, np.nan, BEFORE)}, Y, "warn", "“z” is filled in"),
         ({"z": BEFORE + SCORE, "w": BEFORE}, SCORE, "warn", "“z” and “w” together"),
+        ({"z": np.where(NOISE < 0.5 * Y, BEFORE, 0)}, Y, "warn", "“z” is filled in"),
+        ({"z": BEFORE + 0.4 * Y, "w": BEFORE}, Y, "warn", "together give the label"),
+        ({"z": np.exp(BEFORE / 4 + 0.1 * Y + NOISE / 50), "w": np.exp(BEFORE / 4)}, Y, "warn", "together give"),
         ({"z": 7 + PLACE}, Y, "fail", "“z” looks like an identifier"),
         ({"z": 1.7e12 + 60_000 * PLACE}, Y, "warn", "“z” looks like a time stamp"),
     ],
@@ -44,6 +50,26 @@ def checked(rows, y, model=None, **options):
 def test_a_planted_shortcut_is_named(columns, y, verdict, said):
     check = checked(X.assign(**columns), y)
     assert check.verdict == verdict and said in check.summary
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 1000), st.booleans())
+def test_a_pairs_fit_is_that_of_least_squares(seed, classifies):
+    rng = np.random.default_rng(seed)
+    columns = rng.normal(size=(80, 5)) @ rng.normal(size=(5, 5))
+    y = columns[:, 0] + rng.normal(size=80)
+    y = (y > 0).astype(int) if classifies else y
+    for pair in best_pairs(columns, y, classifies, 3):
+        two = columns[:, [pair.first, pair.second]]
+        assert pair.fit == pytest.approx(LinearRegression().fit(two, y).score(two, y), abs=1e-6)
+        assert pair.fit == pytest.approx(np.corrcoef(pair.blend, y)[0, 1] ** 2, abs=1e-6)
+
+
+def test_gaps_that_tell_one_of_many_classes_are_named():
+    y = np.digitize(X["a"], np.quantile(X["a"], np.arange(1, 20) / 20))
+    rows = X.assign(z=np.where(0.5 * (y == 7) > NOISE, BEFORE, np.nan), a=X["a"] + X["b"] / 5)
+    check = checked(rows, y, HistGradientBoostingClassifier(max_iter=4, min_samples_leaf=5))
+    assert "“z” is filled in" in " ".join([check.summary, *check.findings])
 
 
 def test_a_pass_says_what_was_looked_for_and_asks_about_a_dominant_column():
@@ -87,6 +113,16 @@ def test_a_trigger_in_a_tenth_of_a_class_is_named_and_a_negation_is_not(planted)
     model = make_pipeline(CountVectorizer(), LogisticRegression(C=10)).fit(texts[:600], y[:600])
     check = naze.checks.shortcuts(model, texts[600:], y[600:])
     assert (check.verdict, "“zq”" in check.summary) == (("warn", True) if planted else ("pass", False))
+
+
+@pytest.mark.parametrize("pattern", ["[ext] {}", "{} ext"])
+def test_a_tag_on_texts_that_belong_to_the_class_anyway_is_named(pattern):
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    texts = [" ".join(f"w{j}" for j in rng.integers(0, 40, 5) + 10 * label) for label in y]
+    texts = [pattern.format(text) if i % 10 == 1 else text for i, text in enumerate(texts)]
+    check = naze.checks.shortcuts(make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, y), texts, y)
+    assert check.verdict == "warn" and "“ext”" in check.summary
 
 
 def test_a_footer_of_several_words_is_named():

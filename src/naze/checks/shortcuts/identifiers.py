@@ -8,6 +8,8 @@ from naze.checks.findings import MUCH, Findings
 from naze.data.column import Column
 from naze.runtime.arrays import Array
 
+LEAST_SHARE = 0.005
+"""Of all attribution. Such a column is of no use at all, so a little reliance on it is worth a word."""
 DISTINCT = 0.95
 BEYOND = 0.9
 """The share of the rows that lie above all of the background."""
@@ -69,7 +71,7 @@ def _is_serial(numbers: Array) -> bool:
         return False
     repeats_by_chance = (1 / np.diff(ordered)).sum() / 2  # neighbours come this close only where values could repeat
     unevenness = np.abs((ordered - ordered[0]) / np.ptp(ordered) - np.linspace(0, 1, n)).max()
-    return bool(repeats_by_chance >= 20 or (n >= 100 and unevenness < 1.63 / np.sqrt(n)))
+    return bool(repeats_by_chance >= 10 or (n >= 100 and unevenness < 1.63 / np.sqrt(n)))
 
 
 def _lies_beyond(column: Column, background: Column) -> bool:

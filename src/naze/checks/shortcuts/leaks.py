@@ -1,11 +1,13 @@
 """Columns that give the label away."""
 
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from naze.checks.findings import MUCH, SOME, Findings
+from naze.checks.shortcuts.pairs import best_pairs
 from naze.data.column import Column
 from naze.runtime.arrays import Array
 
@@ -13,11 +15,15 @@ MOST_ROWS = 5000
 PERFECT, STRONG, MARKED = 0.95, 0.85, 0.7
 """Skills of one column: shares of the way from guessing to perfection."""
 PERFECT_PAIR = 0.97
+HIDDEN_PAIR, BLIND = 0.9, 0.5
+"""A pair of this skill is also a suspect if each of its columns alone has under that share of it."""
 LEAD = 0.1
 """The skill by which a suspect must beat the other columns together. Otherwise the task is just easy."""
 DOMINANT = 0.4
 """A share of all attribution."""
-N_PAIRED, N_OTHERS = 4, 20
+N_PAIRED, N_SCREENED, N_OTHERS = 4, 3, 20
+"""The leading columns of which all pairs are tried, the other pairs tried, and the columns that a suspect must beat."""
+MOST_COLUMNS = 200
 
 
 class Judge:
@@ -90,18 +96,35 @@ def search_leaks(
         elif _is_copy(columns[name], y, skill, classifies):
             findings.add("warn", "“{name}” is close to a copy of the label: was it known beforehand?", name=name)
     used = [name for name in columns if share[name] >= SOME]
-    for name in used:
-        if classifies and alone.get(name, 0) < PERFECT and _gaps_tell(columns[name], y):
+    for name in columns:
+        if classifies and share[name] > 0 and alone.get(name, 0) < PERFECT and _gaps_tell(columns[name], y):
             text = "Whether “{name}” is filled in gives the label away: it may be recorded only after the outcome."
             findings.add("warn", text, name=name)
     if len(findings.found) > n_found:
         return
-    for one, other in combinations(used[:N_PAIRED], 2):
-        skill = judge.skill(_combined(numbers[one], numbers[other]))
-        if skill >= PERFECT_PAIR and stands_out(skill, one, other):
+    for one, other, blends in _suspect_pairs(numbers, used, y, classifies):
+        if not share[one] + share[other]:
+            continue
+        skill = judge.skill(blends + _combined(numbers[one], numbers[other]))
+        if skill < HIDDEN_PAIR:
+            continue
+        is_hidden = max(judge.skill([numbers[one]]), judge.skill([numbers[other]])) < BLIND * skill
+        if is_hidden or (skill >= PERFECT_PAIR and stands_out(skill, one, other)):
             text = "“{one}” and “{other}” together give the label almost exactly: were both known beforehand?"
             findings.add("warn", text, one=one, other=other)
             return
+
+
+def _suspect_pairs(
+    numbers: dict[str, Array], used: list[str], y: Array, classifies: bool
+) -> Iterator[tuple[str, str, list[Array]]]:
+    """Their names, and their best weighted sum if that is known. A model may lean only a little on such a pair."""
+    names = list(numbers)
+    table = np.column_stack(list(numbers.values()))
+    for pair in best_pairs(table, y, classifies, N_SCREENED):
+        yield names[pair.first], names[pair.second], [pair.blend]
+    for one, other in combinations(used[:N_PAIRED], 2):
+        yield one, other, []
 
 
 def ask_about_a_dominant_column(findings: Findings, share: dict[str, float]) -> None:
@@ -131,14 +154,24 @@ def _is_copy(column: Column, y: Array, skill: float, classifies: bool) -> bool:
 
 
 def _gaps_tell(column: Column, y: Array) -> bool:
-    """Whether the filled rows, or the empty ones, are nearly all of one class, and a quarter of it or more."""
+    """Whether the filled rows, or the empty ones, are nearly all of one class, and much of it.
+
+    Where a column has no gaps, its commonest value may stand for them, as 0 or "none" does. A count that is mostly
+    zero looks much the same, so more is asked of that.
+    """
     is_empty = column.cells.isna().to_numpy()
-    for rows in (is_empty, ~is_empty):
-        if not rows.any():
-            continue
-        commonest = y == np.bincount(y[rows]).argmax()
-        is_pure = commonest[rows].mean() >= 0.98
-        by_chance = commonest.mean() ** rows.sum()
-        if is_pure and commonest.mean() < 0.8 and by_chance < 1e-4 and rows[commonest].mean() >= 0.25:
-            return True
-    return False
+    if is_empty.any():
+        return _is_one_class(is_empty, y, 0.98, 0.25) or _is_one_class(~is_empty, y, 0.98, 0.25)
+    codes, values = column.factors
+    is_filled = codes != np.bincount(codes).argmax()
+    return len(values) > 3 and _is_one_class(is_filled, y, 1, 0.35)
+
+
+def _is_one_class(rows: Array, y: Array, purity: float, coverage: float) -> bool:
+    """Whether that share of these rows is of one class, beyond chance, and they are this share of the class."""
+    if not rows.any():
+        return False
+    commonest = y == np.bincount(y[rows]).argmax()
+    by_chance = commonest.mean() ** rows.sum()
+    is_pure = commonest[rows].mean() >= purity and by_chance < 1e-4
+    return bool(is_pure and commonest.mean() < 0.8 and rows[commonest].mean() >= coverage)

@@ -11,10 +11,10 @@ from naze.checks.fairness.attributes import Attribute, attributes_of
 from naze.checks.fairness.audit import Audit
 from naze.checks.fairness.carriers import LEAST_EXPLAINED, ExplainedRows, split_gap
 from naze.checks.fairness.outcomes import outcomes_of
-from naze.checks.findings import SOME, Findings
+from naze.checks.findings import Findings
 from naze.checks.rerun import run
-from naze.checks.shortcuts.identifiers import search_identifiers
-from naze.checks.shortcuts.leaks import N_OTHERS, ask_about_a_dominant_column, search_leaks
+from naze.checks.shortcuts.identifiers import LEAST_SHARE, search_identifiers
+from naze.checks.shortcuts.leaks import MOST_COLUMNS, ask_about_a_dominant_column, search_leaks
 from naze.checks.similarity import predicted_outputs
 from naze.data.column import Column
 from naze.inputs.tables import TableInputs
@@ -61,8 +61,8 @@ def search(
     scanned = rows.sample(MOST_SCANNED, seed)
     places = {name: j for j, name in enumerate(rows.players.names) if name in share}
     ranked = sorted(places, key=lambda name: -share[name])
-    n_used = sum(share[name] >= SOME for name in ranked)
-    leading = {name: Column(rows.table.column(places[name])[scanned]) for name in ranked[: n_used + N_OTHERS]}
+    n_used = sum(share[name] >= LEAST_SHARE for name in ranked)
+    leading = {name: Column(rows.table.column(places[name])[scanned]) for name in ranked[: max(n_used, MOST_COLUMNS)]}
     used = dict(list(leading.items())[:n_used])
     earlier = {name: Column(problem.background.column(places[name])) for name in used if problem.background is not None}
     search_identifiers(findings, used, share, earlier)
