@@ -94,7 +94,10 @@ class TableInputs(Inputs):
         return self.given.rows(positions).native
 
     def nudged(self, rng: np.random.Generator, background: Table | None) -> Any:
-        """Only columns of fractions move, and none below the least that it is known to hold."""
+        """Only columns of fractions move, and none below the least that it is known to hold.
+
+        A value that fills most of its column, such as 0 for "none", is exact and stays.
+        """
         table, reference = self.given, background or self.table
         cells = table.cells.astype(object)
         any_moved = False
@@ -105,6 +108,8 @@ class TableInputs(Inputs):
             column, known = Column(table.column(j)), Column(reference.column(j if own is None else own))
             if column.is_ordered and not column.is_date and known.is_ordered and np.nanmax(known.numbers % 1):
                 moved = column.numbers + rng.normal(0, NUDGE * np.nanstd(known.numbers), len(table))
+                is_exact = np.isin(column.numbers, known.numbers[known.heavy_rows(0.5)])
+                moved[is_exact] = column.numbers[is_exact]
                 cells[:, j] = moved.clip(np.fmin(np.nanmin(known.numbers), column.numbers), None)
                 any_moved = True
         return rows_like(table, cells).native if any_moved else None
