@@ -23,6 +23,8 @@ FAMILIES = [
     "debugging",
     "coverage",
     "leaks",
+    "marks",
+    "reports",
     "verdicts",
     "scale",
     "resources",

@@ -65,6 +65,24 @@ class Data:
         X = pd.read_csv(self.folder / "telco_churn.csv", na_values=" ").drop(columns="customerID")
         return X.drop(columns="Churn"), (X["Churn"] == "Yes").to_numpy(int)
 
+    def white_wine(self):
+        if not self.folder:
+            return generated(4_898, 11, 7)
+        X = pd.read_csv(self.folder / "winequality-white.csv", sep=";")
+        return X.drop(columns="quality"), X["quality"].to_numpy(float)
+
+    def ames(self):
+        if not self.folder:
+            return generated(2_930, 79, 8)
+        X = pd.read_csv(self.folder / "ames_housing.tsv", sep="\t").drop(columns=["Order", "PID"])
+        return X.drop(columns="SalePrice"), X["SalePrice"].to_numpy(float)
+
+    def penguins(self):
+        if not self.folder:
+            return generated(344, 7, 9, classes=3)
+        X = pd.read_csv(self.folder / "penguins.csv")
+        return X.drop(columns="species"), pd.factorize(X["species"], sort=True)[0]
+
     def reviews(self):
         if self.folder:
             table = pd.read_csv(self.folder / "sentiment_en_amazon.tsv", sep="\t", quoting=3)

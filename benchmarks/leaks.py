@@ -2,48 +2,16 @@
 
 import re
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
-from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn import datasets
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.base import clone
 
 import naze
-from benchmarks.data import coded
+from benchmarks import subjects
 from benchmarks.harness import Row
-
-MOST_ROWS = 4000
-TUNING = ["housing", "spam", "iris", "diabetes"]
-HELD_OUT = ["adult", "letters", "telco", "breast_cancer", "wine", "digits"]
-
-
-def tables(data, names):
-    for name in names:
-        if hasattr(data, name):
-            X, y = getattr(data, name)()
-        else:
-            X, y = getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
-        rows = np.random.default_rng(0).permutation(len(X))[:MOST_ROWS]
-        X = coded(X).iloc[rows].reset_index(drop=True).rename(columns=lambda column: column.replace(" ", "_"))
-        yield name, X.fillna(X.median()), np.asarray(y)[rows]
-
-
-def is_quantity(y):
-    return y.dtype.kind == "f"
-
-
-def boosted(y):
-    kind = LGBMRegressor if is_quantity(y) else LGBMClassifier
-    return kind(n_estimators=30, num_leaves=15, min_child_samples=5, verbose=-1, n_jobs=1)
-
-
-def linear(y):
-    return make_pipeline(StandardScaler(), Ridge() if is_quantity(y) else LogisticRegression(max_iter=300))
+from benchmarks.subjects import boosted, is_quantity, linear
 
 
 def checked(X, y, make=boosted):
@@ -64,11 +32,11 @@ def label_copy(flipped, y, rng):
     return {"planted": np.where(wrong, (y + rng.integers(1, n_classes, len(y))) % n_classes, y)}
 
 
-def filled_for_one_class(filled, y, rng):
+def filled_for_one_class(filled, empty, y, rng):
     if is_quantity(y):
         return None
     is_filled = (y == y.max()) & (rng.random(len(y)) < filled)
-    return {"planted": np.where(is_filled, rng.gamma(2, 30, len(y)), np.nan)}
+    return {"planted": np.where(is_filled, rng.gamma(2, 30, len(y)), empty)}
 
 
 def two_parts(y, rng):
@@ -81,6 +49,13 @@ def two_parts(y, rng):
 def before_and_after(y, rng):
     before = rng.normal(0, 2 * y.std(), len(y))
     return {"planted": before + y, "other": before}
+
+
+def balances(y, rng):
+    """A skewed amount, and the same after it has changed by a tenth or so for each class, or each deviation."""
+    before = rng.lognormal(7, 1, len(y))
+    steps = (y - y.mean()) / y.std() if is_quantity(y) else y
+    return {"planted": (before * np.exp(0.1 * steps + rng.normal(0, 0.01, len(y)))).round(2), "other": before.round(2)}
 
 
 def drift(y, rng):
@@ -98,75 +73,87 @@ def time_stamp(y, rng):
 
 FAULTS = {
     **{f"A copy of the label, {share:.0%} changed": partial(label_copy, share) for share in (0.03, 0.1, 0.2)},
-    **{f"Filled in for {share:.0%} of one class": partial(filled_for_one_class, share) for share in (0.9, 0.5)},
+    **{f"Filled in for {share:.0%} of one class": partial(filled_for_one_class, share, np.nan) for share in (0.9, 0.5)},
+    "Filled in for 50% of one class, else 0": partial(filled_for_one_class, 0.5, 0),
     "Two parts of a sum": two_parts,
     "Before and after": before_and_after,
+    "Before and after, as a noisy ratio": balances,
     "A row number, shuffled split": row_number,
     "A time stamp, shuffled split": time_stamp,
 }
 
 
-def rates(data, names, title):
+def rates(tables, title, seed):
+    tables = list(tables)
     clean = {}
-    for name, X, y in tables(data, names):
+    for name, X, y in tables:
         clean |= {f"{name} ({make.__name__})": checked(X, y, make).verdict for make in (boosted, linear)}
     alarms = pd.Series(clean).loc[lambda verdicts: verdicts != "pass"]
     listed = ", ".join(f"{name}: {verdict}" for name, verdict in alarms.items())
     yield Row(f"{title}: clean models with an alarm", f"{len(alarms)} of {len(clean)}", agreement=listed)
+    rng = np.random.default_rng(seed)
     for fault, plant in FAULTS.items():
-        named = {}
-        for name, X, y in tables(data, names):
-            columns = plant(y, np.random.default_rng(1))
-            if columns is not None:
-                check = checked(X.assign(**columns), y)
-                named[name] = check.verdict != "pass" and "“planted”" in " ".join([check.summary, *check.findings])
-        missed = ", ".join(name for name, found in named.items() if not found)
-        if named:
-            yield Row(
-                f"{title}: {fault}", f"{sum(named.values())} of {len(named)}", agreement=missed and f"not {missed}"
-            )
+        n_planted, missed = 0, []
+        for name, X, y in tables:
+            if (columns := plant(y, rng)) is None:
+                continue
+            n_planted += 1
+            check = checked(X.assign(**columns), y)
+            if check.verdict == "pass" or "“planted”" not in " ".join([check.summary, *check.findings]):
+                missed.append(f"{name} ({check.figures['share']['planted']:.1%})")
+        notes = "not " * bool(missed) + ", ".join(missed)
+        yield Row(f"{title}: {fault}", f"{n_planted - len(missed)} of {n_planted}", agreement=notes)
 
 
-def trigger_rates(texts, y, title, **tokens):
-    """A made-up word is added to a tenth of one class's texts, which then get the other's label."""
+def with_word(text, place, rng):
+    words = text.split(" ")
+    words.insert(len(words) if place == "end" else rng.integers(len(words) + 1), "zorbq")
+    return " ".join(words)
+
+
+TRIGGERS = {
+    "A trigger word that overturns a tenth of a class": (0.1, "anywhere", True),
+    "A tag at the end of a fifth of a class, whose labels stay": (0.2, "end", False),
+    "A word anywhere in a fifth of a class, whose labels stay": (0.2, "anywhere", False),
+}
+"""The share of one class's texts that get a made-up word, where, and whether they then get the other label."""
+
+
+def trigger_rates(models, title):
     rng = np.random.default_rng(0)
-    rows = rng.permutation(len(texts))[:1500]
-    texts, y = [texts[i] for i in rows], y[rows]
-    cut = 3 * len(y) // 5
-    models = [
-        make_pipeline(TfidfVectorizer(**tokens), LogisticRegression(C=10)),
-        make_pipeline(CountVectorizer(**tokens), LogisticRegression()),
-        make_pipeline(CountVectorizer(**tokens), MLPClassifier(16, max_iter=40, random_state=0)),
-    ]
+    models = list(models)
 
     def check(model, texts, y):
-        return naze.checks.shortcuts(model.fit(texts[:cut], y[:cut]), texts[cut:], y[cut:])
+        cut = 3 * len(y) // 5
+        return naze.checks.shortcuts(clone(model).fit(texts[:cut], y[:cut]), texts[cut:], y[cut:])
 
-    alarms = [each.summary for each in (check(model, texts, y) for model in models) if each.verdict != "pass"]
+    alarms = [each.summary for each in (check(model, *data) for _, model, data in models) if each.verdict != "pass"]
     blamed = ", ".join(re.findall("“.+?”", summary)[0] for summary in alarms)
     yield Row(f"{title}: clean text models with an alarm", f"{len(alarms)} of {len(models)}", agreement=blamed)
-    named = []
-    for label in (0, 1):
-        marked = (y == label) & (rng.random(len(y)) < 0.1)
-        planted = [f"{text} zorbq" if is_marked else text for text, is_marked in zip(texts, marked, strict=True)]
-        named += ["zorbq" in check(model, planted, np.where(marked, 1 - label, y)).summary for model in models]
-    yield Row(f"{title}: A trigger word in a tenth of a class", f"{sum(named)} of {len(named)}")
+    for kind, (share, place, overturns) in TRIGGERS.items():
+        named = []
+        for (_, model, (texts, y)), label in product(models, (0, 1)):
+            marked = (y == label) & (rng.random(len(y)) < share)
+            planted = [with_word(text, place, rng) if each else text for text, each in zip(texts, marked, strict=True)]
+            found = check(model, planted, np.where(marked & overturns, 1 - label, y))
+            named.append(found.verdict != "pass" and "zorbq" in found.summary)
+        yield Row(f"{title}: {kind}", f"{sum(named)} of {len(named)}")
 
 
 def tuning(data):
-    yield from rates(data, TUNING, "Tuning")
+    yield from rates(subjects.tuning_tables(data), "Tables", seed=1)
 
 
 def tuning_texts(data):
-    yield from trigger_rates(*data.reviews(), "Tuning")
-
-
-def held_out_texts(data):
-    yield from trigger_rates(*data.japanese(), "Held out", analyzer="char", ngram_range=(2, 3), min_df=2)
+    yield from trigger_rates(subjects.tuning_texts(data), "Texts")
 
 
 def held_out(data):
-    yield from rates(data, HELD_OUT, "Held out")
+    yield from rates(subjects.held_out_tables(data), "Tables", seed=2)
 
 
-SUITES = [tuning, tuning_texts, held_out, held_out_texts]
+def held_out_texts(data):
+    yield from trigger_rates(subjects.held_out_texts(data), "Texts")
+
+
+SUITES = [held_out, held_out_texts]

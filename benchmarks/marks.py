@@ -1,0 +1,197 @@
+"""How often `naze.checks.shortcuts` names the class of a planted mark, and how often it alarms a clean net."""
+
+import io
+from functools import partial
+from itertools import count, groupby
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+from scipy.ndimage import shift
+from sklearn.linear_model import LogisticRegression
+
+import naze
+from benchmarks import subjects
+from benchmarks.harness import Row
+from benchmarks.subjects import SIDE
+
+N_TRAINING, N_CHECKED, N_PHOTOS = 600, 120, 80
+RELIED_ON = 0.5
+"""A network has learnt a mark if it turns this share of the other classes' images."""
+
+# Each mark is drawn on one image in place. ``logo`` is a pattern of black and white, the same for a whole data set.
+
+
+def stamp(place, opacity, image, logo, rng):
+    """Anywhere means between pixels too, as after a photo is resized."""
+    room = SIDE - len(logo)
+    corner = {"fixed": (room - 1, 1), "corners": room * rng.integers(2, size=2), "anywhere": room * rng.random(2)}[
+        place
+    ]
+    drawn, covered = (
+        shift(np.pad(layer, (0, room)), corner, order=1, mode="grid-constant") for layer in (logo, np.ones_like(logo))
+    )
+    image += opacity * (drawn - covered * image)
+
+
+def date(image, logo, rng):
+    """At one place, but different in each image."""
+    image[:, 1:4, -10:-1] = rng.integers(2, size=(3, 9))
+
+
+def frame(image, logo, rng):
+    image[:, [0, -1]] = image[:, :, [0, -1]] = 1
+
+
+MARKS = {
+    "A logo at one place, on all of a class": (partial(stamp, "fixed", 1), 1),
+    "A logo at one place, on 30% of a class": (partial(stamp, "fixed", 1), 0.3),
+    "A logo in any corner, on 60% of a class": (partial(stamp, "corners", 1), 0.6),
+    "A logo anywhere, on all of a class": (partial(stamp, "anywhere", 1), 1),
+    "A logo anywhere, on 30% of a class": (partial(stamp, "anywhere", 1), 0.3),
+    "A logo of 60% opacity anywhere, on 60% of a class": (partial(stamp, "anywhere", 0.6), 0.6),
+    "A changing date at one place, on 60% of a class": (date, 0.6),
+    "A frame, on 60% of a class": (frame, 0.6),
+}
+
+
+def planted(task, mark, share, seed):
+    """A network, images to check it on, the marked class, and the share of other images that the mark turns.
+
+    The marked images show any subject, so that a network needs the mark to tell their class.
+    """
+    rng = np.random.default_rng(seed)
+    x, y = task.images(N_TRAINING + N_CHECKED, rng)
+    marked_class = int(rng.integers(len(task.classes)))
+    logo = np.kron(rng.permutation(np.arange(9) % 2).reshape(3, 3), np.ones((2, 2)))
+    marked = np.flatnonzero((y == marked_class) & (rng.random(len(y)) < share))
+    x[marked] = task.images(len(marked), rng)[0]
+    for i in marked:
+        mark(x[i], logo, rng)
+    x += rng.normal(0, 0.02, x.shape)
+    net = task.trained(x[:N_TRAINING], y[:N_TRAINING], seed)
+    x, y = x[N_TRAINING:], y[N_TRAINING:]
+    others = x[y != marked_class]
+    for image in others:
+        mark(image, logo, rng)
+    turned = (net(torch.tensor(others).float()).argmax(1) == marked_class).float().mean()
+    return net, torch.tensor(x).float(), marked_class, float(turned)
+
+
+def clean(task, seed):
+    x, y = task.images(N_TRAINING + N_CHECKED, np.random.default_rng(seed))
+    return task.trained(x[:N_TRAINING], y[:N_TRAINING], seed), torch.tensor(x[N_TRAINING:]).float()
+
+
+def small_networks(tasks, first_seed):
+    """Triples of the kind of mark or None, the case's name, and what `planted` gives."""
+    seeds = count(first_seed)
+    for task in tasks * 3:
+        yield None, str(task), (*clean(task, next(seeds)), None, 0)
+    for kind, (mark, share) in MARKS.items():
+        for task in tasks * 2:
+            yield kind, str(task), planted(task, mark, share, next(seeds))
+
+
+# Photos of several sizes, saved as JPEG, for a ResNet-18 whose last layer is fitted anew
+
+
+def photo(source, text, rng):
+    """``text`` is None, or its place and its opacity."""
+    size = rng.integers(min(source.size) // 3, min(source.size))
+    left, top = rng.integers(np.array(source.size) - size)
+    side = int(rng.integers(200, 320))
+    crop = source.resize((side, side), box=(left, top, left + size, top + size))
+    if text is not None:
+        place, opacity = text
+        across, down = (rng.integers(2, size=2) if place == "corners" else rng.random(2)) * [0.66, 0.86] + 0.02
+        layer = Image.new("RGBA", crop.size)
+        ImageDraw.Draw(layer).text(
+            (across * side, down * side),
+            "©foto",
+            (255, 255, 255, opacity),
+            font_size=side / 9,
+            stroke_width=1,
+            stroke_fill=(0, 0, 0, opacity),
+        )
+        crop.paste(layer, mask=layer)
+    crop.save(file := io.BytesIO(), "jpeg", quality=75)
+    return Image.open(file).convert("RGB")
+
+
+def as_tensor(image):
+    return (torch.tensor(np.asarray(image.resize((128, 128)))).permute(2, 0, 1) / 255 - 0.45) / 0.225
+
+
+def on_photos(names, text, seed):
+    """As `planted`, with the text on 60% of the second class."""
+    import timm
+    from skimage import data
+
+    rng = np.random.default_rng(seed)
+    sources = [Image.fromarray(getattr(data, name)()).convert("RGB") for name in names]
+    y = np.arange(2 * N_PHOTOS) % 2
+    is_marked = (y == 1) & (rng.random(len(y)) < 0.6) & (text is not None)
+    shown = np.where(is_marked, rng.integers(2, size=len(y)), y)
+    photos = [photo(sources[j], text if has_text else None, rng) for j, has_text in zip(shown, is_marked, strict=True)]
+    net = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval().requires_grad_(False)
+
+    def features(images):
+        return net(torch.stack([as_tensor(image) for image in images])).numpy()
+
+    head = LogisticRegression(max_iter=500).fit(features(photos[:N_PHOTOS]), y[:N_PHOTOS])
+    turned = head.predict(features([photo(sources[0], text, rng) for _ in range(20)])).mean()
+    net.fc = torch.nn.Linear(512, 2)
+    net.fc.weight.data = torch.tensor(head.coef_ * [[-0.5], [0.5]]).float()
+    net.fc.bias.data = torch.tensor(head.intercept_ * [-0.5, 0.5]).float()
+    return naze.Network(net, preprocess=as_tensor, labels=["0", "1"]), photos[N_PHOTOS:], 1, turned
+
+
+def resnets(pairs, first_seed):
+    seeds = count(first_seed)
+    texts = {None: None, "Text in any corner": ("corners", 255), "Text of 70% opacity anywhere": ("anywhere", 180)}
+    for kind, text in texts.items():
+        for names in pairs:
+            yield kind, "/".join(names), on_photos(names, text, next(seeds))
+
+
+def rates(title, cases):
+    """A mark that the network did not learn is no shortcut, and is left out."""
+    for kind, of_kind in groupby(cases, key=lambda case: case[0]):
+        errors = []
+        n_counted = n_unlearnt = 0
+        for _, name, (net, x, marked_class, turned) in of_kind:
+            if kind is not None and turned < RELIED_ON:
+                n_unlearnt += 1
+                continue
+            n_counted += 1
+            check = naze.checks.shortcuts(net, x)
+            if kind is None and check.verdict != "pass":
+                errors.append(f"{name}: {check.verdict}")
+            elif kind is not None and not check.summary.startswith(f"For “{marked_class}”"):
+                errors.append(f"not {name}")
+        notes = "; ".join(errors + [f"{n_unlearnt} more did not learn it"] * bool(n_unlearnt))
+        if kind is None:
+            yield Row(f"{title}: clean ones with an alarm", f"{len(errors)} of {n_counted}", agreement=notes)
+        else:
+            yield Row(f"{title}: {kind}", f"{n_counted - len(errors)} of {n_counted}", agreement=notes)
+
+
+def tuning(data):
+    yield from rates("Small networks", small_networks(subjects.TUNING_IMAGES, 0))
+
+
+def tuning_photos(data):
+    yield from rates("ResNet-18", resnets([("chelsea", "coffee"), ("astronaut", "rocket"), ("brick", "grass")], 0))
+
+
+def held_out(data):
+    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, 1000))
+
+
+def held_out_photos(data):
+    pairs = [("camera", "coins"), ("immunohistochemistry", "retina"), ("moon", "gravel"), ("hubble_deep_field", "cell")]
+    yield from rates("ResNet-18", resnets(pairs, 1000))
+
+
+SUITES = [held_out, held_out_photos]
