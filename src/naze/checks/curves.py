@@ -10,6 +10,8 @@ from naze.runtime.arrays import Array
 STEPS, RANDOM_ORDERS = 8, 8
 SHARES = np.linspace(0, 1, STEPS + 1) ** 1.5
 """Of the features, at each step. The first few tell most."""
+LEAST_NAMED = 10
+"""An explanation may name only so many features, as LIME does. The measured orders then name no more."""
 EXPLAINED, OCCLUSION, BOTH_ENDS, RANDOM = 0, 1, 2, slice(3, None)
 """Where each order lies in `Curves.payoffs`."""
 
@@ -35,22 +37,34 @@ class Curves:
 
 def most_coalitions(n_players: int) -> int:
     """That `trace` asks for."""
-    return 2 * n_players + 2 * (STEPS - 1) * (RANDOM.start + RANDOM_ORDERS) + 2
+    return 2 * n_players + 2 * (STEPS - 1) * (RANDOM.start + RANDOM_ORDERS) + 4
 
 
 def trace(game: Callable[[Array], Array], values: Array, rng: np.random.Generator) -> Curves:
     """``game`` gives the payoff of each row of a mask of the features that are present."""
     p = len(values)
     single = np.eye(p, dtype=bool)
-    without, alone = game(np.concatenate([~single, single])).reshape(2, p)
+    ends = np.array([[True], [False]]).repeat(p, axis=1)
+    measured = game(np.concatenate([ends, ~single, single]))
+    full, empty = measured[:2]
+    without, alone = measured[2:].reshape(2, p)
+    effects = ((full - without) + (alone - empty)) / 2
+    n_named = max(np.count_nonzero(values), LEAST_NAMED)
+    yardsticks = [_largest(each, n_named) for each in (full - without, effects)]
     ties = rng.random(p)  # equal values give no order, and the features' own must not stand in for one
-    orders = [np.lexsort((ties, -each)) for each in (values, -without, alone - without)]
+    orders = [np.lexsort((ties, -each)) for each in (values, *yardsticks)]
     orders += [rng.permutation(p) for _ in range(RANDOM_ORDERS)]
     inserted = np.argsort(orders)[:, None] < np.ceil(SHARES * p - 1e-9)[:, None]
     masks = np.stack([~inserted, inserted], 1).reshape(-1, p)
     payoffs = _each_once(game, masks).reshape(len(orders), 2, -1)
-    full, empty = payoffs[EXPLAINED, :, 0]
-    return Curves(payoffs, values, ((full - without) + (alone - empty)) / 2)
+    return Curves(payoffs, values, effects)
+
+
+def _largest(effects: Array, n: int) -> Array:
+    """With zeros for all but the ``n`` of largest size."""
+    kept = effects.copy()
+    kept[np.argsort(-np.abs(effects), kind="stable")[n:]] = 0
+    return kept
 
 
 def _each_once(game: Callable[[Array], Array], masks: Array) -> Array:
