@@ -222,3 +222,16 @@ def test_local_slopes_and_morris_effects(customers):
     cube = np.linspace(0, 1, 10_001)[:, None].repeat(3, 1)
     morris = naze.sensitivity(lambda r: r @ [2, -1, 0], cube, method="morris")
     np.testing.assert_allclose([morris.values, morris.details["mean"]], [[2, 1, 0], [2, -1, 0]], atol=1e-3)
+
+
+def test_a_printed_importance_says_what_its_error_covers():
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+
+    def model(rows):
+        return rows @ [1.0, 2, 3]
+
+    shuffled = naze.permutation_importance(model, rows, model(rows))
+    assert f"up to {shuffled.std_error.max():.2g}"[:-1] in repr(shuffled) and "and the shuffles)" in repr(shuffled)
+    assert "(of the choice of rows)" in repr(naze.shap(model, rows, background=rows).importance())
+    assert "(of sampling the inputs)" in repr(naze.sensitivity(model, rows, method="sobol"))
+    assert "standard error" not in repr(naze.friedman_h(model, rows))

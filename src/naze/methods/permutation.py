@@ -110,7 +110,7 @@ def permutation_importance(
             bar.advance(len(players))
     falls = judge.baseline - np.reshape(scores, (-1, n_repeats))
     of_shuffles = falls.std(1, ddof=1) / np.sqrt(n_repeats) if n_repeats > 1 else np.full(len(falls), np.nan)
-    notes: dict[str, Any] = {"score": judge.baseline}
+    notes: dict[str, Any] = {"score": judge.baseline, "error_covers": "the choice of rows, and the shuffles"}
     if judge.note:
         notes["note"] = judge.note
     if np.isnan(errors.found).any():

@@ -190,7 +190,9 @@ class _Cube:
     def importance(self, method: str, unit: str, values: Array, errors: Array, **details: Array) -> Importance:
         target, names = self.problem.target, self.problem.rows.players.names
         details = {name: target.squeezed(each) for name, each in details.items()}
-        return Importance(target.squeezed(values), target.squeezed(errors), names, target.names, method, unit, details)
+        notes = {"error_covers": "sampling the inputs"}
+        values, errors = target.squeezed(values), target.squeezed(errors)
+        return Importance(values, errors, names, target.names, method, unit, details, notes)
 
 
 def _morris(cube: _Cube, n: int, rng: np.random.Generator) -> Importance:

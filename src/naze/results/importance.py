@@ -19,7 +19,7 @@ class Importance(Result):
 
     Attributes:
         values: (p,), or (p, k) for several outputs.
-        std_error: Of each value, over the rows or repeats behind it.
+        std_error: Of each value, over the rows or repeats behind it. The printed result says which.
         method: What was measured, such as ``"mean |SHAP value|"``.
         scale: The unit of the values.
         details: Further figures by feature, shaped like ``values``; `to_frame` shows them too.
@@ -109,7 +109,15 @@ class Importance(Result):
             title += f" ({self.scale})"
         if "note" in self.diagnostics:
             title += f"; {self.diagnostics['note']}"
-        return f"{title}\n{self.top_lines()}"
+        return "\n".join([title, *self._precision(), self.top_lines()])
+
+    def _precision(self) -> list[str]:
+        """A line on the largest standard error and what it accounts for, if there is one."""
+        errors = self.std_error[self.std_error > 0]
+        if not errors.size:
+            return []
+        covered = self.diagnostics.get("error_covers", "the choice of rows")
+        return [f"  standard error up to {number(errors.max())} (of {covered})"]
 
     def top_lines(self, most: int = 10) -> str:
         """List the leading features as aligned text.

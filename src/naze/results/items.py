@@ -217,6 +217,7 @@ class TextAttribution(ItemAttribution):
         return Importance(
             values=mean.to_numpy(),
             std_error=error.to_numpy(),
+            diagnostics={"error_covers": "the choice of texts"},
             feature_names=tuple(mean.index),
             output_names=self.output_names,
             method="mean |value|",
