@@ -1,9 +1,10 @@
 """How often `naze.checks.fairness` raises a false alarm, and how often it finds what is planted.
 
-Run as ``python -m benchmarks.fairness [clean|gaps|proxies] [--data FOLDER] [--seed N]``.
+Run as ``python -m benchmarks.fairness [clean|reliance|gaps|proxies] [--data FOLDER] [--seed N]``.
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import naze
+from benchmarks import subjects
 from benchmarks.data import Data, coded, generated
 
 MIXES = {"two equal groups": [0.5, 0.5], "85% and 15%": [0.85, 0.15], "four groups": [0.4, 0.3, 0.15, 0.15]}
@@ -53,6 +55,21 @@ def clean(folder, rng):
                 verdict = naze.checks.fairness(model, test, y_test, protected=groups, attribution=why).verdict
                 found.append({"groups": mix, "alarm": verdict != "pass", "failure": verdict == "fail"})
     return pd.DataFrame(found).groupby("groups", sort=False).agg(["sum", "size"])
+
+
+def reliance(folder, rng):
+    """The protected column is a feature. It is noise, or it raises the label by a share of its standard deviation."""
+    found = []
+    for _, X, y in subjects.held_out_tables(Data(folder)):
+        cut = 3 * len(X) // 5
+        for make, effect in product((subjects.boosted, subjects.linear), (0, 0.25, 0.5)):
+            groups = rng.integers(2, size=len(X))
+            rows = X.assign(group=groups)
+            label = y + effect * y.std() * groups
+            model = make(label).fit(rows[:cut], label[:cut])
+            verdict = naze.checks.fairness(model, rows[cut:], protected="group").verdict
+            found.append({"effect": effect, "alarm": verdict != "pass", "failure": verdict == "fail"})
+    return pd.DataFrame(found).groupby("effect").agg(["sum", "size"])
 
 
 def gaps(folder, rng):
@@ -94,7 +111,7 @@ def proxies(folder, rng):
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (clean, gaps, proxies)}
+    suites = {suite.__name__: suite for suite in (clean, reliance, gaps, proxies)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", nargs="?", choices=list(suites))
     parser.add_argument("--data", type=Path)

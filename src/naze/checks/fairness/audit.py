@@ -18,6 +18,8 @@ from naze.results.check import RATE_COLUMNS, SEVERITY, Chart, Check, Verdict
 from naze.runtime.language import tr
 
 CLOSE_PROXY = 0.9
+SHIFT = 0.1
+"""In standard deviations of the output."""
 PROXY_ROWS = 10_000
 MOST_NAMED = 5
 MOST_DRAWN = 12
@@ -147,13 +149,15 @@ class Audit:
 
     def _reliance(self, attribute: Attribute) -> None:
         share = self.explained.shares.get(attribute.name, 0)
-        if share >= SOME:
-            self.findings.add(
-                "fail" if share >= MUCH else "warn",
-                "The model relies on the protected column “{name}” ({share:.0%} of the attribution).",
-                name=attribute.name,
-                share=share,
-            )
+        if share < SOME:
+            return
+        differs = attribute.name in self.findings.figures.get("gaps", {})
+        if share >= MUCH or differs or self.explained.shift(attribute) >= SHIFT:
+            text = "The model relies on the protected column “{name}” ({share:.0%} of the attribution)."
+            self.findings.add("fail" if share >= MUCH else "warn", text, name=attribute.name, share=share)
+        else:  # as much as a model fits to noise
+            text = "The protected column “{name}” has {share:.0%} of the attribution, but hardly sets its groups apart."
+            self.findings.add("pass", text, name=attribute.name, share=share)
 
     def _proxies(self, attribute: Attribute) -> None:
         rows, seed = self.problem.rows, self.problem.run.seed

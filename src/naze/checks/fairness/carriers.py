@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from naze.checks.budget import Budget
 from naze.checks.fairness.attributes import Attribute
@@ -61,6 +62,16 @@ class ExplainedRows:
         a = self.attribution
         sizes = self.weights @ np.abs(a.values).reshape(len(a), len(a.feature_names), -1).sum(2)
         return dict(zip(a.feature_names, (sizes / (sizes.sum() or 1)).tolist(), strict=True))
+
+    def shift(self, attribute: Attribute) -> float:
+        """How far the attribute's own column sets the outputs of its groups apart, in their standard deviations."""
+        a = self.attribution
+        values = a.values.reshape(len(a), len(a.feature_names), -1)
+        own = pd.DataFrame(values[:, a.feature_names.index(attribute.name)]).groupby(attribute.codes[self.positions])
+        means = own.mean()[own.size() >= LEAST_EXPLAINED].to_numpy()
+        if len(means) < 2:
+            return np.inf  # too few rows to call it small
+        return float(np.linalg.norm(np.ptp(means, axis=0)) / (np.linalg.norm(values.sum(1).std(0)) or 1))
 
 
 def split_gap(findings: Findings, explained: ExplainedRows, attribute: Attribute, pair: tuple[int, int]) -> None:
