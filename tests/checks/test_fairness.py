@@ -19,7 +19,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import naze
 from naze.checks import fairness, shortcuts
+from naze.checks.fairness.attributes import attributes_of
 from naze.checks.fairness.measures import Measure
+from naze.problem import Problem
 
 
 def table(rng, n, p):
@@ -331,3 +333,44 @@ def test_a_dozen_whole_numbers_are_codes():
     model = DecisionTreeClassifier(max_depth=4).fit(X, (X["score"] > 0) & (X["code"] != 6))
     check = fairness(model, X, protected="code")
     assert check.verdict == "fail" and "code = 6" in check.summary
+
+
+def test_periods_are_cut_as_dates_are(loans):
+    model, X, *_ = loans
+    months = pd.Series(pd.period_range("2020-01", periods=24, freq="M")[np.arange(len(X)) % 24], X.index, name="joined")
+    thirds = naze.checks.fairness(model, X, protected=months).rates
+    assert thirds["group"].nunique() == 3 and "joined <= 2020-08-01" in set(thirds["group"])
+    for cut in ("2021-01", pd.Period("2021-01")):
+        rates = naze.checks.fairness(model, X, protected=months, cuts={"joined": cut}).rates
+        assert rates["rows"].iloc[0] == (months.dt.year == 2020).sum()
+
+
+@pytest.mark.parametrize("as_dates", [False, True])
+def test_cut_offs_that_would_show_one_rows_value_are_rounded(loans, as_dates):
+    model, X, *_ = loans
+    amounts = pd.Series(np.random.default_rng(0).normal(5000, 900, len(X)), X.index, name="pay")
+    values = pd.to_datetime(amounts, unit="D") if as_dates else amounts
+    (attribute,) = attributes_of(Problem.of_table(model, X).rows, values, least_named=5)
+    edge = attribute.groups[0].removeprefix("pay < ")
+    assert attribute.sizes[0] == (values < (pd.Timestamp(edge) if as_dates else int(edge))).sum()
+    assert np.abs(attribute.sizes / len(X) - 1 / 3).max() < 0.06
+
+
+@pytest.mark.parametrize(("weight", "verdict"), [(0.06, "pass"), (0.25, "warn"), (1, "fail")])
+def test_a_protected_column_is_judged_by_how_far_it_sets_its_groups_apart(weight, verdict):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(0, 0.5, (2000, 8))).add_prefix("x").assign(sex=rng.integers(2, size=2000))
+    weights = np.r_[np.ones(8), 1.3 * weight]
+    check = naze.checks.fairness(lambda rows: rows @ weights, X, protected="sex")
+    assert check.verdict == verdict and "protected column “sex”" in said(check)
+
+
+def test_a_report_takes_cut_offs_and_a_threshold(loans, tmp_path):
+    model, X, *_ = loans
+    age = pd.Series(20 + np.arange(len(X)) % 50, X.index, name="age")
+    options = {"cuts": {"age": 33}, "threshold": 0.2, "path": tmp_path / "r.html", "include_rows": False}
+    page = naze.report(model, X, protected=age, **options).read_text("utf-8")
+    selected = (model.predict_proba(X)[:, 1] >= 0.2)[age >= 33].mean()
+    assert f"{selected:.1%}" in page.partition("How groups are treated</h2>")[2].partition("age &gt;= 33")[2][:200]
+    with pytest.raises(naze.NazeError, match="without protected"):
+        naze.report(model, X, **options)

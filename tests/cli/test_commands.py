@@ -106,6 +106,18 @@ def test_check_guards_a_job(run, model_file, rows, customers, pipeline):
     )
 
 
+def test_check_takes_the_cut_offs_and_the_threshold_of_fairness(run, model_file, rows, customers, pipeline):
+    X = customers[0]
+    asked = ["check", model_file, rows, "--only", "fairness", "--protected", "tenure", "--json"]
+    (found,) = np.ravel(json.loads(run(*asked, "--cut", "tenure=12,40", "--threshold", "0.3").out))
+    rates = pd.DataFrame(found["figures"]["rates"]).query("measure == 'decision rate'").set_index("group")
+    selected = pipeline.predict_proba(X)[X["tenure"] >= 40, 1] >= 0.3
+    assert rates.loc["tenure >= 40", "value"] == pytest.approx(selected.mean())
+    assert "COLUMN=VALUES" in run(*asked, "--cut", "12").err
+    assert "rising order" in run(*asked, "--cut", "tenure=long").err
+    assert "without --protected" in run("report", model_file, rows, "--threshold", "0.3").err
+
+
 def test_texts_from_an_argument_lines_and_a_table(run):
     texts = ['"good" film', 'bad "film', "good day", "bad day"] * 4
     skops.io.dump(make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, [1, 0] * 8), "m.skops")

@@ -31,6 +31,8 @@ _ONLY = f"One of {', '.join(CHECKS)}. Repeatable. By default the first three, an
     "positive",
     "event",
     "protected",
+    "cut",
+    "threshold",
     "text_column",
     "preprocess",
     "as_json",
@@ -60,6 +62,8 @@ def check(
         refuse("checks other than shortcuts and fairness", **{"--protected": protected or None})
     if request.input.label and not {"shortcuts", "fairness", "randomization"} & set(names):
         note("these checks use no labels, so --label only sets its column aside.")
+    if "fairness" not in names and request.grouping:
+        raise ArgumentError("--cut and --threshold are for the fairness check. Add it to --only, or leave them out.")
     if "fairness" in names and not protected:
         raise ArgumentError("The fairness check compares groups. Name their column with --protected.")
     checks = _checks(request, method, names)
@@ -128,7 +132,7 @@ def _checks(request: "Request", method_name: str | None, names: list[str]) -> di
     unaudited = None if "fairness" in names else protected
     return {
         "shortcuts": lambda: search(naze.checks.shortcuts, model, data, protected=unaudited),
-        "fairness": lambda: search(naze.checks.fairness, model, data, protected=protected),
+        "fairness": lambda: search(naze.checks.fairness, model, data, protected=protected, **request.grouping),
         "faithfulness": faithfulness,
         "stability": stability,
         "correlation": lambda: naze.checks.correlation(data, random_state=seed),

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     "event",
     "identifier",
     "protected",
+    "cut",
+    "threshold",
     "text_column",
     "preprocess",
     "target",
@@ -43,6 +45,7 @@ def report(
     request.check_output(out, (".html", ".htm"))
     loaded = request.loaded
     options = request.options(naze.report, path=out, protected=request.protected, ids=loaded.ids, title=title)
+    options |= request.grouping
     y = loaded.y
     if request.class_names and request.kind == "table":
         y = NamedClasses(y, request.class_names)

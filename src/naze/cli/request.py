@@ -267,6 +267,17 @@ class Request:
     def protected(self) -> list[str] | None:
         return [self.column(name) for name in self.input.protected or ()] or None
 
+    @property
+    def grouping(self) -> dict[str, Any]:
+        """The ``cuts`` and the ``threshold`` by which protected groups are compared, if they are given."""
+        if not self.input.protected:
+            refuse(
+                "a run without --protected", **{"--cut": self.input.cut or None, "--threshold": self.input.threshold}
+            )
+        cuts = {self.column(name): values for name, values in map(_cut_offs, self.input.cut or ())}
+        given = {"cuts": cuts or None, "threshold": self.input.threshold}
+        return {name: value for name, value in given.items() if value is not None}
+
     # The function to call
 
     def local_method(self, name: str | None) -> Any:
@@ -308,6 +319,13 @@ class Request:
         if classes is None:
             return int(target) if target.isdecimal() else target
         return {str(label): label for label in classes}.get(target, target)
+
+
+def _cut_offs(cut: str) -> tuple[str, list[str]]:
+    name, equals, values = cut.rpartition("=")
+    if not equals:
+        raise ArgumentError(f"--cut takes COLUMN=VALUES, as in age=40,65; got {cut!r}.")
+    return name, [value.strip() for value in values.split(",")]
 
 
 def _setting(setting: str) -> tuple[str, Any]:

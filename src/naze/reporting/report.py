@@ -1,5 +1,6 @@
 """The report that users ask for."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ def report(
     background: Any = None,
     target: Any = None,
     protected: Any = None,
+    cuts: Mapping[str, Any] | None = None,
+    threshold: float | None = None,
     ids: Any = None,
     include_rows: bool = True,
     title: str | None = None,
@@ -44,6 +47,9 @@ def report(
             output.
         protected: Columns that should not drive the prediction, in any form that `naze.checks.fairness` takes. They add
             that check, and a table of each group's rates.
+        cuts: Where the groups of a protected number or date begin, as in ``{"age": [40, 65]}``.
+        threshold: For the comparison of groups: the probability of ``target``, or the value of an output that is no
+            probability, from which a row counts as selected. By default the model's own ``predict`` decides.
         ids: A name for each input; by default a frame's index, or a file's name.
         include_rows: False leaves out every single row, photo and text. Column names remain, and categories,
             values and words that five or more rows share.
@@ -64,6 +70,8 @@ def report(
     """
     check_choice("lang", lang, (None, *LANGUAGES))
     check_flags(include_rows=include_rows)
+    if protected is None:
+        refuse("a report without protected columns", cuts=cuts, threshold=threshold)
     check_output(as_path(path, "path"), (), (".html", ".htm"))
     run = RunOptions(progress=progress, random_state=random_state)
     helpers = {"preprocess": preprocess, "tokenizer": tokenizer}
@@ -72,7 +80,7 @@ def report(
         if problem.is_table:
             from naze.reporting.tables import TableReport
 
-            TableReport(page, problem.as_a_whole(), y, background, ids).write(protected)
+            TableReport(page, problem.as_a_whole(), y, background, ids).write(protected, cuts, threshold)
         else:
             from naze.reporting.items import write_items
 

@@ -1,6 +1,7 @@
 """The report on a table."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -106,8 +107,8 @@ class TableReport:
         is_deep = model.adapter.has_trees and len(model.trees(for_shap=True).nodes.left) > DEEP_NODES
         return (1000, 128) if is_deep else (10_000, None)
 
-    def write(self, protected: Any) -> None:
-        attributes = attributes_of(self.rows, protected, least_named=self.least_named)
+    def write(self, protected: Any, cuts: Mapping[str, Any] | None, threshold: float | None) -> None:
+        attributes = attributes_of(self.rows, protected, cuts, self.least_named)
         page, a = self.page, self._named(self.a)
         sizes = a.importance().values.reshape(len(a.feature_names), -1).sum(1)
         order, shares = np.argsort(-sizes, kind="stable"), sizes / (sizes.sum() or 1)
@@ -132,7 +133,7 @@ class TableReport:
             )
             blocks.append(picture(partial(plots.beeswarm, a), tr("Each row's contributions")))
         self._whole_model()
-        self._checks(attributes)
+        self._checks(attributes, threshold)
         leading = tr(", ").join(
             tr("“{name}” ({share:.0%})", name=a.feature_names[j], share=shares[j]) for j in order[:3]
         )
@@ -267,13 +268,14 @@ class TableReport:
                 grids[name] = privacy.public_grid(column, n_points)
         return grids
 
-    def _fairness(self, attributes: list[Attribute]) -> Check:
+    def _fairness(self, attributes: list[Attribute], threshold: float | None) -> Check:
         """Rates come from all rows, however few were explained."""
+        target = None if threshold is None else self.target
         outcomes: list[Outcome] = [
             replace(each, name=self._name(each.name), output=self._name(each.output))
             if isinstance(each, Decision)
             else each
-            for each in outcomes_of(self.problem, self.all_labels)
+            for each in outcomes_of(self.problem, self.all_labels, target, threshold)
         ]
         audit = Audit(Findings(), self.problem, outcomes, ExplainedRows.evenly(self._named(self.a), self.picked))
         audit.examine(attributes, self.least_named)
@@ -281,7 +283,7 @@ class TableReport:
         write_groups(self.page, check)
         return check
 
-    def _checks(self, attributes: list[Attribute]) -> None:
+    def _checks(self, attributes: list[Attribute], threshold: float | None) -> None:
         page = self.page
         seeded: dict[str, Any] = {"random_state": page.seed}
         few = self.sampled.rows.take(self.sampled.rows.sample(50 if self.quick else 12, page.seed))
@@ -292,7 +294,7 @@ class TableReport:
             ),
         )
         if attributes:
-            page.check("fairness", lambda: self._fairness(attributes))
+            page.check("fairness", lambda: self._fairness(attributes, threshold))
         traced = self.sampled.rows.sample(self.budget.to_trace(self.method, len(self.a)).rows, page.seed)
         rows = self.sampled.rows.take(traced)
         page.check(

@@ -74,9 +74,14 @@ def attributes_of(
         if name not in names:
             raise ArgumentError(f"cuts names {name!r}, which is not protected. {suggestion(name, names)}")
     return [
-        _cut(name, Column(cells), cuts[name]) if name in cuts else _grouped(name, Column(cells), least_named)
+        _cut(name, Column(_as_dates(cells)), cuts[name]) if name in cuts else _grouped(name, Column(cells), least_named)
         for name, cells in named
     ]
+
+
+def _as_dates(cells: Any) -> Array:
+    """A period, such as a month, counts as its first moment."""
+    return np.array([cell.start_time if isinstance(cell, pd.Period) else cell for cell in cells], object)
 
 
 def combination(attributes: list[Attribute]) -> Attribute:
@@ -133,6 +138,8 @@ def _cells(rows: TableInputs, values: Any, name: str) -> Array:
 def _grouped(name: str, column: Column, least_named: int) -> Attribute:
     """A group for each value, or for each third of a number. Rows without a value are a group too."""
     codes, values = column.factors
+    if len(values) > MOST_CODES and pd.api.types.infer_dtype(values.dropna()) == "period":
+        return _thirds(name, Column(_as_dates(column.cells)), least_named)
     is_whole = column.is_ordered and not column.is_date and not np.nan_to_num(column.numbers % 1).any()
     most = max(MOST_CODES, min(MOST_WHOLE_CODES, len(codes) // LEAST_ROWS)) if is_whole else MOST_CODES
     if column.is_ordered and values.notna().sum() > most:
@@ -144,12 +151,12 @@ def _grouped(name: str, column: Column, least_named: int) -> Attribute:
 
 def _thirds(name: str, column: Column, least_named: int) -> Attribute:
     bins = column.bins(3)
-    edges = [
-        cell_text(column.cells.iloc[row]) if (column.numbers == column.numbers[row]).sum() >= least_named else "…"
-        for row in bins.marks
-    ]
-    if not edges:  # the highest value fills over two thirds
-        return _cut(name, column, [column.cells.iloc[int(np.nanargmax(column.numbers))]])
+    rows = bins.marks if len(bins.marks) else np.array([np.nanargmax(column.numbers)])
+    if any((column.numbers == column.numbers[row]).sum() < least_named for row in rows):
+        return _cut(name, column, _rounded(column, column.numbers[rows]))
+    edges = [cell_text(column.cells.iloc[row]) for row in rows]
+    if not len(bins.marks):  # the highest value fills over two thirds
+        return _cut(name, column, [column.cells.iloc[rows[0]]])
     groups = [
         f"{name} <= {edges[0]}",
         *(f"{low} < {name} <= {high}" for low, high in pairwise(edges)),
@@ -157,6 +164,15 @@ def _thirds(name: str, column: Column, least_named: int) -> Attribute:
         Column.equality(name, np.nan),
     ]
     return Attribute.of(name, groups, bins.codes)
+
+
+def _rounded(column: Column, edges: Array) -> list[Any]:
+    """Round values near these edges, which tell of no single row."""
+    low, high = np.nanquantile(column.numbers, [0.25, 0.75], method="nearest")
+    digits = -int(np.floor(np.log10((high - low) / 3 or 1)))
+    if column.is_date:
+        return list(pd.to_datetime(np.unique(edges.round(min(digits, 0))), unit="D"))
+    return list(np.unique(edges.round(digits)))
 
 
 def _equality(name: str, value: Any) -> str:
@@ -168,7 +184,7 @@ def _cut(name: str, column: Column, cuts: Any) -> Attribute:
     """Each cut-off starts a group, as in "40 or older"."""
     if not column.is_ordered:
         raise ArgumentError(f"{name!r} holds categories, which cannot be cut. Leave it out of cuts.")
-    given = pd.Series(list(cuts) if np.iterable(cuts) and not isinstance(cuts, str) else [cuts])
+    given = pd.Series(_as_dates(cuts if np.iterable(cuts) and not isinstance(cuts, str) else [cuts])).infer_objects()
     problem = f"The cut-offs of {name!r} must be values like its own, in rising order; got {cuts!r}."
     try:
         edges = column.as_numbers(column.like_own_dates(given) if column.is_date else given)
