@@ -114,7 +114,7 @@ def _seeds(image: Array, width: int) -> Array:
     windows = _windows(image, width)
     contrast = np.square(windows).sum(-1)
     reach = width // 4
-    chosen = []
+    chosen: list[Array] = []
     while len(chosen) < PER_SEED and contrast.max() >= 0:
         row, column = np.unravel_index(contrast.argmax(), contrast.shape)
         chosen.append(windows[row, column])

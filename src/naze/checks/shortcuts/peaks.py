@@ -41,7 +41,8 @@ def crowded_spots(name: str, maps: Array) -> list[Spot]:
     peaks = peaks[~is_central]  # photographers centre their subjects, so those prove nothing
     spots: list[Spot] = []
     while len(peaks) and len(spots) < MOST_SPOTS:
-        counts = np.histogram2d(*peaks.T, bins=SIDE, range=[(0, SIDE)] * 2)[0]
+        counts = np.zeros((SIDE, SIDE))
+        np.add.at(counts, tuple(peaks.T), 1)
         fullest = np.unravel_index(uniform_filter(counts, WINDOW, mode="constant").argmax(), counts.shape)
         is_inside = (np.abs(peaks - fullest) <= WINDOW // 2).all(1)
         if binom.sf(is_inside.sum() - 1, n, (WINDOW / SIDE) ** 2) > CHANCE:
