@@ -98,3 +98,16 @@ def test_a_report_names_the_class_whose_digits_have_a_mark_in_either_of_two_corn
         naze.report(model, x[100:180], path=tmp_path / "r.html", include_rows=False).read_text("utf-8")
     )
     assert "For “three”" in page and "watermark" in page and "For “eight”" not in page
+
+
+def test_a_report_leaves_grad_cam_where_it_is_unfaithful(tmp_path):
+    """The top row of cells speaks for a class and the others against it, so the mean gradient misleads."""
+    net = nn.Sequential(nn.Conv2d(1, 1, 4, 4, bias=False), nn.ReLU(), nn.Flatten(), nn.Linear(16, 2, bias=False))
+    weights = torch.where(torch.arange(16) < 4, 4.0, -2.0)
+    net[0].weight.data.fill_(1 / 16)
+    net[3].weight.data = torch.stack([-weights, weights])
+    cells = torch.rand(40, 1, 4, 4, generator=torch.Generator().manual_seed(0))
+    x = nn.functional.interpolate(cells, scale_factor=4)
+    assert naze.checks.faithfulness(net, naze.grad_cam(net, x[:12])).verdict != "pass"
+    page = naze.report(net, x, path=tmp_path / "r.html", include_rows=False).read_text("utf-8")
+    assert "Grad-CAM was tried first" in page and '"badge pass">pass</span> Faithfulness' in page

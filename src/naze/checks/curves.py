@@ -49,7 +49,7 @@ def trace(game: Callable[[Array], Array], values: Array, rng: np.random.Generato
     full, empty = measured[:2]
     without, alone = measured[2:].reshape(2, p)
     effects = ((full - without) + (alone - empty)) / 2
-    n_named = max(np.count_nonzero(values), LEAST_NAMED)
+    n_named = max(int(np.count_nonzero(values)), LEAST_NAMED)
     yardsticks = [_largest(each, n_named) for each in (full - without, effects)]
     ties = rng.random(p)  # equal values give no order, and the features' own must not stand in for one
     orders = [np.lexsort((ties, -each)) for each in (values, *yardsticks)]

@@ -1,6 +1,5 @@
 """The reports on images and on texts."""
 
-from contextlib import suppress
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -13,21 +12,18 @@ from naze import checks, plots
 from naze.checks.shortcuts.mistakes import mistakes, predicts_classes, true_labels
 from naze.inputs.base import Inputs
 from naze.inputs.images import Images
-from naze.methods.cam import grad_cam
 from naze.methods.occlusion import occlusion
 from naze.plots import style
 from naze.problem import Problem
+from naze.reporting.choice import choose
 from naze.reporting.page import Page, picture
 from naze.reporting.privacy import without_rare_words
 from naze.results.base import number
 from naze.results.check import Check
-from naze.results.joining import concat
-from naze.runtime.batching import batches
-from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.language import tr
 
 MOST_INPUTS = 200
-SHOWN_IMAGES, SIDE = 48, 640
+SHOWN_IMAGES = 48
 
 
 def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[str, Any]) -> None:
@@ -38,11 +34,12 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     labels = None if y is None else np.array(true_labels(problem, y), object)[picked]
     data = inputs.take(picked)
     sampled = Problem(model, data, **options)
-    method, a = _explained(sampled, options)
+    choice = choose(sampled, options, page.seed)
+    method, a, few = choice.method, choice.attribution, choice.n_tested
     wrong = mistakes(sampled, a, labels)
     page.subtitle = tr("{n:,} texts" if reads else "{n:,} images", n=n)
 
-    seeded, few = {"random_state": page.seed, **options}, 30 if reads else 3
+    seeded = {"random_state": page.seed, **options}
     first = inputs.take(picked[:few])
 
     def shortcuts() -> Check:
@@ -50,8 +47,8 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
         return without_rare_words(found, a) if reads and not page.include_rows else found
 
     page.check("shortcuts", shortcuts)
-    page.check("faithfulness", lambda: checks.faithfulness(model, a[:few], **seeded))
-    if method is grad_cam:
+    page.check("faithfulness", lambda: choice.faithfulness or checks.faithfulness(model, a[:few], **seeded))
+    if method is not occlusion:
         page.check("randomization", lambda: checks.randomization(model, first, method=method, **seeded))
     if not reads:
         page.check("stability", lambda: checks.stability(model, first, method=method, **seeded))
@@ -59,6 +56,8 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
         tr("The method is {method}.", method=style.method_name(a)),
         tr("All this describes the model, not causes in the world."),
     ]
+    if choice.replaces_grad_cam:
+        basis.insert(1, tr("Grad-CAM was tried first, and did not pass the faithfulness check on this model."))
     if len(a) < n:
         basis.insert(0, tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=n))
     page.conclude(_reliance(page, a, reads, wrong) if predicts_classes(sampled, a) else [_range(a)], basis)
@@ -97,9 +96,7 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
             blocks.append({"kind": "text", "text": tr("The first {n:,} of {total:,}", n=SHOWN_IMAGES, total=len(a))})
     page.sections.reverse()
     page.notes.append(tr("The method is {method}.", method=style.method_name(a)))
-    page.notes.append(
-        tr("Apart from the search for shortcuts, the checks use the first {n:,} inputs.", n=min(few, len(a)))
-    )
+    page.notes.append(tr("Apart from the search for shortcuts, the checks use {n:,} inputs.", n=min(few, len(a))))
     page.notes += basis[: len(a) < n]
 
 
@@ -108,22 +105,6 @@ def _default_names(inputs: Inputs) -> list[Any]:
     if not isinstance(inputs, Images):
         return list(range(1, len(inputs) + 1))
     return [Path(item).name if isinstance(item, str | PathLike) else i for i, item in enumerate(inputs.data, 1)]
-
-
-def _explained(problem: Problem, options: dict[str, Any]) -> tuple[Any, Any]:
-    """A quick method that applies, and its result. Photos are kept small, since only a thumbnail is shown."""
-    model, data = problem.given_model, problem.inputs.data
-
-    def by(method: Any) -> tuple[Any, Any]:
-        if not isinstance(problem.inputs, Images):
-            return method, method(model, data, **options)
-        parts = (method(model, data[part], **options) for part in batches(len(data), 4))
-        return method, concat(one.shrunk(SIDE) for part in parts for one in part)
-
-    if problem.is_network and not problem.inputs.has_words:
-        with suppress(UnsupportedModelError):
-            return by(grad_cam)
-    return by(occlusion)
 
 
 def _small(one: Any) -> Any:

@@ -62,7 +62,9 @@ def shortcuts(
         random_state: The seed of any sampling. None draws a new one.
 
     Returns:
-        A `Check` whose ``summary`` is the gravest finding, and whose ``findings`` are the others.
+        A `Check` whose ``summary`` is the gravest finding, and whose ``findings`` are the others. For images,
+        ``figures["marks"]`` gives by class the positions of the ``images`` that hold a mark, and its ``boxes`` in them:
+        top, bottom, left and right, as shares of the sides.
 
     Examples:
         >>> naze.checks.shortcuts(model, X, y, protected="age").verdict

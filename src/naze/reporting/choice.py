@@ -1,0 +1,80 @@
+"""The method with which a report explains images or texts."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from naze import checks
+from naze.inputs.images import Images
+from naze.methods.cam import grad_cam
+from naze.methods.occlusion import occlusion
+from naze.models.cost import microseconds_per_row
+from naze.problem import Problem
+from naze.results.check import Check
+from naze.results.joining import concat
+from naze.runtime.batching import batches
+from naze.runtime.errors import UnsupportedModelError
+
+SIDE = 640
+TESTED_TEXTS, TESTED_IMAGES, TESTED_SMALL_IMAGES = 30, 3, 12
+SMALL_MICROSECONDS, SMALL_PIXELS = 100, 128 * 128
+"""A network of up to about a million weights, on images of up to this size, is cheap to mask."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """``n_tested`` inputs go through the checks. ``faithfulness`` is set if that check has run already."""
+
+    method: Callable[..., Any]
+    attribution: Any
+    n_tested: int
+    faithfulness: Check | None = None
+    replaces_grad_cam: bool = False
+
+
+def choose(problem: Problem, options: dict[str, Any], seed: int) -> Choice:
+    """Grad-CAM for a network's images, unless it is unfaithful and another method is not; otherwise occlusion."""
+    if problem.inputs.has_words:
+        return Choice(occlusion, _explained(occlusion, problem, options), TESTED_TEXTS)
+    if problem.is_network:
+        with suppress(UnsupportedModelError):
+            return _for_a_network(problem, options, seed)
+    return Choice(occlusion, _explained(occlusion, problem, options), TESTED_IMAGES)
+
+
+def _for_a_network(problem: Problem, options: dict[str, Any], seed: int) -> Choice:
+    """Grad-CAM takes a mean over positions, which misleads where the last layers tell positions apart."""
+    model, n = problem.given_model, len(problem.inputs)
+    a = _explained(grad_cam, problem, options)
+    is_small = microseconds_per_row(problem.model) <= SMALL_MICROSECONDS and a[0].heat().size <= SMALL_PIXELS
+    choice = Choice(grad_cam, a, TESTED_SMALL_IMAGES if is_small else TESTED_IMAGES)
+
+    def test(attribution: Any) -> Check:
+        return checks.faithfulness(model, attribution, random_state=seed, **options)
+
+    with suppress(UnsupportedModelError):  # the report then says that the check could not run
+        choice = replace(choice, faithfulness=test(a[: choice.n_tested]))
+    if choice.faithfulness is None or choice.faithfulness.verdict == "pass":
+        return choice
+    others: list[Callable[..., Any]] = [partial(grad_cam, variant="hires_cam")]
+    others += [occlusion] if is_small else []
+    # Each method meets new images, so that none passes by having been picked on them.
+    starts = range(choice.n_tested, n - choice.n_tested + 1, choice.n_tested)
+    for method, start in zip(others, starts, strict=False):
+        found = test(method(model, problem.inputs.take(start + np.arange(choice.n_tested)), **options))
+        if found.verdict == "pass":
+            return Choice(method, _explained(method, problem, options), choice.n_tested, found, replaces_grad_cam=True)
+    return choice
+
+
+def _explained(method: Callable[..., Any], problem: Problem, options: dict[str, Any]) -> Any:
+    """Photos are kept small, since only a thumbnail is shown."""
+    model, data = problem.given_model, problem.inputs.data
+    if not isinstance(problem.inputs, Images):
+        return method(model, data, **options)
+    parts = (method(model, data[part], **options) for part in batches(len(data), 4))
+    return concat(one.shrunk(SIDE) for part in parts for one in part)
