@@ -43,6 +43,7 @@ def checked(rows, y, model=None, **options):
         ({"z": np.where(NOISE < 0.5 * Y, BEFORE, 0)}, Y, "warn", "“z” is filled in"),
         ({"z": BEFORE + 0.4 * Y, "w": BEFORE}, Y, "warn", "together give the label"),
         ({"z": np.exp(BEFORE / 4 + 0.1 * Y + NOISE / 50), "w": np.exp(BEFORE / 4)}, Y, "warn", "together give"),
+        ({"z": np.where(NOISE < 0.12, BEFORE, SCORE).round() // 4}, SCORE.round() // 4, "warn", "“z” is close"),
         ({"z": 7 + PLACE}, Y, "fail", "“z” looks like an identifier"),
         ({"z": 1.7e12 + 60_000 * PLACE}, Y, "warn", "“z” looks like a time stamp"),
     ],

@@ -150,7 +150,8 @@ def _is_copy(column: Column, y: Array, skill: float, classifies: bool) -> bool:
     if classifies:
         return column.cells.nunique() <= len(np.unique(y)) and skill >= MARKED
     telling = y != pd.Series(y).mode()[0]  # two columns that are mostly zero agree without that meaning anything
-    return len(np.unique(y)) > 20 and bool((column.numbers == y)[telling].mean() >= 0.5)
+    least = 0.5 if len(np.unique(y)) > 20 else 0.8  # grades agree more easily than amounts
+    return bool(telling.any() and (column.numbers == y)[telling].mean() >= least)
 
 
 def _gaps_tell(column: Column, y: Array) -> bool:
