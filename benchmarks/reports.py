@@ -4,12 +4,14 @@ import html
 import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import Mock, patch
 
 import numpy as np
 import torch
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import naze
+import naze.reporting.tables
 from benchmarks import subjects
 from benchmarks.harness import Row
 
@@ -18,8 +20,13 @@ ALARM = re.compile(r'<h3><span class="badge (warn|fail)">\w+</span> ([^<]+)</h3>
 
 
 def alarms(model, data, y, **options):
-    """The verdict, name and summary of each check that raised one."""
-    with TemporaryDirectory() as folder:
+    """The verdict, name and summary of each check that raised one. Figures take most of the time, and stay blank."""
+    blank = Mock(return_value={"kind": "figure", "source": "", "alt": "", "width": 1})
+    with (
+        TemporaryDirectory() as folder,
+        patch("naze.reporting.page.picture", blank),
+        patch("naze.reporting.tables.picture", blank),
+    ):
         page = naze.report(model, data, y, path=Path(folder, "report.html"), include_rows=False, **options)
         return ALARM.findall(html.unescape(page.read_text("utf-8")))
 
