@@ -1,19 +1,21 @@
 """SHAP from predictions alone. A booster is hidden behind a function, so that Tree SHAP gives the exact values."""
 
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
+import pandas as pd
 import shap
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import naze
-from benchmarks.data import pipeline_for
+from benchmarks.data import coded, pipeline_for
 from benchmarks.harness import Row, race, seconds
 from benchmarks.trees import booster, ours
 
-N_ROWS = 6
+N_ROWS = 30
 FIGURE = Path(__file__).parent.parent / "docs" / "images" / "kernel.png"
 
 
@@ -46,16 +48,16 @@ def by_oddshap(f, X, background, budget):
 
 
 METHODS = {
-    "naze": (by_naze, [4000, 7000, 12_000, 20_000, 50_000]),
-    "shap Kernel": (by_kernel, [20_000, 50_000, 210_000]),
-    "shap Permutation": (by_permutation, [20_000, 50_000, 210_000]),
-    "shapiq OddSHAP": (by_oddshap, [20_000, 50_000, 210_000]),
+    "naze": (by_naze, [4000, 6000, 9000, 14_000, 20_000, 50_000]),
+    "shap Kernel": (by_kernel, [20_000, 100_000]),
+    "shap Permutation": (by_permutation, [20_000, 100_000]),
+    "shapiq OddSHAP": (by_oddshap, [20_000, 50_000, 100_000]),
 }
 
 
 def curves(X, y):
-    """For each method and budget: the model rows and seconds per row explained, and the relative error."""
-    model, rng = booster(X, y), np.random.default_rng(0)
+    """For each method and budget: the model rows and seconds per row explained, and the error's quartiles."""
+    model, rng = booster(X, y > np.mean(y)), np.random.default_rng(0)
     rows, background = X[rng.choice(len(X), N_ROWS)], X[rng.choice(len(X), 100)]
     exact, asked = naze.shap(model, rows, background=background).values, []
 
@@ -67,7 +69,7 @@ def curves(X, y):
         asked.clear()
         start = perf_counter()
         error = np.linalg.norm(method(f, rows, background, budget) - exact, axis=1) / np.linalg.norm(exact, axis=1)
-        return sum(asked) / N_ROWS, (perf_counter() - start) / N_ROWS, error.mean()
+        return sum(asked) / N_ROWS, (perf_counter() - start) / N_ROWS, *np.quantile(error, [0.5, 0.25, 0.75])
 
     for method, budgets in METHODS.values():
         method(f, rows[:1], background, budgets[0])
@@ -78,20 +80,23 @@ def kernel(data):
     from matplotlib.figure import Figure
 
     figure = Figure((9, 6), layout="constrained")
-    for (X, y), axes in zip((data.adult(), data.spam()), figure.subplots(2, 2), strict=True):
-        found, table = curves(X.to_numpy(), y), f"{X.shape[1]} features"
+    customers, left = data.telco()
+    tables = (coded(customers).fillna(0), left), data.houses()
+    for (X, y), axes in zip(tables, figure.subplots(2, 2), strict=True):
+        found, table = curves(X.to_numpy(float), y), f"{X.shape[1]} features"
         for name, points in found.items():
-            *costs, error = np.array(list(points.values())).T
+            *costs, error, _, _ = np.array(list(points.values())).T
             for ax, cost, unit in zip(axes, costs, ("Model rows", "Seconds"), strict=True):
                 ax.loglog(cost[error > 1e-5], error[error > 1e-5], "o-", label=name)
                 ax.set(xlabel=f"{unit} per row explained", ylabel="Relative error", title=table)
-        peer = found["shap Kernel"][210_000]
-        mine = next((point for point in found["naze"].values() if point[2] <= peer[2]), found["naze"][50_000])
-        cells = [f"{rows:,.0f} rows, {seconds(time)}" for rows, time, _ in (mine, peer)]
-        job, errors = f"Model rows for the peer's error, {table}", f"errors {mine[2]:.4f}, {peer[2]:.4f}"
-        yield Row(job, cells[0], f"shap Kernel, {cells[1]}", peer[0] / mine[0], 10, 30, errors)
-        mine, peer = found["naze"][20_000][2], found["shapiq OddSHAP"][20_000][2]
-        yield Row(f"Error at 20,000 model rows, {table}", f"{mine:.4f}", f"OddSHAP, {peer:.4f}", peer / mine, 2, 5)
+        name = min(list(METHODS)[1:], key=lambda name: found[name][100_000][2])
+        rows, time, error, low, high = found[name][100_000]
+        own_rows, own_time, own_error = np.log(np.array(list(found["naze"].values()))[::-1, :3]).T
+        mine = [np.exp(np.interp(np.log(error), own_error, cost)) for cost in (own_rows, own_time)]
+        errors = f"error {error:.4f} (quartiles {low:.4f}, {high:.4f})"
+        job = f"for the best peer's error, {table}"
+        yield Row(f"Model rows {job}", f"{mine[0]:,.0f}", f"{name}, {rows:,.0f}", rows / mine[0], 5, 15, errors)
+        yield Row(f"Time {job}", seconds(mine[1]), f"{name}, {seconds(time)}", time / mine[1], 2, 5)
     figure.axes[0].legend()
     if data.write:
         figure.savefig(FIGURE, dpi=90)
@@ -111,12 +116,18 @@ def probability(data):
     yield Row(job, seconds(taken), agreement=f"two seeds share {shared:.2f} of the top 4")
 
 
+def by_linear(model, X):
+    return shap.LinearExplainer(model, shap.maskers.Independent(X, len(X))).shap_values(X)
+
+
 def linear(data):
     X, y = data.spam()
-    X = np.tile(np.log1p(X.abs().to_numpy()), (20, 1))
-    model = LogisticRegression().fit(X[: len(y)], y)
-    peers = {"shap": lambda: shap.LinearExplainer(model, shap.maskers.Independent(X, len(X))).shap_values(X)}
-    yield from race("Linear model, 92,020 rows and as many background", ours(model, X, background=X), peers)
+    frame = pd.concat([np.log1p(X.abs())] * 20, ignore_index=True)
+    for kind, X in (("an array", np.ascontiguousarray(frame)), ("a frame", frame), ("a frame", frame[:1000])):
+        model = LogisticRegression().fit((frame if kind == "a frame" else X)[: len(y)], y)
+        peer = partial(by_linear, model, X)
+        job = f"Linear model, {kind} of {len(X):,} rows and as many background"
+        yield from race(job, ours(model, X, background=X), {"shap": peer}, 1, 2)
 
 
 SUITES = [kernel, probability, linear]

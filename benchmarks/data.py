@@ -54,6 +54,19 @@ class Data:
         y = X.pop("lettr").astype("category").cat.codes.to_numpy()
         return X.astype(float), y
 
+    def wine(self):
+        if not self.folder:
+            return generated(4_898, 11, 7)
+        X = pd.read_csv(self.folder / "winequality-white.csv", sep=None, engine="python")
+        return X.drop(columns="quality"), X["quality"].to_numpy(float)
+
+    def houses(self):
+        """The columns of numbers."""
+        if not self.folder:
+            return generated(2_930, 36, 8)
+        X = pd.read_csv(self.folder / "ames_housing.tsv", sep="\t").select_dtypes("number")
+        return X.drop(columns=["Order", "PID", "SalePrice"]).fillna(0).astype(float), np.log(X["SalePrice"].to_numpy())
+
     def telco(self):
         """A raw frame, mostly of strings."""
         if not self.folder:

@@ -6,11 +6,17 @@ from time import perf_counter
 
 import numpy as np
 
+from naze.models import recent
+
 
 def timed(function, budget=2.0, most=7):
-    """The median time of a call and its result. A quick call is run once to warm up, then repeated."""
+    """The median time of a call and its result. A quick call is run once to warm up, then repeated.
+
+    No call profits from a model that an earlier one has read.
+    """
     times = []
     while len(times) <= most and (sum(times) < budget or (len(times) < 2 and times[0] < budget)):
+        recent.forget()
         gc.collect()
         start = perf_counter()
         result = function()

@@ -59,7 +59,7 @@ def quality(job, ours, theirs, neighbours):
 def tables(data):
     for X, y in (data.adult(), data.spam()):
         X, rng = X.to_numpy(), np.random.default_rng(0)
-        model, p, rows = booster(X, y), X.shape[1], X[rng.choice(len(X), 500)]
+        model, p, rows = booster(X, y), X.shape[1], X[rng.choice(len(X), 200)]
 
         def theirs(rows, seed=0, X=X, model=model, p=p):
             explainer = LimeTabularExplainer(X, random_state=seed)
@@ -72,11 +72,9 @@ def tables(data):
         def correlation(a, b):
             return f"r = {np.corrcoef(a[:, 1:].ravel(), np.array(b)[:, 1:].ravel())[0, 1]:.2f}"
 
-        job, peers = (
-            f"Table LIME, {p} columns, 500 rows, 5,000 samples",
-            {"lime": lambda rows=rows, f=theirs: f(rows)},
-        )
-        yield from race(job, lambda rows=rows, f=ours: f(rows, n_samples=5000), peers, 20, 100, correlation)
+        for n, targets in ((1, (2, 5)), (10, (10, 30)), (200, (40, 100))):
+            job = f"Table LIME, {p} columns, defaults, {n} row{'s' * (n > 1)}"
+            yield from race(job, partial(ours, rows[:n]), {"lime": partial(theirs, rows[:n])}, *targets, correlation)
         bins, neighbours = LimeTabularExplainer(X).discretizer.discretize, []
         for row in rows[:40]:
             near = np.where(rng.random((500, p)) < 0.8, row, X[rng.integers(len(X), size=(500, p)), np.arange(p)])

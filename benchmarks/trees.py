@@ -1,5 +1,7 @@
 """Tree SHAP, from the fitted model to the finished result."""
 
+from functools import partial
+
 import catboost
 import lightgbm
 import numpy as np
@@ -48,22 +50,22 @@ def cover(data):
     X, y = data.adult()
     model, rows = booster(X, y), X[:10_000]
     peers = {"xgboost": lambda: by_xgboost(model, rows, pred_contribs=True)()[:, :-1]}
-    yield from race("XGBoost 300 × depth 6, 10,000 rows", ours(model, rows), peers, 12, 25)
+    yield from race("XGBoost 300 × depth 6, 10,000 rows", ours(model, rows), peers, 16, 40)
 
     model = catboost.CatBoostClassifier(iterations=500, depth=6, verbose=0, allow_writing_files=False).fit(X, y)
     rows = X[:20_000]
     peers = {"catboost": lambda: model.get_feature_importance(catboost.Pool(rows), type="ShapValues")[:, :-1]}
-    yield from race("CatBoost 500 × depth 6, 20,000 rows", ours(model, rows), peers, 2, 5)
+    yield from race("CatBoost 500 × depth 6, 20,000 rows", ours(model, rows), peers, 9, 20)
 
     X, y = data.housing()
     model, rows = leafwise(X, y), X[:5_000]
     peers = {"shap": by_shap(model, rows)}
-    yield from race("LightGBM 300 × 63 leaves, 5,000 rows", ours(model, rows), peers, 25, 50)
+    yield from race("LightGBM 300 × 63 leaves, 5,000 rows", ours(model, rows), peers, 65, 100)
 
     for depth, trees in ((12, 50), (None, 10)):
         model, rows = forest(X, y, depth, trees), X[:500]
         job = f"Forest {trees} × depth {depth or 'unlimited'}, 500 rows"
-        yield from race(job, ours(model, rows), {"shap": by_shap(model, rows)}, 40, 100)
+        yield from race(job, ours(model, rows), {"shap": by_shap(model, rows)}, 52, 100)
 
 
 def background(data):
@@ -98,14 +100,14 @@ def interactions(data):
     model, rows = booster(X, y), X[:2_000]
     peers = {"xgboost": lambda: by_xgboost(model, rows, pred_interactions=True)()[:, :-1, :-1]}
     yield from race(
-        "Interactions, XGBoost, 2,000 rows", lambda: naze.shap_interactions(model, rows).values, peers, 5, 15
+        "Interactions, XGBoost, 2,000 rows", lambda: naze.shap_interactions(model, rows).values, peers, 20, 50
     )
 
 
 def one_row(data):
     X, y = data.adult()
     model, rows = booster(X, y), [X[i : i + 1] for i in range(1000)]
-    for reference, targets in ((None, (5, 20)), (X[-100:], ())):
+    for reference, targets in ((None, (10, 30)), (X[-100:], ())):
         explain, peer = naze.Explainer(model, background=reference), shap.TreeExplainer(model, reference)
         theirs = np.median(latencies(peer.shap_values, rows[:200]))
         gap = difference(explain(rows[0]).values, peer.shap_values(rows[0]))
@@ -116,14 +118,50 @@ def one_row(data):
             yield Row(job, mine, f"shap, {seconds(theirs)}", theirs / middle, *targets, agreement=gap)
 
 
+def small_calls(data):
+    X, y = data.spam()
+    boosted, leaves = booster(X, y), leafwise(X, y)
+    symmetric = catboost.CatBoostClassifier(iterations=500, verbose=0, allow_writing_files=False).fit(X, y)
+    for library, model, own in (
+        ("XGBoost", boosted, lambda rows: by_xgboost(boosted, rows, pred_contribs=True)()),
+        ("LightGBM", leaves, lambda rows: leaves.predict(rows, pred_contrib=True)),
+        ("CatBoost", symmetric, lambda rows: symmetric.get_feature_importance(catboost.Pool(rows), type="ShapValues")),
+    ):
+        for n, targets in ((1, (0.5, 1)), (100, (2, 5))):
+            calls = [X[i : i + n] for i in range(0, 3000, 100)]
+            first, values = timed(ours(model, calls[0]))
+            mine, theirs = (np.median(latencies(call, calls)) for call in (partial(naze.shap, model), own))
+            yield Row(
+                f"{library}, 57 columns, a loop of plain calls on {n} row{'s' * (n > 1)}",
+                f"{seconds(mine)} (the first {seconds(first)})",
+                f"{library.lower()}, {seconds(theirs)}",
+                theirs / mine,
+                *(targets if model is boosted else ()),
+                agreement=difference(values, own(calls[0])[:, :-1]),
+            )
+
+
+def deep_forests(data):
+    """The error is the median over 40 rows of each one's worst, as a share of its largest exact value."""
+    for (X, y), kind in ((data.adult(), RandomForestClassifier), (data.wine(), RandomForestRegressor)):
+        X = X[:30_000]
+        model = kind(n_jobs=-1, random_state=0).fit(X, y[:30_000]).set_params(n_jobs=None)
+        job = f"Default {kind.__name__}, {len(X):,} rows and as many background"
+        taken, why = timed(partial(naze.shap, model, X, background=X), most=0)
+        exact = naze.shap(model, X[:40], background=X, method="tree").values
+        misses = np.abs(why.values[:40] - exact)
+        error = np.median(misses.max(1) / np.abs(exact).max(1))
+        covered = np.mean(misses <= 1.96 * why.std_error[:40])
+        yield Row(
+            f"{job} (limit 90 s, 2%)", seconds(taken), agreement=f"error {error:.1%}; intervals cover {covered:.0%}"
+        )
+        background = X[:20_000]
+        taken, _ = timed(ours(model, X[:1], background=background))
+        yield Row(f"The same forest, one row against {len(background):,} (limit 0.5 s)", seconds(taken))
+
+
 def other_shapes(data):
     X, y = data.spam()
-    model = booster(X, y)
-    for n in (1, 10, 100):
-        rows = X[:n]
-        peers = {"xgboost": lambda rows=rows: by_xgboost(model, rows, pred_contribs=True)()[:, :-1]}
-        yield from race(f"XGBoost, 57 columns, plain call on {n} row{'s' * (n > 1)}", ours(model, rows), peers)
-
     model = xgboost.XGBClassifier(n_estimators=5000, max_depth=1).fit(X, y)
     peers = {"xgboost": lambda: by_xgboost(model, X, pred_contribs=True)()[:, :-1]}
     yield from race("5,000 stumps, 4,601 rows", ours(model, X), peers)
@@ -143,4 +181,4 @@ def other_shapes(data):
     yield from race("Forest, 26 classes, 200 rows", ours(model, X[:200]), {"shap": by_shap(model, X[:200])})
 
 
-SUITES = [cover, background, interactions, one_row, other_shapes]
+SUITES = [cover, background, interactions, one_row, small_calls, deep_forests, other_shapes]

@@ -22,6 +22,10 @@ MOST_NODES = 200_000
 _entries: deque[tuple[Any, Any]] = deque(maxlen=4)
 
 
+def forget() -> None:
+    _entries.clear()
+
+
 def _find(key: Any) -> Any:
     return next((reading for known, reading in list(_entries) if known == key), None)
 
