@@ -10,32 +10,23 @@ from collections import deque
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from naze.models.adapter import Adapter
     from naze.trees.ensemble import TreeEnsemble
 
-Reading = TypeVar("Reading")
 MOST_NODES = 200_000
 """With what the kernels prepare for them, so many take about 60 MB. A larger model is read at each call."""
-_entries: deque[tuple[Any, Any]] = deque(maxlen=4)
+_entries: deque[tuple[Any, TreeEnsemble]] = deque(maxlen=4)
 
 
 def forget() -> None:
     _entries.clear()
 
 
-def _find(key: Any) -> Any:
-    return next((reading for known, reading in list(_entries) if known == key), None)
-
-
-def remembered(key: Any, read: Callable[[], Reading]) -> Reading:
-    """For something small."""
-    if (reading := _find(key)) is None:
-        reading = read()
-        _entries.append((key, reading))
-    return cast(Reading, reading)
+def _find(key: Any) -> TreeEnsemble | None:
+    return next((trees for known, trees in list(_entries) if known == key), None)
 
 
 def remembered_trees(adapter: Adapter, key: Any, read: Callable[[], TreeEnsemble]) -> TreeEnsemble:

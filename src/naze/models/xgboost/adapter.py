@@ -12,16 +12,16 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import orjson
 import pandas as pd
 from scipy.special import expit, softmax
 
 from naze.data.needs import Need
 from naze.data.table import Table
 from naze.models.booster import BoosterAdapter
-from naze.models.recent import remembered, remembered_trees
+from naze.models.recent import remembered_trees
 from naze.models.sklearn.adapter import check_fitted
 from naze.models.units import Unit
+from naze.models.xgboost.stored import learner
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError, blaming
 from naze.runtime.libraries import lineage
@@ -57,16 +57,12 @@ class XGBoostAdapter(BoosterAdapter):
         self.missing = np.nan if sentinel is None else float(sentinel)
 
     @cached_property
-    def _digest(self) -> bytes:
-        """Of the whole model, in the form that XGBoost writes fastest."""
-        return sha256(self.booster.save_raw("ubj")).digest()
+    def _content(self) -> bytes:
+        return bytes(self.booster.save_raw("ubj"))
 
-    def dump(self) -> Any:
-        raw = self.booster.save_raw("json")
-        try:
-            return orjson.loads(raw)["learner"]
-        except orjson.JSONDecodeError:  # XGBoost writes NaN and Infinity, which strict JSON lacks
-            return json.loads(raw)["learner"]
+    @cached_property
+    def learner(self) -> Any:
+        return learner(self._content)
 
     @cached_property
     def loss(self) -> str:
@@ -102,12 +98,9 @@ class XGBoostAdapter(BoosterAdapter):
         columns = [j for j, kind in enumerate(self.booster.feature_types or ()) if kind == "c"]
         if not columns:
             return {}
-        stored = remembered(("labels", self._digest), self._read_labels)
+        booster = self.learner["gradient_booster"]
+        stored = booster.get("gbtree", booster)["model"].get("cats", {}).get("enc")
         return {j: stored[j] if stored else None for j in columns}
-
-    def _read_labels(self) -> list[Any]:
-        booster = self.dump()["gradient_booster"]
-        return list(booster.get("gbtree", booster)["model"].get("cats", {}).get("enc") or ())
 
     @cached_property
     def categories(self) -> dict[int, list[Any] | None]:
@@ -234,7 +227,7 @@ class XGBoostAdapter(BoosterAdapter):
         from xgboost import DMatrix
 
         if self.n_outputs > 1 or self._stored_labels:  # it may give no contributions for those
-            return self._digest, self.wrapped, repr(self.missing)
+            return sha256(self._content).digest(), self.wrapped, repr(self.missing)
         row = DMatrix(np.full((1, self.booster.num_features()), np.nan), nthread=1)
         values = self.booster.predict(row, pred_contribs=True, approx_contribs=True, validate_features=False)
         settings = self.config, self.booster.attr("best_iteration"), self.wrapped, repr(self.missing)

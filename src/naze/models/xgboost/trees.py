@@ -1,13 +1,13 @@
-"""XGBoost, from its JSON model."""
+"""XGBoost, from its stored model."""
 
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from naze.data.table import Table
 from naze.models.xgboost.adapter import XGBoostAdapter
+from naze.models.xgboost.stored import StoredTrees
 from naze.runtime.arrays import Array
 from naze.trees.encoding import Encoding
 from naze.trees.ensemble import NUMERIC, CategorySets, Nodes, TreeEnsemble
@@ -23,54 +23,64 @@ class XGBoostEncoding(Encoding):
 
 
 def read(adapter: XGBoostAdapter) -> TreeEnsemble:
-    learner = adapter.dump()
+    learner = adapter.learner
     booster = learner["gradient_booster"]
     model = booster.get("gbtree", booster)["model"]
-    trees = model["trees"]
+    trees: StoredTrees = model["trees"]
+    n = trees.count
     if adapter.wrapped and (best := adapter.booster.attr("best_iteration")) is not None:
-        trees = trees[: model["iteration_indptr"][int(best) + 1]]  # a bare Booster predicts with every round
-    sizes = [len(tree["left_children"]) for tree in trees]
+        n = model["iteration_indptr"][int(best) + 1]  # a bare Booster predicts with every round
+
+    def gather(key: str) -> Array:
+        return trees.gather(key, n)[0]
+
+    left, sizes = trees.gather("left_children", n)
     starts = np.cumsum([0, *sizes])
-
-    def gather(key: str, dtype: Any) -> Array:
-        return np.fromiter(chain.from_iterable(tree[key] for tree in trees), dtype, starts[-1])
-
-    left, right = gather("left_children", np.int32), gather("right_children", np.int32)
-    condition, missing_left = gather("split_conditions", np.float32), gather("default_left", np.bool_)
+    right, missing_left = gather("right_children"), gather("default_left") > 0
+    condition = gather("split_conditions").astype(np.float32)
     value = condition[:, None].astype(np.float64)
-    if trees and int(trees[0]["tree_param"]["size_leaf_vector"]) > 1:
-        value = np.concatenate([_leaf_vectors(tree) for tree in trees])
+    if n and (width := int(trees.last["tree_param"]["size_leaf_vector"])) > 1:
+        value = _leaf_vectors(trees, width, np.where(left < 0, right, 0), sizes)
     dropout = booster.get("weight_drop") or model.get("weight_drop") or []
-    weights = np.array([*dropout, *[1] * len(trees)][: len(trees)], np.float32)
+    weights = np.array([*dropout, *[1] * n][:n], np.float32)
 
-    sets, category = CategorySets(), np.full(starts[-1], NUMERIC)
-    for start, tree in zip(starts.tolist(), trees, strict=False):
-        spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
-        for node, first, size in spans:
-            category[start + node] = sets.add_codes(tree["categories"][first : first + size])
+    sets, category = _category_sets(trees, starts)
     swap = (category != NUMERIC) & (left >= 0)  # XGBoost sends the members of a set right
 
     nodes = Nodes(
         left=np.where(swap, right, left),
         right=np.where(swap, left, right),
-        column=gather("split_indices", np.int32),
+        column=gather("split_indices"),
         threshold=np.nextafter(condition, np.float32(-np.inf)),  # its test is x < t, in float32
         missing_left=missing_left ^ swap,
         category=category,
-        cover=gather("sum_hessian", np.float32),
+        cover=gather("sum_hessian"),
         value=value * np.repeat(weights, sizes)[:, None],
-        gain=gather("loss_changes", np.float32),
+        gain=gather("loss_changes"),
     )
     encoding = XGBoostEncoding(adapter, absent=np.nan, missing=adapter.missing)
-    output, intercept = model["tree_info"][: len(trees)], _intercept(adapter, learner)
+    output, intercept = model["tree_info"][:n], _intercept(adapter, learner)
     return TreeEnsemble(nodes, starts, output, intercept, encoding, sets.array(), float(np.finfo(np.float32).eps))
 
 
-def _leaf_vectors(tree: Any) -> Array:
-    """At a leaf of a multi-output tree, the right child is a row of the leaf weights."""
-    weights = np.array(tree["leaf_weights"], np.float32).reshape(-1, int(tree["tree_param"]["size_leaf_vector"]))
-    rows = np.where(np.array(tree["left_children"]) < 0, tree["right_children"], 0)
-    return np.asarray(weights[rows], np.float64)
+def _category_sets(trees: StoredTrees, starts: Array) -> tuple[CategorySets, Array]:
+    sets, category, n = CategorySets(), np.full(starts[-1], NUMERIC), len(starts) - 1
+    nodes, counts = trees.gather("categories_nodes", n)
+    if not len(nodes):
+        return sets, category
+    codes, lengths = trees.gather("categories", n)
+    firsts = trees.gather("categories_segments", n)[0] + np.repeat(np.cumsum([0, *lengths[:-1]]), counts)
+    spans = zip(nodes + np.repeat(starts[:-1], counts), firsts, trees.gather("categories_sizes", n)[0], strict=True)
+    for node, first, size in spans:
+        category[node] = sets.add_codes(codes[first : first + size].tolist())
+    return sets, category
+
+
+def _leaf_vectors(trees: StoredTrees, width: int, rows: Array, sizes: list[int]) -> Array:
+    """At a leaf of a multi-output tree, the right child is a row of that tree's leaf weights."""
+    weights, lengths = trees.gather("leaf_weights", len(sizes))
+    firsts = np.cumsum([0, *lengths[:-1]]) // width
+    return np.asarray(weights.reshape(-1, width)[rows + np.repeat(firsts, sizes)], np.float64)
 
 
 def _intercept(adapter: XGBoostAdapter, learner: Any) -> Array:

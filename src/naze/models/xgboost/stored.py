@@ -1,0 +1,98 @@
+"""XGBoost's own binary form of a model, Universal Binary JSON, with the arrays of all trees taken at once.
+
+A general decoder would make an object of every tree and a number of every node, which takes several times as long as
+the rest of a small call.
+"""
+
+from struct import Struct
+from typing import Any
+
+import numpy as np
+
+from naze.runtime.arrays import Array
+
+_NUMBERS = {
+    ord(marker): np.dtype(dtype)
+    for marker, dtype in zip("iUIlLdD", ("i1", "u1", ">i2", ">i4", ">i8", ">f4", ">f8"), strict=True)
+}
+_CONSTANTS = {ord("T"): True, ord("F"): False, ord("Z"): None}
+_COUNT = Struct(">xq")  # XGBoost writes every length as the marker L and 64 bits
+
+
+def _key(name: str) -> bytes:
+    return b"L" + len(name).to_bytes(8) + name.encode()
+
+
+class StoredTrees:
+    """The list of trees, which starts at ``start``. ``last`` is the last tree, decoded."""
+
+    def __init__(self, raw: bytes, start: int, count: int) -> None:
+        self.raw, self.start, self.count = raw, start, count
+        self.last: dict[str, Any] = {}
+        self.end = start
+        if count:
+            opening = raw[start : start + 1 + _COUNT.size + _COUNT.unpack_from(raw, start + 1)[0]]
+            self.last, self.end = _decode(raw, raw.rindex(opening))
+
+    def gather(self, name: str, n_trees: int) -> tuple[Array, list[int]]:
+        """One array of the first so many trees, joined, and its length in each."""
+        raw, key, position = self.raw, _key(name) + b"[$", self.start
+        pieces, lengths, dtype = [], [], np.dtype(np.int32)
+        for _ in range(n_trees):
+            marker = raw.index(key, position) + len(key)
+            dtype = _NUMBERS[raw[marker]]
+            (length,) = _COUNT.unpack_from(raw, marker + 2)
+            start = marker + 2 + _COUNT.size
+            position = start + length * dtype.itemsize
+            pieces.append(raw[start:position])
+            lengths.append(length)
+        return np.frombuffer(b"".join(pieces), dtype).astype(dtype.newbyteorder("=")), lengths
+
+
+def learner(raw: bytes) -> Any:
+    """As in XGBoost's JSON, but with `StoredTrees` for the list of trees."""
+    return _decode(raw, 0)[0]["learner"]
+
+
+def _decode(raw: bytes, position: int) -> tuple[Any, int]:
+    """The value that starts here, and where it ends."""
+    marker, position = raw[position], position + 1
+    if marker in _NUMBERS:
+        dtype = _NUMBERS[marker]
+        return np.frombuffer(raw, dtype, 1, position).item(), position + dtype.itemsize
+    if marker in _CONSTANTS:
+        return _CONSTANTS[marker], position
+    return {"S": _text, "[": _list, "{": _object}[chr(marker)](raw, position)
+
+
+def _text(raw: bytes, position: int) -> tuple[Any, int]:
+    start = position + _COUNT.size
+    end = start + _COUNT.unpack_from(raw, position)[0]
+    return raw[start:end].decode(errors="replace"), end
+
+
+def _list(raw: bytes, position: int) -> tuple[Any, int]:
+    dtype = None
+    if raw[position] == ord("$"):
+        dtype, position = _NUMBERS[raw[position + 1]], position + 2
+    (count,) = _COUNT.unpack_from(raw, position + 1)
+    position += 1 + _COUNT.size
+    if dtype is not None:
+        return np.frombuffer(raw, dtype, count, position).tolist(), position + count * dtype.itemsize
+    items = []
+    for _ in range(count):
+        item, position = _decode(raw, position)
+        items.append(item)
+    return items, position
+
+
+def _object(raw: bytes, position: int) -> tuple[Any, int]:
+    found: dict[str, Any] = {}
+    while raw[position] != ord("}"):
+        name, position = _text(raw, position)
+        if name == "trees" and raw.startswith(b"[#", position):
+            trees = StoredTrees(raw, position + 2 + _COUNT.size, _COUNT.unpack_from(raw, position + 2)[0])
+            found[name], position = trees, trees.end
+        else:
+            found[name], position = _decode(raw, position)
+    return found, position + 1
