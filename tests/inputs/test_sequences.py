@@ -91,3 +91,12 @@ def test_one_sequence_needs_no_axis_of_rows_and_another_shape_is_refused():
 def test_a_model_that_looks_across_its_batch_is_refused():
     with pytest.raises(naze.ModelError, match="other rows"):
         naze.shap(lambda windows: forecast(windows - windows.mean(0)), X[:8], background=X)
+
+
+def test_an_explainer_and_the_checks_take_sequences():
+    explain, why = naze.Explainer(forecast, background=X[:9]), naze.shap(forecast, X[:4], background=X[:9])
+    for rows in (X[:4], X[:2], X[0]):
+        again = explain(rows)
+        np.testing.assert_allclose(again.values, why.values[: len(again)], atol=1e-12)
+    assert not (why - explain(X[:4])).values.round(12).any()
+    assert "background" in naze.checks.stability(forecast, X[:4], background=X).figures["kept"]

@@ -3,6 +3,7 @@
 import lightgbm
 import numpy as np
 import pytest
+from command import run  # noqa: F401
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import noise, table
@@ -93,3 +94,16 @@ def test_a_detector_is_judged_by_its_own_order_or_against_the_rarer_label():
 def test_any_other_model_needs_labels():
     with pytest.raises(naze.ArgumentError, match="Pass them as y"):
         naze.permutation_importance(lambda rows: rows["a"], table())
+
+
+def test_the_command_line_takes_queries(run):  # noqa: F811
+    X = table(100)
+    y, queries = (X["a"] + noise(100) > 0).astype(int), np.arange(100) // 10
+    model = lightgbm.LGBMRanker(n_estimators=3, verbose=-1, n_jobs=1).fit(X, y, group=[10] * 10)
+    model.booster_.save_model("ranker.txt")
+    X.assign(y=y, query=[f"q{each}" for each in queries]).to_csv("rows.csv", index=False)
+    labels = ("--label", "y", "--query", "query")
+    done = run("importance", "ranker.txt", "rows.csv", "--method", "permutation", *labels, "--out", "found.npz")
+    assert done.code == 0, done.err
+    expected = naze.permutation_importance(model, X, y, queries=queries)
+    np.testing.assert_allclose(naze.load("found.npz").values, expected.values)

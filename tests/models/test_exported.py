@@ -135,6 +135,16 @@ def test_an_mlflow_booster_stays_exact_and_takes_its_columns_from_the_signature(
         np.testing.assert_allclose(why.to_frame()[["a", "b", "c"]], own, atol=1e-5)
 
 
+def test_a_signature_names_the_columns_of_statsmodels_arrays(tmp_path):
+    import mlflow.statsmodels
+    import statsmodels.api as sm
+
+    model = sm.OLS(SIGNAL.to_numpy(), X.to_numpy()).fit()
+    opened = naze.load_model(saved(mlflow.statsmodels, model, tmp_path / "model", X), trust_pickle=True)
+    why = naze.shap(opened, X[["c", "a", "b"]][:2], background=X)
+    np.testing.assert_allclose(why.to_frame()[list(X)], (X[:2] - X.mean()) * model.params, atol=1e-5)
+
+
 def test_an_mlflow_pickle_needs_trust_and_a_skops_file_does_not(tmp_path):
     import mlflow.sklearn
 

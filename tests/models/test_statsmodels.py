@@ -1,5 +1,7 @@
 """statsmodels' results, against their own predictions and parameters."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -123,3 +125,18 @@ def test_what_predicts_no_rows_is_refused():
         naze.shap(smf.ols("y ~ a", DATA), X, background=X)
     with pytest.raises(naze.ModelError, match="predicts for dates"):
         naze.shap(sm.tsa.AutoReg(SIGNAL, 1).fit(), X, background=X)
+
+
+def test_a_prepared_explainer_of_a_formula_can_be_pickled():
+    explain = naze.Explainer(smf.ols("y ~ a + plan", DATA).fit(), background=X)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(explain))(X[:2]).values, explain(X[:2]).values)
+
+
+def test_a_model_with_further_parameters_is_called_on_its_own_design():
+    model = sm.ZeroInflatedPoisson.from_formula("visits ~ a + plan", DATA).fit(disp=0, maxiter=200)
+    np.testing.assert_allclose(naze.shap(model, X[:3], background=X[:9]).prediction, model.predict(X[:3]))
+
+
+def test_a_row_that_the_formula_would_drop_is_refused():
+    with pytest.raises(naze.DataError, match="missing cell in 'a'"):
+        naze.shap(smf.ols("y ~ a + b", DATA).fit(), X.assign(a=X["a"].shift()), background=X)

@@ -1,11 +1,15 @@
 """Survival models of four libraries, against their own predictions and scores."""
 
+import pickle
+from pathlib import Path
+
 import lifelines
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 import xgboost
+from command import run  # noqa: F401
 from oracles import marginal
 from samples import noise, table
 from sklearn.pipeline import make_pipeline
@@ -134,3 +138,21 @@ def test_a_single_curve_and_an_unfitted_model_are_refused():
     for model, cause in [(lifelines.KaplanMeierFitter(), "one curve"), (lifelines.CoxPHFitter(), "not fitted")]:
         with pytest.raises(naze.ModelError, match=cause):
             naze.shap(model, X, background=X)
+
+
+def test_a_survival_forest_has_no_gain():
+    with pytest.raises(naze.UnsupportedModelError, match="log-rank"):
+        naze.impurity_importance(ensemble.RandomSurvivalForest(**FEW).fit(X, Y))
+
+
+@pytest.mark.parametrize("events", [int, bool])
+def test_the_command_line_takes_times_and_events(events, run):  # noqa: F811
+    model = fitted(lifelines.CoxPHFitter())
+    Path("cox.pkl").write_bytes(pickle.dumps(model))
+    DATA.astype({"event": events}).to_csv("rows.csv", index=False)
+    labels = ("--label", "time", "--event", "event")
+    done = run(
+        "importance", "cox.pkl", "rows.csv", "--trust-pickle", "--method", "permutation", *labels, "--out", "a.npz"
+    )
+    assert done.code == 0, done.err
+    assert naze.load("a.npz").diagnostics["score"] == pytest.approx(model.concordance_index_)

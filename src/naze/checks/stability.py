@@ -10,6 +10,7 @@ from naze.checks.rerun import accepts, run, targets_of
 from naze.checks.similarity import vectors
 from naze.data.column import Column
 from naze.data.table import Table
+from naze.inputs.sequences import Sequences
 from naze.methods.shap.api import shap
 from naze.problem import Problem
 from naze.results.check import Chart, Check, Verdict
@@ -69,6 +70,8 @@ def stability(
     helpers = {"background": background, "preprocess": preprocess, "tokenizer": tokenizer}
     problem = Problem(model, data, **helpers)
     remarks = []
+    if isinstance(problem.inputs, Sequences):  # their cells are ranked as a table's columns
+        model, helpers["background"] = problem.given_model, problem.reference("This check").native
     if problem.is_table:
         allowance = Budget(problem).to_rank(method, MOST_ROWS, runs=1 + 3 * n_repeats)
         picked, method = problem.inputs.sample(allowance.rows, seed), allowance.method

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import fields as fields_of
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from naze.data.groups import Groups, Players
-from naze.data.table import Items
+from naze.data.table import Items, Table
 from naze.inputs.tables import TableInputs
 from naze.inputs.tensors import as_array
 from naze.models.flattened import Flattened
@@ -56,6 +56,10 @@ class Sequences(TableInputs):
         self.model = Model(wrapper, model.scale, model.threads, model.batch_size)
         self.model.name = model.name
         super().__init__(self.model, rows, _groups_of_cells(groups, *self.shape))
+
+    def with_rows(self, data: Any) -> Self:
+        is_flat = isinstance(data, Table)
+        return super().with_rows(data if is_flat else flat(data, self.shape, "data"))
 
     def attribution(self, fields: dict[str, Any]) -> Attribution:
         result = super().attribution(fields)

@@ -6,7 +6,7 @@ interactions works column by column, whatever logarithms, splines or contrasts i
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from naze.models.sklearn.transformers import Rule
 from naze.runtime.arrays import Array, plain
 from naze.runtime.errors import DataError
 from naze.runtime.libraries import lineage
+from naze.runtime.validation import listing
 
 
 class FormulaTerm(Rule):
@@ -40,14 +41,19 @@ class FormulaTerm(Rule):
 class Formula:
     """From patsy's ``DesignInfo`` or formulaic's ``ModelSpec``. The intercept is left to the model.
 
+    patsy's cannot be pickled, so it is not kept: ``find_spec`` fetches it from the model, which can.
+
     ``columns`` are those of the training frame, and ``deviations`` those of its design's columns, where they are known.
 
     Attributes:
         labels: The names of the columns that `transform` gives.
     """
 
-    def __init__(self, spec: Any, columns: Sequence[Any] | None, deviations: dict[str, float]) -> None:
-        self._spec = spec
+    def __init__(
+        self, find_spec: Callable[[], Any], columns: Sequence[Any] | None, deviations: dict[str, float]
+    ) -> None:
+        self._find_spec = find_spec
+        spec = find_spec()
         self._is_patsy = bool(lineage(spec, "patsy"))
         factors = _patsy_factors(spec, columns) if self._is_patsy else _formulaic_factors(spec)
         used = list(dict.fromkeys(column for read, _ in factors.values() for column in read))
@@ -76,11 +82,13 @@ class Formula:
         if self._is_patsy:
             from patsy import build_design_matrices
 
-            (design,) = build_design_matrices([self._spec], self._with_codes(frame), NA_action="raise")
+            (design,) = build_design_matrices([self._find_spec()], self._with_codes(frame))
         else:
-            design = self._spec.get_model_matrix(frame)
+            design = self._find_spec().get_model_matrix(frame)
         if len(design) != len(frame):
-            raise DataError("The model's formula drops rows with missing cells. Fill those in, or leave the rows out.")
+            gaps = [name for name in self.feature_names_in_ if frame[name].isna().any()]
+            cause = f"a missing cell in {listing(gaps)}" if gaps else "a value on which a term is not defined"
+            raise DataError(f"The model's formula drops rows that have {cause}. Correct those, or leave the rows out.")
         return np.asarray(design, float)[:, self._positions]
 
     def _with_codes(self, frame: Any) -> Any:

@@ -1,6 +1,6 @@
 """The regression fitters of lifelines."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -60,12 +60,15 @@ class LifelinesAdapter(Adapter):
         source = self._sources[parameter]
         if isinstance(source, list):
             return [name for name in source if name != "Intercept"]
-        return Formula(source, None, {}).feature_names_in_
+        return self._formula_of(parameter).feature_names_in_
 
     @cached_property
     def formula(self) -> Formula | None:
-        source = self._sources.get(self._linear_part or "", [])
-        return None if isinstance(source, list) else Formula(source, None, {})
+        part = self._linear_part
+        return None if part is None or isinstance(self._sources[part], list) else self._formula_of(part)
+
+    def _formula_of(self, parameter: str) -> Formula:
+        return Formula(partial(self._sources.get, parameter), None, {})
 
     @cached_property
     def _columns(self) -> list[Any]:

@@ -101,6 +101,12 @@ class SksurvAdapter(EstimatorAdapter):
             found.append((member.tree_, risks / len(members)))
         return found
 
+    def gains(self) -> None:
+        if self._own_kinds & _FORESTS:
+            raise UnsupportedModelError(
+                "A survival tree splits by the log-rank test, and keeps no gain. Use naze.permutation_importance."
+            )
+
     def trees(self) -> TreeEnsemble:
         from naze.models.sklearn.trees import sum_of
 

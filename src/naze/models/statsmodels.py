@@ -1,6 +1,6 @@
 """The fitted results of statsmodels."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,8 @@ class StatsmodelsAdapter(Adapter):
                 "from windows of the series, to its forecast."
             )
         self._is_linear = bool(self._kinds & (_WITHOUT_LINK | _WITH_LINK)) and "GLMGam" not in self._kinds
-        self.method = None if "PHReg" in self._kinds else "predict"  # its first argument is not the rows
+        # A Cox model's first argument is not the rows, and a Pipeline that names another's columns cannot call it.
+        self.method = None if "PHReg" in self._kinds or self.feature_names is None else "predict"
 
     # What the outputs mean
 
@@ -95,14 +96,21 @@ class StatsmodelsAdapter(Adapter):
 
     @cached_property
     def formula(self) -> Formula | None:
-        model, data = self._model, self._model.data
-        specs = (getattr(owner, name, None) for owner in (model, data) for name in ("model_spec", "design_info"))
-        spec = next((each for each in specs if each is not None), None)
-        if spec is None or not hasattr(model, "formula"):
+        model = self._model
+        if _spec_of(model) is None:
             return None
-        deviations = {} if model.exog is None else dict(zip(model.exog_names, model.exog.std(0), strict=False))
-        frame = getattr(data, "frame", None)
-        return Formula(spec, None if frame is None else list(frame.keys()), deviations)
+        deviations = {} if model.exog is None else dict(zip(self._design_names, model.exog.std(0), strict=True))
+        frame = getattr(model.data, "frame", None)
+        formula = Formula(partial(_spec_of, model), None if frame is None else list(frame.keys()), deviations)
+        if not formula.terms:
+            raise UnsupportedModelError("This model's formula reads no column, so there is nothing to explain.")
+        return formula
+
+    @cached_property
+    def _design_names(self) -> list[str]:
+        """A model may drop its formula's intercept, and may name further parameters."""
+        known = set(self._model.exog_names)
+        return [name for name in _spec_of(self._model).column_names if name in known]
 
     @cached_property
     def feature_names(self) -> list[str] | None:
@@ -113,8 +121,12 @@ class StatsmodelsAdapter(Adapter):
             return [str(given.name)]
         if isinstance(given, pd.DataFrame):
             return [str(name) for name in given.columns]
-        has_names = given is None and "PandasData" in lineage(self._model.data, "statsmodels")  # after remove_data
-        return list(self._model.exog_names[: self._width]) if has_names else None
+        if given is None and "PandasData" in lineage(self._model.data, "statsmodels"):
+            names = self._model.exog_names
+            if names is None:
+                raise ModelError("These results lost their columns' names in remove_data. Call summary before that.")
+            return [str(name) for name in names[: self._width]]
+        return None
 
     @cached_property
     def n_features(self) -> int | None:
@@ -131,7 +143,7 @@ class StatsmodelsAdapter(Adapter):
     @cached_property
     def _positions(self) -> list[int]:
         """Of the formula's columns in that matrix."""
-        position = {name: j for j, name in enumerate(self._model.exog_names)}
+        position = {name: j for j, name in enumerate(self._design_names)}
         return [position[name] for name in self.feature_names or ()]
 
     def need(self, column: int) -> Need:
@@ -172,6 +184,12 @@ class StatsmodelsAdapter(Adapter):
         if "MNLogit" in self._kinds:  # the first class is the reference
             weights = np.pad(weights, ((0, 0), (1, 0)))
         return weights if self.formula is None else weights[self._positions]
+
+
+def _spec_of(model: Any) -> Any:
+    """What builds the design matrix, if the model has a formula. Its place depends on the release."""
+    specs = (getattr(owner, name, None) for owner in (model, model.data) for name in ("model_spec", "design_info"))
+    return next((each for each in specs if each is not None), None) if hasattr(model, "formula") else None
 
 
 def _as_trained(names: list[str], given: Any) -> list[Any]:

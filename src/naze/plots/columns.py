@@ -39,6 +39,8 @@ class Column(column.Column):
     def colours(self, most: int, by: Array | None = None) -> tuple[Array, list[tuple[Any, str]]]:
         """A colour for each row, and the key: pairs of a colour and what it stands for."""
         if not self.is_ordered:
+            if isinstance(self.cells.iloc[0], tuple) and self.cells.nunique() > min(most, len(self.cells) / 2):
+                return to_rgba_array([LEVELS[0]] * len(self.cells)), []  # a group's values hardly repeat
             codes, labels = self.levels(most, by)
             palette = list(LEVELS[: len(labels)])
             if self.cells.nunique(dropna=False) > most:

@@ -84,6 +84,8 @@ def _swarm(x: Array, span: float) -> Array:
 
 def _draw_key(ax: Axes, y: int, key: list[tuple[Any, str]]) -> None:
     """To the right of row y: on one line, or on two if it is long."""
+    if not key:
+        return
     half = (len(key) + 1) // 2
     characters = sum(len(label) + 3 for _, label in key)
     lines = [key] if characters <= 34 else [key[:half], key[half:]]

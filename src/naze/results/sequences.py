@@ -47,6 +47,9 @@ class SequenceAttribution(Attribution):
         found["feature_names"] = tuple(cell_names(*self.grid))
         return Attribution(**found)
 
+    def __sub__(self, other: Any) -> Any:
+        return self.main_values() - (other.main_values() if isinstance(other, SequenceAttribution) else other)
+
     def _take_features(self, keys: list[Any]) -> Self:
         raise SelectionError("This attribution is indexed by row and output. Index its values for steps and features.")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from naze.data.containers import as_table
 from naze.data.groups import Groups
 from naze.data.needs import as_trained
 from naze.data.table import RecordTable, Table
+from naze.inputs.sequences import are_sequences
 from naze.methods.shap.engine import Absent, Algorithm, Dependence, ShapOptions
 from naze.methods.shap.offsets import explain_rows
 from naze.methods.shap.serving import MOST_ROWS, Form, Route, form_of
@@ -111,24 +112,27 @@ class Explainer:
         live = Model(model, scale, n_jobs, batch_size)
         self._model = live.snapshot() or live
         self._checks_once = check == "once"
+        has_sequences = are_sequences(background)
         if background is not None:
-            background = as_table(background, "background").copy()
-        self._problem = Problem.of_table(
+            background = deepcopy(background) if has_sequences else as_table(background, "background").copy()
+        self._problem = Problem(
             self._model,
             _placeholder(live) if background is None else background,
             target=target,
             background=background,
             groups=None if owen else groups,
             run=run,
+            only_table=not has_sequences,
         )
+        is_live, self._model = self._model is live, self._problem.model
         if background is not None:
             self._problem.confirm()
         self._shap = TableShap(self._problem, options, reused=True, checks_once=self._checks_once)
         self._is_confirmed = False
-        self._is_own_copy = self._model is not live
+        self._is_own_copy = not is_live
         self._routes: dict[Form, Route] = {}
         self._watched: tuple[Table, Array] | None = None
-        if self._model is live and background is not None:
+        if is_live and background is not None:
             rows = self._problem.rows.table.rows(slice(0, WATCHED_ROWS))
             self._watched = rows, self._answer(rows)
 
@@ -144,7 +148,7 @@ class Explainer:
             What `shap` gives: values of shape (n, p), or (n, p, k) for several outputs.
         """
         self._check_unchanged()
-        if offset is None and isinstance(data, _PLAIN_CONTAINERS):
+        if self._routes and offset is None and isinstance(data, _PLAIN_CONTAINERS):
             data = as_table(data)
             if len(data) <= MOST_ROWS and (route := self._routes.get(form_of(data))):
                 with suppress(ModelError):  # the full way finds the cause, or another algorithm
