@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import naze
 from naze.models.model import Model
-from naze.trees import combinations
+from naze.trees import combinations, dealt_combinations, dealt_shap
 
 QUIET = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
 COMBINING = {"cat_features": ["city", "job", "member"], "max_ctr_complexity": 4, "depth": 4, "iterations": 60, **QUIET}
@@ -128,6 +128,21 @@ def test_a_row_gets_the_same_values_however_the_work_is_cut(background, monkeypa
     assert_equal(pickle.loads(pickle.dumps(explain))(X[2:9].astype({"city": "category"})), whole[2:9])
     monkeypatch.setattr(combinations, "PART_CELLS", 1 << 10)
     assert_equal(naze.shap(model, X[:150], background=background, n_jobs=2), whole[:150])
+
+
+@pytest.mark.parametrize(("name", "explain"), [("classes", naze.shap), ("binary", naze.shap_interactions)])
+def test_where_exact_values_would_be_slow_the_estimate_has_honest_errors(name, explain, monkeypatch):
+    model, background = fitted(name), pd.concat([X, X, X])
+    exact = explain(model, X[:30], background=background)
+    monkeypatch.setattr(dealt_combinations, "SLOW_COHORTS", 0)
+    monkeypatch.setattr(dealt_shap, "N_DRAWS", 1)
+    assert_equal(explain(model, X[:30], background=background, method="tree"), exact.values)
+    why = explain(model, X[:30], background=background)
+    assert why.diagnostics["for_each_tree"] and not why["unused"].values.any()
+    np.testing.assert_allclose(why.base_values, exact.base_values, atol=1e-10)
+    np.testing.assert_allclose(why.main_values().values.sum(1), exact.main_values().values.sum(1), atol=1e-10)
+    misses = np.abs(why.values - exact.values)[why.std_error > 0] / why.std_error[why.std_error > 0]
+    assert (misses < 1.96).mean() > 0.9 and misses.mean() > 0.2
 
 
 def test_many_labels_fill_more_than_one_block_of_cohorts():

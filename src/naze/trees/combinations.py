@@ -1,9 +1,10 @@
 """Tree SHAP where a split may test several columns at once, as CatBoost's do by default."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from math import comb
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,8 +21,12 @@ MAX_PLAYERS = 12
 """In one tree. Each one more doubles the work. Plain values by cover take the 16 that CatBoost's deepest tree has."""
 MAX_PLAYERS_BY_COVER = 16
 PART_TREES, PART_CELLS = 64, 1 << 21
+N_PARTS = 64  # against a background
 KEPT_BYTES = 150 << 20
 INLINE_ROWS = 8  # up to this, and with no background, starting threads costs more than they save
+
+Adding: TypeAlias = Callable[[slice, Array, Array, bool], None]
+"""From some trees, rows by column, where to add their values, and whether to keep what is prepared."""
 
 
 @dataclass(kw_only=True)
@@ -63,47 +68,58 @@ class CombinedShapley:
         siblings: int = 1,
     ) -> None:
         self.players, owners = np.unique(players, return_inverse=True)
-        self._trees = trees = _laid_out(ensemble, owners, outputs)
+        self.trees = trees = laid_out(ensemble, owners, outputs)
         self._threads, self._reuse, self._room = threads, reuse, KEPT_BYTES // siblings
         self._pairs = pairs
-        self._shape = (len(outputs), len(self.players), len(self.players) if pairs else 1)
+        self.shape = (len(outputs), len(self.players), len(self.players) if pairs else 1)
         self.means = ensemble.intercept[outputs] + _mean_under_cover(ensemble)[outputs]
         depth, n_players = trees.levels.shape[1], trees.players.shape[1]
-        self._background = None if background is None else np.ascontiguousarray(background.T)
+        self._by_cover = background is None
+        self.background = np.zeros((0, 0)) if background is None else np.ascontiguousarray(background.T)
         most = MAX_PLAYERS_BY_COVER if background is None and not pairs else MAX_PLAYERS
         if n_players > most:
             raise UnsupportedModelError(f"one tree tests combinations among more than {most} columns")
-        self._weights = coalition_weights(n_players, pairs)
+        self.weights = coalition_weights(n_players, pairs)
         self._table_shape = (len(outputs), n_players, n_players if pairs else 1, 1 << depth)
         self._most_rows = PART_CELLS >> (0 if background is None else n_players)
-        size = min(PART_TREES, PART_CELLS // int(np.prod(self._table_shape))) if background is None else 8
+        if background is None:
+            size = min(PART_TREES, PART_CELLS // int(np.prod(self._table_shape)))
+        else:
+            size = len(trees.depths) // N_PARTS
         self._parts = batches(len(trees.depths), max(size, 1))
         self._tables: dict[int, tuple[Array, Array]] = {}
         self._cohorts: dict[tuple[int, int], Cohorts] = {}
 
     def __call__(self, x: Array, advance: Callable[[float], None]) -> Array:
         """(n, players used, [players used,] outputs) for encoded rows. ``advance`` hears of each row's worth done."""
-        size = min(self._most_rows, PART_CELLS // int(np.prod(self._shape)))
+        add = self._add_by_cover if self._by_cover else self._add_by_background
+        total = np.zeros((*self.shape, len(x)))
+        for rows, phi in self.each(x, advance, add, self.shape):
+            total[..., rows] += phi
+        return self.by_row(total if self._by_cover else total / self.background.shape[1])
+
+    def each(
+        self, x: Array, advance: Callable[[float], None], add: Adding, shape: tuple[int, ...]
+    ) -> Iterator[tuple[slice, Array]]:
+        """What ``add`` gives for each chunk of rows and each part of the trees, with the rows as a last axis."""
+        size = min(self._most_rows, PART_CELLS // int(np.prod(shape)))
         chunks = [(rows, np.ascontiguousarray(x[rows].T)) for rows in batches(len(x), max(size, 1))]
         tasks = [(rows, columns, part) for rows, columns in chunks for part in self._parts]
-        add = self._add_by_cover if self._background is None else self._add_by_background
         keep = self._reuse or len(chunks) > 1
 
-        def run(task: tuple[slice, Array, slice]) -> Array:
-            _, columns, part = task
-            phi = np.zeros((*self._shape, columns.shape[1]))
+        def run(task: tuple[slice, Array, slice]) -> tuple[slice, Array]:
+            rows, columns, part = task
+            phi = np.zeros((*shape, columns.shape[1]))
             add(part, columns, phi, keep)
-            return phi
+            return rows, phi
 
-        is_small = self._background is None and len(x) <= INLINE_ROWS
-        results = map(run, tasks) if is_small else parallel(run, tasks, self._threads)
-        total = np.zeros((*self._shape, len(x)))
-        for (rows, _, _), phi in zip(tasks, results, strict=True):
-            total[..., rows] += phi
+        is_small = self._by_cover and len(x) <= INLINE_ROWS
+        for rows, phi in map(run, tasks) if is_small else parallel(run, tasks, self._threads):
+            yield rows, phi
             advance(phi.shape[-1] / len(self._parts))
-        if self._background is not None:
-            total /= self._background.shape[1]
-        return total.T if self._pairs else total[:, :, 0].T
+
+    def by_row(self, phi: Array) -> Array:
+        return phi.T if self._pairs else phi[:, :, 0].T
 
     def _add_by_cover(self, part: slice, x: Array, phi: Array, keep: bool) -> None:
         """A leaf's values are worked out when the first row reaches it."""
@@ -114,20 +130,22 @@ class CombinedShapley:
             filled = np.zeros((len(tables), tables.shape[-1]), bool)
             if keep and self._takes(tables.nbytes):
                 self._tables[part.start] = tables, filled
-        add_path_values(self._trees, part.start, x, self._weights, tables, filled, phi)
+        add_path_values(self.trees, part.start, x, self.weights, tables, filled, phi)
 
     def _add_by_background(self, part: slice, x: Array, phi: Array, keep: bool) -> None:
         """Values are linear in the background, so a large one is taken in tiles, each of bounded memory."""
-        assert self._background is not None
-        for tile in batches(self._background.shape[1], self._most_rows):
-            rows = np.ascontiguousarray(self._background[:, tile])
+        for number, tile in enumerate(batches(self.background.shape[1], self._most_rows)):
             for t in range(part.start, part.stop):
-                cohorts = self._cohorts.get((t, tile.start))
-                if cohorts is None:
-                    cohorts = find_cohorts(self._trees, t, rows)[0]
-                    if keep and self._takes(sum(each.nbytes for each in cohorts)):
-                        self._cohorts[t, tile.start] = cohorts
-                add_marginal_values(self._trees, t, x, cohorts, self._weights, phi)
+                add_marginal_values(self.trees, t, x, self.cohorts(t, number, tile, keep), self.weights, phi)
+
+    def cohorts(self, t: int, number: int, rows: slice | Array, keep: bool) -> Cohorts:
+        """Of some background rows in one tree, which are known again by their ``number``."""
+        cohorts = self._cohorts.get((t, number))
+        if cohorts is None:
+            cohorts = find_cohorts(self.trees, t, np.ascontiguousarray(self.background[:, rows]))[0]
+            if keep and self._takes(sum(each.nbytes for each in cohorts)):
+                self._cohorts[t, number] = cohorts
+        return cohorts
 
     def _takes(self, nbytes: int) -> bool:
         """Whether there is room to keep so much more, which is then booked."""
@@ -165,7 +183,7 @@ def _order_weights(n: int) -> Array:
     return np.array([1 / (n * comb(n - 1, size)) for size in range(n)])
 
 
-def _laid_out(ensemble: CombinedEnsemble, owners: Array, outputs: Array) -> CombinedTrees:
+def laid_out(ensemble: CombinedEnsemble, owners: Array, outputs: Array) -> CombinedTrees:
     nodes, statistics, roots = ensemble.nodes, ensemble.statistics, ensemble.starts[:-1]
     depths = np.log2(np.diff(ensemble.starts) + 1).astype(np.int64) - 1
     first_nodes = roots[:, None] + (1 << (depths[:, None] - 1 - np.arange(depths.max())).clip(0)) - 1

@@ -21,6 +21,7 @@ from naze.trees.tree_shap import Part, Walker, background_parts
 N_DRAWS = 25_600
 """Background rows drawn for all trees together."""
 LEAST_ROWS = 64
+LEAST_SYMMETRIC_ROWS = 256  # those are boosted, and the first few weigh the most
 N_HALVED = 24
 """Samples that are taken in halves. Where the trees are fewer, each takes several samples."""
 SLOW_WORK = 100_000_000
@@ -28,7 +29,7 @@ SLOW_WORK = 100_000_000
 
 
 def rows_per_tree(ensemble: TreeEnsemble) -> int:
-    return max(N_DRAWS // _trees_per_output(ensemble), LEAST_ROWS)
+    return max(N_DRAWS // _trees_per_output(ensemble), LEAST_SYMMETRIC_ROWS if ensemble.symmetric else LEAST_ROWS)
 
 
 def is_worth_estimating(ensemble: TreeEnsemble, n_background: int) -> bool:

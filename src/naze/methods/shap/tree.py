@@ -11,6 +11,8 @@ from naze.models.outputs import check_totals
 from naze.models.target import Selection
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
+from naze.trees.combinations import CombinedEnsemble
+from naze.trees.dealt_combinations import has_many_cohorts
 from naze.trees.dealt_shap import is_worth_estimating
 from naze.trees.validation_rows import validation_rows
 
@@ -51,12 +53,18 @@ class TreeEngine:
         question, background = self.question, self.question.background
         if background is None:
             return ExactSolver(asked)
-        if question.may_estimate and question.n_samples is None and is_worth_estimating(self.trees, len(background)):
+        may_estimate = question.may_estimate and question.n_samples is None
+        if may_estimate and is_worth_estimating(self.trees, len(background)):
             return self._dealt(asked, background)
         encoded, own = self._read_background(background, with_outputs=True)
         assert own is not None
         if not question.reused:
             self._background = _Rows(encoded, own)
+        trees = self.trees
+        if may_estimate and isinstance(trees, CombinedEnsemble) and has_many_cohorts(trees, asked.owners, encoded):
+            solver = DealtSolver(asked, encoded)
+            self._check(solver.shapley.background_outputs, own)
+            return solver
         if question.n_samples is None or question.n_samples >= len(background):
             return ExactSolver(asked, encoded, own[:, self.needed])
         return SampleSolver(asked, encoded, own[:, self.needed], question.n_samples)

@@ -12,11 +12,13 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.solvers.control import ControlledMean, unseen, widening
 from naze.trees.combinations import CombinedEnsemble, CombinedShapley
+from naze.trees.dealt_combinations import DealtCombinations
 from naze.trees.dealt_shap import N_HALVED, DealtShapley, rows_per_tree
 from naze.trees.ensemble import TreeEnsemble
 from naze.trees.tree_shap import TreeShapley
 
 _Exact: TypeAlias = Callable[..., TreeShapley | CombinedShapley]
+_Dealt: TypeAlias = Callable[..., DealtShapley | DealtCombinations]
 N_SHARES = 16
 """A sampled background is cut into this many equal shares, whose spread gives the standard error."""
 
@@ -119,7 +121,8 @@ class DealtSolver:
     def __init__(self, asked: TreeQuestion, background: Array) -> None:
         question = asked.question
         self.asked, self.rows_per_tree = asked, rows_per_tree(asked.trees)
-        self.shapley = DealtShapley(
+        dealt = cast(_Dealt, DealtCombinations if isinstance(asked.trees, CombinedEnsemble) else DealtShapley)
+        self.shapley = dealt(
             asked.trees,
             asked.owners,
             asked.needed,

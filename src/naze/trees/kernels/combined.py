@@ -66,6 +66,13 @@ def find_leaves(trees: CombinedTrees, t: int, x: Array, leaves: Array, keys: Arr
                 leaves[row] |= (look_up(trees.statistics, lookup, own_keys[row]) > threshold) << bit
 
 
+@kernel
+def leaves_of(trees: CombinedTrees, t: int, x: Array) -> Array:
+    leaves = np.empty(x.shape[1], np.int64)
+    find_leaves(trees, t, x, leaves, np.empty((trees.depths[t], x.shape[1]), np.uint64))
+    return leaves
+
+
 @step
 def weigh(weights: Array, n: int, game: Array, shares: Array) -> None:
     """Fill ``shares``, (n, n or 1), from the payoffs of n players. ``weights`` is from `coalition_weights`."""
