@@ -202,6 +202,7 @@ REFUSALS = {
     r"shape \(300, 3\)": lambda _: naze.shap(fitted("xgboost", "classes")[0], X, offset=OFFSET),
     "only for XGBoost": lambda _: naze.shap(PoissonRegressor().fit(X, Y["count"]), X, background=X, offset=OFFSET),
     "make_scorer": lambda model: naze.permutation_importance(model, MARGINS, SIGNAL, scoring=lambda m, X, y: 0),
+    "check calls the model without": lambda model: naze.checks.faithfulness(model, naze.shap(model, MARGINS), X),
     "only the bins": lambda model: naze.shap(model, xgb.QuantileDMatrix(X)),
     "free_raw_data=False": lambda model: naze.shap(model, lgb.Dataset(X, SIGNAL, params={"verbose": -1}).construct()),
     "Pool with categories.*Pass the frame": lambda model: naze.shap(model, cb.Pool([["a"]], cat_features=[0])),

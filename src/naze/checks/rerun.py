@@ -41,6 +41,8 @@ def in_order_of(inputs: Inputs, a: Attribution) -> Attribution:
     """An attribution that the user brings, with its rows in the order of the data that it is of."""
     if a.is_difference or a.scale in LOSS_SCALES:
         raise ArgumentError("A check takes the attribution of one model's output, and not of a loss or a difference.")
+    if "offset" in a.diagnostics:
+        raise ArgumentError("A check calls the model without an offset. Give it an attribution made without offset=.")
     if a.index is not None:
         rows = by_label(pd.Series(range(len(a)), a.row_labels()), inputs.index, "the attribution", positional="data")
         a = a[rows.to_numpy()]
