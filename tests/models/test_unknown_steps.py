@@ -150,6 +150,23 @@ def test_a_step_that_fills_a_rare_gap_from_its_batch_is_refused(columns, method)
         naze.shap(boosted(fill, X=X, y=X["a"].fillna(0)), X, background=X[:20], method=method)
 
 
+ACROSS_ROWS = {
+    "the commonest value for a code": lambda column: column.mask(column == 7, column.mode()[0]),
+    "a cap at a quantile": lambda column: column.clip(upper=column.quantile(0.6)),
+    "the row before": lambda column: column.mask(column == 7).ffill().fillna(0),
+}
+
+
+@pytest.mark.parametrize("name", ACROSS_ROWS)
+def test_a_step_that_looks_across_rows_for_one_rare_cell_is_refused(name):
+    X = table(1000).assign(a=[0, 0, 0, 0, 1] * 200)
+    X.loc[501, "a"] = 7
+    step = FunctionTransformer(lambda rows: rows.assign(a=ACROSS_ROWS[name](rows["a"])))
+    model = make_pipeline(step, LinearRegression().fit(X, X["a"]))
+    with pytest.raises(naze.ModelError, match="other rows"):
+        naze.shap(model, X, background=X)
+
+
 def test_columns_that_a_step_mixes_stay_exact_as_one_group():
     X = table()
     model = boosted(FunctionTransformer(lambda rows: rows.assign(ab=rows["a"] * rows["b"])), X=X, y=X.prod(axis=1))

@@ -1,9 +1,10 @@
 """A few rows that hold each column's telling values, and ways to combine rows' cells."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from naze.data.column import Column
 from naze.data.joining import rows_like
 from naze.data.needs import Needs
 from naze.data.table import PandasTable, Table
@@ -16,28 +17,39 @@ EXTREMES = 12
 
 
 def palette_rows(table: Table) -> Array:
-    """(`SIZE`, columns): rows that hold all of a column's values, or else its telling ones, from the lowest.
+    """(`SIZE`, columns): rows that hold all of a column's values, or else its telling ones.
 
-    Those are the extremes, some quantiles, a gap and the commonest value; or the rarest and the commonest labels.
+    Those are the extremes, some quantiles, a gap and the commonest value; or the rarest and the commonest labels. The
+    first and the last row hold the two ends, the rarer one first.
     """
-    return np.column_stack([_telling_rows(Column(table.column(j))) for j in range(table.width)])
+    if isinstance(table, PandasTable):
+        columns = table.arrays
+    else:
+        columns = [pd.Series(table.column(j)).infer_objects().array for j in range(table.width)]
+    return np.column_stack([_telling_rows(values) for values in columns])
 
 
-def _telling_rows(column: Column) -> Array:
-    codes = column.factors[0]
-    counts = np.bincount(codes)
-    rows = np.empty(len(counts), np.intp)
-    rows[codes] = np.arange(len(codes))  # one for each distinct value
-    rows = rows[np.argsort(column.numbers[rows] if column.is_ordered else counts, kind="stable")]
-    if len(rows) <= SIZE:
-        return np.asarray(rows[np.arange(SIZE) * len(rows) // SIZE])
-    is_gap = column.cells.isna().to_numpy()[rows]
-    gaps, rows = rows[is_gap][:1], rows[~is_gap]
-    if not column.is_ordered:
-        return np.concatenate([rows[: SIZE // 2 + 1 - len(gaps)], gaps, rows[-(SIZE // 2) :]])
-    commonest = np.argmax(codes == counts.argmax())
-    quantiles = rows[np.linspace(0, len(rows) - 1, SIZE - 2 * EXTREMES + 1 - len(gaps)).round().astype(int)]
-    return np.hstack([rows[:1].repeat(EXTREMES - 1), gaps, commonest, quantiles, rows[-1:].repeat(EXTREMES - 1)])
+def _telling_rows(values: Any) -> Array:
+    codes, distinct = pd.factorize(values)
+    gap = np.flatnonzero(codes < 0)[:1]
+    if not len(distinct):
+        return gap.repeat(SIZE)
+    counts = np.bincount(codes + 1)[1:]
+    row_of = np.empty(len(distinct) + 1, np.intp)  # of each distinct value
+    row_of[codes] = np.arange(len(codes))
+    is_ordered = values.dtype.kind in "iufmM"
+    order = np.argsort(distinct if is_ordered else counts, kind="stable")
+    rows = row_of[order[::-1] if counts[order[0]] > counts[order[-1]] else order]
+    room = SIZE - len(gap)
+    if len(rows) <= room:
+        rows = rows[np.arange(room) * len(rows) // room]
+    elif is_ordered:
+        quantiles = rows[np.linspace(0, len(rows) - 1, room - 2 * EXTREMES + 1).round().astype(int)]
+        ends = rows[[0, -1]].repeat(EXTREMES - 1)
+        rows = np.insert(ends, EXTREMES - 1, [*quantiles, row_of[counts.argmax()]])
+    else:
+        rows = np.delete(rows, slice(room // 2, len(rows) - (room - room // 2)))
+    return np.insert(rows, len(rows) // 2, gap)
 
 
 def with_made_up_cells(palette: Table, needs: Needs) -> Table:

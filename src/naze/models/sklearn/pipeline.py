@@ -80,9 +80,11 @@ def _inner_steps(step: Any) -> list[Any] | None:
 
 def has_unknown_step(steps: list[Any]) -> bool:
     """Whether any is code that naze knows nothing of, such as the user's own."""
-    return any(
-        _is_unknown(step) if (inner := _inner_steps(step)) is None else has_unknown_step(inner) for step in steps
-    )
+    return count_unknown(steps) > 0
+
+
+def count_unknown(steps: list[Any]) -> int:
+    return sum(_is_unknown(step) if (inner := _inner_steps(step)) is None else count_unknown(inner) for step in steps)
 
 
 def _is_unknown(step: Any) -> bool:

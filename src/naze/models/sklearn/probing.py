@@ -22,7 +22,10 @@ HYBRIDS = 1024
 
 
 class Pool(NamedTuple):
-    """What a step receives and gives for some rows: first a palette, and from ``fresh`` on those not yet tried."""
+    """What a step receives and gives for some rows: a shuffled palette, a row of rare values, and real rows.
+
+    Those from ``fresh`` on have not been tried yet.
+    """
 
     given: Table
     found: Table
@@ -46,17 +49,20 @@ class Tried(Rule):
         return [np.flatnonzero(row).tolist() for row in self.depends] if n == self.depends.shape[1] else None
 
     def _moved(self, pool: Pool) -> Array:
-        """Change one cell of a row at a time. An output that only a rare row moves is tried on that row."""
+        """Change one cell of a row at a time. An output that only a rare row moves is tried on that row.
+
+        Most rows of the call are one odd row, so an output that follows its batch seems to follow every input.
+        """
         given, found, _ = pool
-        is_odd = differences(found, found.rows(np.zeros(len(found), int)))
-        rare = np.unique(is_odd.argmax(0)[~is_odd[: palette.SIZE].any(0)])
+        rare = _rare_rows(found)
         bases = np.r_[np.arange(palette.SIZE), rare, rare]
         donors = np.r_[np.roll(np.arange(palette.SIZE), 1), np.arange(2 * len(rare)) % palette.SIZE]
         depends = np.zeros((found.width, given.width), bool)
-        for part in batches(given.width, BATCH_CELLS // 8 // (len(bases) * max(given.width, found.width))):
+        for part in batches(given.width, BATCH_CELLS // 16 // (len(bases) * max(given.width, found.width))):
             is_changed = np.eye(given.width, dtype=bool)[part, None]
             index = np.where(is_changed, donors[:, None], bases[:, None]).reshape(-1, given.width)
-            after = apply(self.step, given.gather(index))
+            crowd = np.full((len(index) + 1, given.width), palette.SIZE)
+            after = apply(self.step, given.gather(np.vstack([index, crowd]))).rows(slice(0, len(index)))
             moved = differences(after, found.rows(np.resize(bases, len(index))))
             depends[:, part] = moved.reshape(len(is_changed), len(bases), -1).any(1).T
         return depends
@@ -97,6 +103,14 @@ class Tried(Rule):
         return terms
 
 
+def _rare_rows(found: Table) -> Array:
+    """For each output that is the same throughout the palette, the first row in which it is not."""
+    is_still = ~differences(found.rows(slice(0, palette.SIZE)), found.rows(np.zeros(palette.SIZE, int))).any(0)
+    if not is_still.any():
+        return np.zeros(0, int)
+    return np.unique(differences(found, found.rows(np.zeros(len(found), int))).argmax(0)[is_still])
+
+
 def _line(given: Array, found: Array) -> tuple[float, float] | None:
     """The slope and the intercept, if there are any. A gap may be filled with anything."""
     is_known = ~pd.isna(given)
@@ -120,7 +134,7 @@ def _recombined(n: int, fresh: int, width: int) -> Array:
     rng = np.random.default_rng(0)
     rows = np.arange(fresh, n)
     shuffled = rng.permuted(np.tile(rows[:, None], width), axis=0)
-    own = np.resize(rows, max(len(rows), HYBRIDS))[:, None]
+    own = np.resize(rng.permutation(rows), max(len(rows) // 4, HYBRIDS))[:, None]
     other = rng.integers(rng.choice([n, palette.SIZE], own.shape))
     crossed = np.where(rng.random((len(own), width)) < 0.5, own, other)
     return np.vstack([shuffled, crossed, *([] if fresh else [palette.all_pairs(width)])])

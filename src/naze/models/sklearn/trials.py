@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MOST_COLUMNS = 1000
 """A step with more inputs or outputs is not tried."""
 KEPT_ROWS = 256
+JOINED_ROWS = 10_000
 ENOUGH_ROWS = 50
 """Without a background, fewer rows may not show what the step did in training."""
 
@@ -77,17 +78,27 @@ class Trials:
             return False
 
     def _try(self) -> list[Tried]:
+        """Tables that fit one batch are tried along with the palette, which saves calls."""
+        first = [self._reference, *(table for table in self._tables if self._fits(table) and len(table) > KEPT_ROWS)]
         rules = []
-        for step, pool in self._pools(self._reference, fresh=0):
+        for step, pool in self._pools(reduce(join, first), fresh=0):
             rule = Tried(step, pool)
             rule.depends[rule.surprises(pool)] = True
             rules.append(rule)
         for table in self._tables:
-            if len(table) > KEPT_ROWS:
-                for rule, surprised in self._surprises(rules, table):
-                    rule.depends[surprised] = True
+            for rule, surprised in () if self._fits(table) else self._surprises(rules, table):
+                rule.depends[surprised] = True
         steps = [id(rule.step) for rule in rules]
         return [rule for rule in rules if steps.count(id(rule.step)) == 1 and self._settle(rule)]
+
+    def _fits(self, table: Table) -> bool:
+        return len(table) <= max(KEPT_ROWS, BATCH_CELLS // 16 // max(table.width, self._model.adapter.n_features or 1))
+
+    @property
+    def show_rows_stand_alone(self) -> bool:
+        """Whether every unknown step has been tried in unlike batches, and nothing in it followed the whole row."""
+        is_complete = self.are_relied_on and len(self.rules) == pipeline.count_unknown(self._model.steps)
+        return is_complete and not self._is_scarce and not any(rule.depends.all(1).any() for rule in self.rules)
 
     def _settle(self, rule: Tried) -> bool:
         """Whether the rows have shown enough. Against a background, an output that never moves gets no credit."""
@@ -120,12 +131,12 @@ class Trials:
 
     @cached_property
     def _reference(self) -> Table:
-        """A palette of all rows, and then some of each table."""
+        """The start of every `Pool`: a palette of all rows, its first row again, and then some of each table."""
         model = self._model
         found = _palette_of([*self._tables] or [model.align(_blank_row(model))])
         if self._is_scarce:
             found = palette.with_made_up_cells(found, model.needs(found.width))
-        found = found.gather(_shuffled(found.width))
+        found = found.gather(np.vstack([_shuffled(found.width), np.zeros(found.width, int)]))
         rng = np.random.default_rng(0)
         samples = [table.rows(np.sort(rng.permutation(len(table))[:KEPT_ROWS])) for table in self._tables]
         reference = reduce(join, samples, found)
@@ -140,12 +151,16 @@ class TermTrials(Trials):
 
 
 def _palette_of(tables: list[Table | None]) -> Table:
-    """Each column's telling values in any of the tables, from the lowest."""
+    """Each column's telling values in any of the tables."""
     distinct = {id(table): table for table in tables if table is not None}.values()
     if any(isinstance(table, SparseTable) or table.width > MOST_COLUMNS for table in distinct):
         raise DataError("it has too many columns to try")
-    palettes = reduce(join, [table.gather(palette.palette_rows(table)) for table in distinct])
-    return palettes if len(distinct) == 1 else palettes.gather(palette.palette_rows(palettes))
+    rows = reduce(join, [table if len(table) <= JOINED_ROWS else _palette(table) for table in distinct])
+    return _palette(rows)
+
+
+def _palette(table: Table) -> Table:
+    return table.gather(palette.palette_rows(table))
 
 
 def _shuffled(width: int) -> Array:
@@ -165,20 +180,23 @@ def _quietly() -> Iterator[None]:
 
 
 def check_rows_stand_alone(model: Model, tables: list[Table | None], tolerance: float) -> None:
-    """Gaps, extremes and rare labels must get the same answer among low rows as among high ones.
+    """Gaps, extremes and rare labels must get the same answer among rows of one extreme as of the other.
 
     A step that fills gaps with the mean of its batch passes any test on ordinary rows.
     """
-    if not pipeline.has_unknown_step(model.steps):
+    if not pipeline.has_unknown_step(model.steps) or (model.trials and model.trials.show_rows_stand_alone):
         return
     try:
         table = _palette_of(tables)
-        mixed = _shuffled(table.width)
-        crowds = [np.full((2 * palette.SIZE, table.width), end) for end in (0, palette.SIZE - 1)]
-        with _quietly():
-            low, high = (model(table.gather(np.vstack([mixed, crowd])))[: palette.SIZE] for crowd in crowds)
+        answers = []
+        for end in (0, palette.SIZE - 1):
+            index = np.full((3 * palette.SIZE, table.width), end)
+            index[1::3] = _shuffled(table.width)
+            with _quietly():
+                answers.append(model(table.gather(index))[1::3])
     except (DataError, ModelError):
         return  # it need not take these rows
+    low, high = answers
     if np.abs(low - high).max() > tolerance * np.ptp(low) + model.adapter.tolerance * np.abs(low).max():
         raise WitnessError(
             f"What {name_of(model.given)} gives for a row depends on the other rows in the call, so a row has no "
