@@ -10,10 +10,11 @@ from feature_engine import encoding, imputation, outliers, selection
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import table
+from scipy import sparse
 from scipy.special import comb
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingRegressor, VotingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -78,6 +79,7 @@ STEPS = {
     "feature-engine": library_steps,
     "own class": lambda: [Cleaner()],
     "function, then one-hot": lambda: [FunctionTransformer(tidy), one_hot()],
+    "sparse output": lambda: [one_hot(), FunctionTransformer(sparse.csr_array)],
     "function in a branch": lambda: [
         make_column_transformer((FunctionTransformer(lambda rows: rows**3), ["c", "a"]), (OneHotEncoder(), ["city"]))
     ],
@@ -148,6 +150,29 @@ def test_a_step_that_fills_a_rare_gap_from_its_batch_is_refused(columns, method)
     fill = make_column_transformer((FunctionTransformer(lambda rows: rows.fillna(rows.mean())), columns))
     with pytest.raises(naze.ModelError, match="depends on the other rows"):
         naze.shap(boosted(fill, X=X, y=X["a"].fillna(0)), X, background=X[:20], method=method)
+
+
+def test_a_member_of_a_vote_has_its_step_tried_too():
+    X = table()
+    members = [("own", boosted(FunctionTransformer(zero_where_b_is_999), X=X, y=X["a"])), ("line", LinearRegression())]
+    model = VotingRegressor(members).fit(X, X["a"] * X["c"] + X["a"])
+    why = naze.shap(model, X[-1:], background=X[:30])
+    assert why.method == "tree"
+    np.testing.assert_allclose(why.values[0], brute_force(model, X[-1:], X[:30]), atol=1e-9)
+    odd = X[-1:].assign(a=2.0, b=999.0)
+    explainer = pickle.loads(pickle.dumps(naze.Explainer(model, background=X[:30])))
+    explainer(X[:1])
+    for why in (naze.shap(model, odd, background=X[:30]), explainer(odd)):
+        np.testing.assert_allclose(why.values[0], brute_force(model, odd, X[:30]), atol=1e-9)
+
+
+def test_what_a_step_reads_from_the_index_is_credited_to_no_column():
+    X = table().set_axis(range(10**6, 10**6 + 400))
+    risk = pd.Series(np.arange(400.0) % 7, X.index)
+    model = boosted(FunctionTransformer(lambda rows: rows.assign(risk=risk).fillna(0)), X=X, y=risk + X["a"])
+    for explain in (naze.shap, lambda model, rows, **options: naze.Explainer(model, **options)(rows)):
+        with pytest.raises(naze.ModelError):
+            explain(model, X[-9:], background=X[:50])
 
 
 ACROSS_ROWS = {

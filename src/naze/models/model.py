@@ -227,9 +227,9 @@ class Model:
             return table
         if self.quick_steps is not None and (quick := self.quick_steps(table)) is not None:
             return quick
-        rows = self.rows_for(table)
+        n_done, rows = (0, self.rows_for(table)) if self.trials is None else self.trials.start(table)
         try:
-            for step in self.steps:
+            for step in self.steps[n_done:]:
                 rows = self.call(step, partial(step.transform, rows), table.is_mixed)
         except ModelFailedError as error:
             name_bad_cell(table, self.needs, error)

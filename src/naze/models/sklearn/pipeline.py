@@ -83,6 +83,11 @@ def has_unknown_step(steps: list[Any]) -> bool:
     return count_unknown(steps) > 0
 
 
+def members_have_unknown_step(estimator: Any) -> bool:
+    inside = map(unwrap, members(estimator))
+    return any(has_unknown_step(each.steps) or members_have_unknown_step(each.estimator) for each in inside)
+
+
 def count_unknown(steps: list[Any]) -> int:
     return sum(_is_unknown(step) if (inner := _inner_steps(step)) is None else count_unknown(inner) for step in steps)
 

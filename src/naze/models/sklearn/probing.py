@@ -167,7 +167,9 @@ def _series_differences(one: Any, other: Any) -> Array:
 def _cell_differences(one: Array, other: Array) -> Array:
     if one.dtype.kind == other.dtype.kind == "f":
         rounding = 4 * np.finfo(one.dtype).eps
-        return np.asarray(~np.isclose(one, other, rtol=rounding, atol=0, equal_nan=True))
+        with np.errstate(invalid="ignore"):
+            is_close = (one == other) | (np.abs(one - other) < rounding * np.abs(other))
+        return np.asarray(~is_close & ~(np.isnan(one) & np.isnan(other)))
     one_is_gap, other_is_gap = pd.isna(one), pd.isna(other)
     differ: Array = one_is_gap != other_is_gap
     both = ~(one_is_gap | other_is_gap)

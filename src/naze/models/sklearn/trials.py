@@ -6,13 +6,15 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, reduce
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from naze.data import palette
 from naze.data.containers import wrap
-from naze.data.joining import join
+from naze.data.joining import join, same_types
 from naze.data.table import RecordTable, SparseTable, Table
 from naze.models.sklearn import pipeline
 from naze.models.sklearn.probing import Pool, Tried, apply
@@ -42,6 +44,7 @@ class Trials:
         self._tables = [table for table in tables if table is not None]
         self._data, self._background = data, background
         self._of_members: dict[int, tuple[Trials, Callable[[Table], Table]]] = {}
+        self._outputs: list[tuple[Table, int, Table]] = []
         self._is_scarce = background is None and (data is None or len(data) < ENOUGH_ROWS)
 
     @cached_property
@@ -79,17 +82,37 @@ class Trials:
 
     def _try(self) -> list[Tried]:
         """Tables that fit one batch are tried along with the palette, which saves calls."""
-        first = [self._reference, *(table for table in self._tables if self._fits(table) and len(table) > KEPT_ROWS)]
+        parts = [self._palette, *(table if self._fits(table) else _some_rows(table) for table in self._tables)]
         rules = []
-        for step, pool in self._pools(reduce(join, first), fresh=0):
+        for step, pool in self._pools(_joined(parts), fresh=0):
             rule = Tried(step, pool)
             rule.depends[rule.surprises(pool)] = True
             rules.append(rule)
+            self._keep_outputs(step, parts, pool.found)
         for table in self._tables:
             for rule, surprised in () if self._fits(table) else self._surprises(rules, table):
                 rule.depends[surprised] = True
         steps = [id(rule.step) for rule in rules]
         return [rule for rule in rules if steps.count(id(rule.step)) == 1 and self._settle(rule)]
+
+    def _keep_outputs(self, step: Any, parts: list[Table], found: Table) -> None:
+        places = [i for i, each in enumerate(self._model.steps) if each is step]
+        if places and all(same_types(parts[0], part) for part in parts):
+            ends = pairwise(accumulate(map(len, parts), initial=0))
+            outputs = [found.rows(slice(*each)) for each in ends]
+            self._outputs = [(part, places[0] + 1, output) for part, output in zip(parts, outputs, strict=True)]
+
+    def start(self, table: Table) -> tuple[int, Any]:
+        """How many steps the trial has taken this very table through, and the rows for the next.
+
+        Steps were tried without the rows' index, so they get none now. If one reads it, the witness will object.
+        """
+        for i, (tried, n_steps, output) in enumerate(self._outputs):
+            if tried is table and self.show_rows_stand_alone:
+                self._outputs = self._outputs[:i] + self._outputs[i + 1 :]
+                return n_steps, output.expendable()
+        rows = self._model.rows_for(table)
+        return 0, rows.reset_index(drop=True) if self.are_relied_on and isinstance(rows, pd.DataFrame) else rows
 
     def _fits(self, table: Table) -> bool:
         return len(table) <= max(KEPT_ROWS, BATCH_CELLS // 16 // max(table.width, self._model.adapter.n_features or 1))
@@ -97,7 +120,7 @@ class Trials:
     @property
     def show_rows_stand_alone(self) -> bool:
         """Whether every unknown step has been tried in unlike batches, and nothing in it followed the whole row."""
-        is_complete = self.are_relied_on and len(self.rules) == pipeline.count_unknown(self._model.steps)
+        is_complete = "rules" in vars(self) and len(self.rules) == pipeline.count_unknown(self._model.steps)
         return is_complete and not self._is_scarce and not any(rule.depends.all(1).any() for rule in self.rules)
 
     def _settle(self, rule: Tried) -> bool:
@@ -127,27 +150,37 @@ class Trials:
             given = wrap(received)
             found = apply(step, given)
             if found.width <= MOST_COLUMNS and not isinstance(given, SparseTable):
-                yield step, Pool(given, Table(found.cells) if isinstance(found, SparseTable) else found, fresh)
+                yield step, Pool(given, found, fresh)
 
     @cached_property
-    def _reference(self) -> Table:
-        """The start of every `Pool`: a palette of all rows, its first row again, and then some of each table."""
+    def _palette(self) -> Table:
+        """The start of every `Pool`: a palette of all rows, shuffled, and then its row of rare values."""
         model = self._model
         found = _palette_of([*self._tables] or [model.align(_blank_row(model))])
         if self._is_scarce:
             found = palette.with_made_up_cells(found, model.needs(found.width))
-        found = found.gather(np.vstack([_shuffled(found.width), np.zeros(found.width, int)]))
-        rng = np.random.default_rng(0)
-        samples = [table.rows(np.sort(rng.permutation(len(table))[:KEPT_ROWS])) for table in self._tables]
-        reference = reduce(join, samples, found)
-        reference.is_mixed = False  # it is used more than once
-        return reference
+        return found.gather(np.vstack([_shuffled(found.width), np.zeros(found.width, int)]))
+
+    @cached_property
+    def _reference(self) -> Table:
+        """What further rows are crossed with."""
+        return _joined([self._palette, *map(_some_rows, self._tables)])
 
 
 class TermTrials(Trials):
     """For naming what each column stands for, which a step of one column changes too."""
 
     _fewest_columns = 1
+
+
+def _some_rows(table: Table) -> Table:
+    return table.rows(np.sort(np.random.default_rng(0).permutation(len(table))[:KEPT_ROWS]))
+
+
+def _joined(tables: list[Table]) -> Table:
+    joined = reduce(join, tables)
+    joined.is_mixed = False  # so that each step gets a copy
+    return joined
 
 
 def _palette_of(tables: list[Table | None]) -> Table:
@@ -184,7 +217,8 @@ def check_rows_stand_alone(model: Model, tables: list[Table | None], tolerance: 
 
     A step that fills gaps with the mean of its batch passes any test on ordinary rows.
     """
-    if not pipeline.has_unknown_step(model.steps) or (model.trials and model.trials.show_rows_stand_alone):
+    in_steps = pipeline.has_unknown_step(model.steps) and not (model.trials and model.trials.show_rows_stand_alone)
+    if not in_steps and not pipeline.members_have_unknown_step(model.estimator):
         return
     try:
         table = _palette_of(tables)
