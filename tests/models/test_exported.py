@@ -14,6 +14,7 @@ from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -89,6 +90,13 @@ def test_the_number_of_an_exported_cluster_is_not_explained():
     model = KMeans(2, n_init=1, random_state=0).fit(rows)
     why = naze.shap(session_of(model, rows), rows[:2], background=rows[:5])
     np.testing.assert_allclose(why.prediction, model.transform(rows[:2]), atol=1e-5)
+
+
+def test_an_exported_classifier_of_several_labels_has_all_their_outputs():
+    rows = X.to_numpy()
+    model = MultiOutputClassifier(LogisticRegression()).fit(rows, (rows[:, :2] > 0).astype(int))
+    why = naze.shap(session_of(model, rows, zipmap=False), rows[:2], background=rows[:5])
+    np.testing.assert_allclose(why.prediction, np.hstack(model.predict_proba(rows[:2])), atol=1e-5)
 
 
 def test_one_input_for_each_column_is_matched_by_name_and_typed():

@@ -16,6 +16,7 @@ from naze.runtime.libraries import lineage
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _FLOATS = ("tensor(float)", "tensor(double)", "tensor(float16)")
+_SEQUENCES = ("seq(map", "seq(tensor(float", "seq(tensor(double")
 
 
 def open_session(source: str | bytes) -> Any:
@@ -44,7 +45,7 @@ class OnnxAdapter(SlotsAdapter):
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         self.slots = [_slot(each) for each in inputs]
         self._batch = next((each.shape[0] for each in inputs if each.shape and isinstance(each.shape[0], int)), None)
-        self._scores = [each for each in outputs if each.type in _FLOATS or each.type.startswith("seq(map")]
+        self._scores = [each for each in outputs if each.type in _FLOATS or each.type.startswith(_SEQUENCES)]
         self._label = next((each.name for each in outputs if each.type in ("tensor(int64)", "tensor(string)")), None)
         if not self._scores:
             raise ModelError(
@@ -110,9 +111,15 @@ class OnnxAdapter(SlotsAdapter):
         return outputs[:, 1] if self._has_margin else outputs
 
     def _as_numbers(self, outputs: list[Any]) -> Array:
-        arrays = [self._unzipped(each) if isinstance(each, list) else each for each in outputs]
+        arrays = [self._as_array(each) for each in outputs]
         self._widths = [np.size(each[0]) for each in arrays]
         return side_by_side(arrays)
+
+    def _as_array(self, output: Any) -> Any:
+        """A sequence holds a ZipMap's dict for each row, or else an array for each of several targets."""
+        if not isinstance(output, list):
+            return output
+        return self._unzipped(output) if isinstance(output[0], dict) else side_by_side(output)
 
     def _unzipped(self, by_class: list[dict[Any, float]]) -> Array:
         if self.classes is None:  # the graph could not be read
