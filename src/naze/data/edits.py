@@ -22,6 +22,9 @@ class Edit(NamedTuple):
 
 def edited(table: Table, source: Array, edits: Mapping[int, Edit]) -> Table:
     """The rows ``source``, with the edits of some columns. A dtype widens only where it cannot hold a new value."""
+    if len(table) > len(source) > 0:  # the work must not grow with the rows that are left out
+        used, source = np.unique(source, return_inverse=True)
+        table = table.rows(used)
     new = _edited_frame(table, source, edits) if table.named else _edited_matrix(table, source, edits)
     if type(new.native) is not type(table.native):
         new = join(table.rows(slice(0, 1)), new, data_leads=False).rows(slice(1, None))
@@ -56,8 +59,16 @@ def _edited_column(column: Any, source: Array, edit: Edit) -> Any:
         cells[edit.positions] = values[edit.picks]
         return cells
     if isinstance(dtype, pd.CategoricalDtype):
-        column = column.cat.add_categories(pd.Index(edit.values).difference(dtype.categories, sort=False))
-    new = narrowed(pd.Series(edit.values).infer_objects(), column.dtype)
+        return _edited_categories(column.array, source, edit)
+    new = narrowed(pd.Series(edit.values).infer_objects(), dtype)
     index = source.copy()
     index[edit.positions] = len(column) + edit.picks
     return pd.concat([column, new]).array.take(index)
+
+
+def _edited_categories(column: Any, source: Array, edit: Edit) -> Any:
+    if (is_new := column.categories.get_indexer(edit.values) < 0).any():
+        column = column.add_categories(pd.unique(edit.values[is_new]))
+    codes = column.codes[source]
+    codes[edit.positions] = column.categories.get_indexer(edit.values)[edit.picks]
+    return pd.Categorical.from_codes(codes, dtype=column.dtype)
