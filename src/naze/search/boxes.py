@@ -66,6 +66,19 @@ def work_for(forest: Forest, n_players: int, size: int, budget: Array) -> Work:
 
 
 @step
+def _next_switch(node: Any, switches: Array, option: int) -> int:
+    """The place of the node's first switch after this option."""
+    first, end = node.first_switch, node.end_switch
+    while first < end:
+        middle = (first + end) >> 1
+        if switches[middle] <= option:
+            first = middle + 1
+        else:
+            end = middle
+    return int(first)
+
+
+@step
 def _sides(node: Any, forest: Forest, row: Array, work: Work, may_stay: bool) -> int:
     """The branches that the box takes."""
     low, high = work.low[node.player], work.high[node.player]
@@ -74,13 +87,10 @@ def _sides(node: Any, forest: Forest, row: Array, work: Work, may_stay: bool) ->
         own = _LEFT if goes_left(node, forest.sets, row[node.column]) else _RIGHT
         if low == STAYS:
             return own
-    is_left = node.starts_left
-    for i in range(node.first_switch, node.end_switch):
-        if forest.switches[i] > high:
-            break
-        if forest.switches[i] > low:
-            return _BOTH
-        is_left = not is_left
+    following = _next_switch(node, forest.switches, low)
+    if following < node.end_switch and forest.switches[following] <= high:
+        return _BOTH
+    is_left = node.starts_left != bool((following - node.first_switch) & 1)
     return own | (_LEFT if is_left else _RIGHT)
 
 
@@ -206,15 +216,13 @@ def room_with(forest: Forest, query: Query, work: Work, players: Array) -> float
 
 @step
 def _first_of_upper_part(node: Any, switches: Array, low: int, high: int, level: int) -> int:
-    """The node's switch nearest to the middle of the range."""
+    """One of the node's switches within the range, next to its middle."""
     middle = (low + high + 1) // 2
     if level > _FREE_CUTS:
         return middle
-    best = -1
-    for i in range(node.first_switch, node.end_switch):
-        if low < switches[i] <= high and (best < 0 or abs(switches[i] - middle) < abs(best - middle)):
-            best = switches[i]
-    return best
+    following = _next_switch(node, switches, middle)
+    is_inside = following < node.end_switch and switches[following] <= high
+    return int(switches[following if is_inside else following - 1])
 
 
 @kernel

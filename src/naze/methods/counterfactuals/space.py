@@ -129,7 +129,8 @@ class Space:
             domain = self.domains[columns[0]]
             return domain.grid(n)[:, None], domain.size <= n
         combinations = self._combinations[player]
-        return combinations[:n], len(combinations) <= n
+        commonest = combinations[:n]
+        return commonest[np.lexsort(commonest.T[::-1])], len(combinations) <= n  # neighbours often share a leaf
 
     @cached_property
     def _combinations(self) -> dict[int, Array]:
