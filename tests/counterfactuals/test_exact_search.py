@@ -61,8 +61,8 @@ def boosted():
     return GradientBoostingClassifier(n_estimators=15, learning_rate=0.3, random_state=0)
 
 
-def bins():
-    return KBinsDiscretizer(3, strategy="uniform", encode="onehot-dense")
+def bins(encode="onehot-dense"):
+    return KBinsDiscretizer(3, strategy="uniform", encode=encode)
 
 
 CASES = {
@@ -74,6 +74,15 @@ CASES = {
     "lightgbm": (lightgbm.LGBMClassifier(**LIGHTGBM), TYPED, "two", 1),
     "catboost": (catboost.CatBoostClassifier(20, cat_features=["c"], one_hot_max_size=4, **CATBOOST), GAPPY, "two", 1),
     "histograms": (HistGradientBoostingClassifier(max_iter=20), TYPED, "two", 1),
+    "bins as categories": (
+        make_pipeline(
+            make_column_transformer((bins("ordinal"), ["a", "b", "d"])),
+            HistGradientBoostingClassifier(max_iter=20, categorical_features=[0, 1, 2]),
+        ),
+        X,
+        "two",
+        1,
+    ),
     "threshold": (FixedThresholdClassifier(behind(boosted()), threshold=0.8), GAPPY, "two", 1),
     "threshold of class 0": (behind(FixedThresholdClassifier(boosted(), threshold=0.97, pos_label=0)), X, "two", 0),
     "tuned": (TunedThresholdClassifierCV(behind(LogisticRegression()), cv=2, thresholds=9), X, "two", 1),

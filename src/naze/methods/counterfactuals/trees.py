@@ -12,6 +12,7 @@ from naze.runtime.batching import batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.search.boxes import Query, best_sets, room_with, work_for
 from naze.search.forest import follow, lay_out
+from naze.trees.ensemble import NUMERIC
 
 NODE_VISITS = 20_000_000
 """The usual budget for one row."""
@@ -44,8 +45,16 @@ class TreeSearch:
         nodes = self.trees.nodes
         splits = np.flatnonzero(nodes.left >= 0)
         splits = splits[np.argsort(nodes.column[splits], kind="stable")]
-        by_column = np.split(nodes.threshold[splits], np.flatnonzero(np.diff(nodes.column[splits])) + 1)
-        return {player: [np.unique(by_column[j]) for j in columns] for player, columns in self.columns.items()}
+        by_column = np.split(splits, np.flatnonzero(np.diff(nodes.column[splits])) + 1)
+        return {player: [self._cuts(by_column[j]) for j in columns] for player, columns in self.columns.items()}
+
+    def _cuts(self, splits: Array) -> Array:
+        """The values past which any of one column's splits may turn. One on categories may at every whole number."""
+        nodes = self.trees.nodes
+        is_numeric = nodes.category[splits] == NUMERIC
+        n_codes = 32 * self.trees.sets[nodes.category[splits[~is_numeric]]].max(initial=0)
+        below_codes = [] if is_numeric.all() else [-1, *np.nextafter(np.arange(1, n_codes + 1), 0)]
+        return np.unique(np.r_[nodes.threshold[splits[is_numeric]], below_codes])
 
     def encode(self, table: Table) -> Array:
         return self.trees.encoding(self.model.transform(table), self.trees.columns)
