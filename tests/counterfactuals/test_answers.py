@@ -253,3 +253,10 @@ def test_reasons_carry_what_would_change_them(ways, customers, pipeline):
     assert reasons["what_would_change_it"].notna().any()
     with pytest.raises(naze.ArgumentError, match="other rows"):
         naze.shap(pipeline, X[:14].assign(tenure=1), background=X).reasons(ways=ways)
+
+
+@pytest.mark.parametrize(("dtype", "own"), [(np.float32, 0.3), (np.float64, 1234567.25)])
+def test_a_number_is_shown_as_it_was_written(dtype, own):
+    rows = np.array([[own], [0], [0.1], [0.2]], dtype)
+    ways = naze.counterfactuals(lambda rows: rows[:, 0], rows[:1], background=rows, target=(None, 0.105))
+    assert ways.describe(0) == f"x0: {own} → 0.1" and ways.rows.dtype == dtype

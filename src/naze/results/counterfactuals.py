@@ -235,6 +235,7 @@ def _text(cell: Any) -> str:
     """With every digit that a new value may have. A float32 shows no more than it holds."""
     if cell != cell:
         return tr("missing")
-    if isinstance(cell, float) and abs(cell) < 1e38 and float(np.float32(cell)) == cell and not cell.is_integer():
-        return str(np.float32(cell))
-    return cell_text(cell, 60, digits=12)
+    is_long = isinstance(cell, float) and abs(cell) < 1e38 and float(f"{cell:.13g}") != cell
+    if is_long and float(np.float32(cell)) == cell:
+        cell = float(str(np.float32(cell)))
+    return cell_text(cell, 60, digits=13)

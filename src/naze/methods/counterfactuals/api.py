@@ -120,17 +120,13 @@ def _result(problem: Problem, solver: Solver, found: list[Found], already: Array
     for part in _parts(problem, source):
         survival += trials.run(space, goal.holds, quality.survival(space, source[part], changes[part], solver.seed))
 
-    before = space.table.cells.astype(object)
-    after = before[source]
-    for j, domain in enumerate(space.domains):
-        is_changed = ~np.isnan(changes[:, j])
-        after[is_changed, j] = domain.cells(changes[is_changed, j])
     places = _places_in_given(problem)
     order = np.argsort(places)
     rows = edited(inputs.given, source, {places[j]: edit for j, edit in space.edits(changes).items()})
+    after, prediction = _confirmed(problem, goal, rows, source)
     fields = {
-        "before": before[:, order],
-        "after": after[:, order],
+        "before": space.table.cells[:, order].astype(object),
+        "after": after[:, order].astype(object),
         "changed": ~np.isnan(changes)[:, order],
         "feature_names": tuple(space.players.columns[j] for j in order),
         "source": source,
@@ -141,7 +137,7 @@ def _result(problem: Problem, solver: Solver, found: list[Found], already: Array
         "typicality": quality.Typicality(space)(source, changes),
         "survival": np.array(survival),
         "prediction_before": goal.shown(problem.own, np.arange(len(found))),
-        "prediction": _confirmed_prediction(problem, goal, rows, source),
+        "prediction": prediction,
         "already": already,
         "optimal": np.array([own.is_proven for own in found]),
         "method": solver.method,
@@ -159,10 +155,10 @@ def _places_in_given(problem: Problem) -> list[int]:
     return [place[name] for name in table.names]
 
 
-def _confirmed_prediction(problem: Problem, goal: Goal, rows: Table, source: Array) -> Array:
-    """Of the very rows that the user gets, which go the way of any data: past the witness."""
+def _confirmed(problem: Problem, goal: Goal, rows: Table, source: Array) -> tuple[Array, Array]:
+    """The cells and predictions of the very rows that the user gets, which pass the witness as any data does."""
     if not len(source):
-        return np.zeros(0)
+        return np.zeros((0, problem.rows.table.width)), np.zeros(0)
     changed = problem.on(rows, confirmed=False)
     prediction = goal.shown(changed.own, source)
     is_met = goal.confirms(changed.rows.table, source)
@@ -171,4 +167,4 @@ def _confirmed_prediction(problem: Problem, goal: Goal, rows: Table, source: Arr
             f"{problem.model.name} met the target for {np.count_nonzero(~is_met)} changed rows once, and then did not. "
             "It is random, or its rounding depends on the batch. Fix its seed, or ask for a slightly stricter target."
         )
-    return prediction
+    return changed.rows.table.cells, prediction
