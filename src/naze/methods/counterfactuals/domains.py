@@ -17,7 +17,9 @@ from naze.runtime.validation import listing
 
 Direction: TypeAlias = Literal["up", "down"]
 FINEST_DIGITS = 5
-"""A new number has at most so many digits below the leading one of its column's spread."""
+"""Where fractions never end, a new number has so many digits below the leading one of its column's spread."""
+_USUAL_DECIMALS = 4
+_EXACT_DIGITS = 12
 _FLAG_ROWS = 20
 """Two values in so many rows are taken to be the only ones."""
 
@@ -250,13 +252,14 @@ def _of_numbers(name: str, numbers: Array, dtype: Any) -> Domain:
 
 
 def _decimals(known: Array) -> int:
-    """As many as the distinct values have, up to the finest that matter."""
+    """As many as the distinct values are written with; if those never end, the finest that matter."""
     spread = known[len(known) * 3 // 4] - known[len(known) // 4] or 1.0
-    most = min(FINEST_DIGITS - np.floor(np.log10(spread)), 12 - np.ceil(np.log10(np.abs(known).max() or 1.0)))
-    for decimals in range(int(most)):
+    finest = int(FINEST_DIGITS - np.floor(np.log10(spread)))
+    most = int(_EXACT_DIGITS - np.ceil(np.log10(np.abs(known).max() or 1.0)))
+    for decimals in range(min(max(finest, _USUAL_DECIMALS) + 1, most)):
         if _are_written_with(known[:8], decimals).all() and _are_written_with(known, decimals).all():
             return decimals
-    return max(int(most), 0)
+    return max(min(finest, most), 0)
 
 
 def _are_written_with(numbers: Array, decimals: int) -> Array:

@@ -39,7 +39,7 @@ def _pulled_back(domain: Domain, own: float, change: Array, j: int) -> Trials[fl
     """The code nearest to the row's own at which the goal was seen to hold."""
     start = domain.median if np.isnan(own) else own
     fails, holds = float(np.clip(start, domain.low, domain.high)), float(change[j])
-    while abs(holds - fails) > 0.005 * abs(holds - start):
+    while abs(holds - fails) > 0.005 * abs(holds - start) or np.ptp(domain.quantile([fails, holds])) > 0.002:
         codes = np.unique(domain.nearest(np.linspace(fails, holds, _POINTS + 2)))
         codes = codes[(codes != holds) & np.isfinite(domain.prices(own, codes)) & (codes != own)]
         codes = codes[np.argsort(np.abs(codes - start), kind="stable")]
