@@ -14,7 +14,9 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.svm import SVC
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, OneClassSVM
 from sklearn.tree import DecisionTreeClassifier
 
 import naze
@@ -260,3 +262,12 @@ def test_a_number_is_shown_as_it_was_written(dtype, own):
     rows = np.array([[own], [0], [0.1], [0.2]], dtype)
     ways = naze.counterfactuals(lambda rows: rows[:, 0], rows[:1], background=rows, target=(None, 0.105))
     assert ways.describe(0) == f"x0: {own} → 0.1" and ways.rows.dtype == dtype
+
+
+def test_a_detector_is_turned_either_way():
+    model = make_pipeline(StandardScaler(), OneClassSVM(nu=0.4)).fit(NUMBERS)
+    ways = naze.counterfactuals(model, NUMBERS[:10], background=NUMBERS)
+    assert (model.predict(ways.rows) == -model.predict(NUMBERS[:10])).all() and set(ways.target) == {
+        "inlier",
+        "outlier",
+    }

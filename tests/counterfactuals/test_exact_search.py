@@ -18,6 +18,7 @@ from sklearn.ensemble import (
     GradientBoostingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
+    IsolationForest,
     RandomForestClassifier,
 )
 from sklearn.impute import SimpleImputer
@@ -88,6 +89,7 @@ CASES = {
     "tuned": (TunedThresholdClassifierCV(behind(LogisticRegression()), cv=2, thresholds=9), X, "two", 1),
     "range": (behind(GradientBoostingRegressor(n_estimators=15, random_state=0)), GAPPY, "number", (1.5, 1.6)),
     "log link": (HistGradientBoostingRegressor(loss="poisson", max_iter=20), TYPED, "number", (1.7, None)),
+    "isolation": (behind(IsolationForest(n_estimators=10, random_state=0)), X, "two", "inlier"),
     "logistic": (behind(LogisticRegression()), GAPPY, "two", 1),
     "bins": (behind(LogisticRegression(), bins()), X, "two", 1),
     "margin": (behind(LinearSVC()), X, "two", 1),
@@ -127,7 +129,7 @@ def meets(model, rows, target):
     said = np.ravel(model.predict(rows))
     if isinstance(target, tuple):
         return (said >= (target[0] or -np.inf)) & (said <= (target[1] or np.inf))
-    return said == target
+    return said == (1 if target == "inlier" else target)
 
 
 def assert_as_brute_force(model, background, rows, target, n_options=3, **rules):

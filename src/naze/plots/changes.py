@@ -12,6 +12,7 @@ from naze.results.counterfactuals import Counterfactuals
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
 
+_OF_DETECTORS = ("path length", "normality", "anomaly score")
 _MOST_MOVES = 6
 _MOST_FEATURES = 15
 
@@ -49,7 +50,8 @@ def _options(ways: Counterfactuals, row: int, ax: Axes | None) -> Axes:
     options, start = ways.options_of(row), ways.prediction_before[row]
     labels = [_label(ways, k) for k in options] or [tr("As it is")]
     is_range = isinstance(ways.target, tuple)
-    quantity = style.quantity(ways.scale, ("output",) if is_range else (str(ways.target[row]),))
+    is_of_class = not is_range and ways.scale not in _OF_DETECTORS
+    quantity = style.quantity(ways.scale, (str(ways.target[row]),) if is_of_class else ("output",))
     pitch = 0.45 + 0.16 * max(label.count("\n") for label in labels)
     ax = style.row_axes(ax, labels, style.capitalised(quantity), width=8.5, pitch=pitch + 0.15)
     ax.plot([start] * len(labels), range(len(labels)), "o", color=style.GREY)

@@ -11,7 +11,8 @@ from naze.data.index import as_fields
 from naze.data.table import Table
 from naze.methods.counterfactuals import quality, trials
 from naze.methods.counterfactuals.domains import Direction
-from naze.methods.counterfactuals.goal import Goal, goal_of
+from naze.methods.counterfactuals.goal import ClassGoal, Goal, RangeGoal
+from naze.methods.counterfactuals.outliers import OutlierGoal
 from naze.methods.counterfactuals.solve import Solver
 from naze.methods.counterfactuals.space import Found, Rules, Space, Wish
 from naze.problem import Problem
@@ -20,7 +21,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import WitnessError
 from naze.runtime.options import RunOptions
-from naze.runtime.validation import check_count, check_positive
+from naze.runtime.validation import check_count, check_positive, refuse
 
 _ROWS_AT_ONCE = 256
 
@@ -56,7 +57,7 @@ def counterfactuals(
         data: The n rows to change: a frame, an array, or one row as a dict. At most 1,000 columns.
         background: Real rows, such as the training data. New values have their range, decimals and categories.
         target: The class wanted, or one for each row; by default each row's likeliest other class. For a regressor
-            a tuple ``(low, high)``, of which one end may be None.
+            a tuple ``(low, high)``, of which one end may be None. For a detector, ``"inlier"`` or ``"outlier"``.
         threshold: The probability that ``target`` must reach, in place of the model's own decision.
         fixed: The columns or groups that must not change.
         limits: By column, a tuple ``(low, high)`` or a list of values, which narrows what it may change to.
@@ -90,7 +91,7 @@ def counterfactuals(
     asked = target if ends is None else None
     problem = Problem.of_table(model, data, background=background, target=asked, groups=groups, run=run)
     problem.reference("counterfactuals")
-    goal = goal_of(problem, ends, threshold)
+    goal = _goal(problem, ends, threshold)
     space = Space(problem, Rules(fixed=fixed, limits=limits, directions=directions, costs=costs))
     wish = Wish(n_options=n_options, max_changes=max_changes or space.width, budget=float(budget))
     solver = Solver(space, goal, wish, run.seed)
@@ -104,6 +105,13 @@ def counterfactuals(
             found |= solver(unmet[part])
             bar.advance(len(unmet[part]))
     return _result(problem, solver, list(found.values()), already)
+
+
+def _goal(problem: Problem, ends: tuple[Any, ...] | None, threshold: float | None) -> Goal:
+    if ends is None and problem.model.adapter.task != "outliers":
+        return ClassGoal(problem, threshold)
+    refuse("a range or an outlier detector", threshold=threshold)
+    return OutlierGoal(problem) if ends is None else RangeGoal(problem, ends)
 
 
 def _parts(problem: Problem, rows: Array) -> list[slice]:

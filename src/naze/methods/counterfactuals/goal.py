@@ -111,7 +111,7 @@ class RangeGoal(Goal):
     def bounds(self, row: int, raw: Outputs) -> Bounds:
         least = np.array([self._before_link(self.low, raw.unit), -self._before_link(self.high, raw.unit)])
         matters = least > -np.inf
-        return Bounds(np.array([[1.0], [-1.0]])[matters], _with_ties(least[matters], wins=True))
+        return Bounds(np.array([[1.0], [-1.0]])[matters], with_ties(least[matters], wins=True))
 
     def as_fields(self) -> dict[str, Any]:
         return {"target": (self.low, self.high)}
@@ -226,22 +226,15 @@ class ClassGoal(Goal):
             if self.threshold is not None and self.outputs.unit != "probability":
                 raise UnsupportedModelError("the goal is no bound on its raw score")
             least = np.array([self._before_link(self.cutoffs[wanted], raw.unit) - offset[wanted]])
-            return Bounds(weights.T[[wanted]], _with_ties(least, self.wins_ties[wanted]))
+            return Bounds(weights.T[[wanted]], with_ties(least, self.wins_ties[wanted]))
         rivals = np.flatnonzero(np.arange(raw.n_choices) != wanted)
-        least = _with_ties(offset[rivals] - offset[wanted], wins=wanted < rivals)
+        least = with_ties(offset[rivals] - offset[wanted], wins=wanted < rivals)
         return Bounds(weights.T[wanted] - weights.T[rivals], least)
 
     def as_fields(self) -> dict[str, Any]:
         labels = stacked([self.outputs.label(position) for position in range(self.outputs.n_choices)])
         fields = {"target": labels[self.wanted], "threshold": self.threshold}
         return fields if self.threshold is None else fields | {"scale": "probability"}
-
-
-def goal_of(problem: Problem, ends: tuple[Any, ...] | None, threshold: float | None) -> Goal:
-    if ends is None:
-        return ClassGoal(problem, threshold)
-    refuse("a range", threshold=threshold)
-    return RangeGoal(problem, ends)
 
 
 def raw_view(model: Model) -> Model:
@@ -253,7 +246,7 @@ def signed(margins: Array, is_met: Array) -> Array:
     return np.where(is_met, np.maximum(margins, 0), np.minimum(margins, -_TINY))
 
 
-def _with_ties(least: Array, wins: Any) -> Array:
+def with_ties(least: Array, wins: Any) -> Array:
     rounding = _ROUNDING * (np.abs(np.where(np.isfinite(least), least, 0)) + 1e-2)
     return np.asarray(least + np.where(wins, -rounding, rounding))
 
