@@ -1,5 +1,7 @@
 """What an answer promises, whatever search found it."""
 
+import inspect
+from contextlib import suppress
 from functools import partial
 
 import matplotlib as mpl
@@ -271,3 +273,11 @@ def test_a_detector_is_turned_either_way():
         "inlier",
         "outlier",
     }
+
+
+@pytest.mark.parametrize("value", [None, "False", -1, ["zz"], [["zz"]]])
+def test_an_option_of_the_wrong_type_is_taken_or_refused_with_no_raw_exception(value):
+    given = {"model": LogisticRegression().fit(NUMBERS, LABELS), "data": NUMBERS[:1], "background": NUMBERS[:40]}
+    for option in inspect.signature(naze.counterfactuals).parameters:
+        with suppress(naze.NazeError):
+            assert len(naze.counterfactuals(**given | {option: value}).to_frame()) == 1

@@ -7,6 +7,7 @@ or a group that changes as one; its *options* are codes for its columns, of shap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, get_args
 
 import numpy as np
@@ -198,8 +199,9 @@ class Space:
 
 
 def _listed(fixed: Any) -> list[Any]:
-    if isinstance(fixed, str | int):
-        return [fixed]
-    if fixed is not None and not np.iterable(fixed):
+    if fixed is None:
+        return []
+    columns = list(fixed) if np.iterable(fixed) and not isinstance(fixed, str) else [fixed]
+    if not all(isinstance(column, str | Integral) for column in columns):
         raise ArgumentError(f"fixed must list columns, by name or position; got {fixed!r}.")
-    return [] if fixed is None else list(fixed)
+    return columns
