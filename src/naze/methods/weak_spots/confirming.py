@@ -7,8 +7,9 @@ from naze.runtime.arrays import Array
 
 LEVEL = 0.01
 """The chance of confirming any rule at all where the losses are even."""
-LEAST_RATIO = 1.2
-"""A spot's mean loss is at least this many times that of all rows, however many rows there are."""
+OVER_THE_REST = 1.25
+OVER_ALL = 1.1
+"""A spot's mean loss is at least so many times that of the other rows and of all rows, however many rows there are."""
 LEAST_ROWS = 5
 
 
@@ -32,7 +33,7 @@ def confirmed(members: list[Array], losses: Array) -> list[int]:
 
 
 def is_bad_enough(inside: Array, losses: Array) -> bool:
-    return bool(losses[inside].mean() >= LEAST_RATIO * losses.mean() > 0)
+    return bool(losses[inside].mean() >= max(OVER_THE_REST * losses[~inside].mean(), OVER_ALL * losses.mean()) > 0)
 
 
 def is_binary(losses: Array) -> bool:

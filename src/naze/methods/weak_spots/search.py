@@ -3,10 +3,12 @@
 A rule's score is the likelihood ratio of Kulldorff's scan statistic, in units of the losses' dispersion, less a price
 for each condition. A beam search finds the best rule. Its rows are then expected to have the loss that they have, so
 the next search finds something else: another spot, or a worse one inside it.
+
+The first searches count only the excess inside a rule, so that a wide and mild spot does not swallow a bad one. Once
+that finds nothing clear, the lack of loss outside counts too, which tells more about wide spots.
 """
 
 from collections.abc import Iterator
-from itertools import count
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +18,8 @@ from naze.runtime.arrays import Array
 from naze.runtime.jit import kernel, step
 
 BEAM = 6
+CLEAR = 10.0
+"""A score that chance seldom gives."""
 SECOND_EDGE = 4.0
 """The further price of a range with two edges."""
 
@@ -49,20 +53,26 @@ class Search:
         self.prices = 0.8 * np.log(len(variables) ** 2 * self.n_bins)
         self.losses = np.minimum(losses, np.quantile(losses[losses > 0], 0.99))  # so that no outlier makes a rule
         self.expected = np.full(len(rows), self.losses.mean())
+        self.total = float(self.losses.sum())
+        self.counts_outside = False
 
     def rules(self) -> Iterator[Rule]:
         """One after another, as long as they are worth their price. The best of all gets its chance in any case."""
-        for turn in count():
+        bar = -np.inf
+        while True:
             self.dispersion = float(np.mean((self.losses - self.expected) ** 2 / self.expected))
             if self.dispersion <= 1e-12 * self.losses.mean():
                 return
-            self.total = float(self.losses.sum())
             self._extensions: dict[Rule, list[tuple[float, Rule]]] = {}
             score, rule = self._best()
-            if not rule or (turn and score <= 0):
+            if not self.counts_outside and score <= CLEAR:
+                self.counts_outside = True
+                continue
+            if score <= bar:
                 return
             yield rule
             self._expect(rule)
+            bar = 0.0
 
     def _best(self) -> tuple[float, Rule]:
         best: tuple[float, Rule] = (-np.inf, frozenset())
@@ -85,7 +95,8 @@ class Search:
         """The rule with the best condition on one more variable, for the variables that score best."""
         if rule not in self._extensions:
             sums = _histograms(self.by_row, self._rows(rule), self.losses, self.expected, self.n_bins.max())
-            gains, tests = _scan(sums, self.n_bins, self.is_ordered, self.total, self.least, self.dispersion)
+            total = self.total if self.counts_outside else np.inf
+            gains, tests = _scan(sums, self.n_bins, self.is_ordered, total, self.least, self.dispersion)
             scores = gains - self.prices - sum(map(self._price, rule))
             scores[[test.variable for test in rule]] = -np.inf
             leading = [j for j in np.argsort(-scores, kind="stable")[:BEAM].tolist() if scores[j] > -np.inf]
@@ -130,12 +141,18 @@ def _histograms(codes: Array, rows: Array, losses: Array, expected: Array, most_
 
 @step
 def _deviance(loss: float, expected: float, total: float, to_beat: float) -> float:
-    """Twice the log-likelihood ratio of some rows; minus infinity if they have no excess, or cannot beat the best."""
+    """Twice the log-likelihood ratio of some rows; minus infinity if they have no excess, or cannot beat the best.
+
+    Against an infinite ``total``, the rows outside count for nothing.
+    """
     excess = loss - expected
-    if excess <= 1e-9 * total or excess * excess * (1 / expected + 2 / (total - expected)) <= to_beat:
+    if excess <= 1e-9 * expected or excess * excess * (1 / expected + 2 / (total - expected)) <= to_beat:
         return -np.inf
+    inside = loss * np.log(loss / expected)
+    if total == np.inf:
+        return float(2 * (inside - excess))
     rest = max(total - loss, 1e-300)
-    return float(2 * (loss * np.log(loss / expected) + rest * np.log(rest / (total - expected))))
+    return float(2 * (inside + rest * np.log(rest / (total - expected))))
 
 
 @kernel
