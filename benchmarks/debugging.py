@@ -133,13 +133,13 @@ def loss(data):
 def loss_race(job, model, X, y, background):
     X, y = X[:LOSS_ROWS], y[:LOSS_ROWS]
     asked = {"background": background, "scale": "loss"}
-    close = naze.shap(model, X[:30], y=y[:30], n_samples=500_000, random_state=1, **asked).values
+    close = naze.shap(model, X[:20], y=y[:20], n_samples=200_000, random_state=1, **asked).values
 
     def by_shap():
         return shap.TreeExplainer(model, background, model_output="log_loss").shap_values(X, y, check_additivity=False)
 
     def off(values):
-        return np.median(np.abs(values[:30] - close).max(1) / np.abs(close).max(1))
+        return np.median(np.abs(values[:20] - close).max(1) / np.abs(close).max(1))
 
     yield from race(
         f"{job}, {len(X)} rows against {len(background)}",

@@ -43,6 +43,8 @@ WHOLE = {
     "pair": partial(naze.partial_dependence, features=(0, 2), n_points=4),
     "ale": partial(naze.ale, feature=1),
     "h": naze.friedman_h,
+    "weak spots": partial(naze.weak_spots, y=np.where(X[:, 3] > 0.3, (Y + 1) % 3, Y)),
+    "drift": lambda model, data, **options: naze.drift(model, data[:50], data[50:], **{"n_samples": 900} | options),
     "tree": naze.surrogate,
     "line": partial(naze.surrogate, kind="linear"),
     "morris": partial(naze.sensitivity, method="morris", n_samples=64),
