@@ -50,7 +50,7 @@ class Problem:
     Attributes:
         asked: The user's ``target``; `target` is what it comes to for a table.
         background: For a table, the reference rows in the model's columns, if any were given.
-        offsets: Of a booster's rows, for a method that ``takes_offset``. `own` and `mixer` include them.
+        offsets: Of a table's rows, for a method that ``takes_offset``. `own` and `mixer` include them.
         groups: Of columns; or ``"regions"`` or ``"sentences"``, to merge an image's or a text's players into those.
     """
 

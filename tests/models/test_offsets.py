@@ -1,6 +1,6 @@
 """Offsets, and the libraries' own containers, against each library's own call."""
 
-from functools import cache
+from functools import cache, partial
 
 import catboost as cb
 import lightgbm as lgb
@@ -8,6 +8,8 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
 import xgboost as xgb
 from scipy.special import expit, softmax
 from sklearn.linear_model import PoissonRegressor
@@ -179,6 +181,19 @@ def test_decisions_include_the_offset(library):
     model, raw = fitted(library, "binary")
     found = naze.permutation_importance(model, X, Y["binary"], offset=OFFSET)
     assert found.diagnostics["score"] == accuracy_score(Y["binary"], raw(X, OFFSET) > 0)
+
+
+def test_a_glm_takes_the_log_of_its_exposure():
+    rows = X.assign(claims=Y["count"], years=np.exp(OFFSET), log_years=OFFSET)
+    glm = smf.glm("claims ~ age + I(power**2)", rows, family=sm.families.Poisson(), exposure=rows["years"]).fit()
+    why = naze.shap(glm, rows[:2], background=rows[:20], offset="log_years", scale="prediction")
+    game = partial(glm.predict, exposure=rows["years"].iloc[1])
+    assert_close(why.values[1], oracles.marginal(game, X[1:2], X[:20])[0, :2])
+    assert_close(why.prediction, glm.fittedvalues[:2])
+    effect = naze.partial_dependence(glm, rows, "age", grid=[0.5], offset="log_years")
+    assert_close(effect.average, glm.predict(rows.assign(age=0.5), exposure=rows["years"]).mean())
+    counts = sm.Poisson(Y["count"], X, offset=OFFSET).fit(disp=0)
+    assert_close(naze.shap(counts, X, background=X, offset=OFFSET).prediction, np.log(counts.predict()))
 
 
 def test_a_library_that_does_more_than_add_the_offset_is_caught():

@@ -31,7 +31,7 @@ class InputOptions:
     query: Annotated[str | None, Option(help="For a ranker, the column that names each row's query.")] = None
     identifier: Annotated[str | None, Option("--id", help="A column that names each row, carried through.")] = None
     offset: Annotated[
-        str | None, Option(help="The column of each row's offset on the raw scale, for a booster trained with one.")
+        str | None, Option(help="The column of each row's offset on the raw scale, for a model trained with one.")
     ] = None
     protected: Annotated[
         list[str] | None, Option(help="A column that should not drive the prediction. Repeatable.")

@@ -9,7 +9,7 @@ from naze.data.index import beside_rows
 from naze.data.library_rows import unpack
 from naze.models.model import Model
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.errors import ArgumentError, DataError, UnsupportedModelError
 from naze.runtime.validation import suggestion
 
 
@@ -29,6 +29,11 @@ def separate(model: Model, data: Any, offset: Any) -> Separated:
         data, offset = unpacked.rows, unpacked.offset if offset is None else offset
     if offset is None:
         return Separated(data, None, container)
+    if not model.adapter.takes_offset:
+        raise UnsupportedModelError(
+            f"naze takes an offset only for XGBoost, LightGBM, CatBoost and the GLMs of statsmodels, not for "
+            f"{model.name}. Pass a function that reads the offset from a column of its rows."
+        )
     table = as_table(data)
     if isinstance(offset, str):
         if not table.named or offset not in table.names:

@@ -49,7 +49,7 @@ def ale(
             a binary classifier, and otherwise every output.
         scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
             otherwise the prediction.
-        offset: For a booster that was trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
+        offset: For a booster or GLM trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
             offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
         batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
         n_jobs: Threads; by default all cores.

@@ -68,7 +68,7 @@ def permutation_importance(
             default) or ``"steps"`` are.
         conditional: Shuffle only among rows that the other features cannot tell apart in this one (the leaves of a
             tree; Molnar et al. 2023). That measures what a feature adds to the others, and makes no impossible rows.
-        offset: For a booster that was trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
+        offset: For a booster or GLM trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
             offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
         batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
         random_state: The seed of any sampling. None draws a new one.

@@ -186,6 +186,15 @@ class Adapter:
         """(n, k) raw scores as what `predict` gives, if naze knows the link."""
         return through_link(self.raw_unit, raw)
 
+    @property
+    def takes_offset(self) -> bool:
+        """Whether a row may bring a number that is added to its raw score, such as the log of an exposure."""
+        return False
+
+    def raw_with_offset(self, rows: Any, offset: Array) -> Any:
+        """The raw score as the library's users get it for rows with offsets, (n,) or (n, k)."""
+        raise NotImplementedError
+
     def rows_for(self, table: Table) -> Any:
         """The table as the library takes it."""
         return table.expendable()

@@ -115,9 +115,9 @@ class BoosterAdapter(Adapter):
                 frame.isetitem(j, table.column_numbers(j))
         return frame
 
-    def raw_with_offset(self, rows: Any, offset: Array) -> Any:
-        """The raw score as the library's users get it for rows with offsets, (n,) or (n, k)."""
-        raise NotImplementedError
+    @property
+    def takes_offset(self) -> bool:
+        return True
 
     def raw_of_container(self, container: Any, positions: Array) -> Any:
         """The raw score for some rows of the library's own container; None if it predicts on no such thing."""

@@ -1,4 +1,4 @@
-"""A booster whose raw score starts from a number that each row brings, such as the log of its exposure."""
+"""A model whose raw score starts from a number that each row brings, such as the log of its exposure."""
 
 from functools import partial
 from typing import Any
@@ -26,11 +26,6 @@ class Offsets:
 
     def __init__(self, model: Model, table: Table, given: Array) -> None:
         adapter = model.adapter
-        if not isinstance(adapter, BoosterAdapter):
-            raise UnsupportedModelError(
-                f"naze takes an offset only for XGBoost, LightGBM and CatBoost, not for {model.name}. Pass a function "
-                "that reads the offset from a column of its rows."
-            )
         if adapter.classes is not None and not model.decides_by_highest:
             raise UnsupportedModelError(
                 f"{model.name} decides by a rule of its own, which naze cannot apply with an offset. Pass the booster "

@@ -168,6 +168,13 @@ class StatsmodelsAdapter(Adapter):
             return self.predict(rows)
         return self.predict(rows, which="linear")
 
+    @property
+    def takes_offset(self) -> bool:
+        return self._is_linear and bool(self._kinds & {"GLM", "BinaryModel", *_COUNTS})
+
+    def raw_with_offset(self, rows: Any, offset: Array) -> Any:
+        return self.predict(rows, which="linear", offset=offset)
+
     def response(self, table: Table) -> Any:
         return self.predict(table.numbers())
 

@@ -53,7 +53,7 @@ def shap(
         data: Rows of a table (an array, a pandas, polars or Arrow frame, a sparse matrix, or one row as a Series or
             dict), photos, image tensors, or strings.
         background: Reference rows, all of which count. A tree model may go without.
-        offset: For a booster that was trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
+        offset: For a booster or GLM trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
             offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
         method: The algorithm: ``"tree"``, ``"linear"``, ``"exact"``, ``"kernel"``, or ``"deep"`` for a network.
             ``"auto"`` takes the fastest of the first four that computes what the other options ask. For a deep forest
@@ -155,7 +155,7 @@ def shap_interactions(
         model: A fitted model or Pipeline, or a function from rows to numbers.
         data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
         background: Reference rows, all of which count. A tree model may go without.
-        offset: For a booster that was trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
+        offset: For a booster or GLM trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
             offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
         method: The algorithm: ``"tree"``, ``"linear"``, ``"exact"`` or ``"kernel"``. ``"auto"`` takes the fastest that
             computes what the other options ask.

@@ -141,7 +141,7 @@ class Explainer:
 
         Args:
             data: A table, or one row as a dict or a Series.
-            offset: For a booster that was trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
+            offset: For a booster or GLM trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
                 offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
 
         Returns:
