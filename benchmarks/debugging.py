@@ -13,7 +13,6 @@ from benchmarks.trees import booster, leafwise
 N_EVEN = 60
 N_PLANTED = 12
 RATE_ROWS = 4000
-LOSS_ROWS = 200
 
 
 def halves(X, y):
@@ -124,25 +123,29 @@ def detection(data):
 
 def loss(data):
     """shap rescales each pair of rows' values of the score, which is quicker than the loss's own but not the same."""
-    (train, y), (X, truth) = halves(*data.adult())
-    yield from loss_race("Log loss, XGBoost 300 × depth 6", booster(train, y), X, truth, train[:100])
-    (train, y), (X, truth) = halves(*data.housing())
-    yield from loss_race("Squared error, LightGBM 300 × 63 leaves", leafwise(train, y), X, truth, train[:100])
+    for job, fit, table in (
+        ("Log loss, XGBoost 300 × depth 6", booster, data.adult()),
+        ("Squared error, LightGBM 300 × 63 leaves", leafwise, data.housing()),
+    ):
+        (train, y), (X, truth) = halves(*table)
+        model = fit(train, y)
+        for n_rows, n_background in ((100, 100), (40, 1000)):
+            yield from loss_race(job, model, X[:n_rows], truth[:n_rows], train[:n_background])
 
 
 def loss_race(job, model, X, y, background):
-    X, y = X[:LOSS_ROWS], y[:LOSS_ROWS]
     asked = {"background": background, "scale": "loss"}
     close = naze.shap(model, X[:20], y=y[:20], n_samples=200_000, random_state=1, **asked).values
 
     def by_shap():
-        return shap.TreeExplainer(model, background, model_output="log_loss").shap_values(X, y, check_additivity=False)
+        masker = shap.maskers.Independent(background, max_samples=len(background))
+        return shap.TreeExplainer(model, masker, model_output="log_loss").shap_values(X, y, check_additivity=False)
 
     def off(values):
         return np.median(np.abs(values[:20] - close).max(1) / np.abs(close).max(1))
 
     yield from race(
-        f"{job}, {len(X)} rows against {len(background)}",
+        f"{job}, {len(X)} rows against {len(background):,}",
         lambda: naze.shap(model, X, y=y, **asked).values,
         {"shap": by_shap},
         floor=2,

@@ -43,8 +43,8 @@ WHOLE = {
     "pair": partial(naze.partial_dependence, features=(0, 2), n_points=4),
     "ale": partial(naze.ale, feature=1),
     "h": naze.friedman_h,
-    "weak spots": partial(naze.weak_spots, y=np.where(X[:, 3] > 0.3, (Y + 1) % 3, Y)),
-    "drift": lambda model, data, **options: naze.drift(model, data[:50], data[50:], **{"n_samples": 900} | options),
+    "weak spots": partial(naze.weak_spots, y=1 + 9.0 * (X[:, 3] > 0), loss=lambda y, _: y),
+    "drift": partial(naze.drift, after=X[:40] + 0.5, n_samples=900),
     "tree": naze.surrogate,
     "line": partial(naze.surrogate, kind="linear"),
     "morris": partial(naze.sensitivity, method="morris", n_samples=64),
@@ -165,7 +165,9 @@ def test_what_a_release_saved_still_opens(path):
 def test_an_option_of_the_wrong_type_is_taken_or_refused_with_no_raw_exception(name, value):
     model = LogisticRegression().fit(X[:40], Y[:40])
     method = (BY_ROW | WHOLE)[name]
-    given = {"data": X[:2], "background": X[:40]} if name in BY_ROW else {"data": X}
+    given = (
+        {"data": X[:2], "background": X[:40]} if name in BY_ROW else {list(inspect.signature(method).parameters)[1]: X}
+    )
     for option, parameter in inspect.signature(method).parameters.items():
         call = partial(method, **{"model": model, **given, option: value})
         if isinstance(parameter.default, bool):
