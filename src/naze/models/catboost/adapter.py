@@ -90,8 +90,9 @@ class CatBoostAdapter(BoosterAdapter):
         if not table.labelled:
             return table.native
         frame = table.to_pandas().set_axis(self.estimator.feature_names_, axis=1)
+        dtypes, has_gaps = frame.dtypes.tolist(), frame.isna().to_numpy().any(0)
         for j in self.categories:
-            if frame.dtypes.iloc[j].kind in "fb" or frame.iloc[:, j].hasnans:
+            if dtypes[j].kind in "fb" or has_gaps[j]:
                 frame.isetitem(j, catboost_labels(table.cells[:, j], table.names[j]))
         return frame
 
