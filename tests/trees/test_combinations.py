@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 
 import naze
 from naze.models.model import Model
@@ -183,6 +185,13 @@ def test_an_embedding_is_one_player():
     rows = X[["x"]].assign(vector=list(vectors))
     model = cb.CatBoostClassifier(8, embedding_features=["vector"], **QUIET).fit(rows, vectors[:, 0] > X["x"])
     assert_equal(naze.shap(model, rows[:3], background=rows[5:15]), oracles.marginal(raw(model), rows[:3], rows[5:15]))
+
+
+def test_a_calibrator_around_a_loaded_model_is_explained():
+    loaded = pickle.loads(pickle.dumps(fitted("binary")))
+    model = CalibratedClassifierCV(FrozenEstimator(loaded)).fit(X, PARITY)
+    expected = oracles.marginal(lambda rows: model.predict_proba(rows)[:, 1], X[:2], X[:9])
+    np.testing.assert_allclose(naze.shap(model, X[:2], background=X[:9]).values, expected, atol=1e-10)
 
 
 def test_effects_and_importance_follow_the_model():

@@ -134,7 +134,7 @@ class EstimatorAdapter(Adapter):
 
     @cached_property
     def n_features(self) -> int | None:
-        return getattr(self.estimator, "n_features_in_", None)
+        return getattr(self.estimator, "n_features_in_", None) or None  # around a loaded CatBoost model it is 0
 
     @cached_property
     def categories(self) -> dict[int, list[Any] | None]:
