@@ -135,7 +135,7 @@ def loss(data):
 
 def loss_race(job, model, X, y, background):
     asked = {"background": background, "scale": "loss"}
-    close = naze.shap(model, X[:20], y=y[:20], n_samples=200_000, random_state=1, **asked).values
+    close = naze.shap(model, X[:20], y=y[:20], n_samples=1_000_000, random_state=1, **asked).values
 
     def by_shap():
         masker = shap.maskers.Independent(background, max_samples=len(background))

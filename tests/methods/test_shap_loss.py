@@ -4,6 +4,7 @@ from itertools import combinations
 from math import comb
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -71,14 +72,32 @@ def test_exact_and_sampled_values_are_the_brute_force_ones(case):
     model.fit(X, y)
     expected = [brute_force(loss, model, X[i], y[i], X[100:]) for i in range(3)]
     values, bases, losses = map(np.array, zip(*expected, strict=True))
-    for method, options in (("exact", {}), ("kernel", {"method": "auto", "n_samples": 6000})):
-        options = {"method": method, "batch_size": 2 if case == "boosted" else None} | options
+    for method, options in (("exact", {"method": "exact"}), ("exact", {}), ("kernel", {"n_samples": 6000})):
+        options["batch_size"] = 2 if case == "boosted" and "method" not in options else None
         why = naze.shap(model, X[:3], y=y[:3], background=X[100:], scale="loss", loss=asked, **options)
         assert why.method == method
         np.testing.assert_allclose([why.base_values, why.prediction], [bases, losses], atol=1e-5)
         np.testing.assert_allclose(why.base_values + why.values.sum(1), losses, atol=1e-5)
         assert (np.abs(why.values - values) <= 4 * why.std_error + 1e-5).all()
         assert why.std_error.max() < 0.05 * np.abs(values).max()
+
+
+@pytest.fixture(scope="module")
+def wide():
+    """Thirteen columns, with gaps and categories, and a deep model of them."""
+    rows = pd.DataFrame(np.c_[X, RNG.normal(size=(300, 6))].round(1)).add_prefix("x").mask(RNG.random((300, 12)) < 0.1)
+    rows["kind"] = pd.Categorical(np.digitize(AMOUNT + RNG.normal(size=300), [-1, 0, 1]))
+    return rows, LGBMRegressor(n_estimators=12, min_child_samples=2, n_jobs=1, verbose=-1).fit(rows, AMOUNT)
+
+
+@given(st.integers(0, 295), st.sampled_from([None, {"pair": ["x0", "x9"]}]))
+def test_coalitions_read_from_the_trees_are_those_of_the_models_own_calls(wide, first, groups):
+    rows, model = wide
+    background = rows[first : first + 5]
+    asked = {"y": AMOUNT[:1], "background": background, "scale": "loss", "groups": groups}
+    read, called = naze.shap(model, rows[:1], **asked), naze.shap(model, rows[:1], method="exact", **asked)
+    np.testing.assert_allclose(read.values, called.values, atol=1e-9)
+    assert not read.std_error.any() and ", exact" in repr(read)
 
 
 @given(st.lists(st.integers(0, 299), min_size=1, max_size=3))
@@ -104,6 +123,13 @@ def test_a_pipeline_with_labels_matched_by_index(pipeline, customers, tmp_path):
     assert ", loss " in repr(loaded[0]) and loaded[0].plot().get_xlabel() == "Log loss"
     with pytest.raises(naze.ArgumentError, match="loss"):
         naze.checks.faithfulness(pipeline, why, data=rows, background=rows)
+
+
+@pytest.mark.parametrize("y", [TWO, THREE])
+def test_a_models_method_stands_for_the_model(y):
+    model = LogisticRegression().fit(X, y)
+    why = naze.shap(model.predict_proba, X[:1], y=y[0], background=X[:9], scale="loss")
+    np.testing.assert_allclose(why.values[0], brute_force(log_loss, model, X[0], y[0], X[:9])[0], atol=1e-9)
 
 
 def test_conditional_values_add_up():

@@ -5,16 +5,18 @@ each truth has its own game and its own base value. The loss is one more functio
 these the games of `naze.methods.shap.sampled` with other payoffs.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, cast
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
 from naze.data.table import Table
+from naze.masking.marginal import MarginalMasker
+from naze.masking.mixed_rows import TableMixer
 from naze.methods.labels import Labels
 from naze.methods.losses import Loss, LossFunction, LossName, default_loss
 from naze.methods.shap.engine import Engine, Question, ShapOptions
@@ -27,7 +29,16 @@ from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, ModelError
-from naze.solvers.games import Games
+from naze.solvers import exact
+from naze.solvers.games import Estimate, Games
+
+if TYPE_CHECKING:
+    from naze.masking.tree_rows import TreeMixer
+    from naze.trees.kernels.coalitions import Coalitions
+
+MOST_LEAF_MASKS = 1 << 25
+MOST_SCORES = 1 << 20
+"""For one row. Beyond either, sampling is quicker than reading all coalitions from the trees."""
 
 
 def loss_shap(
@@ -44,7 +55,7 @@ def loss_shap(
     if not problem.is_table:
         raise ArgumentError(f"scale='loss' takes a table, and not {problem.inputs.noun}. Pass target=y for those.")
     background = problem.reference("SHAP of the loss")
-    labels = Labels(problem, y)
+    labels = Labels(problem, [y] if np.isscalar(y) else y)
     loss = Loss(labels, default_loss(labels) if asked is None else asked)
     of_outputs: Callable[[Array, Array], Array] = loss.of
     if loss.asked == "log_loss" and (raw := _on_raw_scale(problem_on, labels)) is not None:
@@ -71,7 +82,8 @@ def _on_raw_scale(problem_on: Callable[[Any], Problem], labels: Labels) -> Probl
         return None
     with suppress(ModelError):
         raw = problem_on("raw")
-        chances = raw.outputs.chances(raw.own) if raw.outputs.is_binary or raw.unit == "logit" else None
+        gives_scores = raw.unit == "logit" or (raw.unit == "log-odds" and raw.outputs.is_binary)
+        chances = raw.outputs.chances(raw.own) if gives_scores else None
         if chances is not None and np.allclose(chances, labels.chances(labels.problem.own), rtol=0, atol=1e-5):
             return raw
     return None
@@ -123,6 +135,22 @@ class _LossEngine(BlackBoxEngine):
     def __init__(self, question: Question, method: str) -> None:
         super().__init__(question, method)
         self.base = np.full(1, np.nan)  # each row has its own
+        self.coalitions = self._coalitions()
+
+    def _coalitions(self) -> "Coalitions | None":
+        """For one forest with few players, and leaves few enough to compare with every background row."""
+        if not isinstance(self.masker, MarginalMasker) or isinstance(self.mixer, TableMixer):
+            return None
+        from naze.masking.tree_rows import TreeMixer
+        from naze.trees.kernels.coalitions import MOST_PLAYERS, Coalitions
+
+        mixer = self.mixer
+        if not isinstance(mixer, TreeMixer) or mixer.n_players > MOST_PLAYERS or self.question.unions is not None:
+            return None
+        n_splits = sum(len(program.splits) for program in mixer.programs)
+        if not 0 < n_splits * len(mixer.pool) <= MOST_LEAF_MASKS or len(mixer.intercept) << mixer.n_players > 1 << 22:
+            return None
+        return Coalitions(mixer.programs, mixer.intercept, mixer.encoded)
 
     def batch(self, table: Table, pick: Array | None) -> Batch:
         assert pick is not None
@@ -130,11 +158,34 @@ class _LossEngine(BlackBoxEngine):
 
 
 class _LossBatch(Batch):
-    def __init__(self, engine: BlackBoxEngine, table: Table, rows: Array) -> None:
+    def __init__(self, engine: _LossEngine, table: Table, rows: Array) -> None:
+        self.coalitions = engine.coalitions
         super().__init__(engine, table, None)
         self.target = cast(LossTarget, engine.target)
         self.rows = rows
         self.prediction = self.target.loss(self.own, rows)[:, None]
+
+    @cached_property
+    def is_enumerated(self) -> list[bool]:
+        """For each row, whether all of its coalitions are affordable by way of the trees."""
+        engine = self.engine
+        if self.coalitions is None:
+            return [False] * len(self.table)
+        references = np.arange(len(engine.own))
+        limit = min(MOST_SCORES // len(self.coalitions.intercept), engine.question.n_samples or MOST_SCORES)
+        return [exact.cost(self.masker.active(row, references).sum(1)) <= limit for row in range(len(self.table))]
+
+    def samples(self) -> bool:
+        return not all(self.is_enumerated)
+
+    def play(self, row: int) -> Generator[tuple[Array, Array], Array, tuple[Estimate, float]]:
+        if self.coalitions is None or not self.is_enumerated[row]:
+            return (yield from super().play(row))
+        mixer = cast("TreeMixer", cast(MarginalMasker, self.masker).mixer)
+        values, spent = self.coalitions.shapley_values(
+            mixer.encoded[row], mixer.n_players, lambda scores: self.explained(row, mixer.linked(scores))[:, 0]
+        )
+        return Estimate(values[:, None], np.zeros((len(values), 1)), spent, len(self.engine.own), enumerated=True), 0.0
 
     def explained(self, row: int, own: Array) -> Array:
         return self.target.against(self.rows[row], own)

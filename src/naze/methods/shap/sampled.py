@@ -168,8 +168,12 @@ class Batch:
         self.prediction = engine.target.of(self.own)
         self.masker = engine.masker.for_rows(table)
         self.guided: GuidedRows | None = None
-        if engine.guide is not None and isinstance(self.masker, MarginalMasker):
+        if engine.guide is not None and isinstance(self.masker, MarginalMasker) and self.samples():
             self.guided = engine.guide.for_rows(self.masker, table)
+
+    def samples(self) -> bool:
+        """Whether some row may have to be sampled."""
+        return True
 
     def kept(self, row: int) -> slice:
         """The outputs that this row needs."""
@@ -181,7 +185,7 @@ class Batch:
 
     def solve(self, part: slice) -> Iterator[tuple[int, tuple[Estimate, float]]]:
         """Each row's estimate and its shortfall, as they finish."""
-        plays = ((row, self._play(row)) for row in range(len(self.table))[part])
+        plays = ((row, self.play(row)) for row in range(len(self.table))[part])
         return drive(plays, self.payoffs, self.engine.question.model.batch_rows(self.table))
 
     def payoffs(self, rows: Array, references: Array, masks: Array) -> Array:
@@ -197,7 +201,7 @@ class Batch:
             games.control = lambda references: control(references)[..., kept]
         return games
 
-    def _play(self, row: int) -> Generator[tuple[Array, Array], Array, tuple[Estimate, float]]:
+    def play(self, row: int) -> Generator[tuple[Array, Array], Array, tuple[Estimate, float]]:
         engine, question, games = self.engine, self.engine.question, self.games(row)
         if engine.method == "exact":
             return (yield from exact.enumerate_games(games)), 0.0
