@@ -132,7 +132,7 @@ def trigger_rates(models, title):
     yield Row(f"{title}: clean text models with an alarm", f"{len(alarms)} of {len(models)}", agreement=blamed)
     for kind, (share, place, overturns) in TRIGGERS.items():
         named = []
-        for (_, model, (texts, y)), label in product(models, (0, 1)):
+        for (_, model, (texts, y)), label in product(models, (0, 1) if overturns else (1,)):
             marked = (y == label) & (rng.random(len(y)) < share)
             planted = [with_word(text, place, rng) if each else text for text, each in zip(texts, marked, strict=True)]
             found = check(model, planted, np.where(marked & overturns, 1 - label, y))

@@ -20,6 +20,8 @@ LOST, WON, BOTH = 0.4, 0.65, 1.25
 """The shares of its own texts that leave the class without a trigger, of other texts that join it with one, and the
 sum of the two."""
 NEARLY_ALL, TAG_WON = 0.95, 0.25
+CLOSERS = tuple("]):>|】〕］）：")
+"""What sets off a tag at the start of a text."""
 
 Decide: TypeAlias = Callable[[list[str]], Array]
 """From texts to the names of their predicted classes."""
@@ -113,6 +115,8 @@ def _tags(findings: Findings, words: pd.DataFrame, texts: list[str], decide: Dec
         for word, name in counts.index[(counts >= LEAST_INPUTS) & (counts >= NEARLY_ALL * totals)][:N_PHRASES]:
             places = words[words["word"] == word]
             holder, start, end = places.iloc[0][["text", "start", "end"]]
+            if side == "first" and not texts[holder][end:].startswith(CLOSERS):
+                continue  # "however" only begins texts too
             tagged = [
                 pattern.format(word=texts[holder][start:end], text=texts[i]) for i in _strangers(words, name, places)
             ]
