@@ -39,7 +39,7 @@ def test_no_account_number_on_an_axis_or_as_the_edge_of_a_group(shown):
     X = pd.DataFrame({"width": rng.uniform(0, 3, 120), "account": rng.integers(10**11, 10**12, 120)})
     model = GradientBoostingRegressor(n_estimators=20, random_state=0).fit(X, X["account"] * X["width"] / 1e11)
     page = shown(model, X, protected="account").replace(",", "")
-    assert "Features that act together" in page and "account <= " in page
+    assert "Features that act together" in page and "00000000 <= account < " in page
     assert [account for account in X["account"] if str(account) in page] == []
 
 
