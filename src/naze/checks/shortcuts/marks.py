@@ -74,7 +74,8 @@ class MarkSearch:
                     return
 
     def _add_copies(self, name: str, patch: Patch, holders: Array, share: float, won: float) -> None:
-        is_plain = patch.closeness <= EXACT and np.median(_gaps_to_border(patch.boxes)) <= AT_BORDER
+        half = (patch.boxes[0, 1] - patch.boxes[0, 0]) / 2  # a patch may hold just the inner corner of a mark
+        is_plain = patch.closeness <= EXACT and np.median(_gaps_to_border(patch.boxes)) <= max(AT_BORDER, half)
         verdict: Verdict = "fail" if is_plain else "warn"
         down, across = patch.boxes[0].reshape(2, 2).mean(1)
         self.marks[name] = {"images": holders, "boxes": patch.boxes, "won": won}
