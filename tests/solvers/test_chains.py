@@ -47,7 +47,7 @@ def fitted():
     return model, X, oracles.marginal(lambda rows: model.predict_proba(rows)[:, 1], X[:25], X)
 
 
-@pytest.mark.parametrize("most_work", [guide.MAX_WORK, 0], ids=["exact scores", "an additive stand-in"])
+@pytest.mark.parametrize("most_work", [guide.MAX_WORK, 0], ids=["exact scores", "estimated scores"])
 def test_probabilities_converge_by_default_and_their_errors_cover(fitted, most_work, monkeypatch):
     model, X, truth = fitted
     monkeypatch.setattr(guide, "MAX_WORK", most_work)

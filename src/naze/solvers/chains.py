@@ -40,6 +40,7 @@ class Guidance:
         payoffs: From (cells, scores) to (cells, k).
         slopes: (strata, controls, k).
         known: (strata, players, k): the mean of the slopes times the steps.
+        variance: Of ``known``, where that is itself an estimate.
     """
 
     players: Array
@@ -50,6 +51,7 @@ class Guidance:
     payoffs: Callable[[Array], Array]
     slopes: Array
     known: Array
+    variance: Array
 
 
 def least_budget(n_players: int) -> int:
@@ -77,6 +79,7 @@ class _Sampler:
         self.moments = np.zeros((len(self.sizes), len(games.full), 6, games.n_players))
         self.pairs = np.zeros(len(self.sizes), int)
         self.rows = 0
+        self.fixed_variance = np.tensordot(self.shares**2, guidance.variance, 1)  # which no draws lessen
         self.gain = games.full - games.empty.mean(0)
 
     def run(self, budget: int, adaptive: bool) -> Estimate:
@@ -87,12 +90,15 @@ class _Sampler:
             observed, least, spread = self._result()
             found = observed.with_least_error(least, self.guidance.can_matter)
             shortfall = max(observed.shortfall(games), np.sqrt(found.shortfall(games)))
+            found = replace(found, std_error=np.sqrt(found.std_error**2 + self.fixed_variance))
+            if replace(found, std_error=np.sqrt(self.fixed_variance)).shortfall(games) < 0.95:  # the aim is in reach
+                shortfall = max(shortfall, min(found.shortfall(games), 1.2))
             if observed.is_quiet(games):  # it may have missed what varies
                 shortfall = max(shortfall, np.sqrt(QUIET_SHARE * budget / _pair_cost(games.n_players) / self.n_pairs))
             affordable = (budget - self.rows) // _pair_cost(games.n_players)
             if (adaptive and shortfall <= 1) or affordable < LEAST_PAIRS or self.n_pairs >= budget:
                 return found
-            growth = min(max(shortfall**2, 1.1), 4) if adaptive else 4
+            growth = min(max(shortfall**2, 1.1), 3) if adaptive else 4
             wanted = max(int(self.n_pairs * (growth - 1)), 2 * LEAST_PAIRS)
 
     @property
@@ -151,10 +157,10 @@ class _Sampler:
         variance = ~is_idle * (variance + unseen(variance, self.n_pairs, (0,))) * widening(self.n_pairs - 1) ** 2
         values = np.where(is_idle, 0, values)
         # What is left of the gap to the known total goes where the estimate is least sure.
-        claim = variance + 1e-12 * values**2
+        claim = variance + self.fixed_variance + 1e-12 * values**2
         claim = np.where(claim.sum(0) > 0, claim, 1)
         correction = (self.gain - values.sum(0)) * claim / claim.sum(0)
-        error = np.sqrt(np.maximum(variance, correction**2))
+        error = np.sqrt(np.maximum(variance, correction**2 - self.fixed_variance))
         found = Estimate(values + correction, error, self.rows, min(2 * self.n_pairs, len(self.games)))
         urgency = (variance / (variance.max() + 1e-300)) ** 2
         spread = self.shares * np.sqrt((scatter * urgency).sum((1, 2)) / self.pairs + 1e-300)

@@ -2,11 +2,13 @@
 
 The background is cut into strata of similar output. Between a row's scores and a stratum's, the model has some mean
 slopes. Those times the scores' exact values against the stratum are most of the answer, and `naze.solvers.chains`
-samples the rest. Where a member has no exact values, or slow ones, an additive fit to its scores stands in.
+samples the rest. A deep forest's values are themselves estimated, and their error is carried on. Where a member can
+only be called, an additive fit to its outputs stands in.
 """
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,24 +17,35 @@ from naze.masking.linear_rows import LinearMixer
 from naze.masking.marginal import AdditiveControl, MarginalMasker
 from naze.masking.mixed_rows import TableMixer
 from naze.masking.tree_rows import TreeMixer
+from naze.methods.shap.engine import Question
 from naze.methods.shap.scores import Chains, Source, in_lanes, outputs_from, sources_of
 from naze.runtime.arrays import Array
+from naze.runtime.batching import BATCH_CELLS
 from naze.runtime.errors import UnsupportedModelError
 from naze.solvers.chains import MOST_PLAYERS, Guidance
+from naze.solvers.control import widening
 from naze.solvers.games import Games
+from naze.trees.dealt_shap import N_HALVED, DealtShapley, is_worth_estimating
 from naze.trees.kernels.simd import aligned
-from naze.trees.tree_shap import TreeShapley
+from naze.trees.tree_shap import CHUNK_ROWS, TreeShapley
 
-N_STRATA = 12
+N_STRATA, N_DEEP_STRATA = 12, 5
 MOST_SCORES = 256
-MAX_WORK = 4e9
-"""Nodes times background rows beyond which exact values of a score would cost more than they save."""
+MAX_WORK = 2e9
+"""Nodes times background rows beyond which exact values of a score take seconds to prepare."""
+
+Solvers: TypeAlias = list[TreeShapley | DealtShapley] | Array | None
+"""What gives a source's values: Tree SHAP against each stratum, or the strata's mean parts in a linear score."""
+
+
+def _is_deep(source: Source) -> bool:
+    return isinstance(source.mixer, TreeMixer) and is_worth_estimating(source.mixer.trees, len(source.mixer.pool))
 
 
 class Guide:
     """``masker``'s pool is the background, with the outputs ``empty``."""
 
-    def __init__(self, masker: MarginalMasker, empty: Array, reuse: bool) -> None:
+    def __init__(self, masker: MarginalMasker, empty: Array, question: Question) -> None:
         n = len(empty)
         everyone = np.arange(masker.n_players)
         self.players = np.unique(np.concatenate([source.used for source in sources_of(masker.mixer, everyone)]))
@@ -46,11 +59,12 @@ class Guide:
             raise UnsupportedModelError("it has too many scores to guide the sampling")
         ends = np.cumsum([each.shape[1] for each in scores])
         self.places = [slice(end - each.shape[1], end) for end, each in zip(ends, scores, strict=True)]
-        self.strata = np.array_split(np.lexsort((empty.max(1), empty.argmax(1))), min(N_STRATA, n))
+        n_strata = N_DEEP_STRATA if any(map(_is_deep, sources)) else N_STRATA
+        self.strata = np.array_split(np.lexsort((empty.max(1), empty.argmax(1))), min(n_strata, n))
         self.centres = self._by_stratum(self.scores)
         self.limits, self.spread = (self.scores.min(0), self.scores.max(0)), self.scores.std(0)
-        self.exact = [self._exact_values(source, reuse, len(sources)) for source in sources]
-        has_none = [exact is None for exact in self.exact]
+        self.solvers = [self._solvers(source, question, i, len(sources)) for i, source in enumerate(sources)]
+        has_none = [each is None for each in self.solvers]
         self.inexact = np.flatnonzero(np.repeat(has_none, np.diff(ends, prepend=0)))
         self.stand_in: AdditiveControl | None = None
         if len(self.inexact) and not isinstance(masker.background, SparseTable):
@@ -60,20 +74,29 @@ class Guide:
     def _by_stratum(self, of_rows: Array) -> Array:
         return np.array([of_rows[stratum].mean(0) for stratum in self.strata])
 
-    def _exact_values(self, source: Source, reuse: bool, n_sources: int) -> list[TreeShapley] | Array | None:
-        """What gives them: Tree SHAP against each stratum, or the strata's mean parts in a linear score."""
+    def _solvers(self, source: Source, question: Question, position: int, n_sources: int) -> Solvers:
         mixer = source.mixer
         if isinstance(mixer, LinearMixer):
             return self._by_stratum(mixer.pool)
-        if isinstance(mixer, TableMixer) or len(mixer.trees.nodes.left) * len(mixer.pool) > MAX_WORK:
+        if isinstance(mixer, TableMixer):
             return None
-        options = False, mixer.threads, reuse, N_STRATA * n_sources
-        owners = source.players[mixer.owners]
-        return [TreeShapley(mixer.trees, owners, mixer.outputs, mixer.encoded[each], *options) for each in self.strata]
+        trees, owners, threads = mixer.trees, source.players[mixer.owners], mixer.threads
+        backgrounds = [mixer.encoded[stratum] for stratum in self.strata]
+        if not _is_deep(source) and len(trees.nodes.left) * len(mixer.pool) <= MAX_WORK:
+            options = False, threads, question.reused, len(backgrounds) * n_sources
+            return [TreeShapley(trees, owners, mixer.outputs, each, *options) for each in backgrounds]
+        if trees.symmetric:
+            return None
+        seeds = np.random.SeedSequence([question.seed, position]).generate_state(len(backgrounds)).tolist()
+        return [
+            DealtShapley(trees, owners, mixer.outputs, each, pairs=False, threads=threads, reuse=False, seed=seed)
+            for each, seed in zip(backgrounds, seeds, strict=True)
+        ]
 
     @property
     def cells_per_row(self) -> int:
-        return len(self.strata) * len(self.players) * len(self.spread)
+        """At least so many that Tree SHAP takes a batch in one chunk, and keeps nothing between chunks."""
+        return max(2 * len(self.strata) * len(self.players) * len(self.spread), BATCH_CELLS // CHUNK_ROWS)
 
     def for_rows(self, masker: MarginalMasker, table: Table) -> "GuidedRows":
         return GuidedRows(self, masker, table)
@@ -89,12 +112,21 @@ class GuidedRows:
         self.scores = np.hstack([source.scores_of(rows) for source in self.sources])
         # (rows, strata, players, scores): the scores' values against each stratum.
         self.known = np.zeros((len(table), len(guide.strata), len(guide.players), self.scores.shape[1]))
-        for (mixer, players), place, exact in zip(self.sources, guide.places, guide.exact, strict=True):
-            if isinstance(mixer, LinearMixer) and isinstance(exact, np.ndarray):
-                self.known[:, :, players, place] = mixer.pool[rows, None] - exact
-            elif isinstance(mixer, TreeMixer) and isinstance(exact, list):
-                for stratum, solve in enumerate(exact):
-                    self.known[:, stratum, solve.players, place] = solve(mixer.encoded, lambda _: None)
+        self.errors = np.zeros(self.known.shape)
+        for (mixer, players), place, solvers in zip(self.sources, guide.places, guide.solvers, strict=True):
+            if isinstance(mixer, LinearMixer) and isinstance(solvers, np.ndarray):
+                self.known[:, :, players, place] = mixer.pool[rows, None] - solvers
+            elif isinstance(mixer, TreeMixer) and isinstance(solvers, list):
+                for stratum, solve in enumerate(solvers):
+                    self._solve(solve, mixer.encoded, stratum, place)
+
+    def _solve(self, solve: TreeShapley | DealtShapley, encoded: Array, stratum: int, place: slice) -> None:
+        if isinstance(solve, TreeShapley):
+            values = solve(encoded, lambda _: None)
+        else:
+            values, variance = solve(encoded, lambda _: None)
+            self.errors[:, stratum, solve.players, place] = np.sqrt(variance) * widening(N_HALVED)
+        self.known[:, stratum, solve.players, place] = values
 
     def guidance(self, row: int, explained: Callable[[Array], Array], games: Games) -> Guidance:
         """``explained`` maps the model's own outputs to the row's payoffs."""
@@ -103,6 +135,8 @@ class GuidedRows:
         can_matter = games.can_matter[guide.players] if len(guide.inexact) else self.known[row].any((0, 2))
         slopes = self._slopes(row, payoffs)
         known = self.known[row] @ slopes
+        # The scores of one source may err together, and sources err apart.
+        variance = sum((self.errors[row, ..., each] @ np.abs(slopes[:, each])) ** 2 for each in guide.places)
         further = np.zeros_like(slopes[:, :0])
         if guide.stand_in is not None:
             further = slopes[:, guide.inexact]
@@ -118,6 +152,7 @@ class GuidedRows:
             payoffs=payoffs,
             slopes=slopes,
             known=known,
+            variance=np.asarray(variance),
         )
 
     def _steps(self, row: int, n_controls: int, references: Array, times: Array) -> Array:

@@ -89,7 +89,7 @@ class BlackBoxEngine:
 
         if question.n_samples is None or question.n_samples >= least_budget(len(question.players)):
             with suppress(UnsupportedModelError):
-                return Guide(masker, self.empty, question.reused)
+                return Guide(masker, self.empty, question)
         return None
 
     def _settle(self, method: str, n_background: int) -> str:
