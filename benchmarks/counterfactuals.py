@@ -105,6 +105,8 @@ def trees(data):
     model = xgboost.XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.1).fit(X, y)
     yield from race("Adult, XGBoost 300 × depth 6", model, X, 1, TREES, methods=("random", "genetic"))
     yield from race("The same, every other column fixed", model, X, 1, TREES, fixed=list(X.columns[::2]))
+    strongest = list(X.columns[np.argsort(-model.feature_importances_)[:4]])
+    yield from race("The same, its four strongest columns fixed", model, X, 1, TREES, fixed=strongest)
     yield from race("The same, one row", model, X, 1, (None, None), n_rows=1)
     X, y = churn(data)
     model = pipeline_for(X, RandomForestClassifier(100, min_samples_leaf=3, random_state=0)).fit(X, y)
