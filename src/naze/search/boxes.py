@@ -3,7 +3,7 @@
 A box gives each changed player a range of options, while the others keep the row's values. The least and the most of
 the leaves that it reaches, summed over the trees, bound each output. A box is dropped if those bounds cannot meet the
 goal, or if its cheapest point costs more than an answer in hand. It is solved if that point meets the goal. Otherwise
-it is cut at the first open split of the tree whose leaves differ most.
+it is cut in two, where the open splits of the trees whose leaves differ most lie.
 """
 
 from typing import Any, NamedTuple
@@ -43,6 +43,7 @@ class Work(NamedTuple):
     settled: Array  # (levels, outputs): the sum of the other trees
     extremes: Array  # (2, outputs): the least and the most in the box at hand
     leaves: Array  # (2, outputs per tree): the same of one tree
+    widths: Array  # (trees,): how far apart the leaves of each open tree lie, in the box at hand
     stack: Array
     budget: Array  # (1,): the nodes that may still be visited
 
@@ -60,6 +61,7 @@ def work_for(forest: Forest, n_players: int, size: int, budget: Array) -> Work:
         settled=np.empty((levels, n_outputs)),
         extremes=np.empty((2, n_outputs)),
         leaves=np.empty((2, forest.values.shape[1])),
+        widths=np.empty(len(forest.roots)),
         stack=np.empty(largest_tree, np.int32),
         budget=budget,
     )
@@ -130,12 +132,12 @@ def _room(query: Query, extremes: Array) -> float:
 
 
 @kernel
-def _narrow(forest: Forest, query: Query, work: Work, level: int, may_stay: bool) -> tuple[float, int]:
-    """Fill a level from the one above, for the box at hand. Returns its `_room`, and the split to cut it at."""
+def _narrow(forest: Forest, query: Query, work: Work, level: int, may_stay: bool) -> float:
+    """Fill a level from the one above, for the box at hand. Returns its `_room`."""
     for k in range(work.settled.shape[1]):
         work.settled[level, k] = work.settled[level - 1, k]
         work.extremes[0, k], work.extremes[1, k] = 0.0, 0.0
-    n_open, visits, widest, cut_at = 0, work.n_open[level - 1] + 16, -1.0, -1
+    n_open, visits = 0, work.n_open[level - 1] + 16
     for tree in range(work.n_open[level - 1]):
         at = work.open_nodes[level - 1, tree]
         while forest.nodes[at].left >= 0:
@@ -150,21 +152,20 @@ def _narrow(forest: Forest, query: Query, work: Work, level: int, may_stay: bool
                 work.settled[level, output + k] += forest.values[at, k]
             continue
         work.open_nodes[level, n_open] = at
-        n_open += 1
         visits += _span_leaves(at, forest, query.row, work, may_stay)
         width = 0.0
         for k in range(forest.values.shape[1]):
             work.extremes[0, output + k] += work.leaves[0, k]
             work.extremes[1, output + k] += work.leaves[1, k]
             width += work.leaves[1, k] - work.leaves[0, k]
-        if width > widest:
-            widest, cut_at = width, at
+        work.widths[n_open] = width
+        n_open += 1
     for k in range(work.settled.shape[1]):
         work.extremes[0, k] += work.settled[level, k]
         work.extremes[1, k] += work.settled[level, k]
     work.n_open[level] = n_open
     work.budget[0] -= visits
-    return _room(query, work.extremes), cut_at
+    return _room(query, work.extremes)
 
 
 @step
@@ -208,21 +209,32 @@ def room_with(forest: Forest, query: Query, work: Work, players: Array) -> float
     """Negative if no change among these players can meet the goal. Each must have an option that is allowed."""
     _start(forest, query, work, players)
     _trim(query.prices, work, players, np.inf, np.empty(len(players), np.int64))
-    room = _narrow(forest, query, work, int64(1), boolean(True))[0]
+    room = _narrow(forest, query, work, int64(1), boolean(True))
     for player in players:
         work.low[player] = STAYS
     return room
 
 
 @step
-def _first_of_upper_part(node: Any, switches: Array, low: int, high: int, level: int) -> int:
-    """One of the node's switches within the range, next to its middle."""
-    middle = (low + high + 1) // 2
-    if level > _FREE_CUTS:
-        return middle
-    following = _next_switch(node, switches, middle)
-    is_inside = following < node.end_switch and switches[following] <= high
-    return int(switches[following if is_inside else following - 1])
+def _where_to_cut(forest: Forest, work: Work, players: Array, level: int) -> tuple[int, int]:
+    """The place of a player, and the first option of the upper part. Each open tree votes with its width."""
+    cut, upper, most = 0, 0, -1.0
+    for i in range(len(players)):
+        low, high = work.low[players[i]], work.high[players[i]]
+        middle = (low + high + 1) // 2
+        votes, moment = 0.0, 0.0
+        for tree in range(work.n_open[level]):
+            node = forest.nodes[work.open_nodes[level, tree]]
+            if node.player == players[i]:
+                following = _next_switch(node, forest.switches, middle)
+                is_inside = following < node.end_switch and forest.switches[following] <= high
+                votes += work.widths[tree]
+                moment += work.widths[tree] * forest.switches[following if is_inside else following - 1]
+        if low < high and votes > most:
+            cut, upper, most = i, middle, votes
+            if votes > 0 and level <= _FREE_CUTS:
+                upper = min(max(round(moment / votes), low + 1), high)
+    return cut, upper
 
 
 @kernel
@@ -230,7 +242,7 @@ def _cheapest(forest: Forest, query: Query, work: Work, players: Array, limit: f
     """The least price below ``limit`` at which these players meet the goal, or else the limit. Fills in the options."""
     size = len(players)
     boxes = np.empty((len(work.n_open), 2 * size + 1), np.int64)  # the lows, the highs and the level
-    point = np.empty(size, np.int64)
+    point, tried = np.empty(size, np.int64), np.full(size, STAYS)
     _start(forest, query, work, players)
     for i in range(size):
         boxes[0, i], boxes[0, size + i] = work.low[players[i]], work.high[players[i]]
@@ -243,21 +255,20 @@ def _cheapest(forest: Forest, query: Query, work: Work, players: Array, limit: f
         price = _trim(query.prices, work, players, limit, point)
         if price >= limit:
             continue
-        room, cut_at = _narrow(forest, query, work, level, boolean(False))
-        if room < 0:
+        if _narrow(forest, query, work, level, boolean(False)) < 0:
             continue
+        cut, upper = _where_to_cut(forest, work, players, level)
+        is_new = False
         for i in range(size):
             boxes[pending, i], boxes[pending, size + i] = work.low[players[i]], work.high[players[i]]
             work.low[players[i]], work.high[players[i]] = point[i], point[i]
-        if cut_at < 0 or _narrow(forest, query, work, level + 1, boolean(False))[0] >= 0:
+            is_new = is_new or point[i] != tried[i]
+            tried[i] = point[i]
+        if not work.n_open[level] or (is_new and _narrow(forest, query, work, level + 1, boolean(False)) >= 0):
             limit = price
             for i in range(size):
                 answer[i] = point[i]
             continue
-        node, cut = forest.nodes[cut_at], 0
-        while players[cut] != node.player:
-            cut += 1
-        upper = _first_of_upper_part(node, forest.switches, boxes[pending, cut], boxes[pending, size + cut], level)
         boxes[pending, -1] = level + 1
         for i in range(2 * size + 1):
             boxes[pending + 1, i] = boxes[pending, i]
