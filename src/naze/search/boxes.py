@@ -2,8 +2,8 @@
 
 A box gives each changed player a range of options, while the others keep the row's values. The least and the most of
 the leaves that it reaches, summed over the trees, bound each output. A box is dropped if those bounds cannot meet the
-goal, or if its cheapest point costs more than an answer in hand. It is solved if that point meets the goal. Otherwise
-it is cut in two, where the open splits of the trees whose leaves differ most lie.
+goal, or if its cheapest point costs more than an answer in hand. One that reaches a single leaf of each tree has that
+point as its answer. Any other is cut in two, where the open splits of the trees whose leaves differ most lie.
 """
 
 from typing import Any, NamedTuple
@@ -242,7 +242,7 @@ def _cheapest(forest: Forest, query: Query, work: Work, players: Array, limit: f
     """The least price below ``limit`` at which these players meet the goal, or else the limit. Fills in the options."""
     size = len(players)
     boxes = np.empty((len(work.n_open), 2 * size + 1), np.int64)  # the lows, the highs and the level
-    point, tried = np.empty(size, np.int64), np.full(size, STAYS)
+    point = np.empty(size, np.int64)
     _start(forest, query, work, players)
     for i in range(size):
         boxes[0, i], boxes[0, size + i] = work.low[players[i]], work.high[players[i]]
@@ -257,18 +257,14 @@ def _cheapest(forest: Forest, query: Query, work: Work, players: Array, limit: f
             continue
         if _narrow(forest, query, work, level, boolean(False)) < 0:
             continue
-        cut, upper = _where_to_cut(forest, work, players, level)
-        is_new = False
-        for i in range(size):
-            boxes[pending, i], boxes[pending, size + i] = work.low[players[i]], work.high[players[i]]
-            work.low[players[i]], work.high[players[i]] = point[i], point[i]
-            is_new = is_new or point[i] != tried[i]
-            tried[i] = point[i]
-        if not work.n_open[level] or (is_new and _narrow(forest, query, work, level + 1, boolean(False)) >= 0):
+        if not work.n_open[level]:
             limit = price
             for i in range(size):
                 answer[i] = point[i]
             continue
+        cut, upper = _where_to_cut(forest, work, players, level)
+        for i in range(size):
+            boxes[pending, i], boxes[pending, size + i] = work.low[players[i]], work.high[players[i]]
         boxes[pending, -1] = level + 1
         for i in range(2 * size + 1):
             boxes[pending + 1, i] = boxes[pending, i]
