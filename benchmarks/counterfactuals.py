@@ -107,6 +107,8 @@ def trees(data):
     yield from race("The same, every other column fixed", model, X, 1, TREES, fixed=list(X.columns[::2]))
     strongest = list(X.columns[np.argsort(-model.feature_importances_)[:4]])
     yield from race("The same, its four strongest columns fixed", model, X, 1, TREES, fixed=strongest)
+    given = list(X.columns[[0, 2, 5, 8, 9, 10, 11, 13]])  # some rows then need many changes, or have no way
+    yield from race("The same, age, origin, marriage and capital fixed", model, X, 1, TREES, fixed=given)
     yield from race("The same, one row", model, X, 1, (None, None), n_rows=1)
     X, y = churn(data)
     model = pipeline_for(X, RandomForestClassifier(100, min_samples_leaf=3, random_state=0)).fit(X, y)
