@@ -123,14 +123,16 @@ def detection(data):
 
 def loss(data):
     """shap rescales each pair of rows' values of the score, which is quicker than the loss's own but not the same."""
-    for job, fit, table in (
-        ("Log loss, XGBoost 300 × depth 6", booster, data.adult()),
-        ("Squared error, LightGBM 300 × 63 leaves", leafwise, data.housing()),
+    for job, fit, table, sizes in (
+        ("Log loss, XGBoost 300 × depth 6", booster, data.adult(), (100, 1000)),
+        ("Squared error, LightGBM 300 × 63 leaves", leafwise, data.housing(), (100,)),
+        ("Log loss, XGBoost 300 × depth 6, sampled", booster, data.spam(), (100, 1000)),
     ):
         (train, y), (X, truth) = halves(*table)
         model = fit(train, y)
-        for n_rows, n_background in ((100, 100), (40, 1000)):
-            yield from loss_race(job, model, X[:n_rows], truth[:n_rows], train[:n_background])
+        for size in sizes:
+            n = 100 if size == 100 else 40
+            yield from loss_race(f"{job}, {X.shape[1]} features", model, X[:n], truth[:n], train[:size])
 
 
 def loss_race(job, model, X, y, background):
