@@ -39,23 +39,23 @@ class PairWalks:
     def estimate(self, n_rounds: int, rng: np.random.Generator, progress: Progress) -> tuple[Array, Array]:
         """The values and their standard errors, (players, outputs)."""
         shape = (self.n_players, len(self.target))
-        sums = [np.zeros((len(side), *shape)) for side in (self.before, self.after)]
-        weighted, squares = np.zeros((2, *shape))
+        sums = [np.zeros((len(side), *shape), np.float32) for side in (self.before, self.after)]  # for errors
+        values, weighted, squares = np.zeros((3, *shape))
         weights = self.weights / n_rounds
-        size = max(BATCH_CELLS // (2 * self.n_players * max(shape)), 1)
+        size = max(BATCH_CELLS // (4 * self.n_players * max(shape)), 1)
         for _ in range(n_rounds):
             earlier = rng.permutation(len(self.before))[self.earlier]
             later = rng.permutation(len(self.after))[self.later]
             for some in batches(len(weights), size):
                 steps = self._walk(earlier[some], later[some], rng) * weights[some, None, None]
-                np.add.at(sums[0], earlier[some], steps)
-                np.add.at(sums[1], later[some], steps)
+                values += steps.sum(0)
+                for side, rows in zip(sums, (earlier[some], later[some]), strict=True):
+                    np.add.at(side, rows, steps.astype(np.float32))
                 weighted += np.tensordot(weights[some], steps, 1)
                 squares += (steps**2).sum(0)
                 progress.advance(len(steps) / len(weights))
-        values = sums[0].sum(0)
         # Walks that share a row are related. Both sides' variances count each walk's own, so that is taken off once.
-        by_side = [variance_of_mean(side * len(side)) for side in sums]
+        by_side = [variance_of_mean(side).astype(float) * len(side) ** 2 for side in sums]
         by_walk = squares - 2 * values * weighted + values**2 * n_rounds * (weights @ weights)
         return values, np.sqrt(np.maximum(by_side[0] + by_side[1] - by_walk, np.maximum(*by_side)))
 
