@@ -50,7 +50,7 @@ class Search:
         self.n_bins = np.array([len(variable.levels) for variable in variables])
         self.is_ordered = np.array([variable.edges is not None for variable in variables])
         # A little under the best score that one condition gets by chance. Few bins have fewer chances.
-        self.prices = 0.8 * np.log(len(variables) ** 2 * self.n_bins)
+        self.least_prices = 0.8 * np.log(len(variables) ** 2 * self.n_bins)
         self.losses = np.minimum(losses, np.quantile(losses[losses > 0], 0.99))  # so that no outlier makes a rule
         self.expected = np.full(len(rows), self.losses.mean())
         self.total = float(self.losses.sum())
@@ -63,13 +63,17 @@ class Search:
             self.dispersion = float(np.mean((self.losses - self.expected) ** 2 / self.expected))
             if self.dispersion <= 1e-12 * self.losses.mean():
                 return
-            self._extensions: dict[Rule, list[tuple[float, Rule]]] = {}
+            self._scans: dict[Rule, tuple[Array, Array]] = {}
+            self.prices = self.least_prices
             score, rule = self._best()
             if not self.counts_outside and score <= CLEAR:
                 self.counts_outside = True
                 continue
             if score <= bar:
                 return
+            if score > 3 * CLEAR and len(rule) > 1:  # so plain a spot can do without conditions that may be chance
+                self.prices = 1.7 * self.least_prices
+                _, rule = self._best()
             yield rule
             self._expect(rule)
             bar = 0.0
@@ -93,15 +97,15 @@ class Search:
 
     def _extended(self, rule: Rule) -> list[tuple[float, Rule]]:
         """The rule with the best condition on one more variable, for the variables that score best."""
-        if rule not in self._extensions:
+        if rule not in self._scans:
             sums = _histograms(self.by_row, self._rows(rule), self.losses, self.expected, self.n_bins.max())
             total = self.total if self.counts_outside else np.inf
-            gains, tests = _scan(sums, self.n_bins, self.is_ordered, total, self.least, self.dispersion)
-            scores = gains - self.prices - sum(map(self._price, rule))
-            scores[[test.variable for test in rule]] = -np.inf
-            leading = [j for j in np.argsort(-scores, kind="stable")[:BEAM].tolist() if scores[j] > -np.inf]
-            self._extensions[rule] = [(scores[j], rule | {Test(j, *tests[j].tolist())}) for j in leading]
-        return self._extensions[rule]
+            self._scans[rule] = _scan(sums, self.n_bins, self.is_ordered, total, self.least, self.dispersion)
+        gains, tests = self._scans[rule]
+        scores = gains - self.prices - sum(map(self._price, rule))
+        scores[[test.variable for test in rule]] = -np.inf
+        leading = [j for j in np.argsort(-scores, kind="stable")[:BEAM].tolist() if scores[j] > -np.inf]
+        return [(scores[j], rule | {Test(j, *tests[j].tolist())}) for j in leading]
 
     def _price(self, test: Test) -> float:
         has_two_edges = self.is_ordered[test.variable] and test.low > 0 and test.high < self.n_bins[test.variable] - 2
