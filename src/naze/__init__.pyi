@@ -2,6 +2,8 @@ from . import checks as checks
 from . import distributed as distributed
 from . import plots as plots
 from .checks.compare import compare as compare
+from .data.glossary import Glossary as Glossary
+from .fileio.glossary import load_glossary as load_glossary
 from .methods.ale import ale as ale
 from .methods.attention import attention as attention
 from .methods.cam import cam as cam

@@ -30,10 +30,15 @@ class Term:
     deviation: float = np.nan  # of v, where it is known
     has_gaps: bool = False
     fill: float = np.nan  # stands for a missing number
+    name: str | None = None  # the reader's words for the column, and for the level
+    level_name: str | None = None
 
     @property
     def label(self) -> str:
-        return Column.equality(self.column, self.level) if self.kind == "level" else self.column
+        return self._equality(equal=True) if self.kind == "level" else self.name or self.column
+
+    def _equality(self, equal: bool) -> str:
+        return Column.equality(self.name or self.column, self.level_name or self.level, equal)
 
     def through_line(self, slope: float, intercept: float) -> "Term":
         return replace(self, scale=self.scale * slope, shift=self.shift * slope + intercept)
@@ -43,14 +48,14 @@ class Term:
         cut = (threshold - self.shift) / self.scale
         below = left == (self.scale > 0)
         if self.kind == "level":
-            return Column.equality(self.column, self.level, equal=not below)
+            return self._equality(equal=not below)
         if self.kind == "given" and self.level is True:
-            return tr("not ({condition})", condition=self.column) if below else self.column
+            return tr("not ({condition})", condition=self.label) if below else self.label
         if np.isinf(cut):
-            return Column.equality(self.column, np.nan, equal=not below)
+            return Column.equality(self.label, np.nan, equal=not below)
         value = pd.Timestamp(0) + pd.Timedelta(days=cut).floor("s") if self.kind == "date" else float(cut)
         shown = cell_text(value)
-        text = f"{self.column} {'<=' if below else '>'} {shown}"
+        text = f"{self.label} {'<=' if below else '>'} {shown}"
         return tr("({condition} or missing)", condition=text) if self.has_gaps and left == missing_left else text
 
 

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import Any, Self
 from unicodedata import east_asian_width
 
 import numpy as np
 import pandas as pd
 
+from naze.data.glossary import Glossary, GlossaryLike
 from naze.data.index import by_label
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
@@ -32,6 +33,25 @@ class Result:
         from naze.results.storage import save
 
         save(self, path)
+
+    def renamed(self, glossary: GlossaryLike, *, strict: bool = True) -> Self:
+        """Put this result into the reader's words, for its figures, tables and sentences alike.
+
+        Args:
+            glossary: A `Glossary`, or the dict, JSON file or TOML file that `Glossary.of` takes.
+            strict: Refuse an entry for a column that is no feature, where this result lists them all. Turn it off for
+                a glossary of a wider table.
+
+        Returns:
+            A copy of the same class and shape, with the same numbers and row labels.
+        """
+        from naze.results import renaming
+
+        words = Glossary.of(glossary)
+        if strict:
+            renaming.refuse_unknown(self, words)
+        worded: Self = renaming.renamed(self, words)
+        return worded
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
