@@ -47,7 +47,7 @@ RESULTS = {
     "one row": lambda trees, line, X, y: shap(trees, X)[0],
     "one feature": lambda trees, line, X, y: shap(trees, X)["c_status"],
     "lime": lambda trees, line, X, y: naze.lime(trees, X[:1], background=X, n_samples=300)[0],
-    "lime without bins": lambda trees, line, X, y: naze.lime(trees, X[:1], background=X, n_bins=None)[0],
+    "lime without bins": lambda trees, line, X, y: naze.lime(trees, X[:1], background=X, bins=None)[0],
     "lime's tree": lambda trees, line, X, y: naze.lime(trees, X[:1], background=X, surrogate="tree")[0],
     "importance": lambda trees, line, X, y: shap(trees, X).importance(),
     "coefficients": lambda trees, line, X, y: naze.coefficients(line, X),

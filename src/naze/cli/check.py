@@ -69,7 +69,7 @@ def check(
     checks = _checks(request, method, names)
     results = [checks[name]() for name in names]
     gravest = max(results, key=lambda result: SEVERITY.index(_verdict(result)))
-    present(request.output, results, drawn=gravest)
+    present(request, results, drawn=gravest)
     failing = ("warn", "fail") if strict else ("fail",)
     return FAILED if _verdict(gravest) in failing else 0
 

@@ -63,7 +63,7 @@ def counterfactuals(
         ways = replace(ways, index_names=("row",))
     else:
         ways = replace(ways, index=request.loaded.ids.to_numpy(), index_names=(request.input.identifier,))
-    present(request.output, ways)
+    present(request, ways)
 
 
 def _pairs(request: "Request", flag: str, given: list[str] | None) -> list[tuple[str, str]]:

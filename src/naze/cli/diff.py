@@ -32,7 +32,7 @@ def diff(
     request.check_outputs(also_read=Path(against))
     old = replace(request, input=replace(request.input, model=against))
     difference = _explained(request, scale, row) - _explained(old, scale, row)
-    present(request.output, difference, frame=_with_predictions(difference))
+    present(request, difference, frame=_with_predictions(difference))
 
 
 def _explained(request: "Request", scale: str | None, row: str | None) -> "naze.Attribution":

@@ -36,4 +36,4 @@ def drift(
     later = (
         TableFile(after, request.wrapped, [], replace(request.read_options, sheet=after_sheet), note).whole().features
     )
-    present(request.output, naze.drift(request.fitted, earlier, later, **request.options(naze.drift, scale=scale)))
+    present(request, naze.drift(request.fitted, earlier, later, **request.options(naze.drift, scale=scale)))

@@ -37,4 +37,4 @@ def effect(
         raise ArgumentError("ALE takes one feature. Name it after DATA.")
     function: Callable[..., Any] = naze.ale if method == "ale" else naze.partial_dependence
     options = request.options(function, part=part, individual=True if method == "ice" else None)
-    present(request.output, function(request.fitted, request.loaded.data, names or None, **options))
+    present(request, function(request.fitted, request.loaded.data, names or None, **options))

@@ -86,4 +86,4 @@ def explain(
     result = function(request.fitted, request.loaded.data, **options)
     if not isinstance(result, naze.Attribution):
         raise ArgumentError("A tree surrogate has no values to write. Call naze.lime from Python for it.")
-    present(request.output, result, request.loaded.ids)
+    present(request, result, request.loaded.ids)

@@ -48,7 +48,7 @@ def importance(
     if request.input.query:
         options["queries"] = request.loaded.queries
     result = function(request.fitted, *arguments, **options)
-    present(request.output, result.importance() if method == "shap" else result)
+    present(request, result.importance() if method == "shap" else result)
 
 
 def _arguments(request: "Request", method: str) -> list[Any]:

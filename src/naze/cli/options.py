@@ -74,6 +74,9 @@ class OutputOptions:
     plot: Annotated[Path | None, Option(help="Where to draw it: .png, .svg or .pdf.")] = None
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a summary.")] = False
     lang: Lang = "en"
+    glossary: Annotated[
+        Path | None, Option(help="Your words for columns, categories and classes: .json, .toml, .csv or .xlsx.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class RunOptions:
 
 
 _GROUPS = (InputOptions, OutputOptions, RunOptions)
-_ALWAYS = ("model", "data", "decimal", "encoding", "sheet", "date", "allow_unseen", "trust_pickle", "lang")
+_ALWAYS = ("model", "data", "decimal", "encoding", "sheet", "date", "allow_unseen", "trust_pickle", "lang", "glossary")
 Command = Callable[..., Any]
 
 
@@ -116,6 +119,7 @@ def takes(*names: str, needs_data: bool = True) -> Callable[[Command], Command]:
 
             request = Request(*(_filled(group, given) for group in _GROUPS))
             with language(given["lang"]):
+                request.check_glossary()
                 code = command(request, **{name: given[name] for name in own})
             raise typer.Exit(code or 0)
 

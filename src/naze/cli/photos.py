@@ -38,6 +38,7 @@ def explain_photos(request: Request, method: Callable[..., Any], options: dict[s
     if output.out:
         with table_writer(output.out) as writer:
             writer.write(frame)
+    first = request.worded(first)
     draw(output.plot, first)
     if output.as_json:
         print(json_text({"method": first.method, "scale": first.scale, "values": frame.to_dict("records")}))

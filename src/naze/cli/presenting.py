@@ -5,28 +5,48 @@ from typing import Any
 
 import numpy as np
 
-from naze.cli.options import OutputOptions
+from naze.cli.request import Request
 from naze.cli.terminal import say
 from naze.fileio.writers import json_text, table_writer
 from naze.results.check import Check
 from naze.runtime.files import atomic
 
+_SENTENCES = ("changes", "rule", "movement")
+"""The columns of a table that people read. A glossary leaves the others, so that they still join with the data."""
 
-def present(output: OutputOptions, result: Any, ids: Any = None, drawn: Any = None, frame: Any = None) -> None:
+
+def present(request: Request, result: Any, ids: Any = None, drawn: Any = None, frame: Any = None) -> None:
     """``result`` may be a list of results, of which one is ``drawn``. ``frame`` is written in place of its own."""
+    output = request.output
+    several = isinstance(result, list)
+    worded: Any = list(map(request.worded, result)) if several else request.worded(result)
+    if output.glossary and not several and frame is None and (output.out or output.as_json):
+        frame = _with_sentences(result.to_frame(), worded.to_frame())
     if output.out and output.out.suffix.lower() == ".npz":
         result.save(output.out)
     elif output.out:
         with table_writer(output.out) as writer:
             writer.write(as_frame(result, ids, frame))
-    draw(output.plot, result if drawn is None else drawn)
-    several = isinstance(result, list)
+    draw(output.plot, worded if drawn is None else request.worded(drawn))
     if not output.as_json:
-        say("\n".join(map(repr, result)) if several else repr(result))
+        say("\n".join(map(repr, worded)) if several else repr(worded))
     elif several:
-        print(json_text([_content(each, ids) for each in result]))
+        print(
+            json_text(
+                [
+                    _content(words if isinstance(own, Check) else own, ids)
+                    for own, words in zip(result, worded, strict=True)
+                ]
+            )
+        )
     else:
         print(json_text(_content(result, ids, frame)))
+
+
+def _with_sentences(frame: Any, worded: Any) -> Any:
+    if frame.index.names == ["rule"]:
+        return frame.set_axis(worded.index)
+    return frame.assign(**{name: worded[name].array for name in _SENTENCES if name in frame and name in worded})
 
 
 def draw(path: Path | None, result: Any) -> None:

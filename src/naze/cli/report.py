@@ -45,7 +45,7 @@ def report(
     request.check_output(out, (".html", ".htm"))
     loaded = request.loaded
     options = request.options(naze.report, path=out, protected=request.protected, ids=loaded.ids, title=title)
-    options |= request.grouping
+    options |= request.grouping | request.options(naze.report, glossary=request.glossary)
     y = loaded.y
     if request.class_names and request.kind == "table":
         y = NamedClasses(y, request.class_names)

@@ -19,11 +19,13 @@ import pandas as pd
 import naze
 from naze.cli.options import InputOptions, OutputOptions, RunOptions
 from naze.cli.terminal import FLAGS, note
+from naze.data.glossary import Glossary
 from naze.data.needs import Need
 from naze.data.photos import SUFFIXES
 from naze.fileio import cells
 from naze.fileio.categories import ListedCategories
-from naze.fileio.formats import ReadOptions, holds_text, read_lines
+from naze.fileio.formats import ReadOptions, holds_text, open_sheet, read_lines, reading_text
+from naze.fileio.glossary import load_glossary
 from naze.fileio.photos import find_photos
 from naze.fileio.reader import File, Rows, TableFile, TextFile
 from naze.fileio.sniffing import fold, fold_name
@@ -81,7 +83,8 @@ class Request:
 
     def check_output(self, path: Path | None, formats: tuple[str, ...] = TABLE_FORMATS) -> None:
         if path:
-            check_output(path, (Path(self.input.model), self.input.data, self.input.background), formats)
+            read = (Path(self.input.model), self.input.data, self.input.background, self.output.glossary)
+            check_output(path, read, formats)
 
     def check_outputs(self, also_read: Path) -> None:
         """For a command that reads one more file, which no output may replace."""
@@ -89,6 +92,46 @@ class Request:
         for path, formats in ((self.output.out, TABLE_FORMATS), (self.output.plot, FIGURE_FORMATS)):
             if path:
                 check_output(path, (also_read,), formats)
+
+    # The glossary
+
+    @cached_property
+    def _given_words(self) -> Glossary:
+        """With its columns spelled as the model or the options spell them."""
+        assert self.output.glossary is not None
+        words = load_glossary(self.output.glossary)
+        named = [self.input.label, *(self.input.protected or ()), *(self.wrapped.feature_names or ())]
+        columns = [*self._header(), *filter(None, named)]
+        spellings = {fold_name(name): name for name in columns}
+        exact = set(self.wrapped.feature_names or columns)
+        entries = {
+            name if name in exact else spellings.get(fold_name(name), name): entry
+            for name, entry in words.entries.items()
+        }
+        words = replace(words, entries=entries)
+        words.check(columns, complete=bool(columns))
+        return words
+
+    def _header(self) -> list[str]:
+        if self.input.data is None or self.kind == "photo" or self.data.suffix.lower() == ".txt":
+            return []
+        with reading_text(self.data, "table"):
+            return open_sheet(self.data, self.wrapped.feature_names or (), self.read_options).header
+
+    def check_glossary(self) -> None:
+        """Before any long work."""
+        if self.output.glossary:
+            _ = self._given_words
+
+    @property
+    def glossary(self) -> Glossary | None:
+        """The labels of the ``--label`` column name the classes too."""
+        if not self.output.glossary:
+            return None
+        return self._given_words.with_label(self.input.label, self.class_names or ())
+
+    def worded(self, result: Any) -> Any:
+        return result if self.glossary is None else result.renamed(self.glossary, strict=False)
 
     # The model
 

@@ -19,6 +19,7 @@ from naze.cli.cohorts import By
 from naze.cli.presenting import draw
 from naze.cli.request import Request, is_import
 from naze.cli.terminal import say
+from naze.data.glossary import Glossary
 from naze.fileio import resume
 from naze.fileio.reader import Rows
 from naze.fileio.writers import JsonWriter, Writer, json_text, table_writer
@@ -129,6 +130,8 @@ class TableRun:
             del settings[name]
         settings.update(method=self.method.__name__, scale=self.options.get("scale"), reasons=self.reasons)
         settings["by"] = asdict(self.by) if self.by else None
+        if self.request.output.glossary and self.reasons is not None:
+            settings["glossary"] = resume.digest(self.request.output.glossary)
         job = {
             "model": self._model_digest(),
             "input": resume.sizes_and_times(self.request.data),
@@ -155,6 +158,8 @@ class TableRun:
             frame = Reasons.of(explained, self.reasons, self.reasons_for, None).wide(
                 self._decisions(rows), typed=in_workbook
             )
+            if words := self.request.glossary:
+                frame = frame.assign(**_reasons_in_words(frame, self.reasons, words))
         else:
             has_errors = explained.info.sampled or bool(
                 {"background_sampled", "dependence"} & set(explained.diagnostics)
@@ -204,7 +209,9 @@ class TableRun:
         result = concat(self.kept) if kept_all else self.summary.importance()
         if self.out and self.to_npz:
             result.save(self.out)
-        draw(self.request.output.plot, self.by.cohorts(self.summary) if self.by else result)
+        result = self.request.worded(result)
+        cohorts = self.request.worded(self.by.cohorts(self.summary)) if self.by else None
+        draw(self.request.output.plot, cohorts if self.by else result)
         if isinstance(writer, JsonWriter):
             writer.finish(self._figures())
             return
@@ -215,7 +222,7 @@ class TableRun:
         if self.reasons is not None and not self.out:
             self._print_reasons(self.reasons)
         if self.by:
-            say(repr(self.by.cohorts(self.summary)))
+            say(repr(cohorts))
         if self.out:
             already = f"; {self.resumed:,} were there already" if self.resumed else ""
             say(f"Wrote {len(self.summary):,} rows to {self.out}{already}")
@@ -237,7 +244,18 @@ class TableRun:
 def _reason(row: dict[str, Any], rank: int) -> str:
     size = number(row[f"size_{rank}"], True)
     tied = ", tied" if row[f"tied_{rank}"] else ""
-    return f"{row[f'reason_{rank}']} = {row[f'value_{rank}']} ({size}{tied})"
+    plain = f"{row[f'reason_{rank}']} = {row[f'value_{rank}']}"
+    return f"{row.get(f'words_{rank}', plain)} ({size}{tied})"
+
+
+def _reasons_in_words(frame: Any, most: int, words: Glossary) -> dict[str, Any]:
+    """Further columns, since ``reason_1`` and ``value_1`` are what joins with the data."""
+    columns = {"words_for": frame["reasons_for"].map(words.class_name).astype("string")}
+    for rank in range(1, most + 1):
+        pairs = zip(frame[f"reason_{rank}"], frame[f"value_{rank}"], strict=True)
+        texts = [None if pd.isna(name) else f"{words.name(name)} = {words.value(name, cell)}" for name, cell in pairs]
+        columns[f"words_{rank}"] = pd.array(texts, "string")
+    return columns
 
 
 class _Stepper:

@@ -33,4 +33,4 @@ def weak_spots(
     loaded = request.table(feature or ())
     features = [loaded.column(name) for name in feature] if feature else None
     options = request.options(naze.weak_spots, loss=loss, features=features)
-    present(request.output, naze.weak_spots(request.fitted, loaded.data, loaded.y, **options))
+    present(request, naze.weak_spots(request.fitted, loaded.data, loaded.y, **options))

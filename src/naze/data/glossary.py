@@ -156,7 +156,7 @@ class Glossary:
         label = self.label(column, cell)
         unit = self._entry(column).unit
         text = cell_text(label, most=200)
-        return f"{text} {unit}" if unit and isinstance(label, Real) and label == label else text
+        return f"{text} {unit}" if unit and label is cell and _as_number(text) is not None else text
 
     def class_name(self, output: Any) -> str:
         """The name of a class, or of an output."""
@@ -182,7 +182,7 @@ class Glossary:
 
     @cached_property
     def _mention(self) -> re.Pattern[str]:
-        """A name counts in quotes or in a condition, so a column called ``rows`` leaves that word of a sentence be."""
+        """A name counts in quotes, a condition or a list, so a column called ``rows`` leaves that word be."""
         endings = [catalogue(lang).get(text, text) for lang in LANGUAGES for text in _AFTER_A_NAME]
         follows = _any_of([" <", " >", " ≥", " ≤", *(text.split("{name}")[1].split("{")[0] for text in endings)])
         equalities = [
@@ -197,6 +197,7 @@ class Glossary:
             rf"(?<=[“「])(?P<quoted>{_any_of([*self.entries, *self.classes.by_text])})(?=[”」])"
             rf"|(?<![{_NOT_A_WORD}])(?:(?P<equality>{_any_of(equalities)}){ends}"
             rf"|(?P<column>{_any_of(self.entries)})(?= [=≠] |{follows}))"
+            rf"|(?:(?<=[:,は] )|(?<=：)|(?<=from ))(?P<listed>{_any_of(self.entries)})(?=, |\.?$| から)"
         )
 
     def _reworded(self, mention: re.Match[str]) -> str:

@@ -71,7 +71,7 @@ def _gathered(path: Path, rows: list[tuple[int, dict[str, str]]]) -> dict[str, A
         if ("value" in row) != ("label" in row):
             raise FileError(f"{place} has only one of a value and its label. Fill in both, or neither.")
         entry = content.setdefault(column, {"values": {}})
-        said = [(entry, key, row[key]) for key in ("name", "unit") if key in row]
+        said: list[tuple[Any, str, str]] = [(entry, key, row[key]) for key in ("name", "unit") if key in row]
         if "value" in row:
             said.append((entry["values"], row["value"], row["label"]))
         for known, key, words in said:

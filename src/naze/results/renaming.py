@@ -97,7 +97,8 @@ def _table(cells: Array, names: tuple[str, ...], words: Glossary) -> Array:
 
 def _texts(texts: Array, words: Glossary) -> Array:
     codes, distinct = pd.factorize(np.ravel(texts))
-    return np.array([words.text(text) for text in distinct], object)[codes].reshape(np.shape(texts))
+    worded = np.array([words.text(text) for text in distinct], object)
+    return np.asarray(worded[codes]).reshape(np.shape(texts))
 
 
 def _is_of_table(a: Attribution) -> bool:
