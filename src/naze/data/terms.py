@@ -35,28 +35,77 @@ class Term:
 
     @property
     def label(self) -> str:
-        return self._equality(equal=True) if self.kind == "level" else self.name or self.column
+        return self.equality(equal=True) if self.kind == "level" else self.name or self.column
 
-    def _equality(self, equal: bool) -> str:
+    def equality(self, equal: bool) -> str:
         return Column.equality(self.name or self.column, self.level_name or self.level, equal)
 
     def through_line(self, slope: float, intercept: float) -> "Term":
         return replace(self, scale=self.scale * slope, shift=self.shift * slope + intercept)
 
-    def test(self, threshold: float, left: bool, missing_left: bool) -> str:
-        """In words, the rows to one side of a split on this term."""
-        cut = (threshold - self.shift) / self.scale
-        below = left == (self.scale > 0)
-        if self.kind == "level":
-            return self._equality(equal=not below)
-        if self.kind == "given" and self.level is True:
-            return tr("not ({condition})", condition=self.label) if below else self.label
-        if np.isinf(cut):
-            return Column.equality(self.label, np.nan, equal=not below)
-        value = pd.Timestamp(0) + pd.Timedelta(days=cut).floor("s") if self.kind == "date" else float(cut)
-        shown = cell_text(value)
-        text = f"{self.label} {'<=' if below else '>'} {shown}"
-        return tr("({condition} or missing)", condition=text) if self.has_gaps and left == missing_left else text
+    def side(self, threshold: float, left: bool, missing_left: bool) -> "Side":
+        """The rows to one side of a split on this term."""
+        cut = float(threshold - self.shift) / self.scale
+        return Side(self, cut, below=left == (self.scale > 0), takes_missing=bool(left == missing_left))
+
+
+@dataclass(frozen=True)
+class Side:
+    """The rows whose term, in the user's units, is at most ``cut``; or those above it."""
+
+    term: Term
+    cut: float
+    below: bool
+    takes_missing: bool
+
+
+def in_words(sides: Sequence[Side]) -> list[str]:
+    """The conditions of the rows that lie on all these sides, with those of one column merged."""
+    by_column: dict[tuple[str, bool], list[Side]] = {}
+    for side in sides:
+        by_column.setdefault((side.term.column, side.term.kind == "level"), []).append(side)
+    return [text for own in by_column.values() for text in _merged(own)]
+
+
+def _merged(sides: list[Side]) -> list[str]:
+    term = sides[0].term
+    if term.kind == "level":
+        return _levels(sides)
+    if term.kind == "given" and term.level is True:
+        return [tr("not ({condition})", condition=term.label) if sides[0].below else term.label]
+    return [_range(term, sides)]
+
+
+def _levels(sides: list[Side]) -> list[str]:
+    """Having one level says that a row has no other."""
+    if held := [side.term for side in sides if not side.below]:
+        return [held[0].label]
+    named = [side.term for side in sides if side.term.level == side.term.level]
+    if len(named) < 2:
+        return [side.term.equality(equal=False) for side in sides]
+    levels = tr(", ").join(cell_text(term.level_name or term.level) for term in named)
+    none_of = tr("{name} is none of {levels}", name=named[0].name or named[0].column, levels=levels)
+    return [none_of, *(side.term.equality(equal=False) for side in sides if side.term.level != side.term.level)]
+
+
+def _range(term: Term, sides: list[Side]) -> str:
+    """An infinite cut parts the missing values from all others."""
+    low = max((side.cut for side in sides if not side.below), default=-np.inf)
+    high = min((side.cut for side in sides if side.below), default=np.inf)
+    if low >= high or (np.isinf(low) and np.isinf(high)):
+        return Column.equality(term.label, np.nan, equal=low >= high)
+
+    def shown(cut: float) -> str:
+        return cell_text(pd.Timestamp(0) + pd.Timedelta(days=cut).round("s") if term.kind == "date" else cut)
+
+    if np.isinf(high):
+        text = f"{term.label} > {shown(low)}"
+    elif np.isinf(low):
+        text = f"{term.label} <= {shown(high)}"
+    else:
+        text = f"{shown(low)} < {term.label} <= {shown(high)}"
+    takes_missing = term.has_gaps and all(side.takes_missing for side in sides)
+    return tr("({condition} or missing)", condition=text) if takes_missing else text
 
 
 def terms_of(name: str, column: Column, most_levels: int, filled: bool) -> list[Term]:

@@ -76,7 +76,7 @@ def surrogate(
         grown = DecisionTreeRegressor(
             max_depth=max_depth or 3, min_samples_leaf=max(len(train) // 200, 5), random_state=run.seed
         )
-        fitted = Tree.of(grown.fit(design[train], y[train]))
+        fitted = Tree.of(grown.fit(design[train], y[train])).rounded(design[train])
     else:
         chosen, fitted = _line(design[train], y[train], n_features or 10)
         terms, design = _measured(terms, design, chosen), design[:, chosen]

@@ -7,10 +7,11 @@ from matplotlib.axes import Axes
 from scipy.special import expit
 
 from naze.plots import style
+from naze.plots.lettering import conditions
 from naze.plots.style import DOWN, GREY, INK, LEVELS, UP, name, text
 from naze.results.attribution import Attribution
 from naze.results.base import number
-from naze.results.importance import Importance
+from naze.results.importance import Coefficients, Importance
 from naze.results.items import TextAttribution
 from naze.results.methods import LOSS_SCALES
 from naze.runtime.arrays import Array
@@ -45,7 +46,7 @@ def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax:
     base = float(row.base_values)
     prediction = float(row.prediction)
     shown, hidden = style.top(row.values, max_features)
-    labels = [f"{name(row.feature_names[j])} = {name(row.data[j])}" for j in shown]
+    labels = _described(row, shown)
     steps = row.values[shown]
     errors = row.std_error[shown]
     rest = prediction - base - steps.sum()
@@ -115,7 +116,7 @@ def weights(a: Attribution, *, target: Any = None, max_features: int = 10, ax: A
     row = full[0]
     shown, _ = style.top(row.values, max_features)
     shown = shown[row.values[shown] != 0] if row.values.any() else shown
-    labels = [name(row.feature_names[j] if "item" in row.axes else row.describe(j), 48) for j in shown]
+    labels = _described(row, shown)
     ax = style.row_axes(ax, labels, f"{style.method_name(row)} ({style.quantity(row.scale, row.output_names)})")
     signed_bars(ax, row.values[shown], row.std_error[shown])
     ax.axvline(0, color=GREY, linewidth=0.8)
@@ -127,8 +128,16 @@ def weights(a: Attribution, *, target: Any = None, max_features: int = 10, ax: A
             "r2": row.diagnostics["r2"],
         }
         said.insert(0, tr("Model {model}, surrogate {local}, R² {r2:.2f}", **fit))
-    ax.set_title("\n".join(said), loc="left", **text(fontsize="medium"))
+    style.set_title(ax, "\n".join(said), "left")
     return ax
+
+
+def _described(row: Attribution, shown: Array) -> list[str]:
+    if "item" in row.axes:
+        return [name(row.feature_names[j], 48) for j in shown]
+    if "conditions" in row.diagnostics:
+        return conditions([row.describe(j) for j in shown])
+    return [f"{name(row.feature_names[j])} = {name(row.data[j])}" for j in shown]
 
 
 def signed_bars(ax: Axes, sizes: Array, errors: Array, starts: Array | float = 0.0, signs: bool = True) -> None:
@@ -182,7 +191,7 @@ def bar(result: Attribution | Importance, *, max_features: int = 15, ax: Axes | 
     unit = tr(importance.method)
     if importance.scale:
         unit += f" ({style.quantity(importance.scale, importance.output_names)})"
-    labels = [name(importance.feature_names[j], 40) for j in shown]
+    labels = [name(importance.feature_names[j]) for j in shown]
     ax = style.row_axes(ax, labels, style.capitalised(unit))
     if values.shape[1] == 1:
         has_signs = importance.method.startswith("coefficient")
@@ -190,8 +199,19 @@ def bar(result: Attribution | Importance, *, max_features: int = 15, ax: Axes | 
     else:
         _stack(ax, values[shown], importance.output_names)
     if len(hidden):
-        style.footnote(ax, tr("The largest {n:,} of {total:,} features", n=len(shown), total=len(values)))
+        style.footnote(ax, _largest_of(result, len(shown), len(values)))
     return ax
+
+
+def _largest_of(result: Attribution | Importance, n: int, total: int) -> str:
+    """The note on what is left out, which calls the bars what they are."""
+    if result.method == "interaction strength":
+        return tr("The strongest {n:,} of the {total:,} pairs measured", n=n, total=total)
+    if isinstance(result, TextAttribution):
+        return tr("The largest {n:,} of {total:,} words", n=n, total=total)
+    if isinstance(result, Coefficients):
+        return tr("The largest {n:,} of {total:,} coefficients", n=n, total=total)
+    return style.largest_of(n, total)
 
 
 def _stack(ax: Axes, values: Array, outputs: tuple[str, ...]) -> None:
@@ -199,7 +219,7 @@ def _stack(ax: Axes, values: Array, outputs: tuple[str, ...]) -> None:
     others = np.zeros(0, int)
     if len(outputs) > len(LEVELS):
         named, others = style.top(np.abs(values).sum(0), len(LEVELS) - 1)
-    layers = [(values[:, k], name(outputs[k], 20), colour) for k, colour in zip(named, LEVELS, strict=False)]
+    layers = [(values[:, k], name(outputs[k]), colour) for k, colour in zip(named, LEVELS, strict=False)]
     if len(others):
         layers.append((values[:, others].sum(1), tr("{n:,} more", n=len(others)), GREY))
     right, left = np.zeros((2, len(values)))

@@ -7,8 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from naze.plots import style
+from naze.plots.lettering import names, wrapped
 from naze.results.base import number, positions
 from naze.results.counterfactuals import Counterfactuals
+from naze.results.counterfactuals import _text as in_full
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
 
@@ -40,10 +42,21 @@ def changes(ways: Counterfactuals, *, row: int | None = None, ax: Axes | None = 
 
 
 def _label(ways: Counterfactuals, k: int) -> str:
-    moves = ways.moves(k)
+    moves = [_move(ways, k, j) for j in np.flatnonzero(ways.changed[k])]
     if len(moves) > _MOST_MOVES:
         moves[_MOST_MOVES - 1 :] = [tr("and {n} more changes", n=len(moves) - _MOST_MOVES + 1)]
-    return "\n".join(style.name(move, 64) for move in moves)
+    return "\n".join(moves)
+
+
+def _move(ways: Counterfactuals, k: int, j: int) -> str:
+    """A new number keeps all its digits, since a rounded one may fall short."""
+    before, after = ways.before[ways.source[k], j], ways.after[k, j]
+    old, new = names([before, after])
+    if isinstance(after, float) and after == after:
+        new = in_full(after)
+    elif style.name(after) != style.name(before):
+        new = style.name(after)
+    return f"{style.name(ways.feature_names[j])}: {old} → {new}"
 
 
 def _options(ways: Counterfactuals, row: int, ax: Axes | None) -> Axes:
@@ -52,6 +65,7 @@ def _options(ways: Counterfactuals, row: int, ax: Axes | None) -> Axes:
     is_range = isinstance(ways.target, tuple)
     is_of_class = not is_range and ways.scale not in _OF_DETECTORS
     quantity = style.quantity(ways.scale, (str(ways.target[row]),) if is_of_class else ("output",))
+    labels = [wrapped(label, style.LABEL_WIDTH) for label in labels]
     pitch = 0.45 + 0.16 * max(label.count("\n") for label in labels)
     ax = style.row_axes(ax, labels, style.capitalised(quantity), width=8.5, pitch=pitch + 0.15)
     ax.plot([start] * len(labels), range(len(labels)), "o", color=style.GREY)
@@ -77,7 +91,7 @@ def _options(ways: Counterfactuals, row: int, ax: Axes | None) -> Axes:
             ax.axvline(end, color=style.INK, linewidth=0.8, linestyle=":")
     ax.margins(x=0.15)
     ax.autoscale(axis="x")
-    ax.set_title(ways.heading(row), **style.text(fontsize="medium"))
+    style.set_title(ax, ways.heading(row))
     style.footnote(ax, ways.verdict(row))
     return ax
 

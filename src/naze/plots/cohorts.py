@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 
 from naze.plots import style
 from naze.plots.columns import Column
-from naze.plots.style import GREY, INK, LEVELS, name, text
+from naze.plots.lettering import conditions
+from naze.plots.style import GREY, INK, LEVELS, name
 from naze.results.base import positions
 from naze.results.cohorts import Cohorts
 from naze.runtime.arrays import Array
@@ -71,8 +72,8 @@ def _bars(result: Cohorts, shown: Array, unit: str, ax: Axes | None) -> Axes:
         look = {"ecolor": INK, "elinewidth": 1}
         bars.append(ax.barh(y, result.values[i, shown], height, xerr=margins, color=colour, error_kw=look))
     ax.axvline(0, color=GREY, linewidth=0.8)
-    texts = result._texts()
-    labels = [f"{name(texts[i], 24)} ({result.counts[i]:,})" for i in largest]
+    texts = conditions(result._texts())
+    labels = [f"{texts[i]} ({result.counts[i]:,})" for i in largest]
     style.legend(ax, name(result._heading()), handles=bars, labels=labels, loc="upper left", bbox_to_anchor=(1, 1))
     if len(largest) < len(result):
         style.footnote(ax, tr("The commonest {n:,} of {total:,} categories", n=len(largest), total=len(result)))
@@ -99,20 +100,19 @@ def _lines(result: Cohorts, shown: Array, unit: str, ax: Axes | None) -> Axes:
     if room:  # the band of a cohort of two or three rows would flatten the rest
         ax.set_ylim(*np.clip(ax.get_ylim(), means.min() - room, means.max() + room))
     style.label_axis(ax.yaxis, unit)
-    labels = [name(result.feature_names[j], 24) for j in shown]
+    labels = [name(result.feature_names[j]) for j in shown]
     style.legend(ax, handles=lines, labels=labels, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
 def _place(result: Cohorts, ax: Axes) -> Array:
     """Label the x axis. Periods and numbers keep their distances, so that a gap shows."""
-    heading = name(result._heading(), 60)
+    heading = name(result._heading())
     column = Column(result.labels)
     if column.is_ordered and (result.every or len(result) > MOST_TICKS):
         return column.place(ax, heading)
     ticks = np.arange(len(result))[:: (len(result) - 1) // MOST_TICKS + 1]
-    texts = [name(label, 24) for label in np.take(result._texts(), ticks)]
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, texts)) > 60 else {}
-    ax.set_xticks(ticks, texts, **text(**slant))
-    ax.set_xlabel(heading, **text())
+    texts = result._texts()
+    style.category_ticks(ax, ticks, conditions([texts[tick] for tick in ticks]))
+    style.name_axis(ax.xaxis, heading)
     return np.arange(len(result), dtype=float)

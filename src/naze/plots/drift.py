@@ -9,6 +9,7 @@ from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from naze.plots import style
 from naze.plots.bars import signed_bars
+from naze.plots.lettering import inches, wrapped
 from naze.plots.style import GREY, INK, LEVELS, name, text
 from naze.results.drift import Drift, Movement
 from naze.runtime.errors import ArgumentError
@@ -54,7 +55,7 @@ def drift(result: Drift, *, max_features: int = 10, target: Any = None, ax: Axes
     ax = style.row_axes(ax, labels, tr("Contribution to the change"), width=10.5, pitch=0.44)
     signed_bars(ax, sizes, errors)
     ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.set_title(one._headline(), loc="left", **text(fontsize="medium"))
+    style.set_title(ax, one._headline(), "left")
     for y, j in enumerate(shown):
         _distributions(ax, y, one.movements[j], one._movement_text(j))
     marks = [Patch(color=BEFORE), Patch(color=AFTER)]
@@ -65,8 +66,8 @@ def drift(result: Drift, *, max_features: int = 10, target: Any = None, ax: Axes
 
 def _distributions(ax: Axes, y: int, movement: Movement, caption: str) -> None:
     """A small pair of histograms to the right of row y."""
-    inches = ax.figure.dpi_scale_trans + ScaledTranslation(1, 0, ax.transAxes)  # type: ignore[arg-type]
-    beside = blended_transform_factory(inches, ax.transData)
+    from_the_edge = ax.figure.dpi_scale_trans + ScaledTranslation(1, 0, ax.transAxes)  # type: ignore[arg-type]
+    beside = blended_transform_factory(from_the_edge, ax.transData)
     strip = ax.inset_axes((STRIP_START, y - 0.38, STRIP_WIDTH, 0.76), transform=beside)
     strip.set_axis_off()
     x = np.arange(movement.shares.shape[1])
@@ -74,4 +75,6 @@ def _distributions(ax: Axes, y: int, movement: Movement, caption: str) -> None:
     strip.bar(x + 0.2, movement.shares[1], 0.4, color=AFTER)
     where = (STRIP_START + STRIP_WIDTH + 0.1, y)
     look = text(fontsize="small", color=INK)
-    ax.annotate(name(caption, 48), where, xycoords=beside, va="center", annotation_clip=False, **look)
+    caption = wrapped(caption, 2.8, "small", most_lines=2)
+    style.make_room(ax, "right", inches(caption, "small") - 1.8)
+    ax.annotate(caption, where, xycoords=beside, va="center", annotation_clip=False, **look)

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from naze.data.dates import PART_VALUES
 from naze.plots import style
 from naze.plots.columns import Column, place_part
+from naze.plots.lettering import names, shortened
 from naze.plots.style import DOWN, GREY, INK, LEVELS, AxesArray, GivenAxes, name, text
 from naze.results.effect import Effect, Effects
 from naze.runtime.arrays import Array
@@ -67,7 +68,7 @@ def effect(e: Effect, *, target: Any = None, ax: Axes | None = None) -> Axes:
 
 def _place(e: Effect, heights: Array, ax: Axes) -> tuple[Array, Array, Array]:
     """Label the x axis. Returns the grid points shown, their positions, and which of them a line joins."""
-    label = name(e.feature_names[0], 50)
+    label = name(e.feature_names[0])
     if part := e.diagnostics.get("part"):
         codes = pd.Index(PART_VALUES[part]).get_indexer(e.grid)
         return np.arange(len(codes)), place_part(ax, label, part, codes), codes >= 0
@@ -79,7 +80,7 @@ def _place(e: Effect, heights: Array, ax: Axes) -> tuple[Array, Array, Array]:
     return shown, x, ~np.isnan(column.numbers[shown]) & column.is_ordered
 
 
-def _curves(e: Effect, outputs: list[int], ax: Axes) -> Axes:
+def _curves(e: Effect, outputs: list[int], ax: Axes, has_key: bool = True) -> Axes:
     n_outputs = len(e.output_names)
     average = e.average.reshape(-1, n_outputs)
     margins = 1.96 * np.nan_to_num(e.std_error.reshape(-1, n_outputs))
@@ -94,8 +95,9 @@ def _curves(e: Effect, outputs: list[int], ax: Axes) -> Axes:
         lines += _mean_curve(ax, x, average[shown, output], margins[shown, output], joined=joined, colour=colour)
     ax.margins(y=0.22)
     style.label_axis(ax.yaxis, _label(e, outputs))
-    if len(outputs) > 1:
-        style.legend(ax, handles=lines, labels=[name(e.output_names[j], 20) for j in outputs])
+    if len(outputs) > 1 and has_key:
+        labels = [name(e.output_names[j]) for j in outputs]
+        style.legend(ax, handles=lines, labels=labels, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
@@ -132,12 +134,16 @@ def _surface(e: Effect, output: int, ax: Axes) -> Axes:
     x, y = np.nonzero(e.density)
     dot_sizes = 60 * e.density[e.density > 0] / e.density.max()
     ax.scatter(x, y, s=dot_sizes, c="white", edgecolors=INK, linewidths=0.4)
+    style.make_room(ax, "right", 0.5)
     for axis, grid, feature in zip((ax.xaxis, ax.yaxis), e.grid, e.feature_names, strict=True):
         n_ticks = 8 if Column(grid).is_ordered else 20
         ticks = np.unique(np.linspace(0, len(grid) - 1, n_ticks).round().astype(int))
-        slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if axis is ax.xaxis else {}
-        axis.set_ticks(ticks, [name(grid[g], 22) for g in ticks], **text(**slant))
-        axis.set_label_text(name(feature, 50), **text())
+        labels = names([grid[g] for g in ticks])
+        if axis is ax.xaxis:
+            style.category_ticks(ax, ticks, labels)
+        else:
+            axis.set_ticks(ticks, [shortened(label, 2) for label in labels], **text())
+        style.name_axis(axis, name(feature))
     style.colour_bar(ax, image, _label(e, [output]))
     style.footnote(ax, tr("Dots show where the rows lie"))
     return ax
@@ -163,8 +169,10 @@ def effects(every: Effects, *, max_features: int = 6, target: Any = None, ax: Gi
     check_count("max_features", max_features)
     shown = every.ranked()[:max_features]
     axes = style.panels(ax, len(shown), width=3.6, height=3.2, most_columns=3)
-    for panel, one in zip(axes, shown, strict=True):
-        effect(one, target=target, ax=panel)
+    outputs = [_outputs(one, target) for one in shown]
+    shares_a_key = all(own == outputs[0] for own in outputs)
+    for panel, one, own in zip(axes, shown, outputs, strict=True):
+        _curves(one, own, style.axes(panel), has_key=panel is axes[-1] or not shares_a_key)
     limits = np.array([panel.get_ylim() for panel in axes])
     for panel in axes:
         panel.set_ylim(limits.min(), limits.max())

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from naze.plots import style
+from naze.plots.lettering import wrapped
 from naze.plots.style import SIGNED, name, text
 from naze.results.attribution import Attribution
 from naze.results.sequences import SequenceAttribution, feature_names
@@ -40,8 +41,11 @@ def heatmap(a: Attribution, *, target: Any = None, max_features: int = 12, ax: A
     a = style.one_output(a, target)
     shown, _ = style.top(np.abs(a.main_values().values).mean(0), max_features)
     labels = [name(a.feature_names[j]) for j in shown]
+    left_out = style.largest_of(len(shown), len(a.feature_names))
     if a.axes.count("feature") == 2:
-        return _pairs(a[:, shown], labels, ax)
+        ax = _pairs(a[:, shown], labels, ax)
+        style.footnote(ax, left_out)
+        return ax
     ax = style.row_axes(ax, labels, tr("Rows, from the lowest prediction to the highest"))
     ordered = a.values[:, shown][np.argsort(a.prediction, kind="stable")]
     edges = np.linspace(0, len(a), min(len(a), MAX_STRIPES) + 1).astype(int)
@@ -50,8 +54,8 @@ def heatmap(a: Attribution, *, target: Any = None, max_features: int = 12, ax: A
     extent = (0, len(a), len(shown) - 0.5, -0.5)
     image = ax.imshow(stripes.T, SIGNED, aspect="auto", interpolation="nearest", vmin=-limit, vmax=limit, extent=extent)
     style.colour_bar(ax, image, style.effect_label(a))
-    if len(a) > MAX_STRIPES:
-        style.footnote(ax, tr("Each stripe is the mean of about {n:,} rows", n=round(len(a) / MAX_STRIPES)))
+    averaged = tr("Each stripe is the mean of about {n:,} rows", n=round(len(a) / MAX_STRIPES))
+    style.footnote(ax, left_out, averaged if len(a) > MAX_STRIPES else "")
     return ax
 
 
@@ -86,8 +90,8 @@ def _pairs(a: Attribution, labels: list[str], ax: Axes | None) -> Axes:
         image = ax.imshow(pairs, SIGNED, vmin=-limit, vmax=limit, aspect="auto")
     else:
         image = ax.imshow(pairs, "Blues", vmin=0, vmax=limit, aspect="auto")
-    ax.set_yticks(range(len(labels)), labels, **text())
-    ax.set_xticks(range(len(labels)), labels, **text(rotation=40, ha="right", rotation_mode="anchor"))
+    ax.set_yticks(range(len(labels)), [wrapped(label, 2.2, most_lines=2) for label in labels], **text())
+    style.category_ticks(ax, range(len(labels)), labels, span=1.2 * len(labels))
     unit = style.quantity(a.scale, a.output_names)
     measure = tr("Interaction") if signed else tr("Mean |interaction|")
     style.colour_bar(ax, image, f"{measure} ({unit})")

@@ -8,8 +8,8 @@ from matplotlib.colors import Normalize
 
 from naze.plots import style
 from naze.plots.bars import signed_bars
+from naze.plots.lettering import conditions, inches, shortened, wrapped
 from naze.plots.style import GREY, LEVELS, SIGNED, name, text
-from naze.results.base import display_width
 from naze.results.surrogate import Line, Surrogate, Tree
 from naze.runtime.language import tr
 from naze.runtime.validation import check_count
@@ -38,7 +38,7 @@ def rules(s: Surrogate, *, max_depth: int = 4, ax: Axes | None = None) -> Axes:
         title += "; " + tr("held-out R² {r2:.2f}", r2=s.fidelity)
     if s.diagnostics.get("poor_fit"):
         title += "\n" + tr("Poor fit (R² {r2:.2f}): read with care", r2=s.fidelity)
-    ax.set_title(style.capitalised(title), loc="left", **text(fontsize="medium"))
+    style.set_title(ax, style.capitalised(title), "left")
     return ax
 
 
@@ -51,7 +51,7 @@ def _line(s: Surrogate, line: Line, ax: Axes | None) -> Axes:
         "Weight of a level, or of one standard deviation ({quantity})",
         quantity=style.quantity(s.scale, s.output_names[k : k + 1]),
     )
-    ax = style.row_axes(ax, [name(s.terms[j].label, 44) for j in shown], unit)
+    ax = style.row_axes(ax, [name(s.terms[j].label) for j in shown], unit)
     if len(shown):
         signed_bars(ax, sizes[shown, k], np.zeros(len(shown)))
     return ax
@@ -103,17 +103,19 @@ def _leaf_colours(tree: Tree, leaves: list[_Leaf]) -> list[Any]:
 def _tree(s: Surrogate, tree: Tree, max_depth: int, ax: Axes | None) -> Axes:
     leaves, branches = _lay_out(s, tree, max_depth)
     deepest = max(leaf.depth for leaf in leaves)
-    longest_label = max((min(display_width(branch.label), 44) for branch in branches), default=0)
-    level_width = max(1.9, 0.3 + 0.062 * longest_label)
-    ax = style.axes(ax, width=(deepest + 1) * level_width, height=0.9 + 0.42 * len(leaves))
-    for branch in branches:
+    labels = [wrapped(label, 2.6, 8.5) for label in conditions([branch.label for branch in branches])]
+    outcomes = [shortened(s.outcome(leaf.node), 1.9, "small") for leaf in leaves]
+    widths = [inches(label, 8.5) + 0.3 for label in labels] + [inches(each, "small") + 1.3 for each in outcomes]
+    pitch = 0.42 + 0.14 * max((label.count("\n") for label in labels), default=0)
+    ax = style.axes(ax, width=max((deepest + 1) * max(widths), 4), height=0.9 + pitch * len(leaves))
+    for branch, label in zip(branches, labels, strict=True):
         x = branch.depth
         ax.plot([x, x, x + 1], [branch.parent_y, branch.y, branch.y], color=GREY, linewidth=1)
-        ax.text(x + 0.03, branch.y - 0.07, name(branch.label, 44), va="bottom", **text(fontsize=8.5))
+        ax.text(x + 0.03, branch.y - 0.07, label, va="bottom", **text(fontsize=8.5))
     colours = _leaf_colours(tree, leaves)
     for y, leaf in enumerate(leaves):
         ax.plot([leaf.depth, deepest], [y, y], color=GREY, linewidth=1)
-        outcome = name(s.outcome(leaf.node), 24)
+        outcome = outcomes[y]
         if tree.left[leaf.node] >= 0:
             outcome += " …"
         box = {"facecolor": colours[y], "linewidth": 0, "pad": 3}

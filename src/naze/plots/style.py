@@ -3,14 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
+from weakref import WeakKeyDictionary
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
@@ -19,7 +15,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from naze.data.column import cell_text
+from naze.plots.lettering import LINE, inches, shortened, wrapped
+from naze.plots.lettering import name as name
+from naze.plots.lettering import text as text
 from naze.results.attribution import Attribution
 from naze.results.tabular import cluster_name as cluster_name
 from naze.results.tabular import quantity as quantity
@@ -36,31 +34,15 @@ INK = "#444444"
 LEVELS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [DOWN, "#9C7FB0", UP])
 SIGNED = LinearSegmentedColormap.from_list("signed", [DOWN, "#F7F7F7", UP])
+LABEL_WIDTH = 3.0
+"""Inches, beyond which a row's label is broken into lines."""
 _detached = ContextVar("detached", default=False)
+_added_room: WeakKeyDictionary[Any, dict[tuple[str, int], float]] = WeakKeyDictionary()
+"""For each figure that naze made, the inches added on a side of each of its columns or rows of panels."""
 
 AxesArray: TypeAlias = Array
 """A flat array of matplotlib axes, one for each panel of a figure."""
 GivenAxes: TypeAlias = Sequence[Axes] | AxesArray | None
-
-
-@cache
-def _japanese_font() -> str:
-    """The packaged font is found without importing its package, which would change the global settings."""
-    package = find_spec("matplotlib_fontja")
-    assert package is not None and package.origin is not None
-    path = Path(package.origin).parent / "fonts" / "ipaexg.ttf"
-    font_manager.fontManager.addfont(path)
-    return font_manager.FontProperties(fname=path).get_name()
-
-
-def text(**more: Any) -> dict[str, Any]:
-    """Properties for any text: the user's font, then the Japanese one, and ``$`` left as it is."""
-    return {
-        "fontfamily": [*mpl.rcParams["font.family"], _japanese_font()],
-        "parse_math": False,
-        "usetex": False,
-        **more,
-    }
 
 
 @contextmanager
@@ -75,10 +57,39 @@ def detached() -> Iterator[None]:
 
 def _figure(width: float, height: float) -> Figure:
     if _detached.get():
-        return Figure((width, height), layout="constrained")
-    from matplotlib import pyplot
+        figure = Figure((width, height), layout="constrained")
+    else:
+        from matplotlib import pyplot
 
-    return pyplot.figure(figsize=(width, height), layout="constrained")
+        figure = pyplot.figure(figsize=(width, height), layout="constrained")
+    _added_room[figure] = {}
+    return figure
+
+
+def make_room(ax: Axes, side: Literal["left", "right", "below", "within"], extra: float) -> None:
+    """Enlarge the figure by so many inches, so that long labels do not squeeze the axes. The user's own stays."""
+    cell = ax.get_subplotspec()
+    if ax.figure not in _added_room or cell is None:
+        return
+    is_sideways = side in ("left", "right")
+    place = (side, cell.colspan.start if is_sideways else cell.rowspan.start)
+    added = _added_room[ax.figure]
+    growth = max(extra - added.get(place, 0), 0)
+    added[place] = added.get(place, 0) + growth
+    assert isinstance(ax.figure, Figure)
+    width, height = ax.figure.get_size_inches()
+    ax.figure.set_size_inches((width + growth, height) if is_sideways else (width, height + growth))
+
+
+def length_of(axis: Axis) -> float:
+    """About how many inches the axis will have, once the figure is laid out."""
+    ax = axis.axes
+    width, height = ax.bbox.size / ax.figure.dpi
+    is_x = axis is ax.xaxis
+    added = _added_room.get(ax.figure, {})
+    beside = sum(extra for (side, _), extra in added.items() if side in (("left", "right") if is_x else ("below",)))
+    whole = ax.figure.bbox.size[0 if is_x else 1] / ax.figure.dpi
+    return float((width if is_x else height) * (1 - beside / whole))
 
 
 def axes(ax: Axes | None, width: float = 7.5, height: float = 4.2) -> Axes:
@@ -90,6 +101,10 @@ def axes(ax: Axes | None, width: float = 7.5, height: float = 4.2) -> Axes:
 def row_axes(ax: Axes | None, labels: list[str], unit: str, width: float = 7.5, pitch: float = 0.36) -> Axes:
     """Axes with one labelled row for each feature, the first at the top."""
     ax = axes(ax, width, 1.3 + pitch * len(labels))
+    labels = [wrapped(label, LABEL_WIDTH) for label in labels]
+    lines = max((label.count("\n") + 1 for label in labels), default=1)
+    make_room(ax, "left", max(map(inches, labels), default=0) - 2)
+    make_room(ax, "within", (LINE * lines + 0.06 - pitch) * len(labels))
     ax.set_yticks(range(len(labels)), labels, **text())
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -98,9 +113,37 @@ def row_axes(ax: Axes | None, labels: list[str], unit: str, width: float = 7.5, 
     return ax
 
 
+def category_ticks(ax: Axes, positions: Any, labels: Sequence[str], span: float | None = None) -> None:
+    """Labels along x: level if they fit on a few lines, else slanted, else upright. ``span`` is the axis's, in data."""
+    step = float(np.diff(positions).min()) if len(labels) > 1 else 1
+    slot = 0.85 * length_of(ax.xaxis) * step / (span or np.ptp(positions) + step)
+    level = [wrapped(label, 0.9 * slot, most_lines=4) for label in labels]
+    if all(new.count("…") == old.count("…") for new, old in zip(level, labels, strict=True)) and (
+        slot > 0.6 or level == list(labels)
+    ):
+        ax.set_xticks(positions, level, **text())
+        make_room(ax, "below", LINE * max(label.count("\n") for label in level))
+        return
+    short = [shortened(label, 1.7, "small") for label in labels]
+    angle = 45 if slot > 0.22 else 90
+    look = {"ha": "right", "va": "center", "rotation_mode": "anchor", "fontsize": "small" if slot > 0.13 else "x-small"}
+    ax.set_xticks(positions, short, **text(rotation=angle, **look))
+    ax.tick_params(axis="x", pad=5)
+    make_room(ax, "below", max(inches(label, "small") for label in short) * np.sin(np.radians(angle)) - LINE)
+
+
+def name_axis(axis: Axis, label: str) -> None:
+    axis.set_label_text(wrapped(label, max(length_of(axis), 2)), **text())
+
+
+def set_title(ax: Axes, title: str, loc: Literal["left", "center"] = "center", width: float | None = None) -> None:
+    """On lines of up to ``width`` inches; by default those of the axes."""
+    ax.set_title(wrapped(title, width or max(0.85 * length_of(ax.xaxis), 2)), loc=loc, **text(fontsize="medium"))
+
+
 def label_axis(axis: Axis, label: str) -> None:
     """A numeric axis whose ticks are whole numbers as they are, with no offset to add in one's head."""
-    axis.set_label_text(label, **text())
+    name_axis(axis, label)
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(
         FuncFormatter(lambda value, _: precise(value, np.ptp(axis.get_view_interval()), trim=True))
@@ -120,19 +163,20 @@ def precise(value: float, span: float, trim: bool = False) -> str:
 
 def legend(ax: Axes, title: str | None = None, **options: Any) -> None:
     box = ax.legend(title=title, frameon=False, fontsize="small", **options)
-    for label in (*box.get_texts(), box.get_title()):
-        label.set(**text())
+    for label in box.get_texts():
+        label.set(text=wrapped(label.get_text(), 2, "small"), **text())
+    box.get_title().set(text=wrapped(title or "", 2.4), **text())
+    if options.get("bbox_to_anchor") == (1, 1):
+        widths = [inches(label.get_text(), "small") + 0.5 for label in box.get_texts()]
+        make_room(ax, "right", max(inches(box.get_title().get_text()), *widths, 0) - 1)
 
 
 def colour_bar(ax: Axes, image: ScalarMappable, label: str) -> Colorbar:
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.03, 1)))
-    label_axis(bar.ax.yaxis, label)
+    label_axis(bar.ax.yaxis, "")
+    bar.set_label(wrapped(label, max(length_of(ax.yaxis), 2)), **text())
     bar.outline.set_visible(False)
     return bar
-
-
-def name(value: Any, most: int = 32) -> str:
-    return tr("missing") if value != value else cell_text(value, most)
 
 
 def capitalised(label: str) -> str:
@@ -175,13 +219,22 @@ def top(sizes: Array, most: int) -> tuple[Array, Array]:
     return order[:most], order[most:]
 
 
-def footnote(ax: Axes, note: str) -> None:
+def footnote(ax: Axes, *notes: str) -> None:
+    """Below the x axis, with a line for each note that is not empty."""
+    note = wrapped("\n".join(filter(None, notes)), max(length_of(ax.xaxis), 2), "small")
+    if not note:
+        return
     place: dict[str, Any] = {
         "xycoords": ("axes fraction", ax.xaxis.label),
         "xytext": (0, -4),
         "textcoords": "offset points",
     }
     ax.annotate(note, (0.5, 0), **place, ha="center", va="top", **text(fontsize="small", color=INK))
+
+
+def largest_of(n: int, total: int) -> str:
+    """The note of a figure that leaves features out."""
+    return tr("The largest {n:,} of {total:,} features", n=n, total=total) if n < total else ""
 
 
 def method_name(a: Attribution) -> str:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from naze.plots import style
 from naze.plots.bars import weights
 from naze.plots.images import grid
+from naze.plots.lettering import conditions
 from naze.plots.style import DOWN, GREY, INK, LEVELS, UP, AxesArray, GivenAxes, name, text
 from naze.results.check import Chart, Check, Comparison
 from naze.results.items import ImageAttribution
@@ -49,7 +50,7 @@ def _axes_for(ax: GivenAxes, charts: list[Chart]) -> AxesArray:
     """One panel for each chart, of a size that suits the first."""
     if charts[0].kind == "images":
         return style.panels(ax, len(charts), width=2.6, height=2.8, most_columns=3)
-    width = 5 if len(charts) > 1 else 7.5
+    width = 6 if len(charts) > 1 else 7.5
     if charts[0].kind == "lines":
         return style.panels(ax, len(charts), width=width, height=3.4, most_columns=2)
     rows = max(len(chart.labels) * (1.5 if len(chart.series) > 1 else 1) for chart in charts)
@@ -59,7 +60,7 @@ def _axes_for(ax: GivenAxes, charts: list[Chart]) -> AxesArray:
 def _draw_chart(ax: Axes, chart: Chart, key: str) -> None:
     """Of a chart of images, ``key`` names the one to draw."""
     title = f"{chart.title}: {name(key.split(', ')[0], 20)}" if key else chart.title
-    style.axes(ax).set_title(title, **text(fontsize="medium"))
+    style.axes(ax)
     if chart.kind == "images":
         ax.imshow(chart.series[key], "Oranges", vmin=0)
         ax.set(xticks=[], yticks=[], frame_on=False)
@@ -67,6 +68,7 @@ def _draw_chart(ax: Axes, chart: Chart, key: str) -> None:
         _lines(ax, chart)
     else:
         _bars(ax, chart)
+    style.set_title(ax, title, width=2.8 if chart.kind == "bars" and len(chart.series) > 1 else None)
 
 
 def _lines(ax: Axes, chart: Chart) -> None:
@@ -84,8 +86,9 @@ def _lines(ax: Axes, chart: Chart) -> None:
 
 
 def _bars(ax: Axes, chart: Chart) -> None:
-    style.row_axes(ax, [name(label, 40) for label in chart.labels], chart.axis)
     n = len(chart.series)
+    labels = conditions([name(label) for label in chart.labels])
+    style.row_axes(ax, labels, chart.axis, pitch=0.25 * (1.5 if n > 1 else 1))
     y = np.arange(len(chart.labels))
     bars = []
     for i, (key, values) in enumerate(chart.series.items()):
@@ -97,7 +100,7 @@ def _bars(ax: Axes, chart: Chart) -> None:
     if chart.threshold is not None:
         ax.axvline(chart.threshold, color=INK, linewidth=1, linestyle=":")
     if n > 1:
-        labels = [name(label, 30) for label in chart.series]
+        labels = conditions([name(label) for label in chart.series])
         style.legend(ax, handles=bars, labels=labels, loc="upper left", bbox_to_anchor=(1, 1))
 
 

@@ -29,7 +29,7 @@ def weak_spots(spots: WeakSpots, *, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(spots, WeakSpots):
         raise ArgumentError(f"This figure takes the result of naze.weak_spots; got a {type(spots).__name__}.")
-    labels = ["\n".join(name(repr(condition), 48) for condition in spot.conditions) for spot in spots]
+    labels = ["\n".join(name(repr(condition)) for condition in spot.conditions) for spot in spots]
     pitch = 0.3 + 0.16 * max((len(spot.conditions) for spot in spots), default=1)
     ax = style.row_axes(ax, [*labels, tr("all rows")], style.capitalised(tr(spots.scale)), width=8.5, pitch=pitch)
     overall = spots.losses.mean()

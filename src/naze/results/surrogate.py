@@ -1,13 +1,13 @@
 """A small model that a person can read, standing in for one that they cannot."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from naze.data.terms import Term, evaluate
+from naze.data.terms import Side, Term, evaluate, in_words
 from naze.results.base import Result, number, printable
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
@@ -43,6 +43,24 @@ class Tree(Result):
             value=np.array(tree.value.reshape(tree.node_count, -1)),
             share=cover / cover[0],
         )
+
+    def rounded(self, terms: Array) -> Self:
+        """With each threshold cut to the fewest digits that part these rows, (rows, terms), as before."""
+        thresholds = self.threshold.copy()
+        pending = [(0, np.arange(len(terms)))]
+        while pending:
+            node, rows = pending.pop()
+            if self.left[node] < 0:
+                continue
+            values = terms[rows, self.term[node]].astype(np.float32).astype(float)
+            cut = self.threshold[node]
+            low, high = values[values <= cut].max(initial=-np.inf), values[values > cut].min(initial=np.inf)
+            if np.isfinite([low, high]).all():
+                shorter = (float(f"{cut:.{digits}e}") for digits in range(17))
+                thresholds[node] = next((each for each in shorter if low < np.float32(each) < high), cut)
+            goes_left = np.where(np.isnan(values), self.missing_left[node], values <= cut)
+            pending += [(self.left[node], rows[goes_left]), (self.right[node], rows[~goes_left])]
+        return replace(self, threshold=thresholds)
 
     def predict(self, terms: Array) -> Array:
         node = np.zeros(len(terms), int)
@@ -108,10 +126,13 @@ class Surrogate(Result):
         outputs = self.model.predict(evaluate(self.terms, data))
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
-    def condition(self, node: int, left: bool) -> str:
+    def _side(self, node: int, left: bool) -> Side:
         assert isinstance(self.model, Tree)
         term = self.terms[int(self.model.term[node])]
-        return term.test(self.model.threshold[node], left, self.model.missing_left[node])
+        return term.side(self.model.threshold[node], left, self.model.missing_left[node])
+
+    def condition(self, node: int, left: bool) -> str:
+        return self._conditions([(node, left)])
 
     def outcome(self, node: int) -> str:
         assert isinstance(self.model, Tree)
@@ -121,10 +142,7 @@ class Surrogate(Result):
         return ", ".join(f"{each:.0%}" if self.scale == "probability" else number(each) for each in value)
 
     def _conditions(self, path: list[tuple[int, bool]]) -> str:
-        """A later test of a term on the same side implies an earlier one."""
-        assert isinstance(self.model, Tree)
-        last = {(self.model.term[node], left): self.condition(node, left) for node, left in path}
-        return tr(" and ").join(last.values()) or tr("always")
+        return tr(" and ").join(in_words([self._side(node, left) for node, left in path])) or tr("always")
 
     def rules(self) -> list[str]:
         """Put the surrogate into words.
