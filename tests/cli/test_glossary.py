@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import naze
+from naze.data.mentions import Mentions
 
 WORDS = {
     "tenure": {"name": "契約期間", "unit": "か月"},
@@ -44,6 +45,7 @@ def test_every_format_gives_the_same_glossary(files):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
+        ("column,name\n", "has no entries"),
         ("feature,name\na,b\n", "needs 'column'"),
         ("column,name\na,b\na,c\n", "Row 3 .* says 'c' where an earlier one says 'b'"),
         ("column,value,label\na,1,\n", "Row 2 .* only one of a value and its label"),
@@ -63,8 +65,8 @@ def test_a_file_s_keys_match_numbers_but_codes_stay_apart():
 
 def test_a_name_that_is_an_ordinary_word_leaves_the_sentence_alone():
     words = naze.Glossary.of({"rows": "Seats", "age": "Years"})
-    sentence = "“{}” has too few rows for {} > 3 and wage > 3."
-    assert words.text(sentence.format("rows", "age")) == sentence.format("Seats", "Years")
+    sentence = "“{}” has too few rows for {} > 3 and net age > 3."
+    assert Mentions(words).in_sentence(sentence.format("rows", "age")) == sentence.format("Seats", "Years")
 
 
 def test_written_reasons_gain_words_and_still_join(run, files):
@@ -92,5 +94,7 @@ def test_a_column_that_the_file_lacks_is_refused_and_the_glossary_is_no_output(r
     Path("typo.json").write_text('{"customer": "Number", "tenur": "Months"}')
     done = run("explain", *files, "--glossary", "typo.json")
     assert done.code == 2 and "'tenur', which the data lacks. Did you mean 'tenure'?" in done.err
+    Path("twice.json").write_text('{"tenure": "Months", "TENURE": "Years"}')
+    assert "spells one column in two ways" in run("explain", *files, "--glossary", "twice.json").err
     assert run("explain", *files, "--glossary", "words.csv", "--out", "words.csv").code
     assert Path("words.csv").read_text("utf-8") == TABLE

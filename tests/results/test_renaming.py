@@ -106,6 +106,19 @@ def test_a_renamed_surrogate_predicts_from_the_data_as_it_is(loans):
     np.testing.assert_array_equal(rules.renamed(WORDS).predict(X), rules.predict(X))
 
 
+def test_a_name_or_a_value_within_a_longer_one_is_left_alone():
+    long = "a category whose name is long enough to be cut: "
+    columns = {"年収": 1.0, "世帯年収": 2.0, "home": 3.0, "miles from home": 4.0, "cost and home": 5.0}
+    X = pd.DataFrame([columns | {"県": "東京都", "kind": long + "two"}] * 20)
+    X.loc[10:, ["県", "kind"]] = "東京", long + "one"
+    why = naze.lime(lambda X: X["home"] * (X["県"] == "東京"), X[:1], background=X, n_samples=200)[0]
+    kinds = {"values": {long + "one": "first", long + "two": "second"}}
+    worded = why.renamed({"年収": "Pay", "home": "House", "県": {"values": {"東京": "Tokyo"}}, "kind": kinds})
+    assert worded.feature_names[:5] == ("Pay", "世帯年収", "House", "miles from home", "cost and home")
+    assert [worded.describe(j) for j in (1, 3, 4, 5)] == [why.describe(j) for j in (1, 3, 4, 5)]
+    assert worded.describe(6) == "kind = second"
+
+
 def test_names_may_be_swapped(loans):
     trees, _, X, _ = loans
     why = naze.lime(trees, X[:1], background=X, n_samples=300)[0]

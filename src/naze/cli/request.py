@@ -108,6 +108,9 @@ class Request:
             name if name in exact else spellings.get(fold_name(name), name): entry
             for name, entry in words.entries.items()
         }
+        if len(entries) < len(words.entries):
+            odd = listing(set(words.entries) - set(entries))
+            raise ArgumentError(f"{self.output.glossary} spells one column in two ways; see {odd}. Keep one spelling.")
         words = replace(words, entries=entries)
         words.check(columns, complete=bool(columns))
         return words

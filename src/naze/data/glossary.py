@@ -18,7 +18,6 @@ from naze.data.column import cell_text
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, FileError
 from naze.runtime.files import PathLike, as_path, reading
-from naze.runtime.language import LANGUAGES, catalogue
 from naze.runtime.validation import listing, suggestion
 
 GlossaryLike: TypeAlias = "Glossary | Mapping[Any, Any] | PathLike"
@@ -27,8 +26,6 @@ DOCUMENT_FORMATS = (".json", ".toml")
 MOST_CODES = 16
 """A column with more distinct numbers is a quantity. It stays one, unless every number has a label."""
 _FIELDS = ("name", "unit", "values")
-_AFTER_A_NAME = ("{name} is missing", "{name} is not missing", "{name} (per {step})", "{name} (per {step} days)")
-_NOT_A_WORD = r"A-Za-z0-9_"
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class Labels:
 
     @cached_property
     def _by_number(self) -> dict[float, str]:
-        numbers = {_as_number(text): label for text, label in self.by_text.items()}
+        numbers = {as_number(text): label for text, label in self.by_text.items()}
         return {number: label for number, label in numbers.items() if number is not None}
 
     def get(self, value: Any) -> Any:
@@ -57,7 +54,7 @@ class Labels:
         if text in self.by_text:
             return self.by_text[text]
         is_code = isinstance(value, str) and not re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.0)?|True|False", text)
-        number = None if is_code else _as_number(text)
+        number = None if is_code else as_number(text)
         return value if number is None else self._by_number.get(number, value)
 
     def each(self, cells: Array) -> Array:
@@ -156,7 +153,7 @@ class Glossary:
         label = self.label(column, cell)
         unit = self._entry(column).unit
         text = cell_text(label, most=200)
-        return f"{text} {unit}" if unit and label is cell and _as_number(text) is not None else text
+        return f"{text} {unit}" if unit and label is cell and as_number(text) is not None else text
 
     def class_name(self, output: Any) -> str:
         """The name of a class, or of an output."""
@@ -172,59 +169,8 @@ class Glossary:
         is_quantity = len(distinct) > MOST_CODES and any(isinstance(cell, Real) for cell in distinct)
         return cells if is_quantity else labelled
 
-    def text(self, text: str) -> str:
-        """One of naze's own labels or sentences, with the columns, categories and classes that it names reworded."""
-        if text in self.entries:
-            return self.column(text)
-        if " × " in text:
-            return " × ".join(map(self.text, text.split(" × ")))
-        return self._mention.sub(self._reworded, text)
 
-    @cached_property
-    def _mention(self) -> re.Pattern[str]:
-        """A name counts in quotes, a condition or a list, so a column called ``rows`` leaves that word be."""
-        endings = [catalogue(lang).get(text, text) for lang in LANGUAGES for text in _AFTER_A_NAME]
-        follows = _any_of([" <", " >", " ≥", " ≤", *(text.split("{name}")[1].split("{")[0] for text in endings)])
-        equalities = [
-            f"{column} {relation} {shown}"
-            for column, entry in self.entries.items()
-            for value in entry.values.by_text
-            for shown in _spellings(value)
-            for relation in "=≠"
-        ]
-        ends = r"(?=$|[,:;)、。）]|\.(?!\w)| (?:and|/|against|than|for|\()| ?[^\x00-\x7f])"
-        return re.compile(
-            rf"(?<=[“「])(?P<quoted>{_any_of([*self.entries, *self.classes.by_text])})(?=[”」])"
-            rf"|(?<![{_NOT_A_WORD}])(?:(?P<equality>{_any_of(equalities)}){ends}"
-            rf"|(?P<column>{_any_of(self.entries)})(?= [=≠] |{follows}))"
-            rf"|(?:(?<=[:,は] )|(?<=：)|(?<=from ))(?P<listed>{_any_of(self.entries)})(?=, |\.?$| から)"
-        )
-
-    def _reworded(self, mention: re.Match[str]) -> str:
-        found = mention[0]
-        if mention["equality"] is None:
-            return self.column(found) if found in self.entries else self.class_name(found)
-        column = next(name for name in self.entries if found.startswith((f"{name} = ", f"{name} ≠ ")))
-        relation, shown = found[len(column) + 1 :].split(" ", 1)
-        labels = self.entries[column].values.by_text
-        label = labels.get(shown) or next(label for value, label in labels.items() if shown in _spellings(value))
-        return f"{self.column(column)} {relation} {label}"
-
-
-def _spellings(value: str) -> set[str]:
-    """How a condition may show a value."""
-    number = _as_number(value)
-    if number is None:
-        return {value, cell_text(value)}
-    return {value, cell_text(number), *([str(bool(number))] if number in (0, 1) else [])}
-
-
-def _any_of(texts: Iterable[str]) -> str:
-    """A pattern that prefers the longest, and that nothing matches if there is none."""
-    return "|".join(map(re.escape, sorted(filter(None, texts), key=len, reverse=True))) or "(?!)"
-
-
-def _as_number(text: str) -> float | None:
+def as_number(text: str) -> float | None:
     try:
         return float({"true": "1", "false": "0"}.get(text.lower(), text))
     except ValueError:

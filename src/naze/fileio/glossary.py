@@ -39,6 +39,8 @@ def load_glossary(path: PathLike, *, encoding: str | None = None, sheet: str | N
         return Glossary.of(path)
     with reading_text(path, "glossary"):
         rows = list(_rows(path, ReadOptions(encoding=encoding, sheet=sheet)))
+    if not rows:
+        raise FileError(f"{path} has no entries. Add a row for each column or category below the headings.")
     return Glossary.of(_gathered(path, rows))
 
 

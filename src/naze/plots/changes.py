@@ -42,7 +42,7 @@ def changes(ways: Counterfactuals, *, row: int | None = None, ax: Axes | None = 
 
 
 def _label(ways: Counterfactuals, k: int) -> str:
-    moves = [_move(ways, k, j) for j in np.flatnonzero(ways.changed[k])]
+    moves = [_move(ways, k, int(j)) for j in np.flatnonzero(ways.changed[k])]
     if len(moves) > _MOST_MOVES:
         moves[_MOST_MOVES - 1 :] = [tr("and {n} more changes", n=len(moves) - _MOST_MOVES + 1)]
     return "\n".join(moves)

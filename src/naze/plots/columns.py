@@ -97,7 +97,7 @@ class Column(column.Column):
             _date_ticks(ax, getattr(self.cells.dropna().iloc[0], "tzinfo", None))
         elif np.nanmax(np.abs(self.numbers)) < 1e4:  # perhaps years, which take no comma
             with_commas = ax.xaxis.get_major_formatter()
-            ax.xaxis.set_major_formatter(lambda value, place: with_commas(value, place).replace(",", ""))
+            ax.xaxis.set_major_formatter(lambda value, _: with_commas(value).replace(",", ""))
         elif style.length_of(ax.xaxis) < 3.5:
             ax.locator_params(axis="x", nbins=3)
         if not np.isnan(self.numbers).any():

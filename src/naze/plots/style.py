@@ -84,7 +84,7 @@ def make_room(ax: Axes, side: Literal["left", "right", "below", "within"], extra
 def length_of(axis: Axis) -> float:
     """About how many inches the axis will have, once the figure is laid out."""
     ax = axis.axes
-    width, height = ax.bbox.size / ax.figure.dpi
+    width, height = np.divide(ax.bbox.size, ax.figure.dpi)
     is_x = axis is ax.xaxis
     added = _added_room.get(ax.figure, {})
     beside = sum(extra for (side, _), extra in added.items() if side in (("left", "right") if is_x else ("below",)))

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import singledispatch
+from functools import cache, singledispatch
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from naze.data.column import Column
 from naze.data.glossary import Glossary
+from naze.data.mentions import Mentions
 from naze.data.terms import Term
 from naze.results.attribution import Attribution
 from naze.results.check import Chart, Check, Comparison
@@ -63,7 +64,7 @@ def _each(results: Iterable[Any], words: Glossary) -> tuple[Any, ...]:
 
 def _features(names: tuple[str, ...], words: Glossary) -> tuple[str, ...]:
     words.check(names, complete=False)
-    return tuple(map(words.text, names))
+    return tuple(map(Mentions(words).in_label, names))
 
 
 def _outputs(names: tuple[str, ...], words: Glossary) -> tuple[str, ...]:
@@ -95,10 +96,20 @@ def _table(cells: Array, names: tuple[str, ...], words: Glossary) -> Array:
     return table.reshape(np.shape(cells))
 
 
-def _texts(texts: Array, words: Glossary) -> Array:
-    codes, distinct = pd.factorize(np.ravel(texts))
-    worded = np.array([words.text(text) for text in distinct], object)
-    return np.asarray(worded[codes]).reshape(np.shape(texts))
+def _conditions(a: Attribution, words: Glossary) -> Array:
+    """LIME's. Each is about its own feature, and one on a category is rebuilt, since it may have cut that short."""
+    texts = np.array(a.diagnostics["conditions"], object).reshape(-1, len(a.feature_names))
+    cells = np.reshape(a.data, texts.shape)
+    for j, name in enumerate(a.feature_names):
+        is_group = any(isinstance(cell, tuple) for cell in cells[:1, j])
+        if not is_group and name not in words.entries:
+            continue
+        reword = cache(Mentions(words if is_group else Glossary({name: words.entries[name]})).in_label)
+        for i, (text, cell) in enumerate(zip(texts[:, j], cells[:, j], strict=True)):
+            is_category = not is_group and cell == cell and text == Column.equality(name, cell)
+            label = words.label(name, cell)
+            texts[i, j] = f"{words.column(name)} = {label}" if is_category and label is not cell else reword(text)
+    return texts.reshape(np.shape(a.diagnostics["conditions"]))
 
 
 def _is_of_table(a: Attribution) -> bool:
@@ -114,7 +125,7 @@ def _attribution(a: Attribution, words: Glossary) -> Attribution:
     if not _is_of_table(a):
         return a
     if "conditions" in notes:
-        notes["conditions"] = _texts(notes["conditions"], words)
+        notes["conditions"] = _conditions(a, words)
     return replace(a, feature_names=_features(a.feature_names, words), data=_table(a.data, a.feature_names, words))
 
 
@@ -150,7 +161,9 @@ def _term(term: Term, words: Glossary) -> Term:
     """The column and the level stay, since they are what the surrogate predicts from."""
     label = words.label(term.column, term.level)
     has_label = term.kind == "level" and label is not term.level
-    return replace(term, name=words.text(term.name or term.column), level_name=label if has_label else term.level_name)
+    name = term.name or term.column
+    name = Mentions(words).in_label(name) if term.kind == "given" else words.column(name)
+    return replace(term, name=name, level_name=label if has_label else term.level_name)
 
 
 @renamed.register
@@ -213,19 +226,21 @@ def _counterfactuals(ways: Counterfactuals, words: Glossary) -> Counterfactuals:
 @renamed.register
 def _check(check: Check, words: Glossary) -> Check:
     """``figures`` are for programs, and stay."""
-    findings = tuple(map(words.text, check.findings))
-    return replace(check, summary=words.text(check.summary), findings=findings, charts=_each(check.charts, words))
+    summary, *findings = map(Mentions(words).in_sentence, (check.summary, *check.findings))
+    return replace(check, summary=summary, findings=tuple(findings), charts=_each(check.charts, words))
 
 
 @renamed.register
 def _chart(chart: Chart, words: Glossary) -> Chart:
+    mentions = Mentions(words)
+
     def keyed(series: dict[str, Array]) -> dict[str, Array]:
         if chart.kind == "images":
             return dict(zip(_outputs(tuple(series), words), series.values(), strict=True))
-        return {key if key in words.entries else words.text(key): values for key, values in series.items()}
+        return {key if key in words.entries else mentions.in_label(key): values for key, values in series.items()}
 
-    labels = tuple(words.text(label) if isinstance(label, str) else label for label in chart.labels)
-    title = words.text(chart.title)
+    labels = tuple(mentions.in_label(label) if isinstance(label, str) else label for label in chart.labels)
+    title = mentions.in_sentence(chart.title)
     return replace(chart, title=title, labels=labels, series=keyed(chart.series), intervals=keyed(chart.intervals))
 
 
