@@ -26,6 +26,7 @@ FAMILIES = [
     "marks",
     "reports",
     "verdicts",
+    "sweep",
     "scale",
     "resources",
 ]
