@@ -235,3 +235,14 @@ def test_a_printed_importance_says_what_its_error_covers():
     assert "(of the choice of rows)" in repr(naze.shap(model, rows, background=rows).importance())
     assert "(of sampling the inputs)" in repr(naze.sensitivity(model, rows, method="sobol"))
     assert "standard error" not in repr(naze.friedman_h(model, rows))
+
+
+def test_a_median_that_a_weak_feature_does_not_move_has_no_zero_error():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=400), np.arange(400) < 4]
+    y = X[:, 0] + rng.integers(-2, 3, 400)
+    found = naze.permutation_importance(
+        lambda rows: rows[:, 0] + 9 * rows[:, 1], X, y, scoring="neg_median_absolute_error"
+    )
+    assert found.values[1] == pytest.approx(0, abs=1e-12)
+    assert found.std_error[1] > 0

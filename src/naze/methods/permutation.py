@@ -115,9 +115,13 @@ def permutation_importance(
         notes["note"] = judge.note
     if np.isnan(errors.found).any():
         notes["note"] = "the score cannot be taken on parts of the rows, so its error on new rows is unknown"
+    std_error = np.maximum(errors.found, np.nan_to_num(of_shuffles))
+    if not judge.has_influences and (std_error > 0).any():
+        # A score that few rows decide, such as a median, may stand still for a feature that matters a little.
+        std_error[std_error == 0] = std_error[std_error > 0].min()
     result = Importance(
         values=falls.mean(1),
-        std_error=np.maximum(errors.found, np.nan_to_num(of_shuffles)),
+        std_error=std_error,
         feature_names=rows.players.names,
         output_names=("output",),
         method="fall when shuffled among similar rows" if conditional else "fall when shuffled",
