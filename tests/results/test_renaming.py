@@ -12,6 +12,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import naze
 from naze.plots import style
+from naze.results.check import Chart
 
 WORDS = {
     "c_status": {"name": "Account", "values": {"K11": "overdrawn", "K1": "in credit", "K14": "none"}},
@@ -117,6 +118,16 @@ def test_a_name_or_a_value_within_a_longer_one_is_left_alone():
     assert worded.feature_names[:5] == ("Pay", "世帯年収", "House", "miles from home", "cost and home")
     assert [worded.describe(j) for j in (1, 3, 4, 5)] == [why.describe(j) for j in (1, 3, 4, 5)]
     assert worded.describe(6) == "kind = second"
+
+
+@pytest.mark.parametrize("comma", [", ", "、"])
+def test_crossed_groups_are_reworded(comma):
+    group = f"c_status = K1{comma}c_old = 1"
+    chart = Chart("bars", "“K_yes” by “c_status × c_old”", (group,), {group: np.ones(1)})
+    worded = naze.Check("fairness", "warn", f"Too small: {group}; {group}.", charts=(chart,)).renamed(WORDS)
+    group = f"Account = in credit{comma}Age group = senior"
+    assert worded.summary == f"Too small: {group}; {group}."
+    assert worded.to_frame().iloc[0].tolist() == ["“defaults” by “Account × Age group”", group, group, 1]
 
 
 def test_names_may_be_swapped(loans):

@@ -13,9 +13,9 @@ from naze.data.glossary import Glossary, as_number
 from naze.runtime.language import LANGUAGES, catalogue
 
 _AFTER_A_NAME = ("{name} is missing", "{name} is not missing", "{name} (per {step})", "{name} (per {step} days)")
-_BEFORE_IN_A_LABEL = ("< ", "<= ", " and ", " / ")
-_BEFORE_IN_A_SENTENCE = (*_BEFORE_IN_A_LABEL, " of ", " for ", ": ", ", ", "は ", "で ", "、", "。", "：", "(", "（")
-_LABEL_ENDS = r"$| and | / "
+_BEFORE_IN_A_LABEL = ("< ", "<= ", " and ", " / ", ", ", "、")
+_BEFORE_IN_A_SENTENCE = (*_BEFORE_IN_A_LABEL, " of ", " for ", ": ", "; ", "は ", "で ", "。", "：", "(", "（")
+_LABEL_ENDS = r"$| and | / |(?:, |、)(?=[^,、]* (?:[=<>]|is |が))"  # a comma, if another condition follows
 _SENTENCE_ENDS = rf"{_LABEL_ENDS}|[.,:;)](?: |$)|[、。）]| (?:against|than) | [でよとのはが]"
 _IN_A_LIST = r"(?:(?<=[:,は] )|(?<=：)|(?<=from ))(?:{names})(?=, |\.?$| から)"
 
@@ -68,8 +68,8 @@ class Mentions:
 
     def _reworded(self, mention: re.Match[str]) -> str:
         found = mention[0]
-        if found in self.words.entries:
-            return self.words.column(found)
+        if found in self.words.entries or " × " in found:
+            return " × ".join(map(self.words.column, found.split(" × ")))
         return self._equalities.get(found) or self.words.class_name(found)
 
 
