@@ -14,6 +14,7 @@ import torch
 import xgboost
 from scipy import sparse
 from sklearn.cluster import KMeans
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -281,3 +282,14 @@ def test_an_option_of_the_wrong_type_is_taken_or_refused_with_no_raw_exception(v
     for option in inspect.signature(naze.counterfactuals).parameters:
         with suppress(naze.NazeError):
             assert len(naze.counterfactuals(**given | {option: value}).to_frame()) == 1
+
+
+@pytest.mark.parametrize("last", [LogisticRegression(), DecisionTreeClassifier(max_depth=3, random_state=0)])
+def test_a_column_that_the_pipeline_drops_may_be_absent(last):
+    steps = make_column_transformer((StandardScaler(), ["amount", "rate"]))
+    model = make_pipeline(steps, last).fit(NUMBERS[["kids", "amount", "rate"]], LABELS)
+    kept = NUMBERS.drop(columns="kids")
+    full = naze.counterfactuals(model, NUMBERS[:5], background=NUMBERS)
+    without = naze.counterfactuals(model, kept[:5], background=kept)
+    pd.testing.assert_frame_equal(without.rows, full.rows[kept.columns])
+    assert without.optimal.all()

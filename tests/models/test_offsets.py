@@ -12,6 +12,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 import xgboost as xgb
 from scipy.special import expit, softmax
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import accuracy_score, mean_poisson_deviance
 from sklearn.pipeline import make_pipeline
@@ -181,6 +182,15 @@ def test_decisions_include_the_offset(library):
     model, raw = fitted(library, "binary")
     found = naze.permutation_importance(model, X, Y["binary"], offset=OFFSET)
     assert found.diagnostics["score"] == accuracy_score(Y["binary"], raw(X, OFFSET) > 0)
+
+
+def test_a_column_that_the_pipeline_drops_may_be_absent():
+    steps = make_column_transformer((StandardScaler(), ["age", "power"]))
+    model = make_pipeline(steps, lgb.LGBMRegressor(objective="poisson", n_estimators=8, verbose=-1, n_jobs=1))
+    model.fit(X[["area", "age", "power"]], Y["count"], lgbmregressor__init_score=OFFSET)
+    full = naze.permutation_importance(model, X, Y["count"], offset=OFFSET, n_repeats=20).to_frame().iloc[:, 0]
+    without = naze.permutation_importance(model, X.drop(columns="area"), Y["count"], offset=OFFSET, n_repeats=20)
+    assert np.allclose(without.values, full[["age", "power"]], rtol=0.2)
 
 
 def test_a_glm_takes_the_log_of_its_exposure():

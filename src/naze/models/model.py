@@ -93,6 +93,13 @@ class Model:
             return None
         return Model(given, self.scale, self.threads, self.batch_size)
 
+    def anew(self, scale: Scale | None) -> Model:
+        """The same object on some scale. It takes the same columns, and keeps nothing that trying its steps showed."""
+        other = Model(self.given, scale, self.threads, self.batch_size)
+        other.example = self.example
+        other.do_without_dropped(self.input_names.__contains__)
+        return other
+
     # What it gives
 
     def _check_scale(self) -> None:

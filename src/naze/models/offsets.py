@@ -86,11 +86,7 @@ def confirm_container(model: Model, container: Any, table: Table, offsets: Offse
 
 
 def _on_raw_scale(model: Model) -> Model:
-    if model.scale == "raw":
-        return model
-    raw = Model(model.given, "raw", model.threads, model.batch_size)
-    raw.example = model.example
-    return raw
+    return model if model.scale == "raw" else model.anew("raw")
 
 
 def _witnessed(n: int) -> Array:

@@ -8,7 +8,6 @@ from scipy.special import logit
 
 from naze.data.table import Table
 from naze.models import witness
-from naze.models.model import Model
 from naze.models.outputs import Outputs
 from naze.models.sklearn.wrappers import unwrap
 from naze.models.target import is_for_each_input, positions_of
@@ -235,10 +234,6 @@ class ClassGoal(Goal):
         labels = stacked([self.outputs.label(position) for position in range(self.outputs.n_choices)])
         fields = {"target": labels[self.wanted], "threshold": self.threshold}
         return fields if self.threshold is None else fields | {"scale": "probability"}
-
-
-def raw_view(model: Model) -> Model:
-    return Model(model.given, "raw", model.threads, model.batch_size)
 
 
 def signed(margins: Array, is_met: Array) -> Array:

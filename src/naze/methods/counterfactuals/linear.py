@@ -13,7 +13,7 @@ from scipy import sparse
 
 from naze.data.table import SparseTable, Table
 from naze.methods.counterfactuals.cells import MOST_OPTIONS, through_known_steps
-from naze.methods.counterfactuals.goal import Goal, raw_view
+from naze.methods.counterfactuals.goal import Goal
 from naze.methods.counterfactuals.space import Found, Space, Wish
 from naze.models.outputs import check_totals
 from naze.runtime.arrays import Array
@@ -50,7 +50,7 @@ class LinearSearch:
 
     def __init__(self, space: Space, goal: Goal, wish: Wish) -> None:
         self.space, self.goal, self.wish = space, goal, wish
-        self.model = model = raw_view(goal.model)
+        self.model = model = goal.model.anew("raw")
         self.weights = model.weights()
         width, k = self.weights.shape
         self.raw = model.outputs(k)

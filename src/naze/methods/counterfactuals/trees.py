@@ -4,7 +4,7 @@ import numpy as np
 
 from naze.data.table import Table
 from naze.methods.counterfactuals.cells import find_cells, through_known_steps
-from naze.methods.counterfactuals.goal import Goal, raw_view
+from naze.methods.counterfactuals.goal import Goal
 from naze.methods.counterfactuals.space import Found, Space, Wish
 from naze.models.outputs import check_totals
 from naze.runtime.arrays import Array
@@ -25,7 +25,7 @@ class TreeSearch:
 
     def __init__(self, space: Space, goal: Goal, wish: Wish) -> None:
         self.space, self.goal, self.wish = space, goal, wish
-        self.model = model = raw_view(goal.model)
+        self.model = model = goal.model.anew("raw")
         self.trees = trees = model.trees()
         if not len(trees.columns):
             raise UnsupportedModelError("its trees have no split")

@@ -178,9 +178,8 @@ class Explainer:
 
     def _explain_afresh(self, data: Any, offset: Any) -> Attribution:
         """For rows on which a step of the Pipeline does something that the earlier ones did not show."""
-        problem, model = copy(self._problem), self._model
-        problem.model = Model(model.given, model.scale, model.threads, model.batch_size)
-        problem.model.do_without_dropped(model.input_names.__contains__)
+        problem = copy(self._problem)
+        problem.model = self._model.anew(self._model.scale)
         problem = problem.on(data, confirmed=False, offset=offset)
         return explain_rows(TableShap(problem, self._options), problem, self._options)
 
