@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from samples import table
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingRegressor, VotingRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -126,6 +126,22 @@ def test_an_explainer_notices_a_search_that_was_refitted():
     model.fit(X, X["b"])
     with pytest.raises(naze.ModelError, match="GridSearchCV has changed"):
         explainer(X[:1])
+
+
+def test_an_explainer_without_a_background_notices_a_wrapper_that_was_refitted():
+    X = table(60)
+    vote = VotingRegressor(
+        [(str(depth), GradientBoostingRegressor(n_estimators=3, max_depth=depth)) for depth in (1, 2)]
+    )
+    model = make_pipeline(StandardScaler(), vote).fit(X, X["a"])
+    explainer = naze.Explainer(model)
+    rows = X[:3].copy()
+    first = explainer(rows)
+    rows.iloc[:] = 0
+    assert np.array_equal(explainer(X[:3]).values, first.values)
+    model.fit(3 * X + 5, X["b"])
+    with pytest.raises(naze.ModelError, match="Pipeline has changed"):
+        explainer(X[:3])
 
 
 def test_threads_share_a_network_that_was_left_in_training_mode():

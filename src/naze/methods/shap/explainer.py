@@ -132,9 +132,8 @@ class Explainer:
         self._is_own_copy = not is_live
         self._routes: dict[Form, Route] = {}
         self._watched: tuple[Table, Array] | None = None
-        if is_live and background is not None:
-            rows = self._problem.rows.table.rows(slice(0, WATCHED_ROWS))
-            self._watched = rows, self._answer(rows)
+        if background is not None:
+            self._watch(self._problem.rows.table)
 
     def __call__(self, data: Any, *, offset: Any = None) -> Attribution:
         """Explain each row.
@@ -158,6 +157,7 @@ class Explainer:
         if trials is not None and not trials.hold_for(problem.rows.table):
             return self._explain_afresh(data, offset)
         result = explain_rows(self._shap, problem, self._options)
+        self._watch(problem.rows.table)
         if self._checks_once:
             self._learn_from(problem, result)
         return result
@@ -185,6 +185,12 @@ class Explainer:
 
     def _answer(self, rows: Table) -> Array:
         return ask(self._model, self._model.rows_for(rows), len(rows))
+
+    def _watch(self, table: Table) -> None:
+        """Note what a model that was not copied gives for the first rows that come, of the background or of a call."""
+        if not self._is_own_copy and self._watched is None:
+            rows = table.rows(slice(0, WATCHED_ROWS)).copy()
+            self._watched = rows, self._answer(rows)
 
     def _check_unchanged(self) -> None:
         """What was learnt of the model at the start would not fit a model that has changed since."""
