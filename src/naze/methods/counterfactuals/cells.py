@@ -8,7 +8,7 @@ import numpy as np
 from naze.methods.counterfactuals.domains import Domain
 from naze.methods.counterfactuals.space import Space
 from naze.models.sklearn import pipeline
-from naze.models.sklearn.transformers import Rule
+from naze.models.sklearn.transformers import Rule, Selection, Weight
 from naze.runtime.arrays import Array
 from naze.runtime.libraries import stock_name
 from naze.search.forest import is_monotone
@@ -84,7 +84,7 @@ def through_known_steps(steps: list[object], space: Space, width: int | None) ->
 
     def visit(rule: Rule, given: list[frozenset[int]], n_outputs: int | None) -> list[frozenset[int]]:
         origins = rule.origins(len(given))
-        is_stock = isinstance(rule.step, str | float | int) or stock_name(rule.step)
+        is_stock = isinstance(rule, Selection | Weight) or stock_name(rule.step)
         function = getattr(rule.step, "func", None)
         if origins is None or not is_stock or not isinstance(function, np.ufunc | None):
             unknown.update(*given)
