@@ -12,7 +12,7 @@ import naze
 def holds(condition, X):
     if found := re.fullmatch(r"\((.*) or missing\)", condition):
         return holds(found[1], X) | X[re.search("[a-z]+", found[1])[0]].isna()
-    if found := re.fullmatch(r"(\w+) is none of (.*)", condition):
+    if found := re.fullmatch(r"(\w+) is none of \[(.*)\]", condition):
         return ~X[found[1]].isin(found[2].split(", "))
     if found := re.fullmatch(r"(\w+) is (not )?missing", condition):
         return X[found[1]].isna() != bool(found[2])

@@ -84,7 +84,7 @@ def _levels(sides: list[Side]) -> list[str]:
     if len(named) < 2:
         return [side.term.equality(equal=False) for side in sides]
     levels = tr(", ").join(cell_text(term.level_name or term.level) for term in named)
-    none_of = tr("{name} is none of {levels}", name=named[0].name or named[0].column, levels=levels)
+    none_of = tr("{name} is none of [{levels}]", name=named[0].name or named[0].column, levels=levels)
     return [none_of, *(side.term.equality(equal=False) for side in sides if side.term.level != side.term.level)]
 
 
