@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from naze.checks.budget import Budget
+from naze.checks.refitting import unfitted
 from naze.checks.rerun import run, targets_of
 from naze.checks.similarity import similarity, vectors
 from naze.methods.gradients import saliency
@@ -140,8 +141,6 @@ def _with_random_weights(
 def _with_shuffled_labels(
     problem: Problem, method: Callable[..., Any], y: Any, options: dict[str, Any]
 ) -> tuple[list[Array], list[Array], Stages]:
-    from sklearn.base import clone
-
     model, inputs, seed = problem.model.given, problem.inputs, problem.run.seed
     if y is None or not hasattr(model, "fit") or not hasattr(model, "get_params"):
         raise ArgumentError(
@@ -159,7 +158,7 @@ def _with_shuffled_labels(
     for _ in range(DRAWS):
         rows = problem.model.rows_for(problem.rows.table.copy()) if problem.is_table else inputs.data
         with blaming(model, "This check needs a model that can be fitted again to the data and y alone"):
-            refitted = clone(model).fit(rows, rng.permutation(labels))
+            refitted = unfitted(model).fit(rows, rng.permutation(labels))
         draws.append(vectors(run(method, refitted, some, **again), like=original))
     second = vectors(run(method, model, some, **again), like=original)
     return vectors(original), second, [(tr("shuffled labels"), draws)]
