@@ -79,3 +79,19 @@ def test_what_cannot_be_compared_is_refused():
             first - second
     with pytest.raises(naze.ArgumentError, match="is_difference"):
         naze.concat([new, new - new])
+
+
+def test_two_backgrounds_of_one_size_are_told_apart_also_after_saving(tmp_path):
+    rows = pd.DataFrame({"size": np.linspace(0, 1, 40), "plan": ["basic", "pro"] * 20})
+
+    def against(background):
+        return naze.shap(lambda frame: frame["size"] * (frame["plan"] == "pro"), rows[:2], background=background)
+
+    against(rows[:20]).save(tmp_path / "old.npz")
+    old = naze.load(tmp_path / "old.npz")
+    with pytest.raises(naze.ArgumentError, match="backgrounds differ in 'size',"):
+        against(rows[20:]) - old
+    with pytest.raises(naze.ArgumentError, match="backgrounds differ in 'plan',"):
+        against(rows[:20].assign(plan="pro")) - old
+    same_rows = rows[:20][::-1].astype({"size": "float32", "plan": "category"})
+    assert np.abs((against(same_rows) - old).values).max() < 1e-6

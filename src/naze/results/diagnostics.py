@@ -23,6 +23,7 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "gap": _ROW,  # between the sum of the values and the change in the output
     # SHAP
     "background_rows": _RUN,
+    "background_fingerprint": _RUN,  # a checksum by column, so that a difference can refuse two backgrounds
     "background_sampled": _ROW,
     "for_each_tree": _RUN,  # whether each tree had its own sample of that size
     "row_limit": _ROW,

@@ -104,6 +104,7 @@ def subtract(new: Attribution, old: Attribution) -> Difference:
     new = new.as_rows()
     old = _matched_outputs(new, _matched_rows(new, old.as_rows()))
     _check_same_cells(new, old)
+    _check_same_background(new, old)
     only_old = [name for name in old.feature_names if name not in new.feature_names]
     names = (*new.feature_names, *only_old)
     new_values, new_errors = _widened(new, names, old)
@@ -145,14 +146,23 @@ def _check_comparable(new: Attribution, old: Attribution) -> None:
             raise ArgumentError(
                 f"The two differ in {name}: {getattr(new, name)!r} and {getattr(old, name)!r}. {remedy}"
             )
+    if any(new.diagnostics.get(name) != old.diagnostics.get(name) for name in ("dependence", "owen")):
+        raise ArgumentError("The two differ in dependence= or owen=. Explain both with the same options.")
+
+
+def _check_same_background(new: Attribution, old: Attribution) -> None:
     sizes = [each.diagnostics.get("background_rows") for each in (new, old)]
     if None not in sizes and sizes[0] != sizes[1]:
         raise ArgumentError(
             f"One was explained against {sizes[0]:,} background rows and the other against {sizes[1]:,}, which by "
             "itself changes the values. Pass the same background= to both."
         )
-    if any(new.diagnostics.get(name) != old.diagnostics.get(name) for name in ("dependence", "owen")):
-        raise ArgumentError("The two differ in dependence= or owen=. Explain both with the same options.")
+    ours, theirs = (each.diagnostics.get("background_fingerprint", {}) for each in (new, old))
+    if differing := [name for name in ours if name in theirs and ours[name] != theirs[name]]:
+        raise ArgumentError(
+            f"The two backgrounds differ in {listing(differing, 4)}, which by itself changes the values. Pass the same "
+            "background= to both, with its rows in the same order."
+        )
 
 
 def _matched_rows(new: Attribution, old: Attribution) -> Attribution:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from naze.data.fingerprint import fingerprint
 from naze.data.groups import Players
 from naze.data.table import Table
 from naze.methods.shap.convergence import warn_if_rough
@@ -55,6 +56,8 @@ class TableShap:
         self._problem = problem
         notes = {"dependence": self.question.dependence, "owen": options.owen, "background_rows": len(background or ())}
         self._notes: dict[str, Any] = {name: note for name, note in notes.items() if note}
+        if background is not None:
+            self._notes["background_fingerprint"] = fingerprint(background, players.columns)
         try:
             self.engine = self._choose()
         except ModelFailedError:
