@@ -38,7 +38,7 @@ class ExplainedRows:
 
     @classmethod
     def evenly(cls, attribution: Attribution, positions: Array) -> Self:
-        return cls(attribution, positions, np.ones(len(positions)))
+        return cls(attribution.main_values(), positions, np.ones(len(positions)))
 
     @classmethod
     def sampled(cls, problem: Problem, attributes: list[Attribute], method: Callable[..., Any] | None) -> Self:
@@ -52,9 +52,8 @@ class ExplainedRows:
         positions = np.flatnonzero(np.random.default_rng([seed, 1]).random(len(rows)) < chances)
         background = rows.take(rows.sample(BACKGROUND_ROWS, seed + 1))
         attribution = run(allowance.method, problem.given_model, rows.take(positions), background=background)
-        return cls(
-            attribution, positions, 1 / chances[positions].clip(max=1), allowance.remarks(len(positions), len(rows))
-        )
+        weights = 1 / chances[positions].clip(max=1)
+        return cls(attribution.main_values(), positions, weights, allowance.remarks(len(positions), len(rows)))
 
     @cached_property
     def shares(self) -> dict[str, float]:
@@ -77,6 +76,10 @@ class ExplainedRows:
 def split_gap(findings: Findings, explained: ExplainedRows, attribute: Attribute, pair: tuple[int, int]) -> None:
     """Say which features make up the gap in the mean output between two groups. The attribution is of one output."""
     a = explained.attribution
+    if not a.info.additive:
+        text = "These values do not add up to the output, so they cannot say what carries the gap in “{name}”."
+        findings.add("pass", text, name=attribute.name)
+        return
     codes = attribute.codes[explained.positions]
     counts = np.bincount(codes, minlength=len(attribute.groups))
     means = {
