@@ -39,6 +39,9 @@ def targets_of(result: Any) -> Any:
 
 def in_order_of(inputs: Inputs, a: Attribution) -> Attribution:
     """An attribution that the user brings, with its rows in the order of the data that it is of."""
+    if not isinstance(a, Attribution):
+        raise ArgumentError(f"attribution must be a naze.Attribution; got a {type(a).__name__}.")
+    a = a.as_rows()
     if a.is_difference or a.scale in LOSS_SCALES:
         raise ArgumentError("A check takes the attribution of one model's output, and not of a loss or a difference.")
     if "offset" in a.diagnostics:

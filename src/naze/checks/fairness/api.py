@@ -74,20 +74,13 @@ def fairness(
         explained = ExplainedRows.sampled(problem, attributes, method)
     else:
         refuse("an attribution that is given", method=method)
-        explained = _given(problem, attribution)
-    audit = Audit(Findings(), problem, outcomes, explained)
-    audit.findings.remarks += explained.remarks
-    audit.examine(attributes)
-    return audit.check()
-
-
-def _given(problem: Problem, attribution: Attribution) -> ExplainedRows:
-    if not isinstance(attribution, Attribution):
-        raise ArgumentError(f"attribution must be a naze.Attribution; got a {type(attribution).__name__}.")
-    if missing := [name for name in problem.rows.players.names if name not in attribution.feature_names]:
+        explained = ExplainedRows.evenly(in_order_of(problem.inputs, attribution), np.arange(len(problem.rows)))
+    if missing := [name for name in problem.rows.players.names if name not in explained.shares]:
         raise ArgumentError(
             f"The attribution has no values for {listing(missing)}, so their use cannot be judged. Explain each of the "
             "model's columns under its own name, without groups."
         )
-    in_order = in_order_of(problem.inputs, attribution.as_rows())
-    return ExplainedRows.evenly(in_order, np.arange(len(in_order)))
+    audit = Audit(Findings(), problem, outcomes, explained)
+    audit.findings.remarks += explained.remarks
+    audit.examine(attributes)
+    return audit.check()

@@ -21,7 +21,6 @@ from naze.results.attribution import Attribution
 from naze.results.check import Check
 from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
 from naze.runtime.options import RunOptions
 from naze.runtime.validation import refuse
@@ -77,9 +76,7 @@ def shortcuts(
     findings = Findings()
     if attribution is not None:
         refuse("an attribution that is given", method=method)
-        if not isinstance(attribution, Attribution):
-            raise ArgumentError(f"attribution must be a naze.Attribution; got a {type(attribution).__name__}.")
-        attribution = in_order_of(problem.inputs, attribution.as_rows())
+        attribution = in_order_of(problem.inputs, attribution)
     if problem.is_table:
         refuse("a table", masks=masks)
         tables.search(findings, problem, y, protected, cohorts, method, attribution)

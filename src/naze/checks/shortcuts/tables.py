@@ -8,7 +8,7 @@ import pandas as pd
 
 from naze.checks.budget import Budget
 from naze.checks.fairness.attributes import Attribute, attributes_of
-from naze.checks.fairness.audit import Audit
+from naze.checks.fairness.audit import MOST_NAMED, Audit
 from naze.checks.fairness.carriers import LEAST_EXPLAINED, ExplainedRows, split_gap
 from naze.checks.fairness.outcomes import outcomes_of
 from naze.checks.findings import Findings
@@ -60,6 +60,11 @@ def search(
         return
     scanned = rows.sample(MOST_SCANNED, seed)
     places = {name: j for j, name in enumerate(rows.players.names) if name in share}
+    if unseen := [name for name in rows.players.names if name not in places]:
+        text = "Columns without values of their own were not searched, such as {names}. Explain without groups."
+        findings.add("warn", text, names=tr(", ").join(tr("“{name}”", name=name) for name in unseen[:MOST_NAMED]))
+    if not places:
+        return
     ranked = sorted(places, key=lambda name: -share[name])
     n_used = sum(share[name] >= LEAST_SHARE for name in ranked)
     leading = {name: Column(rows.table.column(places[name])[scanned]) for name in ranked[: max(n_used, MOST_COLUMNS)]}
