@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from naze.data.column import cell_text, cells_differ
 from naze.data.index import by_label
 from naze.inputs.base import Inputs
+from naze.inputs.tables import TableInputs
 from naze.results.attribution import Attribution
 from naze.results.methods import LOSS_SCALES
 from naze.runtime.errors import ArgumentError, DataError
+
+COMPARED_ROWS, COMPARED_COLUMNS = 1000, 200
 
 
 def accepts(method: Callable[..., Any], name: str) -> bool:
@@ -51,4 +55,22 @@ def in_order_of(inputs: Inputs, a: Attribution) -> Attribution:
         a = a[rows.to_numpy()]
     if len(a) != len(inputs):
         raise DataError(f"The attribution is of {len(a):,} inputs, and the data has {len(inputs):,}. They must match.")
+    if isinstance(inputs, TableInputs) and not {"item", "step"} & set(a.axes):
+        _check_same_cells(inputs, a)
     return a
+
+
+def _check_same_cells(rows: TableInputs, a: Attribution) -> None:
+    """Two tables that are both indexed 0, 1, 2 and so on match by their labels, whatever they hold."""
+    places = {name: j for j, name in enumerate(a.feature_names)}
+    table = rows.table.rows(slice(0, COMPARED_ROWS))
+    for j, name in enumerate(rows.players.columns[:COMPARED_COLUMNS]):
+        if name not in places or not len(a) or isinstance(a.data[0, places[name]], tuple):
+            continue
+        explained, given = a.data[:COMPARED_ROWS, places[name]], table.column(j)
+        if (differs := cells_differ(explained, given)).any():
+            i = int(differs.argmax())
+            raise DataError(
+                f"In row {cell_text(a.row_labels()[i])}, {name!r} is {cell_text(explained[i])} in the attribution and "
+                f"{cell_text(given[i])} in the data. Give the attribution of these very rows."
+            )

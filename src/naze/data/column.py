@@ -212,3 +212,13 @@ class Bins:
         place = np.full(len(self.column.factors[1]) + 1, len(self.marks))
         place[self.marks] = np.arange(len(self.marks))
         return np.asarray(place[values])
+
+
+def cells_differ(ours: Array, theirs: Array) -> Array:
+    """For each cell of two columns. Numbers may have passed through float32 on one side."""
+    if len(ours) and isinstance(ours[0], tuple):
+        return np.array([str(a) != str(b) and a != b for a, b in zip(ours, theirs, strict=True)])
+    first, second = Column(ours), Column(theirs)
+    if first.is_ordered and second.is_ordered:
+        return ~np.isclose(first.numbers, second.numbers, rtol=0 if first.is_date else 1e-6, atol=0, equal_nan=True)
+    return np.asarray((ours != theirs) & ~(pd.isna(ours) & pd.isna(theirs)))

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
-import pandas as pd
 
-from naze.data.column import Column, cell_text
+from naze.data.column import cell_text, cells_differ
 from naze.results.attribution import Attribution
 from naze.results.base import number
 from naze.results.importance import Importance
@@ -205,7 +204,7 @@ def _check_same_cells(new: Attribution, old: Attribution) -> None:
         )
     for name in shared:
         ours, theirs = (each.data[:, each.feature_names.index(name)] for each in (new, old))
-        differs = _differs(ours, theirs)
+        differs = cells_differ(ours, theirs)
         if differs.any():
             i = int(differs.argmax())
             raise DataError(
@@ -213,16 +212,6 @@ def _check_same_cells(new: Attribution, old: Attribution) -> None:
                 f"{cell_text(theirs[i])} in the other. Explain the same rows with both, and let each model's Pipeline "
                 "do its own encoding."
             )
-
-
-def _differs(ours: Array, theirs: Array) -> Array:
-    """Numbers may have passed through float32 on one side."""
-    if len(ours) and isinstance(ours[0], tuple):
-        return np.array([str(a) != str(b) and a != b for a, b in zip(ours, theirs, strict=True)])
-    first, second = Column(ours), Column(theirs)
-    if first.is_ordered and second.is_ordered:
-        return ~np.isclose(first.numbers, second.numbers, rtol=0 if first.is_date else 1e-6, atol=0, equal_nan=True)
-    return np.asarray((ours != theirs) & ~(pd.isna(ours) & pd.isna(theirs)))
 
 
 def _widened(a: Attribution, names: tuple[str, ...], other: Attribution) -> tuple[Array, Array]:
