@@ -12,7 +12,8 @@ MUCH, SOME = 0.05, 0.01
 class Findings:
     def __init__(self) -> None:
         self.found: list[tuple[Verdict, str]] = []
-        self.questions: list[str] = []
+        self.questions: dict[str, str] = {}  # by the column that each is about
+        self._accused: set[str | None] = set()
         self.remarks: list[str] = []  # on what was sampled
         self.figures: dict[str, Any] = {}
         self.charts: list[Chart] = []
@@ -20,16 +21,20 @@ class Findings:
     def add(self, verdict: Verdict, text: str, /, **fields: Any) -> None:
         """A ``"pass"`` is for the reader's information only."""
         self.found.append((verdict, tr(text, **fields)))
+        if verdict != "pass":
+            self._accused.update(fields.get(key) for key in ("name", "one", "other"))
 
-    def ask(self, text: str, /, **fields: Any) -> None:
-        """What only the reader can know. It changes no verdict, but a pass is not given without it."""
-        self.questions.append(tr(text, **fields))
+    def ask(self, text: str, /, *, name: str, **fields: Any) -> None:
+        """What only the reader can know of a column. It changes no verdict, and yields to an alarm about that one."""
+        self.questions[name] = tr(text, name=name, **fields)
 
     def check(self, name: str, not_found: str) -> Check:
         """``not_found`` is the sentence of a pass, which names what was looked for."""
         ordered = sorted(self.found, key=lambda each: -SEVERITY.index(each[0]))
         if not ordered or ordered[0][0] == "pass":
-            ordered.insert(0, ("pass", " ".join([not_found, *self.questions])))
+            ordered.insert(0, ("pass", " ".join([not_found, *self.questions.values()])))
+        else:
+            ordered += [("pass", text) for column, text in self.questions.items() if column not in self._accused]
         (verdict, summary), *rest = ordered
         others = (*(text for _, text in rest), *self.remarks)
         return Check(name, verdict, summary, self.figures, tuple(self.charts), others)
