@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -66,3 +67,23 @@ def test_a_regressor_is_brought_into_a_range(run):
     ):
         done = run(*command, *wrong)
         assert done.code == 2 and said in done.err
+
+
+def test_reasons_carry_what_would_change_it(run, files, model_file, pipeline, customers):
+    run("counterfactuals", model_file, *files, "--options", 3, "--id", "customer", "--out", "ways.npz")
+    command = ["explain", model_file, *files, "--reasons", 2, "--ways", "ways.npz"]
+    assert run(*command, "--out", "reasons.csv").code == 0
+    rows, background = customers[0][:12].reset_index(drop=True), customers[0]
+    ways = naze.counterfactuals(pipeline, rows, background=background, n_options=3)
+    expected = naze.shap(pipeline, rows, background=background).reasons(2, ways=ways)
+    written = pd.read_csv("reasons.csv")
+    texts = [written.loc[row, f"what_would_change_it_{rank}"] for row, rank in expected["rank"].items()]
+    assert texts == expected["what_would_change_it"].tolist()
+    assert f"[{texts[0]}]" in run(*command).out
+
+    Path("words.json").write_text(json.dumps({name: f"<{j}>" for j, name in enumerate(rows)}))
+    run(*command, "--glossary", "words.json", "--out", "worded.csv")
+    assert pd.read_csv("worded.csv")["what_would_change_it_1"].dropna().str.match(r"<\d>: ").all()
+
+    rows[::-1].to_csv("new.csv", index=False)
+    assert "of other rows" in run(*command).err

@@ -18,6 +18,7 @@ _METHODS = (
     f"One of {', '.join(FUNCTIONS)}. By default shap; for a network's photos grad_cam, and for its texts "
     "integrated_gradients."
 )
+_WAYS = "A .npz of naze counterfactuals on the same DATA. It adds what would change it to each of --reasons."
 _OUT = "A .csv, .parquet, .xlsx or .npz file; or a folder, which can be resumed."
 
 
@@ -42,6 +43,7 @@ def explain(
     out: Annotated[Path | None, Option(help=_OUT)] = None,
     scale: Annotated[str | None, Option(help="raw, probability, prediction, or loss with --label.")] = None,
     reasons: Annotated[int | None, Option(help="Write up to this many features that push toward the target.")] = None,
+    ways: Annotated[Path | None, Option(help=_WAYS)] = None,
     by: Annotated[str | None, Option(help="A column whose groups are summarised, and drawn, apart.")] = None,
     every: Annotated[str | None, Option(help="For dates in --by: hour, day, week, month, quarter or year.")] = None,
     part: Annotated[str | None, Option(help="For dates in --by, a part that recurs: hour, weekday or month.")] = None,
@@ -65,6 +67,8 @@ def explain(
         raise ArgumentError("--scale loss needs the true labels. Name their column with --label.")
     elif (method or "shap").lower() != "shap":
         raise ArgumentError(f"--scale loss belongs to SHAP, and not to {method}. Leave out --method.")
+    if reasons is None:
+        refuse("a run without --reasons", **{"--ways": ways})
     if not by:
         refuse("a run without --by", **{"--every": every, "--part": part})
     cohorts = By(by, cast(Any, every), cast(Any, part)) if by else None
@@ -74,7 +78,7 @@ def explain(
     function = request.local_method(method)
     options = request.options(function, scale=scale)
     if request.kind == "table":
-        TableRun(request, function, options, reasons, cohorts, to_folder).run()
+        TableRun(request, function, options, reasons, cohorts, to_folder, ways).run()
         return
     refuse(
         "photos or texts",

@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from time import monotonic
@@ -26,8 +26,9 @@ from naze.fileio.writers import JsonWriter, Writer, json_text, table_writer
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.base import number
+from naze.results.counterfactuals import Counterfactuals
 from naze.results.joining import concat
-from naze.results.reasons import Reasons, flat
+from naze.results.reasons import Reasons, flat, in_words
 from naze.results.running_totals import Summary
 from naze.runtime.errors import ArgumentError
 from naze.runtime.files import check_outside
@@ -49,6 +50,7 @@ class TableRun:
         reasons: int | None,
         by: By | None,
         to_folder: bool,
+        ways: Path | None,
     ) -> None:
         self.request = request
         self.method = method
@@ -57,6 +59,9 @@ class TableRun:
         has_rivals = reasons is not None and len(request.wrapped.adapter.classes or ()) > 2
         self.reasons_for = self.options.pop("target", None) if has_rivals else None
         self.reasons = reasons
+        self.ways_file = ways
+        self.ways = _load_ways(ways) if ways else None
+        self.ways_in_words: Any = request.worded(self.ways) if ways else None
         self.by = by
         self.to_folder = to_folder
         self.out = request.output.out
@@ -132,6 +137,8 @@ class TableRun:
         settings["by"] = asdict(self.by) if self.by else None
         if self.request.output.glossary and self.reasons is not None:
             settings["glossary"] = resume.digest(self.request.output.glossary)
+        if self.ways_file:
+            settings["ways"] = resume.digest(self.ways_file)
         job = {
             "model": self._model_digest(),
             "input": resume.sizes_and_times(self.request.data),
@@ -154,12 +161,7 @@ class TableRun:
     def _frame(self, explained: Attribution, rows: Rows) -> Any:
         """What is written for a batch."""
         if self.reasons is not None:
-            in_workbook = self.out is not None and self.out.suffix.lower() == ".xlsx"
-            frame = Reasons.of(explained, self.reasons, self.reasons_for, None).wide(
-                self._decisions(rows), typed=in_workbook
-            )
-            if words := self.request.glossary:
-                frame = frame.assign(**_reasons_in_words(frame, self.reasons, words))
+            frame = self._reasons(explained, rows, self.reasons)
         else:
             has_errors = explained.info.sampled or bool(
                 {"background_sampled", "dependence"} & set(explained.diagnostics)
@@ -176,6 +178,17 @@ class TableRun:
         while heading in frame:
             heading = f"_{heading}"
         frame.insert(0, heading, names.iloc[np.arange(len(explained)).repeat(lines_per_row)].array)
+        return frame
+
+    def _reasons(self, explained: Attribution, rows: Rows, most: int) -> Any:
+        in_workbook = self.out is not None and self.out.suffix.lower() == ".xlsx"
+        reasons = Reasons.of(explained, most, self.reasons_for, None)
+        frame = reasons.wide(self._decisions(rows), typed=in_workbook)
+        if self.ways is not None:
+            for rank, options in enumerate(reasons.remedies(self.ways).T, 1):
+                frame[f"what_would_change_it_{rank}"] = in_words(self.ways_in_words, options)
+        if words := self.request.glossary:
+            frame = frame.assign(**_reasons_in_words(frame, most, words))
         return frame
 
     def _decisions(self, rows: Rows) -> dict[str, Any]:
@@ -241,11 +254,21 @@ class TableRun:
             say(f"{row.get(self.identifier, i)}: {'; '.join(reasons) or 'no reason'}".replace("\n", " "))
 
 
+def _load_ways(path: Path) -> Counterfactuals:
+    """Indexed by position, as the batches are."""
+    ways = naze.load(path)
+    if not isinstance(ways, Counterfactuals):
+        raise ArgumentError(f"{path} holds no counterfactuals. Write them with naze counterfactuals --out ways.npz.")
+    return replace(ways, index=None, index_names=())
+
+
 def _reason(row: dict[str, Any], rank: int) -> str:
     size = number(row[f"size_{rank}"], True)
     tied = ", tied" if row[f"tied_{rank}"] else ""
     plain = f"{row[f'reason_{rank}']} = {row[f'value_{rank}']}"
-    return f"{row.get(f'words_{rank}', plain)} ({size}{tied})"
+    remedy = row.get(f"what_would_change_it_{rank}")
+    way = "" if pd.isna(remedy) else f" [{remedy}]"
+    return f"{row.get(f'words_{rank}', plain)} ({size}{tied}){way}"
 
 
 def _reasons_in_words(frame: Any, most: int, words: Glossary) -> dict[str, Any]:

@@ -93,9 +93,23 @@ class Reasons:
             "tied": self.tied[row, rank],
         }
         if ways is not None:
-            columns["what_would_change_it"] = _remedies(a, ways, row, j)
+            columns["what_would_change_it"] = in_words(ways, self.remedies(ways)[row, rank])
         index = a.row_labels()[row]
         return pd.DataFrame(columns, index.rename("row") if index.names == [None] else index)
+
+    def remedies(self, ways: Counterfactuals) -> Array:
+        """(rows, n): the best option that changes each reason's feature; failing that, the row's best; or else -1."""
+        if not isinstance(ways, Counterfactuals):
+            raise ArgumentError(f"ways must be what naze.counterfactuals returns; got a {type(ways).__name__}.")
+        inputs = _same_rows(self.a, ways)
+        place = {name: j for j, name in enumerate(ways.feature_names)}
+        chosen = np.full(self.valid.shape, -1)
+        for row, rank in np.argwhere(self.valid):
+            options = ways.options_of(inputs[row])
+            j = place.get(self.a.feature_names[self.features[row, rank]])
+            changing = [k for k in options if j is not None and ways.changed[k, j]]
+            chosen[row, rank] = next(iter(changing or options), -1)
+        return chosen
 
     def wide(self, decisions: dict[str, Any] | None = None, typed: bool = False) -> Any:
         """One row per input, blank where it has fewer reasons, after any columns of ``decisions``.
@@ -118,18 +132,9 @@ class Reasons:
         return pd.DataFrame(columns)
 
 
-def _remedies(a: "Attribution", ways: Counterfactuals, rows: Array, features: Array) -> Any:
-    """In words, for each reason, the best option that changes its feature; failing that, the row's best."""
-    if not isinstance(ways, Counterfactuals):
-        raise ArgumentError(f"ways must be what naze.counterfactuals returns; got a {type(ways).__name__}.")
-    inputs = _same_rows(a, ways)
-    place = {name: j for j, name in enumerate(ways.feature_names)}
-    texts = []
-    for position, feature in zip(inputs[rows], features, strict=True):
-        options, j = ways.options_of(position), place.get(a.feature_names[feature])
-        best = [k for k in options if j is not None and ways.changed[k, j]] or options
-        texts.append(ways.describe(best[0]) if best else None)
-    return pd.array(texts, "string")
+def in_words(ways: Counterfactuals, options: Array) -> Any:
+    """The changes of each option, and a missing value for -1."""
+    return pd.array([ways.describe(k) if k >= 0 else None for k in options.tolist()], "string")
 
 
 def _same_rows(a: "Attribution", ways: Counterfactuals) -> Array:
