@@ -79,7 +79,8 @@ def load(path: PathLike) -> Any:
 
     Returns:
         The result, of the class and shape that it was saved with: an `Attribution`, `Importance`, `Effect`,
-        `Effects`, `Cohorts`, `Difference`, `Drift`, `WeakSpots`, `Surrogate`, `Check` or `Comparison`.
+        `Effects`, `Cohorts`, `Difference`, `Drift`, `WeakSpots`, `Counterfactuals`, `Surrogate`, `Check` or
+        `Comparison`.
 
     Examples:
         >>> naze.shap(model, X[:5], background=X).save("why.npz")
