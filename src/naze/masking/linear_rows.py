@@ -11,7 +11,7 @@ from naze.data.groups import Players
 from naze.data.table import SparseTable, Table, choose_rows
 from naze.models.model import Model
 from naze.models.outputs import check_totals
-from naze.models.units import LINKED_UNITS, Unit, through_link
+from naze.models.units import as_own_outputs
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, MAX_POOL_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
@@ -24,9 +24,7 @@ class LinearMixer:
 
     def __init__(self, model: Model, players: Players, pool: Table) -> None:
         self.model, self.n_players = model, len(players)
-        self.link: Unit = "score" if model.is_raw else model.adapter.raw_unit
-        if not model.is_raw and self.link not in LINKED_UNITS:
-            raise UnsupportedModelError("naze does not know the link from its score to its prediction")
+        self.link = model.link()
         weights = model.weights()
         width, self.n_scores = weights.shape
         if len(pool) * len(players) * self.n_scores > MAX_POOL_CELLS:
@@ -74,8 +72,7 @@ class LinearMixer:
         return np.asarray(self.pool[rows].sum(1) + self.intercept)
 
     def linked(self, scores: Array) -> Array:
-        outputs = through_link(self.link, scores)
-        return np.hstack([1 - outputs, outputs]) if scores.shape[1] < self.width else outputs
+        return as_own_outputs(self.link, scores, self.width)
 
     def gather(self, index: Array) -> Array:
         scores = np.tile(self.intercept, (len(index), 1))

@@ -12,7 +12,7 @@ from naze.data.groups import Players
 from naze.data.table import Table, choose_rows
 from naze.models.model import Model
 from naze.models.outputs import check_totals
-from naze.models.units import LINKED_UNITS, Unit, through_link
+from naze.models.units import as_own_outputs
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, MAX_POOL_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
@@ -31,9 +31,7 @@ class TreeMixer:
 
     def __init__(self, model: Model, players: Players, pool: Table) -> None:
         self.model, self.trees = model, model.trees()
-        self.link: Unit = "score" if model.is_raw else model.adapter.raw_unit
-        if not model.is_raw and self.link not in LINKED_UNITS:
-            raise UnsupportedModelError("naze does not know the link from its score to its prediction")
+        self.link = model.link()
         self.owners = model.owners(players, model.adapter.n_features, self.trees.sources)
         self.threads, self.tolerance = model.threads, self.trees.tolerance()
         outputs = np.arange(len(self.trees.intercept))
@@ -172,5 +170,4 @@ class TreeMixer:
 
     def linked(self, scores: Array) -> Array:
         """Raw outputs on the model's scale."""
-        outputs = through_link(self.link, scores)
-        return np.hstack([1 - outputs, outputs]) if scores.shape[1] < self.width else outputs
+        return as_own_outputs(self.link, scores, self.width)

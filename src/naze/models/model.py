@@ -24,7 +24,7 @@ from naze.models.sklearn.adapter import names_seen
 from naze.models.sklearn.dropped import LeftOut, dropped_names, with_blank_columns
 from naze.models.sklearn.trials import Trials
 from naze.models.sklearn.wrappers import unwrap
-from naze.models.units import Scale, Unit
+from naze.models.units import LINKED_UNITS, Scale, Unit
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import (
@@ -126,6 +126,14 @@ class Model:
         if self.is_raw and self.adapter.raw_unit == "logit" and len(self.adapter.classes or ()) == 2:
             return "log-odds"  # the difference of two logits
         return self.adapter.raw_unit if self.is_raw else self.adapter.unit
+
+    def link(self) -> Unit:
+        """The unit whose link leads from the raw score to the output explained."""
+        if self.is_raw:
+            return "score"
+        if self.adapter.raw_unit not in LINKED_UNITS:
+            raise UnsupportedModelError("naze does not know the link from its score to its prediction")
+        return self.adapter.raw_unit
 
     def outputs(self, k: int) -> Outputs:
         """What its ``k`` own outputs are."""

@@ -9,7 +9,7 @@ from naze.data.table import Table
 from naze.models.booster import BoosterAdapter
 from naze.models.model import Model
 from naze.models.outputs import checked_outputs
-from naze.models.units import LINKED_UNITS, through_link
+from naze.models.units import LINKED_UNITS, as_own_outputs
 from naze.models.witness import WITNESSED_ROWS, agree
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError, UnsupportedModelError, WitnessError
@@ -62,10 +62,7 @@ class Offsets:
 
     def outputs(self, scores: Array) -> Array:
         """Raw scores, (..., k), as the model's own outputs on the scale that is explained."""
-        if self.model.is_raw:
-            return scores
-        outputs = through_link(self._adapter.raw_unit, scores)
-        return np.concatenate([1 - outputs, outputs], -1) if scores.shape[-1] < self._width else outputs
+        return scores if self.model.is_raw else as_own_outputs(self._adapter.raw_unit, scores, self._width)
 
 
 def confirm_container(model: Model, container: Any, table: Table, offsets: Offsets | None) -> None:

@@ -42,3 +42,9 @@ def through_link(unit: Unit, scores: Array) -> Array:
     if unit in ("log", "log-time"):
         return np.asarray(np.exp(scores))
     return scores
+
+
+def as_own_outputs(unit: Unit, scores: Array, width: int) -> Array:
+    """`through_link` for a model of ``width`` outputs. Of two classes, one score gives both probabilities."""
+    outputs = through_link(unit, scores)
+    return np.concatenate([1 - outputs, outputs], -1) if scores.shape[-1] < width else outputs
