@@ -19,6 +19,13 @@ from naze.runtime.errors import UnsupportedModelError
 CHECKED_ROWS = 256
 
 
+def weights_by_player(weights: Array, owners: Array, n_players: int) -> sparse.csr_array:
+    """(columns, players * k): a row times this gives each player's part in each of the k scores."""
+    width, k = weights.shape
+    cells = (np.arange(width).repeat(k), (k * owners[:, None] + np.arange(k)).ravel())
+    return sparse.csr_array((weights.ravel(), cells), (width, n_players * k))
+
+
 class LinearMixer:
     """A `Mixer`. Rows that join the pool are first compared with the model's own outputs."""
 
@@ -30,8 +37,7 @@ class LinearMixer:
         if len(pool) * len(players) * self.n_scores > MAX_POOL_CELLS:
             raise UnsupportedModelError("the parts of its rows would not fit in the working memory")
         owners, k = model.owners(players, width, np.arange(width)), self.n_scores
-        cells = (np.arange(width).repeat(k), (k * owners[:, None] + np.arange(k)).ravel())
-        self._to_players = sparse.csr_array((weights.ravel(), cells), (width, len(players) * k))
+        self._to_players = weights_by_player(weights, owners, len(players))
         first = model.transform(pool.rows(slice(0, 1)))
         raw = np.asarray(model.call(model.estimator, lambda: model.adapter.raw(first)), float).ravel()
         if len(raw) != k:
@@ -56,9 +62,9 @@ class LinearMixer:
             own = model.estimate(transformed.rows(some))
             found.append(self._parts(transformed))
             self.width, parts = own.shape[1], found[-1][some]
-            size = (np.abs(parts).sum(1) + np.abs(self.intercept)).max() * (
-                np.abs(own).max() if self.link == "log" else 1
-            )
+            size = (np.abs(parts).sum(1) + np.abs(self.intercept)).max()
+            if self.link == "log":
+                size *= np.abs(own).max()
             check_totals(self.linked(parts.sum(1) + self.intercept), own, 1e-5 * size)
         self.pool = np.concatenate(found)
 

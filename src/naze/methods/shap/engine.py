@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias, get_args
 
+import numpy as np
+
 from naze.data.groups import Players
 from naze.data.table import Table
 from naze.models.model import Model
@@ -86,3 +88,13 @@ class Engine(Protocol):
 
         Without ``check``, an engine that has read the model's insides need not call the model.
         """
+
+
+def for_all_players(values: Array, players: Array, n_players: int) -> Array:
+    """From the (rows, players[, players], k) values of some ``players``. The others get zero."""
+    if np.array_equal(players, np.arange(n_players)):
+        return values
+    n_axes = values.ndim - 2
+    full = np.zeros((len(values), *[n_players] * n_axes, values.shape[-1]))
+    full[np.ix_(np.arange(len(values)), *[players] * n_axes)] = values
+    return full

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from naze.data.table import SparseTable, Table
+from naze.masking.linear_rows import weights_by_player
 from naze.methods.shap.engine import Advance, Answer, Question
 from naze.models.outputs import check_totals
 from naze.runtime.arrays import Array
@@ -67,11 +68,10 @@ class LinearEngine:
     def _own_values(self, features: Any) -> Array:
         """(n, players, the model's own outputs)."""
         p = len(self.question.players)
-        width, k = self.coefficients.shape
+        k = self.coefficients.shape[1]
         if not sparse.issparse(features) and np.array_equal(self.owners, np.arange(p)):
             return np.asarray((features - self.mean)[:, :, None] * self.coefficients)
-        cells = (np.arange(width).repeat(k), (k * self.owners[:, None] + np.arange(k)).ravel())
-        spread = sparse.csr_array((self.coefficients.ravel(), cells), (width, p * k))
+        spread = weights_by_player(self.coefficients, self.owners, p)
         values = features @ spread
         values = (values.toarray() if sparse.issparse(values) else values) - self.mean @ spread
         return np.asarray(values).reshape(-1, p, k)

@@ -100,13 +100,9 @@ class BlackBoxEngine:
             exact.check_cost(rows, what, "Use method='kernel', groups=, or a smaller background.")
             if rows > (question.n_samples or rows):
                 raise ArgumentError(f"Exact values of {what} may need {rows:,.0f} model rows. Leave out n_samples.")
-        return (
-            method
-            if method in ("exact", "kernel")
-            else "exact"
-            if rows <= (question.n_samples or AUTO_EXACT)
-            else "kernel"
-        )
+        if method in ("exact", "kernel"):
+            return method
+        return "exact" if rows <= (question.n_samples or AUTO_EXACT) else "kernel"
 
     def _masker(self, background: Table, inside: bool) -> TableMasker:
         question, model, players = self.question, self.question.model, self.question.players

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from naze.data.table import Table
-from naze.methods.shap.engine import Advance, Answer, Engine, Question
+from naze.methods.shap.engine import Advance, Answer, Engine, Question, for_all_players
 from naze.runtime.arrays import Array
 
 
@@ -71,9 +71,4 @@ class SumEngine:
 
     def _for_all_players(self, values: Array) -> Array:
         """Players that the wrapper's steps drop get zero."""
-        outer, p = self.inner.outer, len(self.question.players)
-        if np.array_equal(outer, np.arange(p)):
-            return values
-        full = np.zeros((len(values), *[p] * (values.ndim - 2), values.shape[-1]))
-        full[np.ix_(np.arange(len(values)), *[outer] * (values.ndim - 2))] = values
-        return full
+        return for_all_players(values, self.inner.outer, len(self.question.players))

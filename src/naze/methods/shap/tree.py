@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from naze.data.table import Table
-from naze.methods.shap.engine import Advance, Answer, Question
+from naze.methods.shap.engine import Advance, Answer, Question, for_all_players
 from naze.methods.shap.tree_solvers import DealtSolver, ExactSolver, SampleSolver, TreeQuestion, TreeSolver
 from naze.models.outputs import check_totals
 from naze.models.target import Selection
@@ -114,9 +114,4 @@ class TreeEngine:
 
     def _for_all_players(self, values: Array) -> Array:
         """Players that no tree tests get zero."""
-        used, p = self.solver.players, len(self.question.players)
-        if len(used) == p:
-            return values
-        full = np.zeros((len(values), *[p] * (values.ndim - 2), values.shape[-1]))
-        full[np.ix_(np.arange(len(values)), *[used] * (values.ndim - 2))] = values
-        return full
+        return for_all_players(values, self.solver.players, len(self.question.players))
