@@ -15,6 +15,7 @@ from naze.models.sklearn import pipeline
 from naze.models.sklearn.compositions import Composition
 from naze.models.sklearn.wrappers import composition_of
 from naze.runtime.arrays import Array
+from naze.runtime.batching import evenly_spaced
 from naze.runtime.errors import MismatchError, ModelError, NazeError
 from naze.runtime.libraries import stock_name
 
@@ -103,7 +104,7 @@ class Members:
 
     def check(self, own: Array, transformed: Table) -> None:
         """Compare outputs that were made from the members' with the wrapper's own, on some of the rows."""
-        rows = np.arange(0, len(own), len(own) // CHECKED_ROWS + 1)
+        rows = evenly_spaced(len(own), CHECKED_ROWS)
         theirs = self.wrapper.estimate(transformed.rows(rows))
         if theirs.shape != own[rows].shape:
             raise MismatchError("its members give other outputs than it does")

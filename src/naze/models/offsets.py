@@ -12,6 +12,7 @@ from naze.models.outputs import checked_outputs
 from naze.models.units import LINKED_UNITS, as_own_outputs
 from naze.models.witness import WITNESSED_ROWS, agree
 from naze.runtime.arrays import Array
+from naze.runtime.batching import evenly_spaced
 from naze.runtime.errors import ArgumentError, DataError, UnsupportedModelError, WitnessError
 
 
@@ -32,7 +33,7 @@ class Offsets:
                 "without its threshold."
             )
         self.model, self.raw, self._adapter = model, _on_raw_scale(model), adapter
-        picked = _witnessed(len(table))
+        picked = evenly_spaced(len(table), WITNESSED_ROWS)
         rows = table.rows(picked)
         scores = self.raw(rows)
         self.given = _for_each_output(given, len(table), scores.shape[1])
@@ -70,7 +71,7 @@ def confirm_container(model: Model, container: Any, table: Table, offsets: Offse
     adapter = model.adapter
     if model.steps or not isinstance(adapter, BoosterAdapter):
         return
-    picked = _witnessed(len(table))
+    picked = evenly_spaced(len(table), WITNESSED_ROWS)
     answer = model.call(model.estimator, partial(adapter.raw_of_container, container, picked))
     if answer is None:
         return
@@ -84,10 +85,6 @@ def confirm_container(model: Model, container: Any, table: Table, offsets: Offse
 
 def _on_raw_scale(model: Model) -> Model:
     return model if model.scale == "raw" else model.anew("raw")
-
-
-def _witnessed(n: int) -> Array:
-    return np.arange(0, n, n // WITNESSED_ROWS + 1)
 
 
 def _for_each_output(given: Array, n: int, k: int) -> Array:

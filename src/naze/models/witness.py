@@ -20,6 +20,7 @@ from naze.models.model import Model
 from naze.models.outputs import checked_outputs
 from naze.models.units import LINKED_UNITS
 from naze.runtime.arrays import Array
+from naze.runtime.batching import evenly_spaced
 from naze.runtime.errors import ModelError, ModelFailedError, WitnessError, in_short, name_of, warn
 from naze.runtime.libraries import lineage
 
@@ -57,7 +58,7 @@ def confirm(model: Model, given: Table, table: Table, own: Array | None = None) 
     if _was_confirmed(model, given):
         return
     n = len(table if own is None else own)
-    picked = np.arange(0, n, n // WITNESSED_ROWS + 1)
+    picked = evenly_spaced(n, WITNESSED_ROWS)
     own = naze_calls(model, given, table, picked) if own is None else own[picked]
     for skipped in dict.fromkeys([len(picked) // 4 or len(picked) // 2, 0]):  # a model may need more than one row
         asked = picked[skipped:]

@@ -10,7 +10,7 @@ from naze.methods.shap.tree_solvers import DealtSolver, ExactSolver, SampleSolve
 from naze.models.outputs import check_totals
 from naze.models.target import Selection
 from naze.runtime.arrays import Array
-from naze.runtime.batching import BATCH_CELLS, batches
+from naze.runtime.batching import BATCH_CELLS, batches, evenly_spaced
 from naze.trees.combinations import CombinedEnsemble
 from naze.trees.dealt_combinations import has_many_cohorts
 from naze.trees.dealt_shap import is_worth_estimating
@@ -71,7 +71,7 @@ class TreeEngine:
 
     def _dealt(self, asked: TreeQuestion, background: Table) -> DealtSolver:
         solver = DealtSolver(asked, self._read_background(background, with_outputs=False).encoded)
-        some = np.arange(0, len(background), len(background) // CHECKED_ROWS + 1)
+        some = evenly_spaced(len(background), CHECKED_ROWS)
         self._check(solver.shapley.background_outputs[some], self.question.model(background.rows(some)))
         return solver
 
