@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import naze
 
@@ -49,3 +49,12 @@ def test_a_dominant_column_is_asked_about_beside_another_alarm():
     check = naze.checks.shortcuts(MODEL, X)
     assert check.verdict == "warn"
     assert any("“income”" in finding and "known before" in finding for finding in check.findings)
+
+
+def test_an_array_with_its_axes_in_another_order_is_refused():
+    model = LogisticRegression().fit(X, pd.qcut(y, 4, labels=False))
+    values = naze.shap(model, X, background=X).values
+    assert naze.checks.faithfulness(model, values, X, background=X).verdict == "pass"
+    for axes in ((2, 0, 1), (0, 2, 1)):
+        with pytest.raises(naze.DataError, match="rows, features, outputs"):
+            naze.checks.faithfulness(model, values.transpose(axes), X, background=X)

@@ -171,8 +171,12 @@ def _table_values(problem: Problem, given: Any) -> Array:
         given = beside_rows(given, rows.index, "attribution")
         columns = list(given) if set(given) == set(names) else columns
     values = as_array(given)
+    has_rows_first = n == 1 or values.shape[:1] == (n,)
+    has_outputs_last = values.size == n * len(names) or values.shape[-1:] == (len(problem.target),)
     if values.size not in (n * len(names), n * len(names) * len(problem.target)):
         raise DataError(f"The attribution has shape {values.shape}, and the data {(n, len(names))}. They must match.")
+    if not has_rows_first or not has_outputs_last:
+        raise DataError(f"The attribution has shape {values.shape}. Put its axes in the order rows, features, outputs.")
     values = values.reshape(n, len(names), -1)
     if set(columns) == set(names):
         values = values[:, [columns.index(name) for name in names]]
