@@ -11,15 +11,15 @@ from naze.data.column import cell_text
 from naze.data.dates import Part, Period
 from naze.data.index import by_label, from_fields
 from naze.results import summaries
-from naze.results.base import Result, SelectionError, is_mask, positions
+from naze.results.base import Result, is_mask, positions
 from naze.results.cohorts import Cohorts, cohorts_of
 from naze.results.counterfactuals import Counterfactuals
 from naze.results.diagnostics import along
 from naze.results.importance import Importance
+from naze.results.indexing import BY_OUTPUT, ByLabel, is_everything, key_for_each_axis, take_features, take_outputs
 from naze.results.methods import MethodInfo, method_info
 from naze.runtime.arrays import Array
 from naze.runtime.errors import require
-from naze.runtime.validation import listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from naze.results.difference import Difference
 
 BY_ROW = ("values", "std_error", "base_values", "prediction", "data", "index")
-_BY_OUTPUT = ("values", "std_error", "base_values", "prediction")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,14 +79,14 @@ class Attribution(Result):
         return vars(self) | {"function": None}
 
     @property
-    def loc(self) -> "_ByLabel":
+    def loc(self) -> ByLabel:
         """Select rows by the labels of the data's index, as in pandas: ``a.loc["A-1042"]``, ``a.loc[[3, 7], "age"]``.
 
         Returns:
             An object to index. One label gives an attribution of shape (p,); a list, slice or mask gives (rows, p).
             Any axes for interactions or outputs follow those.
         """
-        return _ByLabel(self)
+        return ByLabel(self)
 
     def row_labels(self) -> pd.Index:
         """The labels of the rows explained.
@@ -126,31 +125,13 @@ class Attribution(Result):
         return subtract(self, old) if isinstance(old, Attribution) else NotImplemented
 
     def __getitem__(self, key: Any) -> Self:
-        keys = self._keys(key)
+        keys = key_for_each_axis(self, key)
         result = self
         if "output" in self.axes:
-            result = result._take_outputs(keys.pop())
+            result = take_outputs(result, keys.pop())
         if "row" in self.axes:
             result = result._take_rows(keys.pop(0))
-        return result._take_features(keys) if not all(map(_is_everything, keys)) else result
-
-    def _keys(self, key: Any) -> list[Any]:
-        """One key for each axis. A bare name goes to the axis that has it."""
-        keys = list(key) if isinstance(key, tuple) else [key]
-        name = keys[0][0] if isinstance(keys[0], list) and keys[0] else keys[0]
-        if isinstance(name, str):
-            if "output" in self.axes and name in self.output_names and name not in self.feature_names:
-                keys = [..., *keys]
-            elif "row" in self.axes:
-                keys = [slice(None), *keys]
-        ellipsis = next((i for i, each in enumerate(keys) if each is ...), len(keys))
-        before = keys[:ellipsis]
-        after = keys[ellipsis + 1 :]
-        given = len(before) + len(after)
-        if given > len(self.axes):
-            raise SelectionError(f"This attribution has the axes {listing(self.axes)}; got {given} indices.")
-        between = [slice(None)] * (len(self.axes) - given)
-        return [*before, *between, *after]
+        return result._take_features(keys) if not all(map(is_everything, keys)) else result
 
     def _map_rows(self, function: Callable[[Any], Any], **changes: Any) -> Self:
         """Apply ``function`` to everything that has one entry per row."""
@@ -164,7 +145,7 @@ class Attribution(Result):
         return replace(self, **fields, diagnostics=notes, target=target, **changes)
 
     def _take_rows(self, key: Any) -> Self:
-        if _is_everything(key):
+        if is_everything(key):
             return self
         rows = self._row_positions(key)
         if np.ndim(rows):
@@ -175,44 +156,8 @@ class Attribution(Result):
     def _with_scalars(self) -> Self:
         return replace(self, base_values=self.base_values[()], prediction=self.prediction[()])
 
-    def _take_outputs(self, key: Any) -> Self:
-        if _is_everything(key):
-            return self
-        k = positions(key, len(self.output_names), "output", self.output_names)
-        names = tuple(self.output_names[i] for i in np.atleast_1d(k))
-        fields = {name: getattr(self, name)[..., k] for name in _BY_OUTPUT}
-        fields["diagnostics"] = along(self.diagnostics, "output", lambda figure: figure[..., k])
-        if np.ndim(k):
-            return replace(self, **fields, output_names=names)
-        return replace(self, **fields, output_names=names, target=names[0], axes=self.axes[:-1])
-
     def _take_features(self, keys: list[Any]) -> Self:
-        """For interactions, a list of features applies to both axes, and one feature gives its row of pairs."""
-        chosen = [positions(key, len(self.feature_names), "feature", self.feature_names) for key in keys]
-        lists = [j for j, key in zip(chosen, keys, strict=True) if np.ndim(j) and not _is_everything(key)]
-        if lists:
-            if not np.array_equal(lists[0], lists[-1]):
-                raise SelectionError("Interactions take the same list of features on both axes. Give one list.")
-            chosen = [lists[0] if np.ndim(j) else j for j in chosen]
-        first = self.axes.index("feature")
-        values = self.values
-        errors = self.std_error
-        axes = list(self.axes)
-        for axis, j in reversed(list(enumerate(chosen, first))):
-            values = values.take(j, axis)
-            errors = errors.take(j, axis)
-            if not np.ndim(j):
-                del axes[axis]
-        kept = next((j for j in chosen if np.ndim(j)), chosen[0])
-        if np.ndim(kept):
-            names = tuple(self.feature_names[j] for j in kept)
-        else:
-            names = (" × ".join(self.feature_names[j] for j in chosen),)
-        data = self.data[..., kept]
-        notes = along(self.diagnostics, "feature", lambda figure: figure.take(kept, first))
-        return replace(
-            self, values=values, std_error=errors, data=data, diagnostics=notes, feature_names=names, axes=tuple(axes)
-        )
+        return take_features(self, keys)
 
     def as_rows(self) -> Self:
         """Put back the row and feature axes, where indexing removed them.
@@ -255,7 +200,7 @@ class Attribution(Result):
         full = self.as_rows()
         rows = np.arange(len(full))
         k = full.decided_outputs()
-        fields = {name: getattr(full, name)[rows, ..., k] for name in _BY_OUTPUT}
+        fields = {name: getattr(full, name)[rows, ..., k] for name in BY_OUTPUT}
         fields["diagnostics"] = along(full.diagnostics, "output", lambda figure: figure[rows, ..., k])
         return replace(
             full, **fields, output_names=("target",), target=np.array(full.output_names)[k], axes=full.axes[:-1]
@@ -404,23 +349,3 @@ class Attribution(Result):
 
     def __repr__(self) -> str:
         return summaries.of_table(self)
-
-
-@dataclass(frozen=True)
-class _ByLabel:
-    attribution: Attribution
-
-    def __getitem__(self, key: Any) -> Attribution:
-        full = self.attribution.as_rows()
-        labels = full.row_labels()
-        has_columns = isinstance(key, tuple) and (labels.nlevels == 1 or isinstance(key[0], tuple | list | slice))
-        wanted, *rest = key if has_columns else (key,)
-        try:
-            rows = pd.Series(np.arange(len(full)), labels).loc[wanted]
-        except (KeyError, TypeError, pd.errors.IndexingError) as error:
-            raise SelectionError(f"The index has no such row: {error}. It holds {listing(labels, 4)}.") from error
-        return full[(np.asarray(rows), *rest)] if rest else full[np.asarray(rows)]
-
-
-def _is_everything(key: Any) -> bool:
-    return isinstance(key, slice) and key == slice(None)
