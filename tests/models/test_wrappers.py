@@ -174,9 +174,10 @@ def test_a_vote_with_a_linear_member_asks_for_a_background():
 def test_the_errors_of_sampled_members_go_through_the_sum():
     model = vote().fit(X, Y)
     truth = naze.shap(model, X[:30], background=X).values
-    found = naze.shap(model, X[:30], background=X, n_samples=64)
-    assert found.std_error.min() > 0
-    assert np.mean(np.abs(found.values - truth) <= 1.96 * found.std_error) > 0.88
+    # The rows of one call share their draw, so they are covered or missed together.
+    draws = [naze.shap(model, X[:30], background=X, n_samples=64, random_state=seed) for seed in range(20)]
+    assert all(found.std_error.min() > 0 for found in draws)
+    assert np.mean([np.abs(found.values - truth) <= 1.96 * found.std_error for found in draws]) > 0.92
 
 
 def test_a_member_that_changes_its_librarys_prediction_is_still_explained():

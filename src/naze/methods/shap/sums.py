@@ -26,9 +26,10 @@ class SumEngine:
             self._background = model.transform(question.background)
             backgrounds = list(members.tables(self._background))
         self.engines = []
-        for position, (member, background) in enumerate(zip(members.models, backgrounds, strict=True)):
+        seeds = np.random.SeedSequence(question.seed).generate_state(len(members.models)).tolist()
+        for member, background, seed in zip(members.models, backgrounds, seeds, strict=True):
             member.example = background
-            changes: dict[str, Any] = {"players": self.inner.players, "asked": None, "seed": question.seed + position}
+            changes: dict[str, Any] = {"players": self.inner.players, "asked": None, "seed": seed}
             self.engines.append(build(replace(question, model=member, background=background, **changes)))
         self._backgrounds = backgrounds
         matrices, constant = members.as_sum([len(engine.target) for engine in self.engines])
