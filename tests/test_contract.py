@@ -48,7 +48,7 @@ WHOLE = {
     "tree": naze.surrogate,
     "line": partial(naze.surrogate, kind="linear"),
     "morris": partial(naze.sensitivity, method="morris", n_samples=64),
-    "sobol": partial(naze.sensitivity, method="sobol", n_samples=256),
+    "sobol": partial(naze.sensitivity, method="sobol", n_samples=2048),
 }
 NETWORK = {
     **{name: getattr(naze, name) for name in ("saliency", "grad_x_input", "guided_backprop", "occlusion")},

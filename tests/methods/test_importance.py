@@ -207,6 +207,32 @@ def test_sobol_indices_are_unbiased_on_a_heavy_tail():
     assert np.mean(np.abs(misses) <= 1.96 * np.array([run.std_error for run in runs])) >= 0.85
 
 
+def rare_corner(rows):
+    return 100.0 * (rows[:, 0] > 0.992) * (rows[:, 1] > 0.992) + rows[:, 2]
+
+
+def indices_of_the_rare_corner(rows):
+    a, b, c = 100.0 * (rows[:, 0] > 0.992), rows[:, 1] > 0.992, rows[:, 2]
+    variance = (a**2).mean() * b.mean() - (a.mean() * b.mean()) ** 2 + c.var()
+    return np.array([a.var() * b.mean(), b.var() * (a**2).mean(), c.var()]) / variance
+
+
+def test_a_short_sobol_run_that_misses_a_rare_corner_warns_and_its_errors_cover():
+    rows = np.random.default_rng(0).random((3000, 3))
+    for seed in range(12):
+        with pytest.warns(naze.NazeWarning, match="did not converge"):
+            found = naze.sensitivity(rare_corner, rows, method="sobol", n_samples=4096, random_state=seed)
+        assert (np.abs(found.values - indices_of_the_rare_corner(rows)) < 3 * found.std_error).all()
+        assert found.values.max() <= 1 and "not converged" in repr(found)
+
+
+@pytest.mark.filterwarnings("ignore:Sobol's indices did not converge")
+def test_a_default_sobol_run_grows_until_it_sees_a_rare_corner():
+    rows = np.random.default_rng(0).random((3000, 3))
+    found = naze.sensitivity(rare_corner, rows, method="sobol", random_state=7)
+    np.testing.assert_allclose(found.values, indices_of_the_rare_corner(rows), atol=0.25)
+
+
 def test_local_slopes_and_morris_effects(customers):
     frame = customers[0].assign(day=pd.date_range("2020-01-01", periods=400))
 

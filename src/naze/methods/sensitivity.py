@@ -9,6 +9,7 @@ import pandas as pd
 from naze.data.column import Column
 from naze.data.groups import Groups
 from naze.data.table import Table
+from naze.methods.global_sensitivity import SCRAMBLES, Cube, morris, sobol
 from naze.models.units import Scale
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -17,16 +18,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import DataError
 from naze.runtime.options import RunOptions
-from naze.runtime.progress import Progress
 from naze.runtime.validation import check_choice, check_count, check_positive, listing, refuse
-from naze.solvers.control import widening
-
-SCRAMBLES = 16
-"""Independent quasi-random designs, whose spread gives the Sobol indices' standard errors."""
-HEAVY_TAIL = 0.1
-"""A column has one if the rows too rare for a design to reach hold more than this share of its variance."""
-TAIL_DRAWS = 0.25
-"""The share of the draws that such columns together spend by their rows' squared distance from the mean."""
 
 
 def sensitivity(
@@ -57,7 +49,8 @@ def sensitivity(
         step: For ``"local"``, in standard deviations; 0.1 by default, and at least 1 for whole numbers.
         background: For ``"local"``, the rows that give the standard deviations, if ``data`` has too few.
         groups: For Morris and Sobol, names for sets of columns that are drawn together.
-        n_samples: Starting points: 1,024 for Morris and 16,384 for Sobol, each costing one row per feature.
+        n_samples: Starting points: 1,024 for Morris and 16,384 for Sobol, each costing one row per feature. By
+            default Sobol takes more while an error is over 0.05, up to 4 million rows. It warns if one still is.
         target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
             a binary classifier, and otherwise every output.
         scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
@@ -87,9 +80,9 @@ def sensitivity(
         return _local(problem, step or 0.1)
     refuse(f"method={method!r}", step=step, background=background)
     n = n_samples or (1024 if method == "morris" else 16_384)
-    estimate = _morris if method == "morris" else _sobol
     with problem.progress(n, "Sensitivity") as bar:
-        found = estimate(_Cube(problem.as_a_whole(), bar), n, np.random.default_rng(run.seed))
+        cube, rng = Cube(problem.as_a_whole(), bar), np.random.default_rng(run.seed)
+        found = morris(cube, n, rng) if method == "morris" else sobol(cube, n, rng, may_grow=n_samples is None)
     return problem.rows.in_users_order(found)
 
 
@@ -161,111 +154,3 @@ def _slopes(problem: Problem, background: Table, steps: dict[int, _Step]) -> Arr
         changes = (outputs[1::2] - outputs[0::2]).reshape(-1, len(columns), len(target))
         slopes[part, columns] = changes / spans[part, :, None]
     return slopes
-
-
-class _Cube:
-    """The model on the unit cube, each side being one feature's values in order."""
-
-    def __init__(self, problem: Problem, bar: Progress) -> None:
-        self.problem, self.bar = problem, bar
-        self.mixer = problem.mixer()
-        self.p = len(problem.rows.players)
-        self.columns = [problem.rows.column(members[0]) for members in problem.rows.players.members]
-        keys = [column.numbers if column.is_ordered else column.factors[0] for column in self.columns]
-        self.orders = np.stack([np.argsort(key, kind="stable") for key in keys], 1)
-
-    def radial(self, a: Array, b: Array) -> tuple[Array, Array, Array]:
-        """The outputs at ``a``, at ``b``, and at ``a`` with each feature in turn from ``b``: (p, n, k)."""
-        ours, theirs = (np.take_along_axis(self.orders, (each * len(self.orders)).astype(int), 0) for each in (a, b))
-        swaps = np.vstack([np.zeros(self.p, bool), np.ones(self.p, bool), np.eye(self.p, dtype=bool)])
-        found = []
-        for part in batches(len(a), BATCH_CELLS // swaps.size):
-            index = np.where(swaps, theirs[part, None], ours[part, None])
-            outputs = self.problem.target.of(self.mixer.gather(index.reshape(-1, self.p)))
-            found.append(outputs.reshape(*index.shape[:2], -1))
-            self.bar.advance(len(index))
-        by_swap = np.concatenate(found).swapaxes(0, 1)
-        return by_swap[0], by_swap[1], by_swap[2:]
-
-    def importance(self, method: str, unit: str, values: Array, errors: Array, **details: Array) -> Importance:
-        target, names = self.problem.target, self.problem.rows.players.names
-        details = {name: target.squeezed(each) for name, each in details.items()}
-        notes = {"error_covers": "sampling the inputs"}
-        values, errors = target.squeezed(values), target.squeezed(errors)
-        return Importance(values, errors, names, target.names, method, unit, details, notes)
-
-
-def _morris(cube: _Cube, n: int, rng: np.random.Generator) -> Importance:
-    """Radial steps across half of each feature's quantiles (Morris 1991; Campolongo et al. 2011)."""
-    start = rng.random((n, cube.p))
-    end = (start + 0.5) % 1
-    before, _, after = cube.radial(start, end)
-    effects = (after - before) / (end - start).T[..., None]
-    sizes = np.abs(effects)
-    errors = sizes.std(1, ddof=1) / np.sqrt(n)
-    details = {"mean": effects.mean(1), "sigma": effects.std(1, ddof=1)}
-    return cube.importance("mean |elementary effect|", cube.problem.unit, sizes.mean(1), errors, **details)
-
-
-class _Tails:
-    """Importance sampling of heavy tails, whose few rows an even design mostly misses and sometimes overweights."""
-
-    def __init__(self, cube: _Cube, n_points: int) -> None:
-        n_rows = len(cube.orders)
-        beyond_reach = n_rows // n_points
-        heavy = {}
-        for j, column in enumerate(cube.columns):
-            numbers = column.numbers[cube.orders[:, j]]
-            is_finite = np.isfinite(numbers)
-            if not is_finite.any():
-                continue
-            squares = np.where(is_finite, numbers - numbers[is_finite].mean(), 0) ** 2
-            if np.sort(squares)[n_rows - beyond_reach :].sum() > HEAVY_TAIL * squares.sum():
-                heavy[j] = squares / squares.sum()
-        share = TAIL_DRAWS / max(len(heavy), 1)
-        self.chances = {j: (1 - share) / n_rows + share * each for j, each in heavy.items()}
-
-    def tilted(self, points: Array) -> tuple[Array, Array]:
-        """The points moved toward the tails, and the weights that make up for it."""
-        points = points.copy()
-        weights = np.ones(len(points))
-        for j, chances in self.chances.items():
-            ranks = np.searchsorted(np.cumsum(chances)[:-1], points[:, j])
-            points[:, j] = (ranks + 0.5) / len(chances)
-            weights /= len(chances) * chances[ranks]
-        return points, weights
-
-
-def _sobol(cube: _Cube, n: int, rng: np.random.Generator) -> Importance:
-    """The estimators of Saltelli et al. 2010, on the sums of all designs: a mean of their ratios would be biased."""
-    from scipy.stats import qmc
-
-    power = int(np.log2(n // SCRAMBLES))
-    tails = _Tails(cube, 1 << power)
-    alone, in_all, variances = [], [], []
-    for _ in range(SCRAMBLES):
-        points = qmc.Sobol(2 * cube.p, seed=rng).random_base2(power)
-        starts, start_weights = tails.tilted(points[:, : cube.p])
-        ends, end_weights = tails.tilted(points[:, cube.p :])
-        weights = start_weights * end_weights
-        a, b, mixed = cube.radial(starts, ends)
-        a, b, mixed = a - a[0], b - a[0], mixed - a[0]  # so that a constant leaves no rounding behind
-        mean = weights @ (a + b) / (2 * weights.sum())
-        alone.append(weights @ ((b - mean) * (mixed - a)))
-        in_all.append(weights @ (mixed - a) ** 2 / 2)
-        variances.append(weights[None] @ ((a - mean) ** 2 + (b - mean) ** 2) / 2)
-    first, first_error = _pooled_ratio(np.array(alone), np.array(variances))
-    total, error = _pooled_ratio(np.array(in_all), np.array(variances))
-    details = {"first_order": first, "first_order_std_error": first_error}
-    return cube.importance("total Sobol index", "share of the variance", total, error, **details)
-
-
-def _pooled_ratio(parts: Array, wholes: Array) -> tuple[Array, Array]:
-    """The ratio of the sums over the designs, and its error from leaving out each in turn. Of no variance it is 0."""
-
-    def ratio(part: Array, whole: Array) -> Array:
-        return np.asarray(part / np.where(whole > 0, whole, np.inf))
-
-    left_out = ratio(parts.sum(0) - parts, wholes.sum(0) - wholes)
-    error = left_out.std(0) * np.sqrt(SCRAMBLES - 1) * widening(SCRAMBLES - 1)
-    return ratio(parts.sum(0), wholes.sum(0)), error
