@@ -1,3 +1,5 @@
+import warnings
+
 import catboost
 import lightgbm
 import numpy as np
@@ -9,6 +11,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
@@ -272,3 +275,20 @@ def test_a_median_that_a_weak_feature_does_not_move_has_no_zero_error():
     )
     assert found.values[1] == pytest.approx(0, abs=1e-12)
     assert found.std_error[1] > 0
+
+
+@pytest.mark.parametrize("scoring", ["precision", "balanced_accuracy"])
+def test_errors_cover_where_a_class_is_rare(scoring):
+    rng = np.random.default_rng(0)
+
+    def sample(n):
+        X = rng.normal(size=(n, 2))
+        return X, (X @ [2, 0.5] - 5 + rng.logistic(size=n) > 0).astype(int)
+
+    model, score = LogisticRegression().fit(*sample(3000)), get_scorer(scoring)
+    X, y = sample(100_000)
+    truth = score(model, X, y) - score(model, np.c_[rng.permutation(X[:, 0]), X[:, 1]], y)
+    with warnings.catch_warnings(action="ignore"):  # scikit-learn's, for a sample with no predicted positive
+        runs = [naze.permutation_importance(model, *sample(300), scoring=scoring, n_repeats=3) for _ in range(20)]
+    assert all(run.std_error.all() for run in runs)
+    assert sum(abs(run.values[0] - truth) <= 1.96 * run.std_error[0] for run in runs) >= 17

@@ -4,7 +4,6 @@ Its error is that of the rows as a sample, and of the shuffles. A row counts twi
 and where it gives its own.
 """
 
-import warnings
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, Literal
@@ -14,21 +13,17 @@ import numpy as np
 from naze.data.groups import Groups, column_position
 from naze.inputs.sequences import are_sequences
 from naze.inputs.tables import TableInputs
-from naze.methods.scoring import Judge, Shuffles, judge_for
+from naze.methods.permutation_errors import errors_for
+from naze.methods.scoring import judge_for
 from naze.problem import Problem
 from naze.results.importance import Importance
 from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
-from naze.runtime.errors import ModelFailedError
 from naze.runtime.options import RunOptions
 from naze.runtime.validation import check_count, check_flags, refuse
-from naze.solvers.control import widening
 
 SIMILAR_ROWS = 20
 """The fewest rows in a subgroup of the conditional variant."""
-BLOCK_COUNTS = (10, 5, 3)
-"""The blocks of rows that a score with no formula for its error is taken on: fewer if it fails on so small ones."""
-CHAIN = 16
 
 
 def permutation_importance(
@@ -99,7 +94,7 @@ def permutation_importance(
     shuffles = _shuffles(rows, n_repeats, conditional, np.random.default_rng(run.seed))
     total = len(rows.players) * n_repeats
     scores = []
-    errors = _InfluenceErrors(judge, n_repeats) if judge.has_influences else _BlockErrors(judge, run.seed)
+    errors = errors_for(judge, n_repeats, run.seed)
     with problem.progress(total, "Permutation importance") as bar:
         for part in batches(total, judge.shuffles_at_once):
             players, orders = zip(*islice(shuffles, part.stop - part.start), strict=True)
@@ -130,76 +125,6 @@ def permutation_importance(
         diagnostics=notes,
     )
     return rows.in_users_order(result)
-
-
-class _InfluenceErrors:
-    """Each player's standard error, from every row's influence on the fall. A player's shuffles come in a row."""
-
-    def __init__(self, judge: Judge, n_repeats: int) -> None:
-        self.n_repeats, self.units = n_repeats, judge.units
-        self.unshuffled = judge.unshuffled().influences(0)
-        self.total = np.zeros(len(self.unshuffled))
-        self.found: list[float] = []
-
-    def add(self, shuffled: Shuffles, i: int, repeat: int) -> None:
-        on_fall = self.unshuffled - shuffled.influences(i)
-        self.total += on_fall
-        self.total[shuffled.orders[i]] += on_fall
-        if repeat < self.n_repeats - 1:
-            return
-        by_unit = self.total if self.units is None else np.bincount(self.units, self.total)
-        n = len(by_unit)
-        spread = by_unit.std() * n / len(self.total) / self.n_repeats
-        self.found.append(spread / np.sqrt(n - 1) * widening(n - 1) if n > 1 else np.nan)
-        self.total[:] = 0
-
-
-class _BlockErrors:
-    """The same for any score, from the spread of the fall over separate blocks of rows.
-
-    It takes a player's first shuffle alone, so it leaves in the noise that further shuffles remove.
-    """
-
-    def __init__(self, judge: Judge, seed: int) -> None:
-        self.unshuffled = judge.unshuffled()
-        self.rng = np.random.default_rng([seed, 1])
-        self.found: list[float] = []
-
-    def add(self, shuffled: Shuffles, i: int, repeat: int) -> None:
-        if repeat == 0:
-            self.found.append(self._error(shuffled, i))
-
-    def _error(self, shuffled: Shuffles, i: int) -> float:
-        chained = _along_cycles(shuffled.orders[i])
-        for count in BLOCK_COUNTS:
-            if len(chained) < 2 * count:
-                continue
-            n_chains = count * max(len(chained) // (CHAIN * count), 1)
-            dealt = self.rng.permutation(n_chains) % count
-            blocks = dealt[np.arange(len(chained)) * n_chains // len(chained)]
-            falls = [self._fall(shuffled, i, np.sort(chained[blocks == block])) for block in range(count)]
-            if np.isfinite(falls).all():
-                return float(np.std(falls, ddof=1) / np.sqrt(count) * widening(count - 1))
-        return np.nan
-
-    def _fall(self, shuffled: Shuffles, i: int, rows: Array) -> float:
-        """NaN where the score is not defined on these rows, which may lack a class."""
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                return self.unshuffled.score(0, rows) - shuffled.score(i, rows)
-            except ModelFailedError:
-                return np.nan
-
-
-def _along_cycles(order: Array) -> Array:
-    """The rows, each followed by the one that it takes its value from. A stretch of them needs hardly any other."""
-    givers = dict(enumerate(order.tolist()))
-    chained = []
-    for row in range(len(order)):
-        while row in givers:
-            chained.append(row)
-            row = givers.pop(row)
-    return np.array(chained)
 
 
 def _shuffles(

@@ -252,6 +252,22 @@ class ScorerJudge(Judge):
             classes = classes if isinstance(self.class_order, slice) else np.asarray(classes)[self.class_order]
         return _Scored(self, players, orders, _StandIn(cache(answers), methods, classes))
 
+    @property
+    def scored_classes(self) -> Array:
+        """Sorted; none unless the score compares one predicted class for each row with the true one."""
+        reads_labels = self.is_stock and self.scorer._response_method == "predict" and self.y.ndim == 1
+        return np.sort(self.labels.classes) if reads_labels and self.labels.classes is not None else np.empty(0)
+
+    def predicted(self, shuffles: Shuffles, i: int) -> Array:
+        assert isinstance(shuffles, _Scored) and shuffles.stand_in is not None
+        return np.ravel(shuffles.stand_in.answers("predict")[i])
+
+    def score_of(self, y: Array, predicted: Array, weights: Array) -> float:
+        """Of rows that are given by their classes alone."""
+        stand_in = _StandIn(lambda _: predicted[None], ["predict"], self.scored_classes)
+        with blaming(self.scorer, _FITS_Y):
+            return float(self.scorer(stand_in, (0, slice(None)), y, sample_weight=weights))
+
     def _ask(self, method: str, table: Any) -> Any:
         model = self.model
         return model.call(model.given, partial(getattr(model.given, method), model.rows_for(table)), table.is_mixed)
