@@ -37,4 +37,5 @@ class Findings:
             ordered += [("pass", text) for column, text in self.questions.items() if column not in self._accused]
         (verdict, summary), *rest = ordered
         others = (*(text for _, text in rest), *self.remarks)
-        return Check(name, verdict, summary, self.figures, tuple(self.charts), others)
+        grades = tuple(grade for grade, _ in rest)
+        return Check(name, verdict, summary, self.figures, tuple(self.charts), others, grades)

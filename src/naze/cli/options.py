@@ -40,9 +40,9 @@ class InputOptions:
         list[str] | None,
         Option(metavar="COLUMN=VALUES", help="Where a protected number's groups begin, as in age=40,65. Repeatable."),
     ] = None
-    threshold: Annotated[
-        float | None, Option(help="In comparing groups, the probability or score from which a row counts as selected.")
-    ] = None
+    threshold: Annotated[float | None, Option(help="The probability or score from which a row counts as selected.")] = (
+        None
+    )
     text: Annotated[list[str] | None, Option(help="A text to explain, in place of DATA. Repeatable.")] = None
     text_column: Annotated[str | None, Option(help="The column that holds the texts.")] = None
     preprocess: Annotated[

@@ -1,5 +1,6 @@
 """The reports on images and on texts."""
 
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -10,23 +11,30 @@ from markupsafe import Markup
 
 from naze import checks, plots
 from naze.checks.shortcuts.mistakes import mistakes, predicts_classes, true_labels
+from naze.data.glossary import Glossary
 from naze.inputs.base import Inputs
 from naze.inputs.images import Images
 from naze.methods.occlusion import occlusion
-from naze.plots import style
+from naze.plots import images, style
 from naze.problem import Problem
 from naze.reporting.choice import choose
+from naze.reporting.content import Block, Item, Items, Statement, Text
 from naze.reporting.page import Page, picture
+from naze.reporting.performance import finish, judge_decisions, shares_of_classes
+from naze.reporting.predictions import Decisions
 from naze.reporting.privacy import without_rare_words
+from naze.reporting.verdict import conclude
+from naze.reporting.wording import quoted
 from naze.results.base import number
 from naze.results.check import Check
+from naze.runtime.arrays import Array
 from naze.runtime.language import tr
 
 MOST_INPUTS = 200
 SHOWN_IMAGES = 48
 
 
-def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[str, Any]) -> None:
+def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[str, Any], words: Glossary) -> None:
     model, inputs = problem.given_model, problem.inputs
     n, reads = len(inputs), inputs.has_words
     picked = inputs.sample(MOST_INPUTS, page.seed)
@@ -37,7 +45,7 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     choice = choose(sampled, options, page.seed)
     method, a, few = choice.method, choice.attribution, choice.n_tested
     wrong = mistakes(sampled, a, labels)
-    page.subtitle = tr("{n:,} texts" if reads else "{n:,} images", n=n)
+    page.content.subtitle = tr("{n:,} texts" if reads else "{n:,} images", n=n)
 
     seeded = {"random_state": page.seed, **options}
     first = inputs.take(picked[:few])
@@ -52,52 +60,64 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
         page.check("randomization", lambda: checks.randomization(model, first, method=method, **seeded))
     if not reads:
         page.check("stability", lambda: checks.stability(model, first, method=method, **seeded))
-    basis = [
-        tr("The method is {method}.", method=style.method_name(a)),
-        tr("All this describes the model, not causes in the world."),
-    ]
-    if choice.replaces_grad_cam:
-        basis.insert(1, tr("Grad-CAM was tried first, and did not pass the faithfulness check on this model."))
-    if len(a) < n:
-        basis.insert(0, tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=n))
-    page.conclude(_reliance(page, a, reads, wrong) if predicts_classes(sampled, a) else [_range(a)], basis)
-
-    order = np.arange(len(a)) if wrong is None else np.argsort(~wrong, kind="stable")
-    captions = [
-        name + ("" if labels is None else tr("; actually {truth}", truth=str(labels[i]).split(", ")[0]))
-        for i, name in enumerate(names)
-    ]
-    flags = np.zeros(len(a), bool) if wrong is None else wrong
-    if page.include_rows and reads:
-        blocks = page.section(
-            tr("The texts"), tr("Orange words speak for the predicted class, blue ones against it. Errors come first.")
-        )
-        # to_html escapes the text itself.
-        blocks.append(
-            {
-                "kind": "texts",
-                "items": [
-                    {"html": Markup(a[int(i)].to_html()), "caption": captions[i], "wrong": flags[i]} for i in order
-                ],
-            }
-        )
-    elif page.include_rows:
-        blocks = page.section(tr("The images"), tr("The coloured areas drove the predicted class. Errors come first."))
-        figures = {i: picture(partial(_small, a[int(i)]), captions[i], "jpeg") for i in order[:SHOWN_IMAGES]}
-        blocks.append(
-            {
-                "kind": "gallery",
-                "items": [
-                    {"figure": figure, "caption": captions[i], "wrong": flags[i]} for i, figure in figures.items()
-                ],
-            }
-        )
-        if len(a) > SHOWN_IMAGES:
-            blocks.append({"kind": "text", "text": tr("The first {n:,} of {total:,}", n=SHOWN_IMAGES, total=len(a))})
-    page.sections.reverse()
     page.notes.append(tr("The method is {method}.", method=style.method_name(a)))
+    if choice.replaces_grad_cam:
+        page.notes.append(tr("Grad-CAM was tried first, and did not pass the faithfulness check on this model."))
     page.notes.append(tr("Apart from the search for shortcuts, the checks use {n:,} inputs.", n=min(few, len(a))))
-    page.notes += basis[: len(a) < n]
+
+    decisions = _decisions(a, labels, wrong, words) if predicts_classes(sampled, a) else None
+    page.summary.predicts.append(Statement(_range(a) if decisions is None else shares_of_classes(decisions)))
+    page.summary.drivers += _reliance(page, reads, words)
+    blocks: list[Block] = []
+    if decisions is not None and decisions.true is not None:
+        blocks = judge_decisions(page, decisions)
+    finish(page, blocks)
+    page.checks = [check.renamed(words, strict=False) for check in page.checks]
+    conclude(page, [tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=n)] * (len(a) < n))
+    if page.include_rows:
+        _write_gallery(page, a.renamed(words, strict=False), names, decisions, reads)
+
+
+def _decisions(a: Any, labels: Array | None, wrong: Array | None, words: Glossary) -> Decisions:
+    """A true label may be spelled otherwise than the prediction that it agrees with."""
+    said = [words.class_name(name) for name in a.target.tolist()]
+    true = []
+    if labels is not None and wrong is not None:
+        true = [words.class_name(labels[i]) if wrong[i] else name for i, name in enumerate(said)]
+    classes, positions = np.unique(np.array(said + true, object), return_inverse=True)
+    names = [name.split(", ")[0] for name in classes]
+    names = names if len(set(names)) == len(names) else list(classes)
+    return Decisions(names, positions[: len(said)], positions[len(said) :] if true else None)
+
+
+def _write_gallery(page: Page, a: Any, names: Array, decisions: Decisions | None, reads: bool) -> None:
+    wrong = None if decisions is None else decisions.wrong
+    flags = np.zeros(len(a), bool) if wrong is None else wrong
+    order = np.argsort(~flags, kind="stable")[: None if reads else SHOWN_IMAGES]
+    items = []
+    for i in order.tolist():
+        one = a[i]
+        caption = (
+            tr("predicted {name}", name=images.caption(one).replace("\n", ". "))
+            if decisions
+            else number(one.prediction)
+        )
+        if decisions is not None and decisions.true is not None:
+            caption += tr("; actually {truth}", truth=decisions.name(decisions.true[i]))
+        predicted = "" if decisions is None else decisions.name(decisions.given[i])
+        item = Item(names[i], predicted, caption, bool(flags[i]))
+        if reads:
+            items.append(replace(item, markup=Markup(one.to_html())))  # to_html escapes the text itself
+        else:
+            items.append(replace(item, picture=picture(partial(_beside, one), f"{names[i]}: {caption}", "jpeg")))
+    if reads:
+        lead = tr("Orange words speak for the predicted class, blue ones against it. Errors come first.")
+    else:
+        lead = tr("The coloured areas drove the predicted class. Errors come first.")
+    blocks = page.section("rows", tr("The texts" if reads else "The images"), lead)
+    if len(items) < len(a):
+        blocks.append(Text(tr("The first {n:,} of {total:,}", n=len(items), total=len(a))))
+    blocks.append(Items(items, sorted({item.predicted for item in items} - {""}), wrong is not None))
 
 
 def _default_names(inputs: Inputs) -> list[Any]:
@@ -107,8 +127,18 @@ def _default_names(inputs: Inputs) -> list[Any]:
     return [Path(item).name if isinstance(item, str | PathLike) else i for i, item in enumerate(inputs.data, 1)]
 
 
-def _small(one: Any) -> Any:
-    return plots.overlay(one, ax=style.axes(None, 5, 3.7))
+def _beside(one: Any) -> Any:
+    """The original beside its map. The caption is the page's, as real text."""
+    ax = style.axes(None, 7, 3)
+    if one.heat().ndim > 1:
+        figure = ax.figure
+        ax.remove()
+        original, ax = figure.subplots(1, 2)
+        images.show(original, one, images.picture(one))
+    plots.overlay(one, ax=ax)
+    for place in ("left", "center"):
+        ax.set_title("", loc=place)
+    return ax
 
 
 def _range(a: Any) -> str:
@@ -116,22 +146,15 @@ def _range(a: Any) -> str:
     return tr("The outputs explained run from {low} to {high}.", low=low, high=high)
 
 
-def _reliance(page: Page, a: Any, reads: bool, wrong: Any) -> list[str]:
-    classes, counts = np.unique(a.target.astype(str), return_counts=True)
-    common = np.argsort(-counts, kind="stable")[:3]
-    listed = tr(", ").join(
-        tr("“{name}” ({share:.0%})", name=classes[j].split(", ")[0], share=counts[j] / len(a)) for j in common
-    )
-    lines = [tr("Its commonest predictions are {classes}.", classes=listed)]
-    words = page.checks[0].figures.get("words", {}) if reads else {}
-    for name in (name for name in words if words[name] and str(name) in classes[common]):
-        lines.append(
-            tr(
-                "For “{name}” it relies most on {words}.",
-                name=name,
-                words=tr(", ").join(tr("“{name}”", name=word) for word in list(words[name])[:5]),
-            )
+def _reliance(page: Page, reads: bool, words: Glossary) -> list[Statement]:
+    if not reads:
+        return [
+            Statement(tr("Each image's map shows the areas that drove its prediction."), "rows")
+        ] * page.include_rows
+    by_class = [(name, list(found)[:5]) for name, found in page.checks[0].figures.get("words", {}).items() if found]
+    return [
+        Statement(
+            tr("For “{name}” it relies most on {words}.", name=words.class_name(name), words=quoted(found)), "checks"
         )
-    return lines + (
-        [] if wrong is None else [tr("On this data it is right for {share:.1%} of the rows.", share=1 - wrong.mean())]
-    )
+        for name, found in by_class[:3]
+    ]

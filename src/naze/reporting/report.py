@@ -1,16 +1,28 @@
 """The report that users ask for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from naze.data.glossary import Glossary, GlossaryLike
 from naze.models import witness
 from naze.problem import Problem
+from naze.reporting.html import render
 from naze.reporting.page import Page
-from naze.runtime.files import PathLike, as_path, check_output
+from naze.reporting.record import record
+from naze.runtime.files import PathLike, as_path, atomic, check_output
 from naze.runtime.language import LANGUAGES, Language, current, language
 from naze.runtime.options import RunOptions
 from naze.runtime.validation import check_choice, check_flags, refuse
+
+
+@dataclass(frozen=True)
+class NamedLabels:
+    """True labels that do not carry their column's name themselves."""
+
+    y: Any
+    name: str
 
 
 def report(
@@ -24,6 +36,9 @@ def report(
     protected: Any = None,
     cuts: Mapping[str, Any] | None = None,
     threshold: float | None = None,
+    groups: Mapping[str, Sequence[str | int]] | None = None,
+    scale: Literal["raw", "probability", "prediction"] | None = None,
+    glossary: "GlossaryLike | None" = None,
     ids: Any = None,
     include_rows: bool = True,
     title: str | None = None,
@@ -33,23 +48,29 @@ def report(
     random_state: int | None = 0,
     progress: bool | None = None,
 ) -> Path:
-    """Write one HTML file that says what a model relies on, what looks wrong, and how far to trust that.
+    """Write one HTML file that says what a model predicts, how well and why, and what looks wrong.
 
-    The page makes no network request.
+    It opens with one verdict in plain words, and lets its reader explore the rows. It makes no network request.
 
     Args:
         model: A fitted model, a Pipeline, a network, or a function.
         data: A table, photos, or texts.
-        y: The true labels, which add the errors and the search for leaks.
+        y: The true labels, which add the performance, the weak spots and the search for leaks. A Series' name is
+            taken for what is predicted.
         path: Where to write it.
-        background: For a table, the reference rows; by default ``data`` itself, which then needs 50 rows.
+        background: For a table, the reference rows; by default ``data`` itself, which then needs 50 rows. Other
+            rows add a section on drift.
         target: For a table, the class or output to explain. By default the positive class of two, and otherwise every
             output.
         protected: Columns that should not drive the prediction, in any form that `naze.checks.fairness` takes. They add
             that check, and a table of each group's rates.
         cuts: Where the groups of a protected number or date begin, as in ``{"age": [40, 65]}``.
-        threshold: For the comparison of groups: the probability of ``target``, or the value of an output that is no
-            probability, from which a row counts as selected. By default the model's own ``predict`` decides.
+        threshold: For a table: the probability of ``target``, or the value of an output that is no probability, from
+            which a row counts as selected. By default the model's own ``predict`` decides.
+        groups: For a table, names for sets of columns that each act as one feature.
+        scale: For a table, the unit of the contributions, as `naze.shap` takes it; by default ``"raw"``.
+        glossary: Your words for columns, units, categories and classes, in any form that `Glossary.of` takes. Entries
+            for columns that the data lacks are passed over.
         ids: A name for each input; by default a frame's index, or a file's name.
         include_rows: False leaves out every single row, photo and text. Column names remain, and categories,
             values and words that five or more rows share.
@@ -71,20 +92,33 @@ def report(
     check_choice("lang", lang, (None, *LANGUAGES))
     check_flags(include_rows=include_rows)
     if protected is None:
-        refuse("a report without protected columns", cuts=cuts, threshold=threshold)
+        refuse("a report without protected columns", cuts=cuts)
+    check_choice("scale", scale, (None, "raw", "probability", "prediction"))
+    words = Glossary.of(glossary)
+    name = getattr(y, "name", None)
+    label = name if isinstance(name, str) and name else None
+    if isinstance(y, NamedLabels):
+        y = y.y
     check_output(as_path(path, "path"), (), (".html", ".htm"))
     run = RunOptions(progress=progress, random_state=random_state)
     helpers = {"preprocess": preprocess, "tokenizer": tokenizer}
     problem = Problem(model, data, target=target, scale=None, background=background, run=run, **helpers)
     with language(lang or current.get()), witness.remembering(), Page(title, include_rows, run.seed, progress) as page:
         if problem.is_table:
-            from naze.reporting.tables import TableReport
+            from naze.reporting.study import Options, Study
+            from naze.reporting.tables import write_table
 
-            TableReport(page, problem.as_a_whole(), y, background, ids).write(protected, cuts, threshold)
+            words = words if label is None else words.with_label(label)
+            options = Options(label, background, threshold, groups, scale, words)
+            write_table(Study(page, problem.as_a_whole(), y, ids, options), protected, cuts)
         else:
             from naze.reporting.items import write_items
 
             subject = "a report on images or text, which explains the predicted classes"
             refuse(subject, background=background, protected=protected, target=target)
-            write_items(page, problem, y, ids, helpers)
-        return page.save(Path(path))
+            refuse(subject, threshold=threshold, groups=groups, scale=scale)
+            write_items(page, problem, y, ids, helpers, words)
+        page.content.record = record(problem, run.seed)
+        with atomic(Path(path)) as draft:
+            draft.write_text(render(page.content), "utf-8", errors="replace")
+    return Path(path)

@@ -44,6 +44,7 @@ class Check(Result):
         summary: One plain sentence.
         figures: The numbers behind it.
         findings: Further sentences, the gravest first.
+        grades: The verdicts of the first ``findings``, where a check judges each by itself.
     """
 
     name: str
@@ -52,6 +53,7 @@ class Check(Result):
     figures: dict[str, Any] = field(default_factory=dict)
     charts: tuple[Chart, ...] = ()
     findings: tuple[str, ...] = ()
+    grades: tuple[Verdict, ...] = ()
 
     @property
     def groups(self) -> dict[str, list[str]]:
