@@ -2,6 +2,7 @@
 
 import html
 import re
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import Mock, patch
@@ -11,9 +12,9 @@ import torch
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import naze
-import naze.reporting.tables
 from benchmarks import subjects
 from benchmarks.harness import Row
+from naze.reporting.content import Picture
 
 N_IMAGES, N_TRAINING_IMAGES = 100, 600
 ALARM = re.compile(r'<h3><span class="badge (warn|fail)">\w+</span> ([^<]+)</h3>\s*<p>([^<]*)')
@@ -21,12 +22,10 @@ ALARM = re.compile(r'<h3><span class="badge (warn|fail)">\w+</span> ([^<]+)</h3>
 
 def alarms(model, data, y, **options):
     """The verdict, name and summary of each check that raised one. Figures take most of the time, and stay blank."""
-    blank = Mock(return_value={"kind": "figure", "source": "", "alt": "", "width": 1})
-    with (
-        TemporaryDirectory() as folder,
-        patch("naze.reporting.page.picture", blank),
-        patch("naze.reporting.tables.picture", blank),
-    ):
+    blank = Mock(return_value=Picture("", "", 1))
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        for module in ("drivers", "effects", "performance", "verdict"):
+            stack.enter_context(patch(f"naze.reporting.{module}.picture", blank))
         page = naze.report(model, data, y, path=Path(folder, "report.html"), include_rows=False, **options)
         return ALARM.findall(html.unescape(page.read_text("utf-8")))
 

@@ -115,7 +115,7 @@ def test_check_takes_the_cut_offs_and_the_threshold_of_fairness(run, model_file,
     assert rates.loc["tenure >= 40", "value"] == pytest.approx(selected.mean())
     assert "COLUMN=VALUES" in run(*asked, "--cut", "12").err
     assert "rising order" in run(*asked, "--cut", "tenure=long").err
-    assert "without --protected" in run("report", model_file, rows, "--threshold", "0.3").err
+    assert "without --protected" in run("report", model_file, rows, "--cut", "tenure=3").err
 
 
 def test_texts_from_an_argument_lines_and_a_table(run):

@@ -1,6 +1,7 @@
 """True labels are matched to their rows, and judged by the model's own decisions."""
 
 import html
+import json
 import re
 
 import catboost
@@ -75,8 +76,9 @@ def test_a_loaded_catboost_file_has_the_permutation_importance_of_the_model_that
 def test_a_report_lists_the_decision_of_a_threshold_wrapper(tmp_path):
     X = table(100)
     model = FixedThresholdClassifier(LogisticRegression(), threshold=0.9).fit(X, np.where(X["a"] > 0, "approve", "no"))
-    text = visible_text(naze.report(model, X, path=tmp_path / "report.html"))
-    listed = re.findall(r"(approve|no) \(\d+%\)", text.rpartition("Every row's reasons")[2])
+    page = naze.report(model, X, path=tmp_path / "report.html").read_text("utf-8")
+    decision = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["columns"][1]
+    listed = [decision["levels"][cell] for cell in decision["cells"]]
     assert listed == model.predict(X).tolist() != model.estimator_.predict(X).tolist()
 
 

@@ -51,3 +51,13 @@ def test_no_name_of_a_class_that_few_rows_have(shown, options):
     y[np.argsort(X["weight"].to_numpy())[:3]] = "porphyria"
     page = shown(LogisticRegression(C=100).fit(X, y), X, y, **options)
     assert "porphyria" not in page
+
+
+def test_no_value_of_one_row_in_a_weak_spot_the_drift_or_any_embedded_data(shown):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"width": rng.uniform(0, 3, 600), "account": rng.integers(10**11, 10**12, 600)})
+    y = X["width"] + rng.normal(size=600) * np.where(X["account"] > 7e11, 5, 0.1)
+    page = shown(lambda rows: rows["width"], X, y, background=X[:60] + 1, ids=["secret"] * 600)
+    assert "It does worst where account" in page and "The change in “width”" in page
+    assert "application/json" not in page and "secret" not in page
+    assert [account for account in X["account"] if str(account) in page.replace(",", "")] == []

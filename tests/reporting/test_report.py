@@ -1,7 +1,5 @@
 import ast
-import os
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +7,11 @@ import pandas as pd
 import pytest
 from networks import cnn, to_tensor
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
 import naze
@@ -21,31 +20,7 @@ from naze.runtime.language import catalogue
 MARKUP = '<img src=x onerror="alert(1)"></script>'
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if program is None and "CI" not in os.environ:
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report on a phone's screen, and in the end asserts that it was quiet and fitted the width."""
-    page, noise = browser.new_page(viewport={"width": 375, "height": 700}), []
-    page.on(
-        "request",
-        lambda request: request.url.startswith("data:") or request.is_navigation_request() or noise.append(request.url),
-    )
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda each: noise.append(each))
-    yield lambda path: page.goto(Path(path).resolve().as_uri()) and page
-    assert not noise and page.evaluate("document.documentElement.scrollWidth") <= 375
-    assert page.evaluate("[...document.images].every((each) => each.naturalWidth > 0 && each.alt)")
-
-
-def test_a_table_report_can_be_searched_by_keyboard_and_keeps_markup_as_text(visit, customers, pipeline, tmp_path):
+def test_a_table_report_keeps_markup_as_text(visit, customers, pipeline, tmp_path):
     from sklearn.base import clone
 
     X, y = customers[0].rename(columns={"tenure": MARKUP}).replace({"plan": {"basic": MARKUP}}), customers[1]
@@ -53,19 +28,16 @@ def test_a_table_report_can_be_searched_by_keyboard_and_keeps_markup_as_text(vis
     assert page.title() == MARKUP and MARKUP in page.inner_text(".summary") and not page.locator("img[src=x]").count()
     assert "individual records from the data" in page.inner_text("header")
     assert "this data itself (400 rows)" in page.inner_text(".summary") and "Seed 0" in page.inner_text("footer")
-    assert page.locator("#rows tr:visible").count() == 25
-    page.focus("#search")
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    assert page.locator("#rows tr:visible").count() == 125
     page.fill("#search", "１３９９")
-    assert page.locator("#rows tr:visible td:first-child").all_inner_texts() == ["1399"]
+    assert page.locator("#table tbody th").all_inner_texts() == ["1399"]
+    page.fill("#search", f"plan = {MARKUP}")
+    page.locator("#table tbody button").first.click()
+    assert MARKUP in page.inner_text("#detail") and not page.locator("img[src=x]").count()
 
 
 def english(page):
-    return set(
-        re.findall(r"\b(?:the|of|and|is|are|with|rows)\b", page.text_content("main") + page.text_content("footer"))
-    )
+    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+    return set(re.findall(r"\b(?:the|of|and|is|are|with|rows)\b", page.inner_text("body")))
 
 
 def test_a_japanese_report_without_rows(visit, customers, pipeline, tmp_path):
@@ -93,7 +65,7 @@ def test_a_report_compares_groups_on_all_rows_and_names_no_single_person(visit, 
     )
     page = visit(path)
     rates = (X["a"] > 0).groupby(origin).mean()
-    shown = page.inner_text("details[open] .grid")
+    shown = page.inner_text("#groups details[open] .grid")
     assert all(each in shown for each in (MARKUP, f"{rates[MARKUP]:.1%}", f"{rates['south']:.1%}", "too small"))
     assert "under four fifths" in page.inner_text(".summary") and "secret" not in path.read_text()
 
@@ -106,7 +78,15 @@ def test_an_image_report_shows_errors_first(visit, tmp_path):
     y = naze.saliency(net, paths).target.tolist()
     y[2] = "a" if y[2] != "a" else "b"
     page = visit(naze.report(net, paths, y, path=tmp_path / "r.html", lang="ja"))
-    assert page.locator("figcaption").first.inner_text().startswith("誤り 2.png") and not english(page)
+    assert page.locator(".caption").first.inner_text().startswith("誤り 2.png") and not english(page)
+    page.select_option("#wrong", "0")
+    assert page.locator("article:visible").count() == 3
+    page.select_option("#wrong", "1")
+    page.locator("article:visible button").press("Enter")
+    assert page.locator("#enlarged img").bounding_box()["width"] > 600
+    page.keyboard.press("Escape")
+    page.go_back()
+    assert page.locator("article:visible").count() == 3
 
 
 def test_a_text_report(visit, tmp_path):
@@ -126,14 +106,15 @@ def test_other_models_and_too_few_rows(model, tmp_path):
     with pytest.raises(naze.DataError, match="too few"):
         naze.report(model, X[:9], path=tmp_path / "r.html")
     assert not list(tmp_path.iterdir())
-    assert "driven most by “x0”" in naze.report(model, X[:9], y[:9], background=X, path=tmp_path / "r.html").read_text()
+    assert "<span>“x0” has" in naze.report(model, X[:9], y[:9], background=X, path=tmp_path / "r.html").read_text()
 
 
 def test_the_catalogue_matches_the_code():
     root, japanese = Path(naze.__file__).parent, catalogue("ja")
     nodes = [node for path in root.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
     calls = [node.args[0] for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "tr"]
-    in_page = set(re.findall(r'tr\("(.*?)"\)', (root / "reporting" / "report.html").read_text()))
+    templates = "".join(path.read_text() for path in (root / "reporting" / "web").glob("*.html"))
+    in_page = set(re.findall(r'tr\("(.*?)"\)', templates))
     assert {node.value for node in calls if isinstance(node, ast.Constant)} | in_page <= set(japanese)
     assert set(japanese) - in_page - {node.value for node in nodes if isinstance(node, ast.Constant)} <= {"accuracy"}
     for source, translation in japanese.items():
@@ -142,7 +123,6 @@ def test_the_catalogue_matches_the_code():
 
 def test_a_report_without_rows_names_nobody(tmp_path, monkeypatch):
     from matplotlib.text import Text
-    from sklearn.preprocessing import OneHotEncoder
 
     drawn, set_text = [], Text.set_text
     monkeypatch.setattr(Text, "set_text", lambda self, text: drawn.append(str(text)) or set_text(self, text))
@@ -158,3 +138,26 @@ def test_a_report_speaks_the_language_of_the_block_around_it(tmp_path):
     with naze.language("ja"):
         path = naze.report(LinearRegression().fit(X, X["a"]), X, path=tmp_path / "report.html")
     assert len(re.findall("[ぁ-ん]", path.read_text("utf-8"))) > 50
+
+
+@pytest.mark.parametrize("kind", ["two classes", "three classes", "a quantity"])
+def test_a_japanese_report_is_in_the_users_words(visit, kind, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"amt": rng.integers(100, size=200), "sts": rng.choice(["A11", "A14"], 200)})
+    score = X["amt"] + 40 * (X["sts"] == "A14") + rng.normal(0, 9, 200)
+    y = {"two classes": 1 * (score > 70), "three classes": score // 50 % 3, "a quantity": score}[kind].rename("tgt")
+    encode = make_column_transformer((OneHotEncoder(), ["sts"]), remainder="passthrough")
+    model = make_pipeline(encode, LinearRegression() if kind == "a quantity" else LogisticRegression(max_iter=999))
+    glossary = {
+        "amt": {"name": "金額", "unit": "円"},
+        "sts": {"name": "口座", "values": {"A11": "赤字", "A14": "なし"}},
+        "tgt": "結末",
+    }
+    options = {"glossary": glossary, "lang": "ja", "protected": "sts", "background": X[:99]}
+    page = visit(naze.report(model.fit(X, y), X, y, path=tmp_path / "r.html", **options))
+    page.fill("#search", "口座 = 赤字")
+    assert str((X["sts"] == "A11").sum()) in page.inner_text("#count")
+    page.locator("#table tbody button").first.click()
+    assert "口座 = 赤字" in page.inner_text("#detail") and "「結末」" in page.inner_text("#says-predicts")
+    assert not english(page)
+    assert not re.findall(r"\b(?:amt|sts|tgt|A11|A14)\b", page.inner_text("body"), re.ASCII)

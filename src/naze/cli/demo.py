@@ -30,9 +30,7 @@ def demo(
     past, new = loans[:N_PAST], loans[N_PAST:]
     model = HistGradientBoostingClassifier(max_depth=3, max_iter=60, random_state=0).fit(past, defaulted[:N_PAST])
     with language(cast(Language, lang)):
-        print(
-            tr("A made-up bank trains a model on past loans to tell who will not repay. Should it use it?")
-        )
+        print(tr("A made-up bank trains a model on past loans to tell who will not repay. Should it use it?"))
         glossary = _glossary()
         why = naze.shap(model, new, background=past).renamed(glossary, strict=False)
         print(why)

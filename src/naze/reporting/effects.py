@@ -76,7 +76,7 @@ def _write_pairs(study: Study, data: Any, columns: dict[str, Column]) -> None:
     coarse = _grids(study, {name: columns[name] for name in pair}, 12)
     if all(len(points) > 1 for points in coarse.values()):
         joint = partial_dependence(study.model, data, pair, grid=coarse, n_points=12, target=study.target)
-        blocks.append(picture(study.worded(joint).plot, study.words.text(strongest)))
+        blocks.append(picture(study.worded(joint).plot, " × ".join(map(study.words.column, pair))))
 
 
 def _write_rules(study: Study, data: Any) -> None:

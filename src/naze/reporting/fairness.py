@@ -7,6 +7,7 @@ import pandas as pd
 from naze.checks.fairness.attributes import LEAST_ROWS
 from naze.checks.fairness.gaps import value_text
 from naze.data.glossary import Glossary
+from naze.data.mentions import Mentions
 from naze.reporting.content import Grid
 from naze.reporting.page import Page
 from naze.results.check import Check
@@ -25,7 +26,7 @@ def write_groups(page: Page, check: Check, words: Glossary) -> None:
     blocks = page.section("groups", tr("How groups are treated"), lead)
     outcomes = rates["outcome"].unique()
     for (attribute, outcome), part in rates.groupby(["attribute", "outcome"], sort=False):
-        title = tr("“{outcome}” by “{name}”", outcome=outcome, name=words.text(str(attribute)))
+        title = tr("“{outcome}” by “{name}”", outcome=outcome, name=Mentions(words).in_label(str(attribute)))
         is_open = len(outcomes) <= 2 and outcome == outcomes[-1]
         blocks.append(Grid(title, *_cells(part, words), is_open))
 
@@ -36,7 +37,7 @@ def _cells(rates: pd.DataFrame, words: Glossary) -> tuple[list[str], list[list[l
     for group, measures in rates.groupby("group", sort=False):
         size = measures["rows"].iloc[0]
         cells = [_cell(each) if size >= LEAST_ROWS else [tr("too small")] for each in measures.itertuples()]
-        rows.append([[words.text(str(group))], [f"{size:,}"], *cells])
+        rows.append([[Mentions(words).in_label(str(group))], [f"{size:,}"], *cells])
     return header, rows
 
 
