@@ -32,4 +32,5 @@ def test_dependent_columns_are_a_note_and_no_alarm(tmp_path):
     assert check.verdict != "pass"
     assert '<span class="badge note">note</span> Correlation' in page
     assert page.index(check.summary) > page.index("How far to trust this") > page.index("What looks wrong")
-    assert "The checks that were run found no fault." in page
+    assert "The reasons given here held up when they were tested." in page
+    assert '<span class="badge note">note</span> <span>' + check.summary in page

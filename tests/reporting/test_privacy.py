@@ -1,5 +1,6 @@
 """A report without rows shows nothing that fewer than five rows share, in its text or in its figures."""
 
+import html
 import re
 
 import numpy as np
@@ -21,7 +22,7 @@ def shown(monkeypatch, tmp_path):
 
     def everything(*arguments, **options):
         path = naze.report(*arguments, path=tmp_path / "r.html", include_rows=False, **options)
-        return re.sub(r"base64,[\w+/=]+", "", path.read_text("utf-8")) + " ".join(drawn)
+        return re.sub(r"base64,[\w+/=]+", "", html.unescape(path.read_text("utf-8"))) + " ".join(drawn)
 
     return everything
 

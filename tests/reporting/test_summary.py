@@ -47,10 +47,11 @@ def test_every_sentence_about_a_classifier(said, threshold):
     given, true = chance >= (threshold or 0.5), y == "yes"
     sizes = ((X - X.mean()) * model.coef_[0]).abs().mean()
     shares = sizes / sizes.sum()
+    decided = pd.Series(np.where(given, "yes", "no")).value_counts(normalize=True)
     found = said(model, X, y, threshold=threshold)
     assert found["predicts"] == [
         "The model predicts “default”.",
-        f"Its commonest predictions are “no” ({1 - given.mean():.0%}), “yes” ({given.mean():.0%}).",
+        f"Its commonest predictions are {', '.join(f'“{name}” ({share:.0%})' for name, share in decided.items())}.",
         f"Chance of “yes”: {chance.mean():.1%} on average.",
         *["A row counts as “yes” from 20.0% up."] * bool(threshold),
     ]
@@ -109,7 +110,7 @@ def test_a_quantity_with_an_unused_column_a_weak_spot_and_drift(said):
 
 def test_a_model_that_is_no_better_than_a_guess_gets_a_warning(said):
     X, _ = loans()
-    found = said(LinearRegression().fit(X, X["debt"]), X, -X["debt"])
+    found = said(LinearRegression().fit(X, X["debt"]), X, np.random.default_rng(1).normal(size=600))
     assert "no better than a guess" in found["wrong"][0] and found["verdict"].startswith("Look into the warnings")
 
 
