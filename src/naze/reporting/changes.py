@@ -32,7 +32,7 @@ def find_changes(study: Study, first: list[int], held: Array, fixed: list[str]) 
     most = max(_affordable_rows(study), len(first))
     chosen = np.array(list(dict.fromkeys([*first, *ranked]))[:most])
     options = {"background": study.background, "groups": study.options.groups, "fixed": fixed, "budget": BUDGET}
-    found = {}
+    found: dict[int, Any] = {}
     try:
         for rows, goal in _goals(study, chosen):
             if len(rows):

@@ -93,7 +93,8 @@ def _feature(study: Study, position: int, held: Array) -> dict[str, Any]:
         return {"key": key, "name": name, "own": own, "cells": _numbers(column.numbers)}
     codes, levels = column.factors
     texts = [style.name(level, 200) for level in levels]
-    found = _categories(key, name, [texts[code] for code in codes]) | {"own": own, "isDate": column.is_date}
+    found = _categories(key, name, [texts[code] for code in codes])
+    found |= {"own": own, "isDate": column.is_date}
     gaps = column.cells.isna().tolist()
     return found | {"cells": [None if is_gap else code for code, is_gap in zip(found["cells"], gaps, strict=True)]}
 

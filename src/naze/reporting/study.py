@@ -101,7 +101,7 @@ class Study:
 
     def _is_sampled_on_this_scale(self) -> bool:
         trial = self.rows.table.rows(slice(0, 2))
-        found = shap(self.model, trial, background=trial, scale=self.options.scale, progress=False)
+        found = shap(self.model, trial, background=trial, scale=self.options.scale or "raw", progress=False)
         return found.method != self.budget.closed_form
 
     def worded(self, result: Any) -> Any:
