@@ -87,5 +87,6 @@ def _glossary() -> dict[str, Any]:
         "job": {"name": tr("Job"), "values": jobs},
         "home": {"name": tr("Home"), "values": {"own": tr("owned"), "rent": tr("rented")}},
         "age": tr("Age"),
-        "default": {"name": tr("Repayment"), "values": {0: tr("repays"), 1: tr("defaults")}},
+        "default": tr("Repayment"),
+        "classes": {0: tr("repays"), 1: tr("defaults")},
     }
