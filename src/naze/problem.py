@@ -147,6 +147,10 @@ class Problem:
             is_the_data = self._given_background is self.rows.given
             self.background = self.rows.table if is_the_data else self.rows.align(self._given_background, "background")
         self.model.example = self.background
+        if self.background is None:
+            self.model.note_whole_numbers(self.rows.table, self.rows.given.whole_columns)
+        else:
+            self.model.note_whole_numbers(self.background, self._given_background.whole_columns)
 
     def _settle_order(self, background: Table) -> None:
         """A model that stores no names goes by position. A dict has no order to keep, so it takes the background's."""

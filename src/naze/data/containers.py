@@ -39,7 +39,7 @@ def wrap(data: Any, role: str = "data") -> Table:
         matrix = data.reshape(1, -1).tocsr() if data.ndim == 1 else data.tocsr()
         return SparseTable(matrix if matrix.has_canonical_format else matrix.tocoo().tocsr())
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return wrap(pd.DataFrame(data))
+        return _from_records(data)
     if hasattr(data, "requires_grad") and data.ndim in (1, 2):
         return TensorTable(data.detach().reshape(-1, data.shape[-1]))
     if not isinstance(data, np.ndarray | list | tuple):
@@ -51,6 +51,17 @@ def wrap(data: Any, role: str = "data") -> Table:
         if isinstance(frame, nw.DataFrame):
             return FrameTable(data, frame.columns)
     return Table(_as_matrix(data, role))
+
+
+def _from_records(records: Any) -> Table:
+    frame = pd.DataFrame(records)
+    table = wrap(frame)
+    table.is_from_records = True
+    for name in frame.columns[frame.isna().any()]:
+        cells = np.fromiter((record.get(name) for record in records), object)
+        if pd.api.types.infer_dtype(cells[pd.notna(cells)]) == "integer":
+            table.whole_columns.add(str(name))
+    return table
 
 
 def _from_mapping(data: Any, role: str) -> Table:

@@ -24,6 +24,7 @@ class Table:
     """
 
     is_mixed = False
+    is_from_records = False  # a frame that naze made of a list of dicts
 
     def __init__(self, native: Any, names: Sequence[str] | None = None) -> None:
         self.native = native
@@ -57,6 +58,11 @@ class Table:
     def category_columns(self) -> list[int]:
         """The columns of pandas's category dtype."""
         return []
+
+    @cached_property
+    def whole_columns(self) -> set[str]:
+        """The columns that were written as integers, even if a missing cell has made floats of them."""
+        return set()
 
     def expendable(self) -> Any:
         """``native`` for code that may write to it."""
@@ -265,6 +271,15 @@ class PandasTable(Table):
     def category_columns(self) -> list[int]:
         return [j for j, dtype in enumerate(self.native.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
 
+    @cached_property
+    def whole_columns(self) -> set[str]:
+        return {name for name, dtype in zip(self.names, self.native.dtypes, strict=True) if dtype.kind in "iu"}
+
+    def copy(self) -> Table:
+        table = super().copy()
+        table.is_from_records, table.whole_columns = self.is_from_records, self.whole_columns
+        return table
+
     def to_pandas(self) -> Any:
         return self.native
 
@@ -308,6 +323,10 @@ class FrameTable(Table):
     def cells(self) -> Array:
         return PandasTable(self.to_pandas(), self.names).cells
 
+    @cached_property
+    def whole_columns(self) -> set[str]:
+        return {name for name, dtype in nw.from_native(self.native).schema.items() if dtype.is_integer()}
+
     def to_pandas(self) -> Any:
         return nw.from_native(self.native).to_pandas()
 
@@ -342,6 +361,11 @@ class RecordTable(Table):
         has_gaps = self.cells.dtype.kind not in "biu" and pd.isna(self.cells).any()
         shows_dtypes = any(need.dtype is not None for need in needs.values())
         return as_trained(frame, needs) if has_gaps or shows_dtypes else frame
+
+    @cached_property
+    def whole_columns(self) -> set[str]:
+        kinds = map(pd.api.types.infer_dtype, self.cells.T)
+        return {name for name, kind in zip(self.names, kinds, strict=True) if kind in ("integer", "integer-na")}
 
     def to_pandas(self) -> Any:
         return self.native

@@ -160,6 +160,13 @@ class Notation:
         return values
 
 
+def are_whole(cells: Cells) -> bool:
+    """Whether all that are not missing are written as integers."""
+    if not isinstance(cells, np.ndarray) and pa.types.is_primitive(cells.type):
+        return bool(pa.types.is_integer(cells.type))
+    return all(is_missing(cell) or re.fullmatch(r"[+-]?\d{1,18}", tidy(str(cell))) for cell in distinct(cells)[0])
+
+
 def _has_leading_zero(texts: Iterable[Any]) -> bool:
     return any(re.fullmatch(r"0\d+", str(text)) for text in texts)
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from naze.data.containers import wrap
 from naze.data.needs import Need, as_trained
 from naze.fileio import cells
 from naze.fileio.categories import Categories, HashedCategories, ListedCategories
@@ -337,7 +338,17 @@ class TableFile(File):
             with self.naming_bad_cell(name, batch.rows):
                 values = pd.Series(self._converters[name](batch.columns[j]))
             columns[name] = values if values.isna().all() else values.infer_objects()
-        return as_trained(pd.DataFrame(columns), self.model.needs(len(features)))
+        frame = as_trained(pd.DataFrame(columns), self.model.needs(len(features)))
+        return self._with_whole_numbers(frame, {name: batch.columns[j] for name, j in features.items()})
+
+    def _with_whole_numbers(self, frame: Any, written: dict[str, Cells]) -> Any:
+        """A missing cell has made floats of a column of integers, which the user's own step may tell apart."""
+        with_gaps = [name for name, column in frame.items() if column.dtype.kind == "f" and column.hasnans]
+        if not (whole := {name for name in with_gaps if cells.are_whole(written[name])}):
+            return frame
+        table, model = wrap(frame), copy(self.model)
+        model.note_whole_numbers(table, whole | table.whole_columns)
+        return frame if model.whole_numbers is None else model.whole_numbers.restored(frame)
 
     def _known_labels(self, features: dict[str, int]) -> dict[int, Collection[Any]]:
         return {features[name]: each.need.labels or () for name, each in self._categories().items()}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Collection, Sequence
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
@@ -16,7 +16,8 @@ from naze.data.needs import Need, Needs, as_trained, needs_shown
 from naze.data.table import PandasTable, RecordTable, SparseTable, Table
 from naze.models.adapter import Takes
 from naze.models.bad_cells import name_bad_cell
-from naze.models.mlflow.adapter import without_pyfunc
+from naze.models.function import FunctionAdapter
+from naze.models.mlflow.adapter import PyfuncAdapter, without_pyfunc
 from naze.models.outputs import Outputs, checked_outputs
 from naze.models.registry import adapter_for
 from naze.models.sklearn import pipeline
@@ -25,6 +26,7 @@ from naze.models.sklearn.dropped import LeftOut, dropped_names, with_blank_colum
 from naze.models.sklearn.trials import Trials
 from naze.models.sklearn.wrappers import unwrap
 from naze.models.units import LINKED_UNITS, Scale, Unit
+from naze.models.whole_numbers import WholeNumbers
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import (
@@ -77,6 +79,7 @@ class Model:
         self.feature_names = names_seen(self.steps[0]) if self.steps else self.adapter.feature_names
         self.n_features = getattr(self.steps[0], "n_features_in_", None) if self.steps else self.adapter.n_features
         self.example: Table | None = None  # rows that show how cells are written, where the model does not tell
+        self.whole_numbers: WholeNumbers | None = None  # where it runs code that may tell them from floats
         self.trials: Trials | None = None  # of unknown steps, once the rows that will be mixed are known
         self.quick_steps: Callable[[Table], Table | None] | None = None  # a prepared stand-in, which may decline
         self._stored_per_row = 0  # the most cells that the steps have given a row on average, if they give sparse ones
@@ -96,7 +99,7 @@ class Model:
     def anew(self, scale: Scale | None) -> Model:
         """The same object on some scale. It takes the same columns, and keeps nothing that trying its steps showed."""
         other = Model(self.given, scale, self.threads, self.batch_size)
-        other.example = self.example
+        other.example, other.whole_numbers = self.example, self.whole_numbers
         other.do_without_dropped(self.input_names.__contains__)
         return other
 
@@ -213,6 +216,23 @@ class Model:
             self._needs[width] = found
         return self._needs[width]
 
+    def note_whole_numbers(self, example: Table, whole: Collection[str]) -> None:
+        """From now on, write numbers as ``example`` does, whose columns ``whole`` were integers."""
+        self.whole_numbers = None
+        has_own_step = pipeline.has_unknown_step(self.steps) or pipeline.members_have_unknown_step(self.estimator)
+        if example.named and (has_own_step or isinstance(self.adapter, FunctionAdapter | PyfuncAdapter)):
+            self.whole_numbers = WholeNumbers(example, whole, copy(self)._on_frame)
+
+    def _on_frame(self, frame: Any) -> Array:
+        return self(wrap(frame))
+
+    def _as_written(self, table: Table) -> Table:
+        if self.whole_numbers is None or (frame := self.whole_numbers.restored(table.native)) is table.native:
+            return table
+        restored = PandasTable(frame, table.names)
+        restored.is_mixed = table.is_mixed
+        return restored
+
     # Calling it
 
     def __call__(self, table: Table) -> Array:
@@ -239,7 +259,7 @@ class Model:
     def transform(self, table: Table) -> Table:
         """What the estimator receives."""
         if not self.steps:
-            return table
+            return self._as_written(table)
         if self.quick_steps is not None and (quick := self.quick_steps(table)) is not None:
             return quick
         n_done, rows = (0, self.rows_for(table)) if self.trials is None else self.trials.start(table)
@@ -258,10 +278,10 @@ class Model:
     def rows_for(self, table: Table) -> Any:
         """The table as the user's object takes it, for code that may write to it."""
         if not self.steps or self.steps[0] is self.adapter.formula:
-            return self.adapter.rows_for(table)
+            return self.adapter.rows_for(self._as_written(table))
         if lineage(table.native, "pyarrow"):  # scikit-learn's transformers cannot hand an Arrow table on
-            return as_trained(table.to_pandas(), self.needs(table.width))
-        return table.expendable()
+            table = PandasTable(as_trained(table.to_pandas(), self.needs(table.width)), table.names)
+        return self._as_written(table).expendable()
 
     def estimate(self, transformed: Table) -> Array:
         """The estimator's own outputs, (n, k), for rows that have been through `transform`."""

@@ -21,7 +21,7 @@ from naze.models.outputs import checked_outputs
 from naze.models.units import LINKED_UNITS
 from naze.runtime.arrays import Array
 from naze.runtime.batching import evenly_spaced
-from naze.runtime.errors import ModelError, ModelFailedError, WitnessError, in_short, name_of, warn
+from naze.runtime.errors import DataError, ModelError, ModelFailedError, WitnessError, in_short, name_of, warn
 from naze.runtime.libraries import lineage
 
 WITNESSED_ROWS = 32
@@ -122,9 +122,30 @@ def _ways_to_ask(model: Model, given: Table, table: Table, rows: Array) -> Itera
     """
     is_foreign = isinstance(given, RecordTable) or lineage(given.native, "pyarrow")
     has_foreign_gaps = is_foreign and pd.isna(given.rows(rows).cells).any()
-    if not has_foreign_gaps and (model.steps or model.adapter.takes_as_is(table)):
+    has_own_types = not is_foreign and not given.is_from_records
+    if has_own_types:
+        _refuse_miswritten(model, table)
+    is_retyped = not has_own_types and bool(_miswritten(model, table))
+    if not has_foreign_gaps and not is_retyped and (model.steps or model.adapter.takes_as_is(table)):
         yield partial(_users_rows, given, table, rows)
     yield lambda: model.rows_for(table.rows(rows))
+
+
+def _miswritten(model: Model, table: Table) -> list[int]:
+    if model.whole_numbers is None:
+        return []
+    is_converted = model.steps and lineage(table.native, "pyarrow")
+    return model.whole_numbers.miswritten(table.to_pandas() if is_converted else table.native)
+
+
+def _refuse_miswritten(model: Model, table: Table) -> None:
+    for j in _miswritten(model, table):
+        if (table.native.iloc[:, j] % 1 == 0).any():
+            raise DataError(
+                f"Column {table.names[j]!r} holds integers in one of the data and the background, and floats in the "
+                f"other, and {name_of(model.given)} answers otherwise for 2 than for 2.0. Give both the type of "
+                "training; astype('Int64') keeps integers beside missing cells."
+            )
 
 
 def ask(model: Model, rows: Any, n: int) -> Array:
