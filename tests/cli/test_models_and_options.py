@@ -6,6 +6,7 @@ from pathlib import Path
 import catboost
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 import xgboost
@@ -127,3 +128,15 @@ def test_a_file_need_not_have_a_column_that_the_pipeline_drops(run):
     why = naze.load("why.npz")
     assert set(why.feature_names) == set(kept)
     np.testing.assert_allclose(why.base_values + why.values.sum(1), model.predict(X), atol=1e-9)
+
+
+def test_a_model_without_names_takes_the_order_of_the_data_and_not_of_the_background(run):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=["a", "b", "c"])
+    model = xgboost.XGBRegressor(n_estimators=5).fit(rows.to_numpy(), rows["a"])
+    model.save_model("bare.json")
+    rows.to_csv("rows.csv", index=False)
+    rows[["c", "a", "b"]].to_csv("turned.csv", index=False)
+    assert run("explain", "bare.json", "rows.csv", "--background", "turned.csv", "--out", "why.npz").code == 0
+    why = naze.load("why.npz")
+    np.testing.assert_allclose(why.prediction, model.predict(rows.to_numpy()), atol=1e-5)
+    assert why.base_values[0] == pytest.approx(model.predict(rows.to_numpy()).mean(), abs=1e-5)

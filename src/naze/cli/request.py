@@ -197,7 +197,15 @@ class Request:
         if self.kind == "text":
             refuse("texts", **{"--background": path})
         options = replace(self.read_options, sheet=self.input.background_sheet)
-        return TableFile(path, self.wrapped, [], options, note).whole().features
+        rows = TableFile(path, self.wrapped, [], options, note).whole().features
+        return rows if self.wrapped.feature_names else self._in_order_of_data(rows)
+
+    def _in_order_of_data(self, rows: Any) -> Any:
+        """A model that stores no names takes its columns in the order of DATA."""
+        place = {fold_name(name): j for j, name in enumerate(self._header())}
+        if not all(fold_name(name) in place for name in rows):
+            return rows
+        return rows[sorted(rows, key=lambda name: place[fold_name(name)])]
 
     @cached_property
     def loaded(self) -> Loaded:
