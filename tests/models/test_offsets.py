@@ -241,3 +241,28 @@ REFUSALS = {
 def test_what_cannot_be_done_is_refused_with_its_cause(message):
     with pytest.raises(naze.NazeError, match=message):
         REFUSALS[message](fitted("xgboost", "count")[0])
+
+
+def test_a_dataset_keeps_its_offset_in_a_subset_and_from_set_field():
+    model, raw = fitted("lightgbm", "count")
+    options = {"free_raw_data": False, "params": {"verbose": -1}}
+    whole = lgb.Dataset(X, Y["count"], init_score=OFFSET, **options)
+    later = lgb.Dataset(X[5:8], reference=whole, **options).construct().set_field("init_score", OFFSET[5:8])
+    for rows in (whole.subset([5, 6, 7]).construct(), later):
+        np.testing.assert_allclose(naze.shap(model, rows).prediction, raw(X[5:8], OFFSET[5:8]))
+
+
+@pytest.mark.parametrize(
+    ("library", "container"), [("xgboost", xgb.DMatrix), ("lightgbm", lgb.Dataset), ("catboost", cb.Pool)]
+)
+def test_the_weights_in_a_container_count_in_the_score(library, container):
+    model, y, weights = fitted(library, "binary")[0], Y["binary"], np.where(X["age"] > 1, 50.0, 1.0)
+    found = naze.permutation_importance(model, container(X, y, weight=weights), y, n_repeats=1)
+    assert found.diagnostics["score"] == pytest.approx(accuracy_score(y, model.predict(X), sample_weight=weights))
+
+
+def test_an_explainer_takes_a_background_that_carries_offsets():
+    model, raw = fitted("xgboost native", "count")
+    rows = xgb.DMatrix(X[:20], base_margin=OFFSET[:20])
+    why = naze.Explainer(model, background=rows)(rows)
+    np.testing.assert_allclose(why.prediction, raw(X[:20], OFFSET[:20]), atol=1e-5)

@@ -29,6 +29,17 @@ def unpack(data: Any, role: str = "data") -> Unpacked | None:
     return None
 
 
+def weights_in(data: Any) -> Any:
+    """The weights that one of those containers holds; None if there are none, or all are equal."""
+    if "Dataset" in lineage(data, "lightgbm"):
+        weights = _field(data, "weight")
+    elif "DMatrix" in lineage(data, "xgboost") or "Pool" in lineage(data, "catboost"):
+        weights = data.get_weight()
+    else:
+        return None
+    return None if weights is None or len(np.unique(weights)) < 2 else np.asarray(weights, float)
+
+
 def offset_refused(container: Any, role: str = "data") -> DataError:
     return DataError(
         f"The {role} is a {type(container).__name__} with an offset, which would go unused here. Offsets are taken "
@@ -89,7 +100,12 @@ def _of_dataset(dataset: Any, role: str) -> Unpacked:
         raise _holds_no_rows(role, what, "init_score", "; or make the Dataset with free_raw_data=False")
     if isinstance(rows, str | Path) or not hasattr(rows, "shape"):
         raise _holds_no_rows(role, "a Dataset that reads its rows from elsewhere", "init_score")
-    return Unpacked(rows, _by_row(dataset.init_score, rows.shape[0], "F"))
+    return Unpacked(rows, _by_row(_field(dataset, "init_score"), rows.shape[0], "F"))
+
+
+def _field(dataset: Any, name: str) -> Any:
+    """Once a Dataset is constructed, its attributes may lack what it holds, as after ``subset`` or ``set_field``."""
+    return getattr(dataset, name) if dataset._handle is None else dataset.get_field(name)
 
 
 def _of_pool(pool: Any, role: str) -> Unpacked:

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from naze.data.groups import Groups, column_position
+from naze.data.library_rows import weights_in
 from naze.inputs.sequences import are_sequences
 from naze.inputs.tables import TableInputs
 from naze.methods.permutation_errors import errors_for
@@ -58,7 +59,7 @@ def permutation_importance(
             rank correlation for a ranker without them, the adjusted Rand index for a clusterer, and otherwise R².
         queries: For a ranker, each row's query, (n,); or the name of the column of ``data`` that holds it.
         n_repeats: The shuffles. The standard error covers them and the rows.
-        sample_weight: Each row's weight in the score.
+        sample_weight: Each row's weight in the score. By default those in a ``DMatrix``, ``Dataset`` or ``Pool``.
         groups: Names for sets of columns that are shuffled together. Of sequences, whole ``"features"`` (the
             default) or ``"steps"`` are.
         conditional: Shuffle only among rows that the other features cannot tell apart in this one (the leaves of a
@@ -87,6 +88,8 @@ def permutation_importance(
     else:
         problem = Problem.of_table(model, data, groups=groups, run=run, offset=offset, takes_offset=True)
     rows = problem.rows
+    if sample_weight is None:
+        sample_weight = weights_in(data)
     weights = None if sample_weight is None else rows.beside(sample_weight, "sample_weight")
     if isinstance(queries, str):
         queries = rows.given.column(column_position(rows.given.names, queries))

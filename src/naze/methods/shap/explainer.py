@@ -10,6 +10,7 @@ import pandas as pd
 
 from naze.data.containers import as_table
 from naze.data.groups import Groups
+from naze.data.library_rows import unpack
 from naze.data.needs import as_trained
 from naze.data.table import RecordTable, Table
 from naze.inputs.sequences import are_sequences
@@ -112,6 +113,8 @@ class Explainer:
         live = Model(model, scale, n_jobs, batch_size)
         self._model = live.snapshot() or live
         self._checks_once = check == "once"
+        if unpacked := unpack(background, "background"):
+            background = unpacked.rows  # only the offsets of the rows explained count
         has_sequences = are_sequences(background)
         if background is not None:
             background = deepcopy(background) if has_sequences else as_table(background, "background").copy()
