@@ -31,6 +31,7 @@ class Need:
     """``labels`` are those seen in training, if the model keeps them; ``strict`` if it refuses any other.
 
     ``missing`` is what stood for a missing cell in training, and ``dtype`` the column's, if some rows have shown it.
+    ``is_coded`` if the model reads the column's numbers as the codes of categories.
     """
 
     kind: Literal["number", "category", "text", "anything"]
@@ -40,6 +41,12 @@ class Need:
     missing: Any = np.nan
     dtype: Any = None
     record: LabelRecord | None = None
+    is_coded: bool = False
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether the model takes the cells for names, even if they are numbers."""
+        return self.is_coded or self.labels is not None or self.record is not None
 
     def imputed(self, missing: Any) -> "Need":
         """The same need behind an imputer that fills cells of that value."""
@@ -53,7 +60,8 @@ def merged(needs: list[Need]) -> Need | None:
         labels = list(dict.fromkeys(label for need in listed for label in need.labels or ()))
         return replace(max(listed, key=lambda need: need.strict), labels=labels)
     order = ("category", "text", "anything", "number")
-    return min(needs, key=lambda need: order.index(need.kind), default=None)
+    found = min(needs, key=lambda need: order.index(need.kind), default=None)
+    return found and replace(found, is_coded=any(need.is_coded for need in needs))
 
 
 Needs: TypeAlias = Mapping[int, Need]

@@ -90,7 +90,9 @@ class BoosterAdapter(Adapter):
         return False
 
     def need(self, column: int) -> Need:
-        return Need("category", self.categories[column]) if column in self.categories else Need("number")
+        if column not in self.categories:
+            return Need("number")
+        return Need("category", self.categories[column], is_coded=self.categories[column] is None)
 
     def labels(self, table: Table) -> dict[int, list[Any] | None]:
         return self.categories if table.labelled else {}

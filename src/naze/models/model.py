@@ -212,7 +212,8 @@ class Model:
             if isinstance(self.example, PandasTable):
                 for j, shown in needs_shown(self.example.native).items():
                     own = found.get(j, shown)
-                    found[j] = shown if own.kind == "anything" else replace(own, dtype=shown.dtype)
+                    fuller = shown if own.kind == "anything" else own
+                    found[j] = replace(fuller, dtype=shown.dtype, is_coded=own.is_coded)
             self._needs[width] = found
         return self._needs[width]
 

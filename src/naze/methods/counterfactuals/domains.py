@@ -33,6 +33,7 @@ class Domain:
 
     Attributes:
         seen: The code in each row of the background.
+        is_numbered: Its categories are written as numbers. None is nearer than another, but a user may ask for higher.
         precision: That of the user's column of numbers.
     """
 
@@ -40,6 +41,7 @@ class Domain:
     seen: Array
     levels: Array | None = None
     is_ordered: bool = True
+    is_numbered: bool = False
     decimals: int = 0
     precision: Any = np.float64
     low: float = 0.0
@@ -186,7 +188,7 @@ class Domain:
         return "values from {} to {}".format(*map(cell_text, self.cells(np.array([self.low, self.high]))))
 
     def require_order(self, what: str) -> None:
-        if not self.is_ordered:
+        if not self.is_ordered and not self.is_numbered:
             raise ArgumentError(
                 f"{self.name!r} holds categories with no order, so {what} cannot apply to it. List the values allowed, "
                 f"as in limits={{{self.name!r}: [...]}}."
@@ -194,9 +196,9 @@ class Domain:
 
 
 def domain_of(name: str, background: Any, dtype: Any, need: Need | None) -> Domain:
-    """From the background's column, a Series. New values must fit the ``dtype`` of the user's own, if it has one."""
+    """From the background's column, a Series. The ``dtype`` of the user's own sets only the precision of floats."""
     column = Column(background.array)
-    is_label = need is not None and need.kind in ("category", "text")
+    is_label = need is not None and (need.kind in ("category", "text") or need.is_coded)
     if column.is_date:
         rows = column.distinct(np.flatnonzero(~np.isnan(column.numbers)))
         seen = np.where(np.isnan(column.numbers), np.nan, np.searchsorted(column.numbers[rows], column.numbers))
@@ -218,15 +220,20 @@ def _of_labels(name: str, column: Column, need: Need | None) -> Domain:
         order = order[np.argsort(values[order].to_numpy(float))]
     places = np.full(len(values), np.nan)
     places[order] = np.arange(len(order))
+    is_numbered = column.is_ordered and need is not None and need.is_nominal
     is_known = np.ones(len(order), bool)
     if need is not None and need.labels and values.isin(need.labels).any():
         is_known = values[order].isin(need.labels)
+    listed = np.flatnonzero(is_known)
+    if is_numbered:
+        listed = listed[np.argsort(-np.bincount(codes)[order][listed], kind="stable")]
     return Domain(
         name=name,
         seen=places[codes],
         levels=values[order].to_numpy(),
-        is_ordered=bool(has_ranks or column.is_ordered),
-        listed=np.flatnonzero(is_known).astype(float),
+        is_ordered=bool(has_ranks or column.is_ordered) and not is_numbered,
+        is_numbered=is_numbered,
+        listed=listed.astype(float),
         is_fixed=not len(order) or (need is not None and need.kind == "text"),
     )
 
@@ -237,7 +244,7 @@ def _of_numbers(name: str, numbers: Array, dtype: Any) -> Domain:
     if not len(known):
         return Domain(name=name, seen=numbers, listed=known, is_fixed=True)
     kind = np.dtype(getattr(dtype, "numpy_dtype", dtype if isinstance(dtype, np.dtype) else float))
-    decimals = 0 if kind.kind in "biu" else _decimals(known)
+    decimals = _decimals(known)
     domain = Domain(
         name=name,
         seen=_numbers(name, numbers, decimals),

@@ -23,7 +23,8 @@ class _Run:
     start: str  # of all their names
 
     def __add__(self, other: "_Run") -> "_Run":
-        return _Run(self.columns + other.columns, self.rows | other.rows, commonprefix([self.start, other.start]))
+        start = commonprefix([self.start, other.start])  # noqa: RUF071 (they are no paths)
+        return _Run(self.columns + other.columns, self.rows | other.rows, start)
 
     @property
     def prefix(self) -> str:

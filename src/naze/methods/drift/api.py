@@ -89,13 +89,14 @@ def drift(
     shares = _without_sampling(forward, backward, budget) or _sampled(forward, outputs, budget)
     rows = forward.rows
     order = rows.players.order_in(rows.given.names) if rows.given.named else list(range(len(rows.players)))
+    typed = {*earlier.category_columns, *rows.table.category_columns}
     squeezed = forward.target.squeezed
     return Drift(
         values=squeezed(shares.values[order]),
         std_error=squeezed(shares.std_error[order]),
         before=squeezed(outputs[0]).mean(0),
         after=squeezed(outputs[1]).mean(0),
-        movements=tuple(_movement(forward, earlier, player) for player in order),
+        movements=tuple(_movement(forward, earlier, typed, player) for player in order),
         counts=(len(earlier), len(rows)),
         feature_names=tuple(rows.players.names[player] for player in order),
         output_names=forward.target.names,
@@ -168,11 +169,13 @@ def _sampled(problem: Problem, outputs: tuple[Array, Array], budget: int) -> _Sh
     return _Shares(values, error, "permutation", {"model_rows": n_rounds * walks.rows_per_round})
 
 
-def _movement(problem: Problem, earlier: Table, player: int) -> Movement:
-    """Of the player's column that moved most."""
+def _movement(problem: Problem, earlier: Table, typed: set[int], player: int) -> Movement:
+    """Of the player's column that moved most. The columns ``typed`` have a category dtype."""
     players = problem.rows.players
+    needs = problem.model.needs(earlier.width)
     found = []
     for j in players.members[player]:
         cells = [table.columns([j]).cells[:, 0] for table in (earlier, problem.rows.table)]
-        found.append(movement_of(players.columns[j], *cells))
+        is_nominal = j in typed or (j in needs and needs[j].is_nominal)
+        found.append(movement_of(players.columns[j], cells[0], cells[1], is_nominal))
     return max(found, key=lambda movement: movement.distance)

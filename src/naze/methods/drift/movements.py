@@ -11,9 +11,11 @@ N_BINS = 10
 MOST_LEVELS = 15
 
 
-def movement_of(name: str, before: Array, after: Array) -> Movement:
+def movement_of(name: str, before: Array, after: Array, is_nominal: bool = False) -> Movement:
     """Numbers go by the tenths of both sets together, and categories by the commonest."""
     column = Column(np.concatenate([before, after], dtype=None if before.dtype == after.dtype else object))
+    if is_nominal and column.is_ordered:
+        column = Column(column.cells.astype("category").array)
     sides = (slice(0, len(before)), slice(len(before), None))
     bins = column.bins_apart(N_BINS) if column.is_ordered else column.bins(0, MOST_LEVELS)
     shares = _shares(bins.codes, len(bins), sides)

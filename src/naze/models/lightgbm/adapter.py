@@ -6,6 +6,7 @@ import pickle
 import re
 import weakref
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -94,6 +95,14 @@ class LightGBMAdapter(BoosterAdapter):
         return name.replace(" ", "_")
 
     @cached_property
+    def _split_as_categories(self) -> set[int]:
+        ranges = (self.setting("feature_infos") or "").split()
+        columns = {j for j, span in enumerate(ranges) if span[0] != "[" and span != "none"}
+        if declared := re.search(r"\[categorical_feature: ([\d,]+)]", self._text):
+            columns |= {int(j) for j in declared[1].split(",")}
+        return columns
+
+    @cached_property
     def categories(self) -> dict[int, list[Any] | None]:
         """LightGBM lists the labels of each column of the category dtype, but not which columns those were.
 
@@ -101,9 +110,7 @@ class LightGBMAdapter(BoosterAdapter):
         Either shows as a count or a code that does not fit, and then only a typed frame can place them.
         """
         ranges = (self.setting("feature_infos") or "").split()
-        columns = {j for j, span in enumerate(ranges) if span[0] != "[" and span != "none"}
-        if declared := re.search(r"\[categorical_feature: ([\d,]+)]", self._text):
-            columns |= {int(j) for j in declared[1].split(",")}
+        columns = self._split_as_categories
         if len(columns) != len(self._stored_labels):
             return {}
         placed = dict(zip(sorted(columns), self._stored_labels, strict=True))
@@ -115,7 +122,8 @@ class LightGBMAdapter(BoosterAdapter):
         return len(self.categories) == len(self._stored_labels)
 
     def need(self, column: int) -> Need:
-        return super().need(column) if self._all_placed else Need("anything")
+        need = super().need(column) if self._all_placed else Need("anything")
+        return replace(need, is_coded=column in self._split_as_categories)
 
     def labels(self, table: Table) -> dict[int, list[Any] | None]:
         stored = self._stored_labels

@@ -1,9 +1,11 @@
 """What ``lightgbm.cv`` returns: one booster for each fold, explained as their mean."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from naze.data.needs import Need
 from naze.data.table import Table
 from naze.models.adapter import Adapter
 from naze.models.lightgbm.adapter import LightGBMAdapter
@@ -42,6 +44,9 @@ class CVBoosterAdapter(Adapter):
 
     def takes_as_is(self, table: Table) -> bool:
         return self.folds[0].takes_as_is(table)
+
+    def need(self, column: int) -> Need:
+        return replace(super().need(column), is_coded=any(fold.need(column).is_coded for fold in self.folds))
 
     def spelling(self, name: str) -> str:
         return self.folds[0].spelling(name)
