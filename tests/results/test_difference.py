@@ -95,3 +95,17 @@ def test_two_backgrounds_of_one_size_are_told_apart_also_after_saving(tmp_path):
         against(rows[:20].assign(plan="pro")) - old
     same_rows = rows[:20][::-1].astype({"size": "float32", "plan": "category"})
     assert np.abs((against(same_rows) - old).values).max() < 1e-6
+
+
+def test_two_losses_subtract_only_against_the_same_truths(tmp_path):
+    truth = (Y > 0).astype(int)
+    words = truth.map({0: "no", 1: "yes"})
+    numbered, named = LogisticRegression().fit(X, truth), LogisticRegression().fit(X, words)
+    explained(numbered, X[::-1], y=truth, scale="loss").save(tmp_path / "old.npz")
+    old = naze.load(tmp_path / "old.npz")
+    for model, same, other in ((numbered, truth, 1 - truth), (named, words, words.where(X["a"] > 0, "no"))):
+        np.testing.assert_allclose((explained(model, y=same, scale="loss") - old).values, 0, atol=1e-9)
+        with pytest.raises(naze.DataError, match="same y="):
+            explained(model, y=other, scale="loss") - old
+    with pytest.raises(naze.DataError, match="In row r3, y is"):
+        explained(OLD, y=Y, scale="loss")[3] - explained(OLD, y=Y + 1, scale="loss")[3]

@@ -30,6 +30,7 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "dependence": _RUN,
     "owen": _RUN,
     "offset": _ROW,  # as given, on the raw scale; the base value holds its effect
+    "y": _ROW,  # the truth that a loss was taken against
     # A difference of two models
     "old_prediction": _FIT,
     "new_prediction": _FIT,

@@ -103,6 +103,7 @@ def subtract(new: Attribution, old: Attribution) -> Difference:
     new = new.as_rows()
     old = _matched_outputs(new, _matched_rows(new, old.as_rows()))
     _check_same_cells(new, old)
+    _check_same_truths(new, old)
     _check_same_background(new, old)
     only_old = [name for name in old.feature_names if name not in new.feature_names]
     names = (*new.feature_names, *only_old)
@@ -212,6 +213,26 @@ def _check_same_cells(new: Attribution, old: Attribution) -> None:
                 f"{cell_text(theirs[i])} in the other. Explain the same rows with both, and let each model's Pipeline "
                 "do its own encoding."
             )
+
+
+def _check_same_truths(new: Attribution, old: Attribution) -> None:
+    """Of two losses. One model may name the classes that the other numbers, in sorted order."""
+    if not len(new) or any(each.diagnostics.get("y") is None for each in (new, old)):
+        return
+    truths = [np.reshape(each.diagnostics["y"], (len(each), -1)) for each in (new, old)]
+    if truths[0].shape != truths[1].shape:
+        raise DataError("The two losses are of different numbers of outputs. Pass the same y= to both.")
+    ours, theirs = (each.ravel() for each in truths)
+    if (ours.dtype.kind in "biuf") == (theirs.dtype.kind in "biuf"):
+        differs = cells_differ(ours, theirs)
+    else:
+        differs = np.unique(ours, return_inverse=True)[1] != np.unique(theirs, return_inverse=True)[1]
+    if differs.any():
+        i = int(differs.argmax())
+        raise DataError(
+            f"In row {cell_text(new.row_labels()[i // truths[0].shape[1]])}, y is {cell_text(ours[i])} in one and "
+            f"{cell_text(theirs[i])} in the other, which by itself changes the loss. Pass the same y= to both."
+        )
 
 
 def _widened(a: Attribution, names: tuple[str, ...], other: Attribution) -> tuple[Array, Array]:

@@ -72,7 +72,10 @@ def loss_shap(
     )
     problem = problem.asking(target)
     result = _LossShap(problem, options)(problem)
-    return replace(result, base_values=_base_values(target, labels.y, problem.model(background)), function=None)
+    base_values = _base_values(target, labels.y, problem.model(background))
+    return replace(
+        result, base_values=base_values, diagnostics=result.diagnostics | {"y": labels.y.copy()}, function=None
+    )
 
 
 def _on_raw_scale(problem_on: Callable[[Any], Problem], labels: Labels) -> Problem | None:
