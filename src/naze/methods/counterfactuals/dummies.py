@@ -65,7 +65,8 @@ def _completed(runs: list[_Run], n_rows: int) -> Iterator[_Run]:
     """Runs that together have exactly one column set in every row need only be neighbours, or only share a prefix."""
     while runs:
         first, *runs = runs
-        joined, others = first, []
+        joined = first
+        others: list[_Run] = []
         for run in runs:
             is_apart = joined.rows.bit_count() == n_rows or joined.rows & run.rows
             if is_apart or (others and not (joined + run).prefix):
