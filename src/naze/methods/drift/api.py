@@ -25,7 +25,8 @@ DEFAULT_ROWS = 500_000
 MOST_FEATURES = 1000
 SMALL_TREE_NODES = 1024
 """Tree SHAP on smaller trees takes time by the rows of both sets added, and on larger ones by their product."""
-MOST_TREE_PAIRS = 10**8
+MOST_TREE_PAIRS = 10**7
+"""Pairs of rows times large trees: so many take some seconds."""
 
 
 def drift(
