@@ -153,10 +153,10 @@ class Audit:
             return
         differs = attribute.name in self.findings.figures.get("gaps", {})
         if share >= MUCH or differs or self.explained.shift(attribute) >= SHIFT:
-            text = "The model relies on the protected column “{name}” ({share:.0%} of the attribution)."
+            text = "The model relies on the protected column “{name}” ({share:.0%} of the influence)."
             self.findings.add("fail" if share >= MUCH else "warn", text, name=attribute.name, share=share)
         else:  # as much as a model fits to noise
-            text = "The protected column “{name}” has {share:.0%} of the attribution, but hardly sets its groups apart."
+            text = "The protected column “{name}” has {share:.0%} of the influence, but hardly sets its groups apart."
             self.findings.add("pass", text, name=attribute.name, share=share)
 
     def _proxies(self, attribute: Attribute) -> None:
@@ -175,12 +175,12 @@ class Audit:
             fields = {"name": attribute.name, "auc": proxy.auc, "share": share}
             if len(proxy.columns) == 1:
                 verdict: Verdict = "fail" if proxy.auc >= CLOSE_PROXY and share >= MUCH else "warn"
-                text = "“{other}” is a proxy for “{name}” (AUC {auc:.2f}) and has {share:.0%} of the attribution."
+                text = "“{other}” is a proxy for “{name}” (AUC {auc:.2f}) and has {share:.0%} of the influence."
                 self.findings.add(verdict, text, other=proxy.columns[0], **fields)
             else:
                 others = tr(", ").join(tr("“{name}”", name=name) for name in proxy.columns)
                 text = (
-                    "Together, {others} are a proxy for “{name}” (AUC {auc:.2f}), with {share:.0%} of the attribution."
+                    "Together, {others} are a proxy for “{name}” (AUC {auc:.2f}), with {share:.0%} of the influence."
                 )
                 self.findings.add("warn", text, others=others, **fields)
 

@@ -25,14 +25,14 @@ def search_identifiers(
         fields = {"name": name, "share": share[name]}
         is_distinct = len(column.factors[1]) >= DISTINCT * len(column.cells)
         if is_distinct and _is_time(column):
-            text = "“{name}” looks like a time stamp, yet has {share:.0%} of the attribution: later rows will be new."
+            text = "“{name}” looks like a time stamp, yet has {share:.0%} of the influence: later rows will be new."
             findings.add("warn", text, **fields)
         elif is_distinct and _is_identifier(name, column):
-            text = "“{name}” looks like an identifier, yet has {share:.0%} of the attribution."
+            text = "“{name}” looks like an identifier, yet has {share:.0%} of the influence."
             findings.add("fail" if share[name] >= MUCH else "warn", text, **fields)
         elif name in background and _lies_beyond(column, background[name]):
             text = (
-                "“{name}” lies above all of the background, as a counter would, yet has {share:.0%} of the attribution."
+                "“{name}” lies above all of the background, as a counter would, yet has {share:.0%} of the influence."
             )
             findings.add("warn", text, **fields)
 

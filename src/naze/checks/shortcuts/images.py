@@ -86,7 +86,7 @@ def _outside(findings: Findings, a: ImageAttribution, objects: list[Array]) -> N
     share = float(pd.Series(shares).mean())
     area = float(np.mean(areas))
     findings.figures |= {"outside": np.array(shares), "outside_area": area}
-    text = "{share:.0%} of the attribution lies outside the objects, on {area:.0%} of the area."
+    text = "{share:.0%} of the influence lies outside the objects, on {area:.0%} of the area."
     findings.add(_outside_verdict(share, area), text, share=share, area=area)
 
 

@@ -131,7 +131,7 @@ def ask_about_a_dominant_column(findings: Findings, share: dict[str, float]) -> 
     """No statistic tells such a leak from a strong cause, so the reader is asked."""
     name = max(share, key=lambda each: share[each])
     if share[name] >= DOMINANT and len(share) > 2:
-        text = "“{name}” has {share:.0%} of the attribution: make sure that it was known before the outcome."
+        text = "“{name}” has {share:.0%} of the influence: make sure that it was known before the outcome."
         findings.ask(text, name=name, share=share[name])
 
 
