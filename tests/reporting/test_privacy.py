@@ -62,3 +62,9 @@ def test_no_value_of_one_row_in_a_weak_spot_the_drift_or_any_embedded_data(shown
     assert "It does worst where account" in page and "The change in “width”" in page
     assert "application/json" not in page and "secret" not in page
     assert [account for account in X["account"] if str(account) in page.replace(",", "")] == []
+
+
+def test_no_name_of_a_class_that_few_texts_have(shown):
+    texts, y = ["good phone", "bad phone"] * 15 + ["bad"], ["well", "poorly"] * 15 + ["porphyria"]
+    page = shown(make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(texts, y), texts, y)
+    assert "rare class 1" in page and "porphyria" not in page

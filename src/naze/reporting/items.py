@@ -22,9 +22,9 @@ from naze.reporting.content import Block, Item, Items, Statement, Text
 from naze.reporting.page import Page, picture
 from naze.reporting.performance import finish, judge_decisions, shares_of_classes
 from naze.reporting.predictions import Decisions
-from naze.reporting.privacy import without_rare_words
+from naze.reporting.privacy import names_for_rare_classes, without_rare_words
 from naze.reporting.verdict import conclude
-from naze.reporting.wording import quoted
+from naze.reporting.wording import quoted, with_classes
 from naze.results.base import number
 from naze.results.check import Check
 from naze.runtime.arrays import Array
@@ -40,6 +40,8 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     picked = inputs.sample(MOST_INPUTS, page.seed)
     names = page.names(inputs, ids, _default_names(inputs))[picked]
     labels = None if y is None else np.array(true_labels(problem, y), object)[picked]
+    if labels is not None and labels.ndim == 1 and not page.include_rows:
+        words = with_classes(words, names_for_rare_classes(labels))
     data = inputs.take(picked)
     sampled = Problem(model, data, **options)
     choice = choose(sampled, options, page.seed)
