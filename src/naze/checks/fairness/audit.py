@@ -179,9 +179,7 @@ class Audit:
                 self.findings.add(verdict, text, other=proxy.columns[0], **fields)
             else:
                 others = tr(", ").join(tr("“{name}”", name=name) for name in proxy.columns)
-                text = (
-                    "Together, {others} are a proxy for “{name}” (AUC {auc:.2f}), with {share:.0%} of the influence."
-                )
+                text = "Together, {others} are a proxy for “{name}” (AUC {auc:.2f}), with {share:.0%} of the influence."
                 self.findings.add("warn", text, others=others, **fields)
 
 
