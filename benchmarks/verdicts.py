@@ -103,9 +103,12 @@ def faithfulness_of_tables(data):
         values = naze.shap(model, X[-N_ROWS:], background=X[:N_BACKGROUND]).values
         yield "honest SHAP", check(values)
         yield "honest LIME", check(naze.lime(model, X[-N_ROWS:], background=X[:N_BACKGROUND], n_samples=2000))
+        columns, ranked = np.arange(X.shape[1]), np.argsort(-np.abs(values).mean(0))
         for rank, name in enumerate(("main", "second")):
-            hidden = np.argsort(-np.abs(values).mean(0))[rank]
-            yield f"the {name} column hidden", check(values * (np.arange(X.shape[1]) != hidden))
+            yield f"the {name} column hidden", check(values * (columns != ranked[rank]))
+        on_top = 1.1 * np.abs(values).max(1, keepdims=True)
+        yield "the weakest column put on top", check(np.where(columns == ranked[-1], on_top, values))
+        yield "the third column's sign flipped", check(np.where(columns == ranked[2], -values, values))
         for share in (0.1, 0.25, 0.5, 1):
             yield f"{share:.0%} of the rows random", check(np.array(partly_random(values, share, rng)))
 

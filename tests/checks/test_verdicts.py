@@ -47,6 +47,34 @@ def test_faithfulness_counts_the_rows_that_are_random(n_random, verdict):
     assert check.verdict == verdict and n_random / 200 < check.figures["at_chance"] <= n_random / 100
 
 
+@pytest.mark.parametrize("size", [6, 1000])
+def test_faithfulness_names_a_weak_column_that_is_put_on_top(size):
+    check = faithfulness_of(lambda values: np.where(np.arange(8) == 7, size * np.sign(values), values))
+    assert check.verdict == "warn" and check.figures["inflated"] == ["x7"] and "“x7” gets much" in check.summary
+
+
+def test_faithfulness_names_a_column_whose_sign_is_flipped():
+    check = faithfulness_of(lambda values: np.where(np.arange(8) == 5, -values, values))
+    assert check.verdict == "warn" and check.figures["reversed"] == ["x5"] and "“x5”" in check.summary
+
+
+def test_faithfulness_sees_another_unused_column_on_top_in_each_row():
+    X = normal(100, 40)
+    values = (X - X.mean(0)) * np.pad(WEIGHTS, (0, 32))
+    values[np.arange(100), 8 + np.arange(100) % 32] = 1.1 * np.abs(values).max(1)
+    check = checks.faithfulness(lambda rows: linear(rows[:, :8]), values, X, background=X)
+    assert check.verdict == "warn" and "100% of the inputs, the top reason" in check.summary
+
+
+def test_a_pass_on_images_owns_that_a_fixed_blob_gets_one():
+    images = np.random.default_rng(0).random((8, 1, 16, 16), np.float32)
+    blob = np.pad(np.ones((8, 1, 8, 8), np.float32), ((0, 0), (0, 0), (4, 4), (4, 4)))
+    net = nn.Sequential(nn.Flatten(), nn.Linear(256, 1))
+    nn.init.ones_(net[1].weight)
+    check = checks.faithfulness(net.eval(), blob, torch.tensor(images * blob))
+    assert check.verdict == "pass" and "merely covers the object" in check.summary
+
+
 def test_faithfulness_does_not_take_occlusion_for_the_truth():
     slopes = np.array([0.3, 0.2, 0.1, -0.1, -0.2, -0.3])
 

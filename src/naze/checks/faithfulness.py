@@ -1,6 +1,6 @@
 """Faithfulness: does removing what is called important lower the prediction?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from naze.checks.credit import Credit, credit_of
 from naze.checks.curves import (
     BOTH_ENDS,
     EXPLAINED,
@@ -47,8 +48,6 @@ WIDE = 64
 """With more columns, a row costs so much that half as many rows are tested."""
 LEAST_SHARE = 0.25
 """Of the best measured order's gain. An order with less is called little better than a random one."""
-HIDDEN_FROM, HIDDEN_UNDER = 0.1, 0.25
-"""A column with this share of the measured effects is hidden if the explanation gives it under this part of that."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,8 @@ def faithfulness(
     """Delete, and insert, features in the attribution's order, and compare the curves with those of other orders.
 
     Random orders show what chance gives. Orders measured on the model, by removing each feature alone and by keeping it
-    alone, show what can be reached. A pass needs most of that gain, on most inputs, with no main column left out.
+    alone, show what can be reached. A pass needs most of that gain, on most inputs, with no main column left out,
+    blown up or reversed. On images a map that merely covers the object can pass: run `randomization` as well.
 
     Args:
         model: A fitted model, a Pipeline, a network, or a function.
@@ -100,7 +100,7 @@ def faithfulness(
     Returns:
         A `Check` whose ``figures`` hold the ``gain`` over random orders, its ``interval``, the ``occlusion_gain``,
         the ``best_gain`` of the measured orders and the ``share`` of it reached, the share of inputs ``at_chance``, and
-        the ``hidden`` columns of a table.
+        the columns of a table that are ``hidden``, ``inflated`` or ``reversed`` in sign.
 
     Examples:
         >>> why = naze.shap(model, X, background=X)
@@ -131,10 +131,12 @@ def faithfulness(
         refuse("a table", fill=fill)
         values = _table_values(problem, attribution) if own is None else _own_values(problem, own)
         curves = list(_of_table(problem, values, rng))
-        return _judged(curves, len(problem.inputs), TABLES, _hidden(curves, problem.rows.players.names))
+        is_conditional = own is not None and own.diagnostics.get("dependence") is not None
+        credit = credit_of(curves, problem.rows.players.names, is_conditional)
+        return _judged(curves, len(problem.inputs), TABLES, credit)
     refuse("images or text", groups=groups)
     curves = _of_items(problem, list(attribution if own is None else own), _masking(problem, own, fill), rng)
-    return _judged(curves, len(problem.inputs), TEXTS if problem.inputs.has_words else IMAGES, hidden=[])
+    return _judged(curves, len(problem.inputs), TEXTS if problem.inputs.has_words else IMAGES, Credit())
 
 
 def _inputs_of(a: Attribution | None) -> Any:
@@ -240,19 +242,7 @@ def _of_items(problem: Problem, items: list[Any], masking: MaskOptions, rng: np.
     return each_masked(problem, masking, "Faithfulness", curves)
 
 
-def _hidden(curves: list[Curves], names: Sequence[str]) -> list[str]:
-    """The columns that move the model much and get little credit, the strongest first."""
-    measured = np.sum([np.abs(each.effects) for each in curves], 0)
-    credited = np.sum([np.abs(each.values) for each in curves], 0)
-    if len(curves) < DONORS or not measured.any() or not credited.any():
-        return []  # in a few rows, a column's effect may be the luck of the donors
-    measured, credited = measured / measured.sum(), credited / credited.sum()
-    is_main = measured >= min(HIDDEN_FROM, measured.max())
-    is_hidden = is_main & (credited < HIDDEN_UNDER * measured)
-    return [names[j] for j in np.argsort(-measured) if is_hidden[j]]
-
-
-def _judged(curves: list[Curves], total: int, bar: Bar, hidden: list[str]) -> Check:
+def _judged(curves: list[Curves], total: int, bar: Bar, credit: Credit) -> Check:
     n, scores = len(curves), np.array([each.scores for each in curves])
     gains = scores - scores[:, RANDOM].mean(1, keepdims=True)
     own, reachable = gains[:, EXPLAINED], gains[:, [OCCLUSION, BOTH_ENDS]].max(1)
@@ -273,8 +263,8 @@ def _judged(curves: list[Curves], total: int, bar: Bar, hidden: list[str]) -> Ch
         )
     elif gain <= margin or share < LEAST_SHARE:
         summary = tr("These inputs are too few, or move the model too little, to tell its order from a random one.")
-    elif hidden:
-        summary = tr("“{name}” moves the prediction much, yet gets little or no credit.", name=hidden[0])
+    elif credit.complaints:
+        summary = credit.complaints[0]
     elif at_chance > bar.at_chance and is_at_chance.sum() > 1:
         summary = tr(
             "For {share:.0%} of the inputs, its order is little or no better than a random one.", share=at_chance
@@ -286,6 +276,8 @@ def _judged(curves: list[Curves], total: int, bar: Bar, hidden: list[str]) -> Ch
     else:
         verdict = "pass"
         summary = tr("Removing what it calls important changes the prediction more than removing at random.")
+        if bar is IMAGES:
+            summary += " " + tr("A map that merely covers the object may do so too, whatever the model.")
     figures = {
         "gain": gain,
         "interval": (gain - margin, gain + margin),
@@ -293,7 +285,9 @@ def _judged(curves: list[Curves], total: int, bar: Bar, hidden: list[str]) -> Ch
         "best_gain": best,
         "share": share,
         "at_chance": at_chance,
-        "hidden": hidden,
+        "hidden": credit.hidden,
+        "inflated": credit.inflated,
+        "reversed": credit.reversed,
         "inputs": n,
     }
     detail = tr(
