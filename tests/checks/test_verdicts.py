@@ -129,6 +129,17 @@ def test_stability_tests_a_method_that_draws_its_own_seed():
     assert check.verdict == "fail" and list(check.figures["kept"]) == ["seed"]
 
 
+@pytest.mark.parametrize("shift", [0, 100])
+def test_stability_passes_exact_values_of_skewed_columns(shift):
+    X = shift + np.exp(2 * normal(1000, 5))
+
+    def exact(model, rows):
+        return np.log(np.asarray(rows) - shift + 1e-3)
+
+    check = checks.stability(lambda rows: exact(None, rows).sum(1), X, method=exact)
+    assert check.figures["kept"]["input"][0] > 0.97 and "local spread" in check.findings[0]
+
+
 def test_stability_counts_no_rank_that_nothing_fills():
     X = normal(400, 2)
     check = checks.stability(lambda rows: rows @ [5, 1], X, background=X - 4, n_ranks=5)

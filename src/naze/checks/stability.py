@@ -39,7 +39,8 @@ def stability(
 ) -> Check:
     """How often each of the top ranks keeps its feature when something that should not matter changes.
 
-    Those things are the method's seed, a resample of the background, and noise of 1% on fractions or pixels. The
+    Those things are the method's seed, a resample of the background, and noise on fractions or pixels: 1% of the
+    column's spread around each value, which is at most its standard deviation, or 1% of the pixels' range. The
     result names those that could not be changed, and a ``background`` that the method does not use is a warning. Up to
     50 rows of a table are tested. ``figures["settled_ranks"]`` counts the ranks from the top that hold nine times in
     ten.
@@ -100,10 +101,13 @@ def stability(
 
 
 def _judged(kept: dict[str, Array], before: list[Array], problem: Problem) -> Check:
+    nudge = (
+        tr("noise of 1% of each value's local spread") if problem.is_table else tr("noise of 1% of the input's range")
+    )
     names = {
         "seed": tr("another seed"),
         "background": tr("another background sample"),
-        "input": tr("a 1% change in the input"),
+        "input": nudge,
     }
     untested = [source for source in names if source not in kept and (source != "background" or problem.is_table)]
     figures = {"kept": kept, "settled_ranks": 0, "inputs": len(before), "untested": untested}

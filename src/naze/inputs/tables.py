@@ -107,11 +107,11 @@ class TableInputs(Inputs):
                 continue  # the model does not take it
             column, known = Column(table.column(j)), Column(reference.column(j if own is None else own))
             if column.is_ordered and not column.is_date and known.is_ordered and np.nanmax(known.numbers % 1):
-                moved = column.numbers + rng.normal(0, NUDGE * np.nanstd(known.numbers), len(table))
-                is_exact = np.isin(column.numbers, known.numbers[known.heavy_rows(0.5)])
-                moved[is_exact] = column.numbers[is_exact]
+                spreads = _spread_around(column.numbers, known.numbers)
+                spreads[np.isin(column.numbers, known.numbers[known.heavy_rows(0.5)])] = 0
+                moved = column.numbers + NUDGE * spreads * rng.normal(size=len(table))
                 cells[:, j] = moved.clip(np.fmin(np.nanmin(known.numbers), column.numbers), None)
-                any_moved = True
+                any_moved |= bool(spreads.any())
         return rows_like(table, cells).native if any_moved else None
 
     # Columns
@@ -191,3 +191,15 @@ class TableInputs(Inputs):
     def _is_in_users_order(self) -> bool:
         """Values must line up with the columns of the user's frame. A dict has no order to keep."""
         return self.table.names == self.given.names or not self.given.named or isinstance(self.given, RecordTable)
+
+
+def _spread_around(numbers: Array, known: Array) -> Array:
+    """For each number, twice the range of the fifth of ``known`` that is nearest in rank, up to their deviation.
+
+    For a normal column that is about the standard deviation. In a skewed one, a few large values set the deviation, and
+    a hundredth of it would carry a common value far.
+    """
+    ordered = np.sort(known[np.isfinite(known)])
+    ranks = (np.searchsorted(ordered, numbers) + np.searchsorted(ordered, numbers, "right")) / (2 * len(ordered))
+    low, high = np.quantile(ordered, np.clip([ranks - 0.1, ranks + 0.1], 0, 1))
+    return np.asarray(np.minimum(2 * (high - low), ordered.std()))
