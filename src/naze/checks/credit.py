@@ -30,8 +30,8 @@ class Credit:
     complaints: list[str] = field(default_factory=list)
 
 
-def credit_of(curves: list[Curves], names: Sequence[str], is_conditional: bool) -> Credit:
-    """Conditional values rightly credit a column that only tells of those which the model uses."""
+def credit_of(curves: list[Curves], names: Sequence[str], may_exceed: bool) -> Credit:
+    """With ``may_exceed``, credit beyond a column's effects is no fault."""
     values = np.array([each.values for each in curves])
     effects = np.array([each.effects for each in curves])
     if len(curves) < LEAST_ROWS or not effects.any() or not values.any():
@@ -39,7 +39,7 @@ def credit_of(curves: list[Curves], names: Sequence[str], is_conditional: bool) 
     credited = np.abs(values).sum(0) / np.abs(values).sum()
     measured = np.abs(effects).sum(0) / np.abs(effects).sum()
     hidden = _far_above(measured, credited)
-    inflated = [] if is_conditional else _far_above(credited, measured)
+    inflated = [] if may_exceed else _far_above(credited, measured)
     products = values * effects
     is_reversed = (products.sum(0) < OPPOSED * np.abs(products).sum(0)) & (measured >= min(SIGNED_FROM, measured.max()))
     opposed = [j for j in np.argsort(-measured) if is_reversed[j]]
@@ -55,7 +55,7 @@ def credit_of(curves: list[Curves], names: Sequence[str], is_conditional: bool) 
         complaints.reverse()
     if opposed:
         complaints.append(tr("“{name}” moves the prediction against the sign of its credit.", name=names[opposed[0]]))
-    if not is_conditional and (idle := _idle_share(values, effects)) > MOST_IDLE:
+    if not may_exceed and (idle := _idle_share(values, effects)) > MOST_IDLE:
         complaints.append(tr("For {share:.0%} of the inputs, the top reason hardly moves the prediction.", share=idle))
     return Credit([names[j] for j in hidden], [names[j] for j in inflated], [names[j] for j in opposed], complaints)
 

@@ -131,8 +131,7 @@ def faithfulness(
         refuse("a table", fill=fill)
         values = _table_values(problem, attribution) if own is None else _own_values(problem, own)
         curves = list(_of_table(problem, values, rng))
-        is_conditional = own is not None and own.diagnostics.get("dependence") is not None
-        credit = credit_of(curves, problem.rows.players.names, is_conditional)
+        credit = credit_of(curves, problem.rows.players.names, may_exceed=_may_exceed_effects(own))
         return _judged(curves, len(problem.inputs), TABLES, credit)
     refuse("images or text", groups=groups)
     curves = _of_items(problem, list(attribution if own is None else own), _masking(problem, own, fill), rng)
@@ -157,6 +156,13 @@ def _scale_of(a: Attribution | None) -> Scale | None:
         return scale
     is_linked_table = a is not None and "item" not in a.axes and a.scale in ("probability", "prediction")
     return None if is_linked_table else "raw"
+
+
+def _may_exceed_effects(a: Attribution | None) -> bool:
+    """Conditional values rightly credit a column that only tells of those which the model uses. LIME's weight is what
+    leaving a condition would change, however seldom a row does leave it.
+    """
+    return a is not None and (a.method == "lime" or a.diagnostics.get("dependence") is not None)
 
 
 def _own_values(problem: Problem, a: Attribution) -> Array:
