@@ -134,6 +134,19 @@ def test_an_additive_model_is_never_a_poor_fit():
     assert "held-out R²" in repr(a) and "additivity 1.00" in repr(a)
 
 
+def test_a_rare_large_term_does_not_hide_that_interactions_rule():
+    a = naze.lime(lambda r: np.sign(r[:, 1] * r[:, 2]) + 100 * (r[:, 0] > 2.5), X[:30], background=X)
+    assert a.diagnostics["poor_fit"].mean() > 0.9
+
+
+def test_weights_that_a_heavy_tail_drowns_are_called_noisy():
+    rows = np.c_[np.exp(2 * X[:, 0]), X[:, 1:4]]
+    a = naze.lime(lambda r: r[:, 0] ** 2 + r[:, 1], rows[:30], background=rows)
+    assert a.diagnostics["noisy"].all() and not a.diagnostics["poor_fit"].any()
+    assert "from noise for 30 of 30" in repr(a) and "from noise" in a[0].plot().get_title(loc="left")
+    assert not naze.lime(lambda r: r.sum(1), X[:30], background=X).diagnostics["noisy"].any()
+
+
 @pytest.mark.parametrize("share", [0.2, 0.8])
 def test_additivity_is_the_share_of_the_variance_outside_interactions(share):
     def f(rows):

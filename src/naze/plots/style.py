@@ -251,6 +251,8 @@ def warnings_of(a: Attribution) -> list[str]:
     said = []
     if np.any(notes.get("poor_fit", False)):
         said.append(tr("Poor fit (R² {r2:.2f}): read with care", r2=float(np.min(notes["r2"]))))
+    elif np.any(notes.get("noisy", False)):
+        said.append(tr("Weights are hard to tell from noise"))
     if "steps" in notes and not np.all(notes["converged"]):
         said.append(tr("Not converged: gap {gap:.1%}", gap=float(np.max(notes["gap"]))))
     if not np.any(a.values):

@@ -40,6 +40,7 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "effective_samples": _FIT,
     "local_prediction": _FIT,
     "poor_fit": _FIT,
+    "noisy": _FIT,  # whether the weights' standard errors are large beside the largest weight
     "conditions": ("row", "feature"),
     "slopes": ("row", "feature", "output"),
     "neighbours": _ROW,

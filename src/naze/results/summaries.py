@@ -128,10 +128,11 @@ def _fit(notes: dict[str, Any]) -> str | None:
         figures.append(f"additivity {np.median(notes['additivity']):.2f}")
     figures.append(f"{np.median(notes['effective_samples']):,.0f} effective samples")
     fit = ", ".join(figures)
-    poor = np.sum(notes["poor_fit"])
+    counts = {"poor fit": np.sum(notes["poor_fit"]), "weights hard to tell from noise": np.sum(notes.get("noisy", 0))}
+    faults = {fault: count for fault, count in counts.items() if count}
     if n > 1:
-        return f"{fit} (medians)" + (f"; poor fit for {poor:,} of {n:,}" if poor else "")
-    return f"{fit}, surrogate's prediction {number(np.sum(notes['local_prediction']))}" + ("; poor fit" if poor else "")
+        return "; ".join([f"{fit} (medians)", *(f"{fault} for {count:,} of {n:,}" for fault, count in faults.items())])
+    return "; ".join([f"{fit}, surrogate's prediction {number(np.sum(notes['local_prediction']))}", *faults])
 
 
 def _integration(notes: dict[str, Any]) -> str | None:

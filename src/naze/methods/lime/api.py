@@ -86,9 +86,9 @@ def lime(
 
     Returns:
         An `Attribution`, shaped as that of `shap`, whose ``base_values`` are the intercepts. ``diagnostics`` holds each
-        input's held-out ``r2``, ``effective_samples``, ``local_prediction`` and ``poor_fit``; for a table, its
-        ``conditions`` and ``additivity``, which must also be low for a poor fit; without bins, its ``slopes`` in the
-        columns' own units. With ``surrogate="tree"``, a list of one `Surrogate` per input.
+        input's held-out ``r2``, ``effective_samples``, ``local_prediction``, ``poor_fit`` and ``noisy``; for a
+        table, its ``conditions`` and ``additivity``, which must also be low for a poor fit; without bins, its
+        ``slopes`` in the columns' own units. With ``surrogate="tree"``, a list of one `Surrogate` per input.
 
     Examples:
         >>> naze.lime(model, X[:2], background=X, n_samples=1000).shape

@@ -16,6 +16,12 @@ from naze.solvers import sparse_fit
 MAX_FEATURES = 5000
 WIDTH = 0.8
 """With the fourth root of the features, the share of effective samples hardly depends on how many they are."""
+NOISY_FROM = 0.125
+"""Weights are noisy if a standard error is this part of the largest, so that its interval is a quarter either way."""
+IDLE_R2, NOISY_IF_IDLE = 0.05, 0.04
+"""Where the weights reproduce next to nothing, a smaller error is enough to drown all but the largest."""
+ORDINARY, EXTREME_FROM = 0.95, 3
+"""A crossing is extreme if its outputs lie so many times further apart than those of this share of the crossings."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,8 @@ class Fitter:
             weights = self.weights(unasked, near.point)
             fit = sparse_fit.steadied(fit, near.samples, near.outputs, near.weights, unasked, weights)
         quality = {"r2": fit.r2, **_quality(near, fit.r2, fit.intercept + fit.weights @ near.point)}
+        most_error = NOISY_IF_IDLE if fit.r2 < IDLE_R2 else NOISY_FROM
+        quality["noisy"] = bool(fit.std_error.max() > most_error * np.abs(fit.weights).max())
         return Line(fit.weights, fit.std_error, fit.intercept, quality)
 
     def tree(self, near: Neighbours, terms: list[Term], predicted: Predicted, unit: str) -> Surrogate:
@@ -113,10 +121,25 @@ def _additivity(near: Neighbours) -> float:
     For a sum of single features' effects, two neighbours give the same total whichever features they swap. A swap
     parts a pair of features half of the time, and the total then moves with four times that pair's variance.
     Interactions of more features are parted more often, and count up to double.
+
+    A few extreme outputs can hold nearly all the variance, and hide what rules the other neighbours. So the share is
+    also taken without them, and the lower one counts.
     """
-    a, b, c, d = near.outputs[: 4 * near.n_crossed].reshape(4, -1)
+    outputs = near.outputs[: 4 * near.n_crossed].reshape(4, -1)
     of_a, of_b = near.weights[: 2 * near.n_crossed].reshape(2, -1)
     weights = of_a * of_b
+    share = _additive_share(outputs, weights)
+    ranges = np.ptp(outputs, axis=0)
+    rank = int(ORDINARY * (len(ranges) - 1))
+    usual = np.partition(ranges, rank)[rank]
+    is_ordinary = ranges <= EXTREME_FROM * usual
+    if is_ordinary.all() or usual <= 1e-5 * np.abs(outputs[:, is_ordinary]).max():  # the rest may be mere rounding
+        return share
+    return min(share, _additive_share(outputs, weights * is_ordinary))
+
+
+def _additive_share(outputs: Array, weights: Array) -> float:
+    a, b, c, d = outputs
     interactions = weights @ (a + b - c - d) ** 2 / 2
     variance = weights @ ((a - b) ** 2 + (c - d) ** 2) / 4
     return float(np.clip(1 - interactions / variance, 0, 1)) if variance else 1.0
