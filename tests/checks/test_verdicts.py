@@ -175,6 +175,17 @@ def test_correlation_passes_independent_columns_of_few_rows(shape):
     assert [checks.correlation(normal(*shape, seed)).verdict for seed in range(5)] == ["pass"] * 5
 
 
+@pytest.mark.parametrize(("shape", "share"), [((200, 40), 0.01), ((60, 100), 0.03), ((1000, 200), 0.002)])
+def test_correlation_passes_independent_sparse_columns(shape, share):
+    assert checks.correlation(1.0 * (np.random.default_rng(0).random(shape) < share)).verdict == "pass"
+
+
+def test_correlation_still_groups_sparse_columns_that_go_together():
+    X = 1.0 * (np.random.default_rng(0).random((400, 20)) < 0.03)
+    check = checks.correlation(np.c_[X, X[:, 0], X[:, 1:5].sum(1)])
+    assert sorted(check.groups.values()) == [["x0", "x20"], ["x1", "x2", "x3", "x4", "x21"]]
+
+
 def test_correlation_takes_constant_and_empty_columns():
     X = pd.DataFrame(normal(200, 3)).add_prefix("x").assign(same=1.0, word="a", empty=np.nan)
     assert checks.correlation(X).verdict == "pass"

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from naze.checks.coincidence import Coincidences
 from naze.checks.derived import Derived, derived_columns
 from naze.data.column import Column
 from naze.data.containers import as_table
@@ -92,9 +93,12 @@ def correlation(data: Any, *, threshold: float = 0.7, random_state: int | None =
     names = table.names
     columns = [Column(table.column(j)) for j in range(table.width)]
     matrix = association(columns, columns)
-    cluster = _cluster_of_each_column(matrix, threshold)
+    coincidences = Coincidences(columns)
+    by_chance = coincidences.of_pairs(matrix >= threshold)
+    cluster = _cluster_of_each_column(np.where(by_chance, 0, matrix), threshold)
     alone = np.flatnonzero(np.bincount(cluster)[cluster] == 1)
     derived = derived_columns(columns, alone, max(threshold, DERIVED_FROM))
+    derived = [each for each in derived if not coincidences.explain(each.column, each.sources)]
     cluster, derived = _joined(cluster, derived)
     groups = _named_groups(names, cluster)
     apart, grouped = _strays(names, columns, [np.arange(table.width), cluster], rng)
@@ -118,7 +122,7 @@ def correlation(data: Any, *, threshold: float = 0.7, random_state: int | None =
         "far": apart,
         "far_when_grouped": grouped,
     }
-    chart = _pairs_chart(names, matrix, threshold)
+    chart = _pairs_chart(names, np.where(by_chance, 0, matrix), threshold)
     return Check("correlation", verdict, summary, figures=figures, charts=(chart,), findings=tuple(findings))
 
 
