@@ -18,8 +18,8 @@ WIDTH = 0.8
 """With the fourth root of the features, the share of effective samples hardly depends on how many they are."""
 NOISY_FROM = 0.125
 """Weights are noisy if a standard error is this part of the largest, so that its interval is a quarter either way."""
-IDLE_R2, NOISY_IF_IDLE = 0.05, 0.04
-"""Where the weights reproduce next to nothing, a smaller error is enough to drown all but the largest."""
+DROWNED_FROM = 0.04
+"""The same where a hundredth of the outputs hold most of the variance. Their column then dwarfs the other weights."""
 ORDINARY, EXTREME_FROM = 0.95, 3
 """A crossing is extreme if its outputs lie so many times further apart than those of this share of the crossings."""
 
@@ -85,8 +85,7 @@ class Fitter:
             weights = self.weights(unasked, near.point)
             fit = sparse_fit.steadied(fit, near.samples, near.outputs, near.weights, unasked, weights)
         quality = {"r2": fit.r2, **_quality(near, fit.r2, fit.intercept + fit.weights @ near.point)}
-        most_error = NOISY_IF_IDLE if fit.r2 < IDLE_R2 else NOISY_FROM
-        quality["noisy"] = bool(fit.std_error.max() > most_error * np.abs(fit.weights).max())
+        quality["noisy"] = _is_noisy(fit, near.outputs)
         return Line(fit.weights, fit.std_error, fit.intercept, quality)
 
     def tree(self, near: Neighbours, terms: list[Term], predicted: Predicted, unit: str) -> Surrogate:
@@ -113,6 +112,15 @@ def _quality(near: Neighbours, r2: float, local_prediction: float) -> dict[str, 
     misses_most = max(r2, quality.get("additivity", r2)) < sparse_fit.POOR_R2
     has_few = size < sparse_fit.FEW_SAMPLES and not near.complete
     return quality | {"poor_fit": bool(misses_most or has_few)}
+
+
+def _is_noisy(fit: sparse_fit.Fit, outputs: Array) -> bool:
+    error, largest = fit.std_error.max(), np.abs(fit.weights).max()
+    if error <= DROWNED_FROM * largest:
+        return False
+    squares = np.sort((outputs - outputs.mean()) ** 2)
+    has_heavy_tail = squares[len(squares) - len(squares) // 100 :].sum() > squares.sum() / 2
+    return bool(has_heavy_tail or error > NOISY_FROM * largest)
 
 
 def _additivity(near: Neighbours) -> float:
