@@ -106,3 +106,20 @@ def test_several_classes_keep_their_axis():
 def test_refusals(why, keys, options, said):
     with pytest.raises(naze.NazeError, match=said):
         why.by(keys, **options)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("asked", [{"every": "month"}, {"part": "month"}, {}])
+def test_lines_and_bands_break_at_empty_periods_and_are_whole(why, asked):
+    months = np.r_[12, np.resize([1, 2, 3, 6, 9, 10, 11], len(why) - 1)]
+    days = pd.DatetimeIndex([f"2024-{month:02}-05" for month in months])
+    with naze.language("ja"):
+        cohorts = why.by(days if asked else days.to_period("M"), **asked)
+        ax = cohorts.plot(max_features=1)
+    ax.figure.canvas.draw()
+    assert np.flatnonzero(np.isnan(ax.lines[0].get_ydata())).tolist() == [3, 5]
+    bands = [path.vertices for path in ax.collections[0].get_paths()]
+    assert [len(set(band[:, 0])) for band in bands] == [3, 1, 3]
+    low, high = ax.get_ylim()
+    assert all(low < band[:, 1].min() and band[:, 1].max() < high for band in bands)
+    assert not any(letter.isascii() and letter.isalpha() for tick in ax.get_xticklabels() for letter in tick.get_text())

@@ -43,6 +43,11 @@ def period_text(start: Any, every: str) -> str:
     return str(start.strftime({"hour": "%Y-%m-%d %H:00", "month": "%Y-%m", "year": "%Y"}.get(every, "%Y-%m-%d")))
 
 
+def period_numbers(starts: Array, every: Period) -> Array:
+    """Periods that follow each other have numbers that do."""
+    return np.asarray(pd.DatetimeIndex(starts).to_period(_FREQUENCIES[every]).asi8)
+
+
 class Dates:
     """A column of dates. ``times`` are those that a clock on the spot showed, with no time zone."""
 

@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
+from naze.data.dates import PART_VALUES, period_numbers
 from naze.plots import style
 from naze.plots.columns import Column
 from naze.plots.lettering import conditions
@@ -17,6 +19,9 @@ from naze.runtime.language import tr
 from naze.runtime.validation import check_count
 
 MOST_TICKS = 12
+MOST_DOTS = 31
+FEWEST_ROWS = 5
+"""The interval of a smaller cohort would flatten the rest of a figure of lines."""
 
 
 def cohorts(
@@ -29,8 +34,8 @@ def cohorts(
 ) -> Axes:
     """Draw the mean contributions of each cohort, with 95% intervals.
 
-    Periods and other cohorts that follow each other give a line for each feature. The rest give bars side by side,
-    for the seven largest cohorts.
+    Periods and other cohorts that follow each other give a line for each feature, which breaks at a period with no
+    rows. The rest give bars side by side, for the seven largest cohorts.
 
     Args:
         result: The cohorts, from `Attribution.by`.
@@ -83,26 +88,51 @@ def _bars(result: Cohorts, shown: Array, unit: str, ax: Axes | None) -> Axes:
 def _lines(result: Cohorts, shown: Array, unit: str, ax: Axes | None) -> Axes:
     ax = style.axes(ax, width=9)
     x = _place(result, ax)
-    known = np.array([label == label for label in result.labels])
+    is_joined = _follows(result)
+    is_sure = result.counts >= FEWEST_ROWS
+    is_banded = is_joined & is_sure[:-1] & is_sure[1:]
+    has_bar = is_sure & _is_alone(is_banded)
+    has_dot = is_sure & (_is_alone(is_joined) | (len(x) <= MOST_DOTS))
     lines = []
     for place, j in enumerate(shown):
         colour = LEVELS[place % len(LEVELS)]
         y = result.values[:, j]
         margin = result._margins()[:, j]
         dashes = "-" if place < len(LEVELS) else "--"
-        marker = "o" if len(x) <= 31 else None
-        lines += ax.plot(x[known], y[known], color=colour, linestyle=dashes, marker=marker, markersize=4)
-        ax.fill_between(x[known], (y - margin)[known], (y + margin)[known], color=colour, alpha=0.15, linewidth=0)
-        ax.errorbar(x[~known], y[~known], margin[~known], fmt="o", color=colour, markersize=4)
+        lines += ax.plot(_broken(x, is_joined), _broken(y, is_joined), color=colour, linestyle=dashes)
+        low, high = (_broken(np.where(is_sure, end, np.nan), is_banded) for end in (y - margin, y + margin))
+        ax.fill_between(_broken(x, is_banded), low, high, color=colour, alpha=0.15, linewidth=0)
+        ax.vlines(x[has_bar], (y - margin)[has_bar], (y + margin)[has_bar], color=colour, alpha=0.5, linewidth=1)
+        ax.plot(x[has_dot], y[has_dot], "o", color=colour, markersize=4)
+        ax.plot(x[~is_sure], y[~is_sure], "o", color=colour, markersize=4, markerfacecolor="white")
     ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
-    means = np.r_[0, result.values[:, shown].ravel()]
-    room = max(np.ptp(means) / 4, np.median(result._margins()[:, shown]))
-    if room:  # the band of a cohort of two or three rows would flatten the rest
-        ax.set_ylim(*np.clip(ax.get_ylim(), means.min() - room, means.max() + room))
+    if not is_sure.all():
+        style.footnote(ax, tr("A hollow point has under {n} rows, and its interval is not drawn", n=FEWEST_ROWS))
     style.label_axis(ax.yaxis, unit)
     labels = [name(result.feature_names[j]) for j in shown]
     style.legend(ax, handles=lines, labels=labels, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
+
+
+def _follows(result: Cohorts) -> Array:
+    """For each cohort but the first, whether it comes right after the one before, with no empty period between."""
+    labels = result.labels[[label == label for label in result.labels]]
+    if result.every:
+        steps = period_numbers(labels, result.every)
+    elif result.part:
+        steps = pd.Index(PART_VALUES[result.part].tolist()).get_indexer(labels)
+    else:
+        steps = np.array([label.ordinal if isinstance(label, pd.Period) else i for i, label in enumerate(labels)])
+    return np.r_[np.diff(steps) == 1, np.zeros(len(result) - len(labels), bool)]
+
+
+def _is_alone(is_joined: Array) -> Array:
+    return np.asarray(~np.r_[False, is_joined] & ~np.r_[is_joined, False])
+
+
+def _broken(values: Array, is_joined: Array) -> Array:
+    """With a NaN, at which Matplotlib lifts its pen, between the neighbours that are not joined."""
+    return np.insert(values, np.flatnonzero(~is_joined) + 1, np.nan)
 
 
 def _place(result: Cohorts, ax: Axes) -> Array:

@@ -127,6 +127,7 @@ def _date_ticks(ax: Axes, zone: Any) -> None:
 
     is_narrow = style.length_of(ax.xaxis) < 3.5
     locator = dates.AutoDateLocator(zone, 2 if is_narrow else 3, 5 if is_narrow else 8)  # type: ignore[no-untyped-call]
+    locator.maxticks[dates.DAILY] += is_narrow  # two months must fit at its widest step, of 14 days
     forms = _JAPANESE_DATES if current.get() == "ja" else {}
     ax.xaxis.set_major_locator(locator)
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone, **forms))  # type: ignore[no-untyped-call]
