@@ -32,6 +32,7 @@ from naze.results.reasons import Reasons, flat, in_words
 from naze.results.running_totals import Summary
 from naze.runtime.errors import ArgumentError
 from naze.runtime.files import check_outside
+from naze.runtime.language import tr
 from naze.runtime.progress import Progress
 from naze.runtime.validation import refuse
 
@@ -237,8 +238,8 @@ class TableRun:
         if self.by:
             say(repr(cohorts))
         if self.out:
-            already = f"; {self.resumed:,} were there already" if self.resumed else ""
-            say(f"Wrote {len(self.summary):,} rows to {self.out}{already}")
+            already = tr("; {n:,} were there already", n=self.resumed) if self.resumed else ""
+            say(tr("Wrote {n:,} rows to {path}", n=len(self.summary), path=self.out) + already)
 
     def _figures(self) -> dict[str, Any]:
         summary = self.summary

@@ -8,6 +8,7 @@ import pandas as pd
 
 from naze.results.base import Result, SelectionError, number, positions, text_table
 from naze.runtime.arrays import Array
+from naze.runtime.language import tr
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -104,9 +105,9 @@ class Importance(Result):
         return plots.bar(self, max_features=max_features, ax=ax)
 
     def __repr__(self) -> str:
-        title = f"{type(self).__name__}: {self.method}"
+        title = f"{tr(type(self).__name__)}: {tr(self.method)}"
         if self.scale:
-            title += f" ({self.scale})"
+            title += f" ({tr(self.scale)})"
         if "note" in self.diagnostics:
             title += f"; {self.diagnostics['note']}"
         return "\n".join([title, *self._precision(), self.top_lines()])
@@ -116,8 +117,9 @@ class Importance(Result):
         errors = self.std_error[self.std_error > 0]
         if not errors.size:
             return []
-        covered = self.diagnostics.get("error_covers", "the choice of rows")
-        return [f"  standard error up to {number(errors.max())} (of {covered})"]
+        covers = self.diagnostics.get("error_covers")
+        covered = f"of {covers}" if covers else tr("of the choice of rows")
+        return ["  " + tr("standard error up to {error} ({covered})", error=number(errors.max()), covered=covered)]
 
     def top_lines(self, most: int = 10) -> str:
         """List the leading features as aligned text.
@@ -131,7 +133,9 @@ class Importance(Result):
         shown = self.values.reshape(len(self), -1)[:, :6]
         rows = [[self.feature_names[j], *map(number, shown[j])] for j in self.ranking()[:most]]
         header = [["", *self.output_names[:6]]] if self.values.ndim == 2 else []
-        return text_table(header + rows) + (f"\n  and {len(self) - most:,} more" if len(self) > most else "")
+        return text_table(header + rows) + (
+            "\n  " + tr("and {n:,} more", n=len(self) - most) if len(self) > most else ""
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from naze.results.base import number, text_table
 from naze.results.methods import LOSS_SCALES
+from naze.runtime.language import tr
 from naze.runtime.validation import listing
 
 if TYPE_CHECKING:
@@ -19,8 +20,10 @@ SHOWN_FEATURES, SHOWN_ITEMS = 10, 5
 
 def of_table(a: Attribution) -> str:
     sizes = " × ".join(_counted(size, axis) for size, axis in zip(a.shape, a.axes, strict=True))
-    outputs = "" if a.output_names == ("output",) else f" of {listing(a.output_names, 4)}"
-    lines = [f"Attribution: {sizes or 'one value'}; {a.scale}{outputs}", of_run(a)]
+    unit = tr(a.scale)
+    if a.output_names != ("output",):
+        unit = tr("{unit} of {outputs}", unit=unit, outputs=listing(a.output_names, 4))
+    lines = [tr("Attribution: {sizes}; {unit}", sizes=sizes or tr("one value"), unit=unit), of_run(a)]
     full = a.main_values().as_rows()
     if len(full) == 1 and "output" not in full.axes:
         row = full[0]
@@ -28,17 +31,17 @@ def of_table(a: Attribution) -> str:
         lines.append(f"  {_outcome(row)}")
         lines.append(text_table([[row.describe(j), number(row.values[j], True)] for j in largest]))
     elif len(full):
-        lines += ["  mean |value|:", full.importance().top_lines(5)]
+        lines += [f"  {tr('mean |value|')}:", full.importance().top_lines(5)]
     return "\n".join(lines)
 
 
 def of_items(a: ItemAttribution, noun: str) -> str:
     full = a.as_rows()
-    lines = [f"Attribution: {_counted(len(full), noun)}; {a.scale}", of_run(a)]
+    lines = [tr("Attribution: {sizes}; {unit}", sizes=_counted(len(full), noun), unit=tr(a.scale)), of_run(a)]
     for one in full[:SHOWN_ITEMS]:
         lines += [f"  {one.label()}: {_outcome(one)}", *one.highlights()]
     if len(full) > SHOWN_ITEMS:
-        lines.append(f"  and {len(full) - SHOWN_ITEMS:,} more")
+        lines.append("  " + tr("and {n:,} more", n=len(full) - SHOWN_ITEMS))
     return "\n".join(lines)
 
 
@@ -50,39 +53,41 @@ def of_run(a: Attribution) -> str:
 
 
 def _counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}" if n == 1 else f"{n:,} {noun}s"
+    return tr("{n:,} {noun}" if n == 1 else "{n:,} {noun}s", n=n, noun=tr(noun))
 
 
 def _outcome(one: Attribution) -> str:
-    base = "" if np.isnan(one.base_values) else f"base {number(float(one.base_values))}, "
-    return f"{base}{'loss' if one.scale in LOSS_SCALES else 'prediction'} {number(float(one.prediction))}"
+    base = "" if np.isnan(one.base_values) else tr("base {value}, ", value=number(float(one.base_values)))
+    return f"{base}{tr('loss' if one.scale in LOSS_SCALES else 'prediction')} {number(float(one.prediction))}"
 
 
 def _method(a: Attribution) -> str:
     notes = a.diagnostics
-    parts = [f"method {a.method!r}" + (" (Owen values)" if "owen" in notes else "")]
+    parts = [tr("method {method!r}", method=a.method) + (tr(" (Owen values)") if "owen" in notes else "")]
     if a.absent is not None:
-        parts.append(f"absent {a.absent!r}" + (f" ({notes['dependence']})" if "dependence" in notes else ""))
+        parts.append(
+            tr("absent {absent!r}", absent=a.absent) + (f" ({notes['dependence']})" if "dependence" in notes else "")
+        )
     if notes.get("background_rows", 0) > 1:
-        parts[-1] += f" over {notes['background_rows']:,} background rows"
+        parts[-1] += tr(" over {n:,} background rows", n=notes["background_rows"])
         if np.any(notes.get("background_sampled", np.inf) < notes["background_rows"]):
-            whose = " for each tree" if "for_each_tree" in notes else ""
-            parts[-1] += f" ({np.mean(notes['background_sampled']):,.0f} sampled{whose})"
+            sampled = " ({n:,.0f} sampled for each tree)" if "for_each_tree" in notes else " ({n:,.0f} sampled)"
+            parts[-1] += tr(sampled, n=np.mean(notes["background_sampled"]))
     if "offset" in notes:
-        parts.append("offset in the base value")
+        parts.append(tr("offset in the base value"))
     if "layer" in notes:
-        parts.append(f"layer {notes['layer']!r}")
+        parts.append(tr("layer {layer!r}", layer=notes["layer"]))
     parts.append(_precision(a))
-    return ", ".join(parts)
+    return tr(", ").join(parts)
 
 
 def _precision(a: Attribution) -> str:
     largest = _largest_error(a)
     if np.isnan(largest):
-        return "approximate"
+        return tr("approximate")
     if largest:
-        return f"standard error up to {number(largest)} ({_covered(a)})"
-    return "sampled, and no variation seen" if _is_sampled(a) else "exact"
+        return tr("standard error up to {error} ({covered})", error=number(largest), covered=tr(_covered(a)))
+    return tr("sampled, and no variation seen" if _is_sampled(a) else "exact")
 
 
 def _covered(a: Attribution) -> str:
@@ -109,14 +114,20 @@ def _largest_error(a: Attribution) -> float:
 def _spending(notes: dict[str, Any]) -> str | None:
     if not np.size(notes.get("model_rows", ())):
         return None
-    spent = f"{np.mean(notes['model_rows']):,.0f} model rows per input"
+    spent = tr("{n:,.0f} model rows per input", n=np.mean(notes["model_rows"]))
     if "converged" not in notes:
         return spent
     n = np.size(notes["converged"])
     if late := n - np.sum(notes["converged"]):
         limit = np.max(notes.get("row_limit", 0))
-        return f"{spent}; {late:,} of {n:,} not converged within the limit of {limit:,} rows"
-    return f"{spent}; converged"
+        return tr(
+            "{spent}; {late:,} of {n:,} not converged within the limit of {limit:,} rows",
+            spent=spent,
+            late=late,
+            n=n,
+            limit=limit,
+        )
+    return tr("{spent}; converged", spent=spent)
 
 
 def _fit(notes: dict[str, Any]) -> str | None:
