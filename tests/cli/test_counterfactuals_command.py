@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
 
 import naze
 
@@ -87,3 +87,22 @@ def test_reasons_carry_what_would_change_it(run, files, model_file, pipeline, cu
 
     rows[::-1].to_csv("new.csv", index=False)
     assert "of other rows" in run(*command).err
+
+
+def test_one_row_is_answered_as_its_file_writes_it(run):
+    X = pd.DataFrame({"income": np.arange(100) * 50_000, "owner": [False, True] * 50})
+    skops.io.dump(Ridge(1e-9).fit(X, X["income"] + 2e6 * X["owner"]), "limit.skops")
+    X.to_csv("people.csv", index=False)
+    command = ["counterfactuals", "limit.skops", "people.csv", "--background", "people.csv", "--between", "1999999.."]
+    done = run(*command, "--limit", "owner=True", "--row", 2, "--options", 2, "--plot", "two.png", "--out", "two.csv")
+    for text in ("Row 2, to become at least 1,999,999", "owner: False → True", "income: 100,000 → 2,000,000"):
+        assert text in done.out
+    assert pd.read_csv("two.csv")["row"].tolist() == [2, 2] and Path("two.png").exists()
+    assert "owner:" not in run(*command, "--limit", "owner=false", "--row", 2, "--options", 2).out
+    assert "no row '100'" in run(*command, "--row", 100).err
+
+
+def test_cohorts_and_the_summary_above_them_print_in_one_language(run, files, model_file):
+    said = run("explain", model_file, *files, "--by", "plan", "--lang", "ja", "--out", "why.csv").out
+    assert "背景データ" in said
+    assert not [word for word in ("Attribution", "rows", "method", "mean", "exact", "Wrote") if word in said]

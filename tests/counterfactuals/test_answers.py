@@ -264,7 +264,7 @@ def test_reasons_carry_what_would_change_them(ways, customers, pipeline):
 def test_a_number_is_shown_as_it_was_written(dtype, own):
     rows = np.array([[own], [0], [0.1], [0.2]], dtype)
     ways = naze.counterfactuals(lambda rows: rows[:, 0], rows[:1], background=rows, target=(None, 0.105))
-    assert ways.describe(0) == f"x0: {own} → 0.1" and ways.rows.dtype == dtype
+    assert ways.describe(0) == f"x0: {own:,} → 0.1" and ways.rows.dtype == dtype
 
 
 def test_a_detector_is_turned_either_way():

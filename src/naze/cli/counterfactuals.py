@@ -1,5 +1,6 @@
 """``naze counterfactuals``."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -31,6 +32,7 @@ def counterfactuals(
         list[str] | None, Option(metavar="COLUMN=FACTOR", help="How hard a column is to change. Repeatable.")
     ] = None,
     options: Annotated[int, Option(min=1, help="The most answers for each row.")] = 1,
+    row: Annotated[str | None, Option(help="Only the row with this --id; or else this row, counted from 0.")] = None,
 ) -> None:
     """The fewest and smallest changes that would turn each prediction.
 
@@ -58,12 +60,19 @@ def counterfactuals(
         keywords["target"] = tuple(end and _number("--between", end) for end in _ends("--between", between))
     elif request.wrapped.adapter.task == "regression":
         raise ArgumentError("A regressor needs the range wanted, as in --between 100..200 or --between 100..")
-    ways = naze.counterfactuals(request.fitted, request.loaded.data, **keywords)
-    if request.loaded.ids is None:
-        ways = replace(ways, index_names=("row",))
-    else:
-        ways = replace(ways, index=request.loaded.ids.to_numpy(), index_names=(request.input.identifier,))
-    present(request, ways)
+    ways = naze.counterfactuals(request.fitted, request.labelled_rows(request.loaded, row), **keywords)
+    ways = replace(ways, index_names=(request.input.identifier or "row",))
+    present(request, _with_truths(ways, request.loaded.truths))
+
+
+def _with_truths(ways: "naze.Counterfactuals", names: Collection[str]) -> "naze.Counterfactuals":
+    """The ones and zeros of these columns as the file writes them."""
+    before, after = ways.before.copy(), ways.after.copy()
+    for j, name in enumerate(ways.feature_names):
+        if name in names:
+            for cells in (before, after):
+                cells[:, j] = [{0: False, 1: True}.get(cell, cell) for cell in cells[:, j]]
+    return replace(ways, before=before, after=after)
 
 
 def _pairs(request: "Request", flag: str, given: list[str] | None) -> list[tuple[str, str]]:
@@ -89,12 +98,16 @@ def _number(flag: str, text: str) -> float:
 
 def _limit(request: "Request", name: str, text: str) -> Any:
     """A range or a list, of values like those that the background has in the column."""
+    from naze.fileio.cells import TRUTHS, tidy
+
     if request.background is None or name not in request.background:
         return []  # the function says what is amiss
     column = request.background[name]
     known = {str(value): value for value in column.dropna().unique()}
 
     def value(text: str) -> Any:
+        if text not in known and tidy(text) in TRUTHS and column.dropna().isin([0, 1]).all():
+            return TRUTHS[tidy(text)]
         return _number("--limit", text) if column.dtype.kind in "iuf" else known.get(text, text)
 
     if text in known:

@@ -8,7 +8,6 @@ from typer import Option
 
 import naze
 from naze.cli.options import takes
-from naze.runtime.errors import DataError
 
 if TYPE_CHECKING:
     from naze.cli.request import Request
@@ -38,15 +37,8 @@ def diff(
 def _explained(request: "Request", scale: str | None, row: str | None) -> "naze.Attribution":
     """Each model reads the file as it needs it."""
     loaded = request.table()
-    rows = loaded.data
-    if loaded.ids is not None:
-        rows = rows.set_axis(loaded.ids.to_numpy()).rename_axis(request.input.identifier)
-    options = {"background": rows} | request.options(naze.shap, scale=scale)
-    if row is not None:
-        rows = rows[rows.index.astype(str) == row]
-        if not len(rows):
-            raise DataError(f"{request.data} has no row {row!r}. Give a value of the --id column, or a number from 0.")
-    return naze.shap(request.fitted, rows, **options)
+    options = {"background": request.labelled_rows(loaded, None)} | request.options(naze.shap, scale=scale)
+    return naze.shap(request.fitted, request.labelled_rows(loaded, row), **options)
 
 
 def _with_predictions(difference: "naze.Attribution") -> Any:

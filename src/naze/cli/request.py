@@ -6,7 +6,7 @@ import json
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -50,6 +50,7 @@ class Loaded:
     y: Any = None
     ids: Any = None
     queries: Any = None
+    truths: Collection[str] = ()  # the columns that the file writes as true and false
 
     def column(self, name: str) -> str:
         """A column's name as the frame spells it."""
@@ -223,7 +224,18 @@ class Request:
         for name in extra:
             rows.features[name] = file.inferred(rows, name)
         self.add_offset(file, rows)
-        return self._with_carried(file, rows)
+        return replace(self._with_carried(file, rows), truths=file.truths)
+
+    def labelled_rows(self, loaded: Loaded, row: str | None) -> Any:
+        """The table under its ``--id``, if any; or only the row that ``--row`` names."""
+        rows = loaded.data
+        if loaded.ids is not None:
+            rows = rows.set_axis(loaded.ids.to_numpy()).rename_axis(self.input.identifier)
+        if row is not None:
+            rows = rows[rows.index.astype(str) == row]
+            if not len(rows):
+                raise DataError(f"{self.data} has no row {row!r}. Give a value of the --id column, or a number from 0.")
+        return rows
 
     def _refuse_table_options(self, subject: str, *more: str) -> None:
         given = self.input

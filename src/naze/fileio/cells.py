@@ -171,6 +171,12 @@ def _has_leading_zero(texts: Iterable[Any]) -> bool:
     return any(re.fullmatch(r"0\d+", str(text)) for text in texts)
 
 
+def spells_truths(cells: Cells) -> bool:
+    """Whether the cells are the words true and false, in any case."""
+    texts = {tidy(spelled(cell)) for cell in distinct(cells)[0] if not is_missing(cell)}
+    return bool(texts) and texts <= set(TRUTHS)
+
+
 def looks_numeric(cells: Cells, labels: Collection[Any] = ()) -> bool:
     """Whether most different cells are numbers, in either notation.
 

@@ -210,6 +210,7 @@ class TableFile(File):
         super().__init__(path, carry, options, note)
         self.model = copy(model)  # it may learn to do without some columns
         self._converters: dict[str, Callable[[Cells], Any]] = {}
+        self.truths: set[str] = set()  # the columns written as true and false, which a model may take as numbers
         self._later_labels: dict[str, list[Any]] = {}
         self._unseen_later: dict[str, list[Any]] = {}
 
@@ -275,6 +276,7 @@ class TableFile(File):
         for name in self.options.allow_unseen:
             _feature("--allow-unseen", name, [*features, *self._later_labels])
         columns = {name: batch.columns[j] for name, j in features.items()}
+        self.truths = {name for name, column in columns.items() if cells.spells_truths(column[:20])}
         kinds = {name: needs[i] for i, name in enumerate(features) if i in needs}
         numeric = [columns[name] for name, need in kinds.items() if need.kind in ("number", "anything")]
         self.notation = replace(self.notation, mark=self.options.decimal or cells.decimal_mark(numeric))

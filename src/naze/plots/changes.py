@@ -10,7 +10,7 @@ from naze.plots import style
 from naze.plots.lettering import names, wrapped
 from naze.results.base import number, positions
 from naze.results.counterfactuals import Counterfactuals
-from naze.results.counterfactuals import _text as in_full
+from naze.results.counterfactuals import _texts as in_full
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
 
@@ -53,7 +53,7 @@ def _move(ways: Counterfactuals, k: int, j: int) -> str:
     before, after = ways.before[ways.source[k], j], ways.after[k, j]
     old, new = names([before, after])
     if isinstance(after, float) and after == after:
-        new = in_full(after)
+        new = in_full(before, after)[1]
     elif style.name(after) != style.name(before):
         new = style.name(after)
     return f"{style.name(ways.feature_names[j])}: {old} → {new}"

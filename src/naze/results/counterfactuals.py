@@ -1,7 +1,9 @@
 """The changes that would bring each row to another outcome."""
 
+import re
 from dataclasses import dataclass, field
 from html import escape
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -95,7 +97,7 @@ class Counterfactuals(Result):
 
     def moves(self, k: int) -> list[str]:
         return [
-            f"{self.feature_names[j]}: {_text(self.before[self.source[k], j])} → {_text(self.after[k, j])}"
+            f"{self.feature_names[j]}: {' → '.join(_texts(self.before[self.source[k], j], self.after[k, j]))}"
             for j in np.flatnonzero(self.changed[k])
         ]
 
@@ -112,7 +114,7 @@ class Counterfactuals(Result):
 
     def wish(self, position: int) -> str:
         if isinstance(self.target, tuple):
-            low, high = map(_text, self.target)
+            low, high = _texts(*self.target)
             if np.isinf(self.target).any():
                 return tr("at least {low}", low=low) if np.isinf(self.target[1]) else tr("at most {high}", high=high)
             return tr("from {low} to {high}", low=low, high=high)
@@ -229,6 +231,20 @@ class Counterfactuals(Result):
             parts.append(f"<p>{escape(self.heading(position))} {escape(self.verdict(position))}</p>")
             parts += [f"<ol>{''.join(options)}</ol>"] if options else []
         return "".join(parts + [f"<p>{escape(text)}</p>" for text in self._left_out()])
+
+
+def _texts(*cells: Any) -> list[str]:
+    """Numbers that stand together get thousands separators if any has five digits, which no year has."""
+    texts = list(map(_text, cells))
+    wholes = [
+        re.match(r"-?\d+", text) if isinstance(cell, Real) else None for cell, text in zip(cells, texts, strict=True)
+    ]
+    if not any(whole and abs(int(whole[0])) >= 10_000 for whole in wholes):
+        return texts
+    return [
+        f"{int(whole[0]):,}{text[whole.end() :]}" if whole and abs(int(whole[0])) >= 1000 else text
+        for whole, text in zip(wholes, texts, strict=True)
+    ]
 
 
 def _text(cell: Any) -> str:
