@@ -123,7 +123,7 @@ def _follows(result: Cohorts) -> Array:
         steps = pd.Index(PART_VALUES[result.part].tolist()).get_indexer(labels)
     else:
         steps = np.array([label.ordinal if isinstance(label, pd.Period) else i for i, label in enumerate(labels)])
-    return np.r_[np.diff(steps) == 1, np.zeros(len(result) - len(labels), bool)]
+    return np.append(np.diff(steps) == 1, np.zeros(len(result) - len(labels), bool))
 
 
 def _is_alone(is_joined: Array) -> Array:
