@@ -251,3 +251,27 @@ def test_coefficients_name_the_levels_of_another_librarys_one_hot_encoder(librar
     found = naze.coefficients(model)
     weights = dict(zip(found.feature_names, found.values, strict=True))
     assert (weights["a"], weights["city = q"] - weights["city = p"]) == pytest.approx((1, 3))
+
+
+@pytest.mark.parametrize("n_background", [100, 3000])
+@pytest.mark.parametrize("cells", [["b"], ["b", "city"]])
+def test_a_rule_that_only_the_row_and_one_background_row_meet_together_is_found(n_background, cells):
+    X, y = customers(n_background)
+    row = X[:1].assign(c=0.123, city="p", a=0.5)
+    X.loc[77, "city"] = "q"
+
+    def step(rows):
+        return rows.assign(a=rows["a"].mask((rows["c"] == 0.123) & (rows[cells] == X.loc[77, cells]).all(axis=1), 500))
+
+    model = make_pipeline(FunctionTransformer(step), one_hot(), LinearRegression()).fit(X, y + X["a"])
+    expected = brute_force(model, row, X)
+    for why in (naze.shap(model, row, background=X), naze.Explainer(model, background=X)(row)):
+        assert "tried_steps" not in why.diagnostics and why.method != "linear"
+        np.testing.assert_allclose(why.values[0], expected, atol=1e-9 + 5 * why.std_error.max())
+
+
+def test_values_that_rest_on_a_trial_say_so():
+    X, y = customers()
+    why = naze.shap(boosted(Cleaner(), X=X, y=y), X[:2], background=X[:20])
+    assert why.diagnostics["tried_steps"] == "Cleaner" and "tried, not proved" in repr(why)
+    assert "tried" not in repr(naze.shap(boosted(one_hot(), X=X, y=y), X[:2], background=X[:20]))

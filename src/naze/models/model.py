@@ -364,6 +364,7 @@ class Model:
         traced = pipeline.sources(self.steps, inputs, width)
         if self.trials is not None and any(len(traced[j]) > 1 for j in columns):
             traced = pipeline.sources(self.steps, inputs, width, self.trials.rules)
+            self.trials.has_traced_columns |= all(len(traced[j]) <= 1 for j in columns)
         sources = [traced[j] for j in columns]
         if mixed := next((each for each in sources if len(each) > 1), None):
             raise UnsupportedModelError(

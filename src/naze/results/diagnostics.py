@@ -29,6 +29,7 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "row_limit": _ROW,
     "dependence": _RUN,
     "owen": _RUN,
+    "tried_steps": _RUN,  # of a Pipeline, taken to keep columns apart on the evidence of a trial
     "offset": _ROW,  # as given, on the raw scale; the base value holds its effect
     "y": _ROW,  # the truth that a loss was taken against
     # A difference of two models

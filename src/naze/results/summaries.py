@@ -87,6 +87,8 @@ def _precision(a: Attribution) -> str:
         return tr("approximate")
     if largest:
         return tr("standard error up to {error} ({covered})", error=number(largest), covered=tr(_covered(a)))
+    if not _is_sampled(a) and (steps := a.diagnostics.get("tried_steps")):
+        return tr("exact if no columns mix in {steps} (tried, not proved)", steps=steps)
     return tr("sampled, and no variation seen" if _is_sampled(a) else "exact")
 
 

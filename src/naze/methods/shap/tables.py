@@ -129,6 +129,8 @@ class TableShap:
                 _fill_in(whole, rows, answer)
         if self.question.n_samples is None:
             warn_if_rough(whole.diagnostics)
+        if (trials := self.question.model.trials) is not None and (steps := trials.trusted_steps):
+            whole.diagnostics["tried_steps"] = ", ".join(dict.fromkeys(steps))
         return problem.table_result(
             engine.method,
             target.squeezed(whole.values),

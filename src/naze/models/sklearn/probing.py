@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from naze.data import palette
 from naze.data.column import Column
 from naze.data.containers import wrap
-from naze.data.table import PandasTable, Table
+from naze.data.table import PandasTable, Table, choose_rows
 from naze.data.terms import Term
 from naze.models.sklearn.transformers import Rule
 from naze.runtime.arrays import Array
@@ -19,17 +19,23 @@ from naze.runtime.batching import BATCH_CELLS, batches
 
 HYBRIDS = 1024
 """At least so many rows are made from two others, as a coalition's are."""
+MIXES = 32
+"""Of each background row with the rows explained; but in all at least `FEW_MIXES`, and at most `MIXED_CELLS`."""
+FEW_MIXES = 1 << 13
+MIXED_CELLS = 1 << 20
 
 
 class Pool(NamedTuple):
     """What a step receives and gives for some rows: a shuffled palette, a row of rare values, and real rows.
 
-    Those from ``fresh`` on have not been tried yet.
+    Those from ``fresh`` on have not been tried yet. Those from ``explained`` on will be mixed with the real rows before
+    them, or else with each other; it is None where there is no background.
     """
 
     given: Table
     found: Table
     fresh: int
+    explained: int | None
 
 
 class Tried(Rule):
@@ -53,7 +59,7 @@ class Tried(Rule):
 
         Most rows of the call are one odd row, so an output that follows its batch seems to follow every input.
         """
-        given, found, _ = pool
+        given, found = pool.given, pool.found
         rare = _rare_rows(found)
         bases = np.r_[np.arange(palette.SIZE), rare, rare]
         donors = np.r_[np.roll(np.arange(palette.SIZE), 1), np.arange(2 * len(rare)) % palette.SIZE]
@@ -79,8 +85,11 @@ class Tried(Rule):
         return np.asarray((self.depends.sum(1) > 1) & ~self.depends.all(1))
 
     def _surprises(self, pool: Pool, blocks: Array, outputs: Array) -> Array:
-        given, found, fresh = pool
-        index = _recombined(len(given), fresh, blocks.max() + 1)[:, blocks]
+        given, found, fresh, explained = pool
+        index = _recombined(len(given), fresh, blocks.max() + 1)
+        if explained is not None and outputs.any():
+            index = np.vstack([index, _coalitions(len(given), explained, index.shape[1])])
+        index = index[:, blocks]
         surprised = np.zeros(found.width, bool)
         for part in batches(len(index), BATCH_CELLS // 8 // max(given.width, found.width)):
             expected = found.gather(index[part][:, self.depends.argmax(1)])
@@ -89,7 +98,7 @@ class Tried(Rule):
 
     def terms(self, inputs: list[Term], width: int | None) -> list[Term]:
         """An output that is a straight line in one input keeps that input's term."""
-        given, found, _ = self._sample
+        given, found = self._sample.given, self._sample.found
         if len(inputs) != given.width or width not in (None, found.width):
             return super().terms(inputs, width)
         terms = super().terms(inputs, found.width)
@@ -138,6 +147,20 @@ def _recombined(n: int, fresh: int, width: int) -> Array:
     other = rng.integers(rng.choice([n, palette.SIZE], own.shape))
     crossed = np.where(rng.random((len(own), width)) < 0.5, own, other)
     return np.vstack([shuffled, crossed, *([] if fresh else [palette.all_pairs(width)])])
+
+
+def _coalitions(n: int, explained: int, width: int) -> Array:
+    """The same for mixes of an explained row with a background row: all of them, if they are few enough."""
+    own = np.arange(explained, n)
+    others = np.arange(palette.SIZE + 1, explained if explained > palette.SIZE + 1 else n)
+    count = min(max(MIXES * len(others), FEW_MIXES), MIXED_CELLS // width)
+    n_masks = 2 ** int(width) - 2
+    if len(own) * len(others) * n_masks <= count:
+        row, other, code = np.indices((len(own), len(others), n_masks)).reshape(3, -1)
+        return choose_rows((code[:, None] + 1) >> np.arange(width) & 1 == 1, own[row], others[other])
+    rng = np.random.default_rng(0)
+    masks = rng.random((count, width)) < 0.5
+    return choose_rows(masks, rng.choice(own, count), np.resize(rng.permutation(others), count))
 
 
 def apply(step: Any, table: Table) -> Table:

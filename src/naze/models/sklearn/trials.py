@@ -17,7 +17,7 @@ from naze.data.containers import wrap
 from naze.data.joining import join, same_types
 from naze.data.table import RecordTable, SparseTable, Table
 from naze.models.sklearn import pipeline
-from naze.models.sklearn.probing import Pool, Tried, apply
+from naze.models.sklearn.probing import MIXED_CELLS, Pool, Tried, apply
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import DataError, ModelError, WitnessError, name_of
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 MOST_COLUMNS = 1000
 """A step with more inputs or outputs is not tried."""
 KEPT_ROWS = 256
+KEPT_BACKGROUND_ROWS = 8192
 JOINED_ROWS = 10_000
 ENOUGH_ROWS = 50
 """Without a background, fewer rows may not show what the step did in training."""
@@ -45,6 +46,7 @@ class Trials:
         self._data, self._background = data, background
         self._of_members: dict[int, tuple[Trials, Callable[[Table], Table]]] = {}
         self._outputs: list[tuple[Table, int, Table]] = []
+        self.has_traced_columns = False  # set once the columns behind the estimator's are taken from the rules
         self._is_scarce = background is None and (data is None or len(data) < ENOUGH_ROWS)
 
     @cached_property
@@ -68,6 +70,12 @@ class Trials:
     def are_relied_on(self) -> bool:
         return bool(vars(self).get("rules")) or any(trials.are_relied_on for trials, _ in self._of_members.values())
 
+    @property
+    def trusted_steps(self) -> list[str]:
+        """The names of the steps that are taken to keep columns apart because their trial showed nothing else."""
+        own = [name_of(rule.step) for rule in self.rules] if self.has_traced_columns else []
+        return own + [name for trials, _ in self._of_members.values() for name in trials.trusted_steps]
+
     def hold_for(self, table: Table) -> bool:
         """Whether what has been found so far is true of further rows too."""
         if not all(trials.hold_for(received(table)) for trials, received in self._of_members.values()):
@@ -84,7 +92,7 @@ class Trials:
         """Tables that fit one batch are tried along with the palette, which saves calls."""
         parts = [self._palette, *(table if self._fits(table) else _some_rows(table) for table in self._tables)]
         rules = []
-        for step, pool in self._pools(_joined(parts), fresh=0):
+        for step, pool in self._pools(_joined(parts), fresh=0, explained=sum(map(len, parts[:-1]))):
             rule = Tried(step, pool)
             rule.depends[rule.surprises(pool)] = True
             rules.append(rule)
@@ -138,19 +146,19 @@ class Trials:
         reference = self._reference
         width = max([table.width, *(max(rule.depends.shape) for rule in rules)])
         for part in batches(len(table), BATCH_CELLS // 8 // width):
-            for step, pool in self._pools(join(reference, table.rows(part)), len(reference)):
+            for step, pool in self._pools(join(reference, table.rows(part)), len(reference), len(reference)):
                 for rule in rules:
                     if rule.step is step:
                         yield rule, rule.surprises(pool) & ~rule.depends.all(1)
 
-    def _pools(self, rows: Table, fresh: int) -> Iterator[tuple[Any, Pool]]:
+    def _pools(self, rows: Table, fresh: int, explained: int) -> Iterator[tuple[Any, Pool]]:
         for step, received in pipeline.unknown_steps(self._model.steps, self._model.rows_for(rows)):
             if len(np.shape(received)) != 2 or not self._fewest_columns <= np.shape(received)[1] <= MOST_COLUMNS:
                 continue
             given = wrap(received)
             found = apply(step, given)
             if found.width <= MOST_COLUMNS and not isinstance(given, SparseTable):
-                yield step, Pool(given, found, fresh)
+                yield step, Pool(given, found, fresh, explained if self._has_background else None)
 
     @cached_property
     def _palette(self) -> Table:
@@ -164,7 +172,9 @@ class Trials:
     @cached_property
     def _reference(self) -> Table:
         """What further rows are crossed with."""
-        return _joined([self._palette, *map(_some_rows, self._tables)])
+        most = np.clip(MIXED_CELLS // 8 // self._palette.width, KEPT_ROWS, KEPT_BACKGROUND_ROWS)
+        kept = [_some_rows(table, most if table is self._background else KEPT_ROWS) for table in self._tables]
+        return _joined([self._palette, *kept])
 
 
 class TermTrials(Trials):
@@ -173,8 +183,8 @@ class TermTrials(Trials):
     _fewest_columns = 1
 
 
-def _some_rows(table: Table) -> Table:
-    return table.rows(np.sort(np.random.default_rng(0).permutation(len(table))[:KEPT_ROWS]))
+def _some_rows(table: Table, most: int = KEPT_ROWS) -> Table:
+    return table.rows(np.sort(np.random.default_rng(0).permutation(len(table))[:most]))
 
 
 def _joined(tables: list[Table]) -> Table:
