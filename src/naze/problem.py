@@ -241,6 +241,7 @@ class Problem:
             is_alike = given.names == rows.given.names and same_types(given, rows.given)
             if not is_alike or len(rows) == 1:
                 witness.confirm(self.model, given, self.background)
+            witness.confirm_in_company(self.model, rows.table, self.background)
         if len(rows) > 1 or self.background is not None:
             check_rows_stand_alone(self.model, [rows.table, self.background], witness.REGROUPED)
         self.is_confirmed = True

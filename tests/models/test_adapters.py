@@ -232,3 +232,15 @@ def test_the_prediction_of_catboost_is_what_its_predict_gives(loss):
     model = catboost.CatBoostRegressor(9, loss_function=loss, **CATBOOST).fit(X, np.exp(X["a"]))
     why = naze.shap(model, X[:3], background=X[:5], scale="prediction")
     np.testing.assert_allclose(why.prediction, model.predict(X[:3]))
+
+
+@pytest.mark.parametrize("n_rows", [1, 2])
+def test_a_detector_that_scores_a_row_against_its_batch_is_refused(n_rows):
+    from pyod.models.ecod import ECOD
+
+    X = table(600).to_numpy()
+    model = ECOD().fit(X)
+    with pytest.raises(naze.UnsupportedModelError, match="other rows"):
+        naze.shap(model, X[:n_rows], background=X[-20:])
+    with pytest.raises(naze.ModelError, match="other rows"):
+        naze.shap(lambda rows: model.decision_function(rows), X[:n_rows], background=X[-20:])

@@ -3,7 +3,10 @@
 from typing import Any
 
 from naze.models.sklearn.adapter import EstimatorAdapter, not_fitted
+from naze.runtime.errors import UnsupportedModelError, name_of
 from naze.runtime.libraries import lineage
+
+_OF_THE_BATCH = {"ECOD", "COPOD", "COF", "LMDD", "LOCI", "SOD", "SOS"}
 
 
 class PyodAdapter(EstimatorAdapter):
@@ -19,6 +22,11 @@ class PyodAdapter(EstimatorAdapter):
     def __init__(self, estimator: Any, threads: int) -> None:
         if not hasattr(estimator, "decision_scores_"):
             raise not_fitted(estimator)
+        if lineage(estimator, "pyod") & _OF_THE_BATCH:
+            raise UnsupportedModelError(
+                f"{name_of(estimator)} scores a row against the other rows in the call, so a row has no score of its "
+                "own to explain. Use a detector that scores rows one by one, such as HBOS or IForest."
+            )
         super().__init__(estimator, threads)
 
     def _choose_method(self) -> str:
