@@ -299,3 +299,26 @@ def test_effects_and_importance_through_the_members_are_those_of_the_wrapper(nam
     ours = naze.permutation_importance(model, data, y)
     theirs = naze.permutation_importance(model, data, y, scoring=lambda fitted, rows, y: fitted.score(rows, y))
     np.testing.assert_allclose(ours.values, theirs.values, atol=1e-5)
+
+
+def test_a_cv_booster_of_counts_is_on_the_log_scale_and_is_called_by_its_name():
+    options = {"objective": "poisson", "verbose": -1, "num_threads": 1}
+    model = lightgbm.cv(options, lightgbm.Dataset(X, TWO), 5, nfold=3, return_cvbooster=True)["cvbooster"]
+    why = naze.shap(model, X[:5])
+    assert why.scale == "log"
+    np.testing.assert_allclose(why.prediction, np.log(model.predict(X[:5])).mean(0))
+    with pytest.raises(naze.UnsupportedModelError, match="not for CVBooster"):
+        naze.shap(model, X[:5], offset=1.0)
+
+
+def test_several_outputs_of_three_classes_are_scored_as_the_model_scores_them():
+    y = np.column_stack([TWO, np.digitize(Y, np.quantile(Y, [0.3, 0.6]))])
+    model = MultiOutputClassifier(RandomForestClassifier(3, max_depth=3, random_state=0)).fit(X, y)
+    found = naze.permutation_importance(model, X, y, n_repeats=1)
+    assert (found.scale, found.diagnostics["score"]) == ("accuracy", pytest.approx(model.score(X, y)))
+
+
+def test_a_stack_of_forests_says_why_it_has_no_gain():
+    model = StackingClassifier([("forest", RandomForestClassifier(3, random_state=0))], cv=2).fit(X, TWO)
+    with pytest.raises(naze.UnsupportedModelError, match="no fixed shares"):
+        naze.impurity_importance(model)

@@ -54,6 +54,11 @@ def _gains(model: Model, players: Players, rows: Table | None) -> tuple[Array, s
             return found[0]
         # Each library and each output has gains of its own size.
         return shares @ np.array([_shares(gains) for gains, _ in found]), "weighted share of the gain"
+    if model.members is not None:
+        raise UnsupportedModelError(
+            f"{model.name} gives its members no fixed shares, so any gains of theirs do not add up to one of its own. "
+            "Pass a member, or use naze.permutation_importance."
+        )
     gains, method = _gains_by_column(model)
     if rows is None and has_unknown_step(model.steps[:1]) and not (model.n_features or model.feature_names):
         raise UnsupportedModelError(

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
+from sklearn.utils.multiclass import type_of_target
 
 from naze.masking.mixed_rows import Mixer, TableMixer
 from naze.methods.influence import INFLUENCES
@@ -44,6 +45,11 @@ class _StandIn(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+def accuracy(y: Array, predicted: Array, sample_weight: Array | None = None) -> float:
+    """The share of rows with every output right. scikit-learn's takes several outputs only of two classes each."""
+    return float(np.average((y == predicted).all(1), weights=sample_weight))
+
+
 def _default_scoring(labels: Labels) -> Any:
     model = labels.problem.model
     if model.adapter.task == "ranking":
@@ -51,7 +57,8 @@ def _default_scoring(labels: Labels) -> Any:
     if model.adapter.task == "clustering":
         return "adjusted_rand_score"
     if model.adapter.predict_gives_labels:
-        return "accuracy"
+        has_many_classes = labels.y.ndim > 1 and type_of_target(labels.y) == "multiclass-multioutput"
+        return make_scorer(accuracy) if has_many_classes else "accuracy"
     if labels.classes is None:
         return "r2"
     return "roc_auc" if labels.decisions is None else "accuracy"

@@ -182,6 +182,11 @@ class Adapter:
         """`raw` by the library's public call on the user's rows, where `predict` does not lead back to it."""
         return None
 
+    @property
+    def is_mean_of_logs(self) -> bool:
+        """Whether the raw score is on the log scale, although no link leads from it to the prediction."""
+        return False
+
     def linked(self, raw: Array) -> Array:
         """(n, k) raw scores as what `predict` gives, if naze knows the link."""
         return through_link(self.raw_unit, raw)

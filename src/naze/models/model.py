@@ -128,6 +128,8 @@ class Model:
     def unit(self) -> Unit:
         if self.is_raw and self.adapter.raw_unit == "logit" and len(self.adapter.classes or ()) == 2:
             return "log-odds"  # the difference of two logits
+        if self.is_raw and self.adapter.is_mean_of_logs:
+            return "log"
         return self.adapter.raw_unit if self.is_raw else self.adapter.unit
 
     def link(self) -> Unit:

@@ -75,7 +75,8 @@ def blaming(model: Any, remedy: str = "Check that the model itself accepts this 
 
 
 def name_of(model: Any) -> str:
-    return str(getattr(model, "__name__", type(model).__name__))
+    name = getattr(model, "__name__", None)  # a CVBooster answers to any attribute with a function
+    return name if isinstance(name, str) else type(model).__name__
 
 
 def in_short(error: BaseException) -> str:

@@ -30,6 +30,10 @@ class CVBoosterAdapter(Adapter):
         # No link leads from the mean of the raw scores to the mean of the predictions.
         self.raw_unit = "score" if first.raw_unit in LINKED_UNITS else first.raw_unit
 
+    @property
+    def is_mean_of_logs(self) -> bool:
+        return self.folds[0].raw_unit == "log"
+
     def predict(self, rows: Any) -> Any:
         return np.mean(self.estimator.predict(rows), 0)
 
