@@ -154,3 +154,15 @@ def test_threads_share_a_network_that_was_left_in_training_mode():
         found = naze.concat(pool.map(explainer, X.to_dict("records")))
     np.testing.assert_allclose(found.values, explainer(X).values, atol=1e-5)
     assert net.training and not net[1].running_mean.any()
+
+
+def test_odd_cells_of_one_row_are_passed_over_if_dropped_and_otherwise_named():
+    X = pd.DataFrame({"age": np.arange(30), "city": list("abc") * 10, "tags": "x"})
+    steps = make_column_transformer((OneHotEncoder(), ["city"]), (StandardScaler(), ["age"]))
+    model = make_pipeline(steps, Ridge()).fit(X, X["age"])
+    explainer, row = naze.Explainer(model, background=X), X.iloc[4].to_dict()
+    for _ in range(2):  # the second call takes the quick route
+        np.testing.assert_allclose(explainer(row | {"tags": [1, 2, 3]}).prediction, model.predict(X[4:5]))
+        for name, cell in (("city", {"a": 1}), ("city", ["a"]), ("age", 10**400), ("age", [1, 2])):
+            with pytest.raises(naze.DataError, match=f"'{name}'"):
+                explainer(row | {name: cell})

@@ -65,10 +65,11 @@ def _from_records(records: Any) -> Table:
 
 
 def _from_mapping(data: Any, role: str) -> Table:
-    """One row; or, if the values are lists, whole columns."""
+    """One row; or, if all values are lists, whole columns."""
     names, values = zip(*data.items(), strict=True) if len(data) else ((), ())
     kinds = set(map(type, values))
-    if any(issubclass(kind, list | np.ndarray | pd.Series) for kind in kinds):
+    has_lists = any(issubclass(kind, list | np.ndarray | pd.Series) for kind in kinds)
+    if has_lists and all(map(pd.api.types.is_list_like, values)):
         try:
             return wrap(pd.DataFrame(data))
         except ValueError as error:

@@ -107,15 +107,19 @@ class Table:
         block = self.cells if every and not isinstance(self, SparseTable) else self.block(columns, absent)
         try:
             return block.astype(np.float64, copy=False)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             (_, j), value = next(cell for cell in np.ndenumerate(block) if not _is_number(cell[1]))
             raise DataError(
-                f"The model needs numbers in column {self.names[columns[j]]!r}, but found {value!r} in it. "
+                f"The model needs numbers in column {self.names[columns[j]]!r}, but found {value!r:.60} in it. "
                 "Convert the column as it was for training, or pass the whole Pipeline that encodes it."
             ) from error
 
     def to_pandas(self) -> Any:
-        return pd.DataFrame(self.cells, columns=list(self.names)).infer_objects()
+        try:
+            return pd.DataFrame(self.cells, columns=list(self.names)).infer_objects()
+        except OverflowError as error:
+            j = next(j for (_, j), cell in np.ndenumerate(self.cells) if isinstance(cell, int) and not _is_number(cell))
+            raise DataError(f"Column {self.names[j]!r} has a number too large for any model. Correct it.") from error
 
     def in_one_block(self) -> Table:
         """The same, laid out so that a model need not collect its columns again."""
@@ -423,6 +427,6 @@ def with_nan(cells: Array) -> Array:
 def _is_number(value: Any) -> bool:
     try:
         float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return False
     return True

@@ -1,6 +1,6 @@
 """Which cell made a model fail. Its own message numbers the columns of some inner step, which tells the user little."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -29,9 +29,13 @@ def name_bad_cell(table: Table, needs_for: Callable[[int], Needs], error: ModelF
 
 
 def _category_problem(table: Table, j: int, need: Need) -> str | None:
-    if not need.strict or need.labels is None:
+    if need.labels is None:
         return None
     values = table.column(j)
+    if odd := [value for value in values if not isinstance(value, Hashable)]:
+        return f"a {type(odd[0]).__name__} where the model needs one category. Give each cell a single value"
+    if not need.strict:
+        return None
     present = [value for value in values if value == value]
     if need.refuses_missing and len(present) < len(values):
         return (

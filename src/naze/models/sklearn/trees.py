@@ -99,7 +99,8 @@ def _nodes(adapter: EstimatorAdapter, member: Member, sets: CategorySets) -> Nod
         for i in np.flatnonzero((record["split_kind"] > 0) & (left >= 0)):
             category[i] = _category_set(record[i], adapter.categories.get(column[i]), sets)
     impurity = cover * record["impurity"]
-    gain = impurity - impurity[left] - impurity[right]
+    with np.errstate(invalid="ignore"):  # a survival tree stores infinity
+        gain = impurity - impurity[left] - impurity[right]
     return Nodes(left, right, column, record["threshold"], record["missing_go_to_left"], category, cover, value, gain)
 
 
