@@ -265,9 +265,10 @@ def test_a_rule_that_only_the_row_and_one_background_row_meet_together_is_found(
 
     model = make_pipeline(FunctionTransformer(step), one_hot(), LinearRegression()).fit(X, y + X["a"])
     expected = brute_force(model, row, X)
-    for why in (naze.shap(model, row, background=X), naze.Explainer(model, background=X)(row)):
+    options = {"background": X, "n_samples": 10**6}  # enough for every background row
+    for why in (naze.shap(model, row, **options), naze.Explainer(model, **options)(row)):
         assert "tried_steps" not in why.diagnostics and why.method != "linear"
-        np.testing.assert_allclose(why.values[0], expected, atol=1e-9 + 5 * why.std_error.max())
+        np.testing.assert_allclose(why.values[0], expected, atol=1e-9)
 
 
 def test_values_that_rest_on_a_trial_say_so():

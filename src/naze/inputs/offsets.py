@@ -31,8 +31,8 @@ def separate(model: Model, data: Any, offset: Any) -> Separated:
         return Separated(data, None, container)
     if not model.adapter.takes_offset:
         raise UnsupportedModelError(
-            f"naze takes an offset only for a single booster of XGBoost, LightGBM or CatBoost, and the GLMs of statsmodels, not for "
-            f"{model.name}. Pass a function that reads the offset from a column of its rows."
+            f"naze takes an offset only for a single booster of XGBoost, LightGBM or CatBoost, and the GLMs of "
+            f"statsmodels, not for {model.name}. Pass a function that reads the offset from a column of its rows."
         )
     table = as_table(data)
     if isinstance(offset, str):
