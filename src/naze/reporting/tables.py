@@ -61,6 +61,8 @@ def _notes(study: Study) -> list[str]:
         notes.append(
             tr("The contributions are estimates, with a standard error of up to {error}.", error=number(largest))
         )
+    if "tried_steps" in a.diagnostics:
+        notes.append(tr("The values hold if the Pipeline's own steps keep columns apart, as they did in a trial."))
     if "for_each_tree" in a.diagnostics:
         notes.append(tr("The values are estimated from a sample of the background for each tree."))
     elif "background_sampled" in a.diagnostics:
