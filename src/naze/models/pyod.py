@@ -6,7 +6,7 @@ from naze.models.sklearn.adapter import EstimatorAdapter, not_fitted
 from naze.runtime.errors import UnsupportedModelError, name_of
 from naze.runtime.libraries import lineage
 
-_OF_THE_BATCH = {"ECOD", "COPOD", "COF", "LMDD", "LOCI", "SOD", "SOS"}
+_OF_THE_BATCH = {"ECOD", "COPOD", "COF", "LMDD", "LOCI", "ROD", "SOD", "SOS"}
 
 
 class PyodAdapter(EstimatorAdapter):

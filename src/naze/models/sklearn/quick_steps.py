@@ -76,7 +76,10 @@ class _Arithmetic:
         given = cells[:, self.inputs]
         if given.dtype == object and not self._are_numbers(cells, given):
             return None
-        values = given.astype(np.float64)
+        try:
+            values = given.astype(np.float64)
+        except OverflowError:
+            return None
         if not np.isfinite(values).all() and (np.isinf(values).any() or not takes_gaps):
             return None
         for function, places, arguments in self._calls:
