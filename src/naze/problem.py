@@ -213,6 +213,7 @@ class Problem:
         other = self._copy(kept=("outputs", "target") if confirmed else ())
         separated = separate(self.model, data, offset)
         other.inputs = self.rows.with_rows(separated.data)
+        witness.refuse_miswritten(self.model, other.rows.given, other.rows.table)
         other.offsets = other._offsets_of(separated)
         other.is_confirmed = confirmed
         other._given_background = other._own = None

@@ -63,6 +63,15 @@ def test_a_step_that_does_not_care_keeps_its_plain_floats():
 def test_the_users_own_frame_of_floats_is_refused_where_it_matters():
     with pytest.raises(naze.DataError, match=r"'zip'.*Int64"):
         naze.shap(fitted(), pd.DataFrame(ROWS), background=X)
+    explainer = naze.Explainer(fitted(), background=X)
+    explainer(ROWS[0])
+    with pytest.raises(naze.DataError, match="Int64"):
+        explainer(pd.DataFrame(ROWS))
+
+
+def test_a_partition_that_a_gap_has_made_floats_of_is_put_back():
+    explainer = naze.Explainer(model := fitted(), background=X)
+    check_first_row(explainer(explainer.as_trained(pd.DataFrame(ROWS))), model)
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])

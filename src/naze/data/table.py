@@ -79,7 +79,7 @@ class Table:
         if isinstance(which, slice) and which == slice(0, len(self)):
             return self
         part = self._like(self._take_rows(which))
-        part.is_mixed = self.is_mixed
+        part.is_mixed, part.is_from_records = self.is_mixed, self.is_from_records
         if "cells" in vars(self):
             part.cells = self.cells[which]
         return part

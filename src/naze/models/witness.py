@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from naze.data.joining import join, same_types
-from naze.data.table import Items, RecordTable, SparseTable, Table
+from naze.data.table import Items, PandasTable, RecordTable, SparseTable, Table
 from naze.models.model import Model
 from naze.models.outputs import checked_outputs
 from naze.models.units import LINKED_UNITS
@@ -147,10 +147,8 @@ def _ways_to_ask(model: Model, given: Table, table: Table, rows: Array) -> Itera
     """
     is_foreign = isinstance(given, RecordTable) or lineage(given.native, "pyarrow")
     has_foreign_gaps = is_foreign and pd.isna(given.rows(rows).cells).any()
-    has_own_types = not is_foreign and not given.is_from_records
-    if has_own_types:
-        _refuse_miswritten(model, table)
-    is_retyped = not has_own_types and bool(_miswritten(model, table))
+    refuse_miswritten(model, given, table)
+    is_retyped = bool(_miswritten(model, table))
     if not has_foreign_gaps and not is_retyped and (model.steps or model.adapter.takes_as_is(table)):
         yield partial(_users_rows, given, table, rows)
     yield lambda: model.rows_for(table.rows(rows))
@@ -163,7 +161,10 @@ def _miswritten(model: Model, table: Table) -> list[int]:
     return model.whole_numbers.miswritten(table.to_pandas() if is_converted else table.native)
 
 
-def _refuse_miswritten(model: Model, table: Table) -> None:
+def refuse_miswritten(model: Model, given: Table, table: Table) -> None:
+    """The user's own pandas frame has a prediction of its own, which retyping it would change."""
+    if not isinstance(given, PandasTable) or given.is_from_records:
+        return
     for j in _miswritten(model, table):
         if (table.native.iloc[:, j] % 1 == 0).any():
             raise DataError(

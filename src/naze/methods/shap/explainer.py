@@ -245,7 +245,8 @@ class Explainer:
 
     def as_trained(self, frame: Any) -> Any:
         """A pandas frame of the model's columns that Arrow, Spark or Dask made, with its cells as in training."""
-        return as_trained(frame, self._model.needs(frame.shape[1]))
+        frame, whole_numbers = as_trained(frame, self._model.needs(frame.shape[1])), self._model.whole_numbers
+        return frame if whole_numbers is None else whole_numbers.restored(frame)
 
     def __repr__(self) -> str:
         return f"Explainer({self._model.name}, method={self.method!r}, absent={self._shap.question.absent!r})"
