@@ -106,7 +106,10 @@ def _with_known_cells(column: Any, need: Need) -> Any:
         cells[~gaps] = [cell if cell in own else known.get(cell, cell) for cell in cells[~gaps]]
     cells[gaps] = need.missing
     all_numbers = need.kind == "number" and all(isinstance(cell, Real | np.bool_) for cell in cells[~gaps])
-    return pd.Series(cells, column.index, dtype=float if all_numbers else object)
+    if all_numbers:
+        with suppress(OverflowError):  # the model's failure will name the cell
+            return pd.Series(cells, column.index, dtype=float)
+    return pd.Series(cells, column.index, dtype=object)
 
 
 def same_cells(before: Any, after: Any) -> bool:

@@ -31,7 +31,7 @@ def separate(model: Model, data: Any, offset: Any) -> Separated:
         return Separated(data, None, container)
     if not model.adapter.takes_offset:
         raise UnsupportedModelError(
-            f"naze takes an offset only for a single booster of XGBoost, LightGBM or CatBoost, and the GLMs of "
+            f"naze takes an offset only for XGBoost, LightGBM and CatBoost, as one booster, and for the GLMs of "
             f"statsmodels, not for {model.name}. Pass a function that reads the offset from a column of its rows."
         )
     table = as_table(data)
