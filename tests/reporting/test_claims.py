@@ -1,5 +1,6 @@
-"""What a report says of interactions, and of dependent columns."""
+"""What a report says of interactions, directions, dependent columns and its own reach."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -34,3 +35,15 @@ def test_dependent_columns_are_a_note_and_no_alarm(tmp_path):
     assert page.index(check.summary) > page.index("How far to trust this") > page.index("What looks wrong")
     assert "The reasons given here held up when they were tested." in page
     assert '<span class="badge note">note</span> <span>' + check.summary in page
+
+
+def test_a_category_has_a_direction_only_if_its_rows_agree(tmp_path):
+    X = pd.DataFrame(list(product(["no", "yes"], repeat=3)) * 10, columns=list("abc"))
+
+    def model(rows):
+        return 1.0 * (rows["a"] != rows["b"]) + 1.0 * (rows["c"] == "yes")
+
+    page = naze.report(model, X, path=tmp_path / "report.html", include_rows=False).read_text("utf-8")
+    remarks = dict(re.findall(r"“(\w)” has \d+% of the influence\. (It [^<]*)", page))
+    assert remarks["c"] == "It puts the prediction highest for “yes”, and lowest for “no”."
+    assert remarks["a"] == remarks["b"] == "It moves the prediction in no single direction."

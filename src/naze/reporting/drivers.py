@@ -21,6 +21,8 @@ LEAST_SHARE = 0.005
 """A feature with less would be named at 0%."""
 MONOTONE = 0.9
 """The share of the variation among a number's bins that one direction must account for."""
+CONSISTENT = 0.2
+"""The share of the variation in a feature's contributions that its own value must account for, to have a direction."""
 
 
 def write_drivers(study: Study) -> None:
@@ -85,12 +87,10 @@ def _direction(study: Study, feature: str) -> str:
     if len(common) < 2:
         return ""
     means = (np.bincount(codes, values) / counts)[common]
-    high, low = (level_text(levels[common[j]]) for j in (means.argmax(), means.argmin()))
+    if np.cov(means, fweights=counts[common], ddof=0) <= CONSISTENT * values[np.isin(codes, common)].var():
+        return tr("It moves {what} in no single direction.", what=what)
+    high, low = (style.name(levels[common[j]], 80) for j in (means.argmax(), means.argmin()))
     return tr("It puts {what} highest for “{high}”, and lowest for “{low}”.", what=what, high=high, low=low)
-
-
-def level_text(level: object) -> str:
-    return style.name(level, 80)
 
 
 def _trend(column: Column, values: Array, what: str) -> str:
@@ -99,7 +99,7 @@ def _trend(column: Column, values: Array, what: str) -> str:
     counts = np.bincount(bins)
     means = np.bincount(bins, values[known]) / counts
     spread = np.average((means - values[known].mean()) ** 2, weights=counts)
-    if spread > 0.2 * values.var():
+    if spread > CONSISTENT * values.var():
         for is_rising in (True, False):
             fitted = isotonic_regression(means, sample_weight=counts, increasing=is_rising)
             if np.average((means - fitted) ** 2, weights=counts) > (1 - MONOTONE) * spread:
