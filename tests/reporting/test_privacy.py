@@ -68,3 +68,13 @@ def test_no_name_of_a_class_that_few_texts_have(shown):
     texts, y = ["good phone", "bad phone"] * 15 + ["bad"], ["well", "poorly"] * 15 + ["porphyria"]
     page = shown(make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(texts, y), texts, y)
     assert "rare class 1" in page and "porphyria" not in page
+
+
+def test_a_rounded_edge_stays_near_the_true_one_in_a_column_far_from_zero(shown):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"width": rng.uniform(0, 3, 600), "latitude": rng.uniform(35.5, 35.9, 600)})
+    y = X["width"] + rng.normal(size=600) * np.where(X["latitude"] > 35.8, 5, 0.1)
+    edge = re.search(
+        r"It does worst where latitude > (\d+(?:\.\d{1,2})?)[. ]\D", shown(lambda rows: rows["width"], X, y)
+    )
+    assert float(edge[1]) == pytest.approx(35.8, abs=0.03)

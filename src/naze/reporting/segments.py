@@ -11,7 +11,7 @@ from naze.data.containers import as_table
 from naze.methods.drift.api import drift
 from naze.methods.weak_spots.api import weak_spots
 from naze.reporting.content import Bar, Bars, Grid, Statement, Text
-from naze.reporting.privacy import common_values
+from naze.reporting.privacy import common_values, public_grid
 from naze.reporting.study import Study
 from naze.reporting.wording import percent
 from naze.results.base import number
@@ -20,6 +20,8 @@ from naze.results.weak_spots import Condition, Spot
 from naze.runtime.errors import DataError, UnsupportedModelError
 from naze.runtime.language import tr
 
+EDGE_POINTS = 50
+"""In a report without rows, an edge moves to the nearest of up to so many round points along its column."""
 DRIFT_MODEL_ROWS = 200_000
 DRIFT_SHOWN = 8
 BEYOND_CHANCE = 3
@@ -76,14 +78,18 @@ def _public(study: Study, condition: Condition) -> Condition:
     """With no value that only a few rows have."""
     if condition.part:
         return condition
-    common = common_values(study.rows.column(study.rows.positions(condition.feature)[0]))
+    column = study.rows.column(study.rows.positions(condition.feature)[0])
+    common = common_values(column)
     if condition.relation != "within":
         return condition if condition.value in common or pd.isna(condition.value) else replace(condition, value="…")
 
     def rounded(edge: Any) -> Any:
         if edge is None or edge in common:
             return edge
-        return float(f"{float(edge):.2g}") if isinstance(edge, Real) else str(edge)[:7]
+        if not isinstance(edge, Real):
+            return str(edge)[:7]  # a date's month
+        nearest = min(public_grid(column, EDGE_POINTS), key=lambda point: abs(point - edge), default=None)
+        return "…" if nearest is None else float(f"{nearest:.12g}")
 
     return replace(condition, above=rounded(condition.above), up_to=rounded(condition.up_to))
 
