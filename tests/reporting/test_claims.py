@@ -47,3 +47,15 @@ def test_a_category_has_a_direction_only_if_its_rows_agree(tmp_path):
     remarks = dict(re.findall(r"“(\w)” has \d+% of the influence\. (It [^<]*)", page))
     assert remarks["c"] == "It puts the prediction highest for “yes”, and lowest for “no”."
     assert remarks["a"] == remarks["b"] == "It moves the prediction in no single direction."
+
+
+def test_it_says_which_rows_were_tried_and_which_check_was_not_run(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise naze.DataError("Too many columns.")
+
+    monkeypatch.setattr(naze.checks, "correlation", refuse)
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a", "b"])
+    page = naze.report(lambda rows: rows["a"], X, path=tmp_path / "report.html").read_text("utf-8")
+    assert "This check could not run: Too many columns." in page and "Correlation is tested" not in page
+    assert "stability on up to 12." in page
+    assert "the extremes among the 200 rows" in page

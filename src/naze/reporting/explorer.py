@@ -191,6 +191,8 @@ def _examples(study: Study) -> list[tuple[str, int]]:
 def _write_examples(study: Study, examples: list[tuple[str, int]], changes: dict[int, Any]) -> None:
     predictions = study.predictions
     lead = tr("From the base value, each feature pushes the prediction up (orange) or down (blue).")
+    if len(study.picked) < len(study.rows):
+        lead += " " + tr("These are the extremes among the {n:,} rows that were explained.", n=len(study.picked))
     blocks = study.page.section("examples", tr("Single predictions"), lead)
     for why, row in examples:
         score = (percent if predictions.is_chance else number)(predictions.score[row])

@@ -1,7 +1,6 @@
 """The report on a table: its sections in turn, and its checks."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -121,8 +120,15 @@ def _run_checks(study: Study, attributes: list[Attribute]) -> None:
     )
     few = sampled.take(sampled.sample(50 if study.is_quick else 12, page.seed))
     page.check("stability", lambda: worded(checks.stability(model, few, method=study.method, n_repeats=3, **options)))
-    with suppress(DataError):  # too many columns
-        page.check("correlation", lambda: worded(checks.correlation(study.rows.table, random_state=page.seed)))
-    page.notes.append(
-        tr("Faithfulness is tested on up to 100 rows, stability on up to 50, and correlation on up to 5,000.")
-    )
+    text = "Faithfulness is tested on up to {traced:,} rows, and stability on up to {few:,}."
+    page.notes.append(tr(text, traced=len(traced), few=len(few)))
+    page.check("correlation", lambda: _correlation(study))
+
+
+def _correlation(study: Study) -> Check:
+    try:
+        found: Check = study.worded(checks.correlation(study.rows.table, random_state=study.page.seed))
+    except DataError as error:  # too many columns
+        return Check("correlation", "warn", tr("This check could not run: {cause}", cause=error))
+    study.page.notes.append(tr("Correlation is tested on up to 5,000 rows."))
+    return found
