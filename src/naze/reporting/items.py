@@ -113,9 +113,11 @@ def _write_gallery(page: Page, a: Any, names: Array, decisions: Decisions | None
         else:
             items.append(replace(item, picture=picture(partial(_beside, one), f"{names[i]}: {caption}", "jpeg")))
     if reads:
-        lead = tr("Orange words speak for the predicted class, blue ones against it. Errors come first.")
+        lead = tr("Orange words speak for the prediction, blue ones against it.")
     else:
-        lead = tr("The coloured areas drove the predicted class. Errors come first.")
+        lead = tr("The coloured areas drove the prediction.")
+    if flags.any():
+        lead += " " + tr("Errors come first.")
     blocks = page.section("rows", tr("The texts" if reads else "The images"), lead)
     if len(items) < len(a):
         blocks.append(Text(tr("The first {n:,} of {total:,}", n=len(items), total=len(a))))
