@@ -2,10 +2,12 @@
 
 import html
 import re
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.axes import Axes
 from matplotlib.text import Text
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -78,3 +80,18 @@ def test_a_rounded_edge_stays_near_the_true_one_in_a_column_far_from_zero(shown)
         r"It does worst where latitude > (\d+(?:\.\d{1,2})?)[. ]\D", shown(lambda rows: rows["width"], X, y)
     )
     assert float(edge[1]) == pytest.approx(35.8, abs=0.03)
+
+
+def test_no_mean_map_that_is_one_photos_own(shown):
+    def model(images):
+        light = np.asarray(images, float)[:, :8].mean((1, 2, 3)) / 255
+        return np.c_[1 - light, light]
+
+    photos = np.full((9, 16, 16, 3), 128, np.uint8)
+    photos[:, :8], photos[:, 8:] = 20, 230
+    photos[0] = 255 - photos[0]
+    drawn, draw = [], Axes.imshow
+    with patch.object(Axes, "imshow", lambda *given, **named: drawn.append(given) or draw(*given, **named)):
+        shown(model, photos)
+    assert len(naze.checks.shortcuts(model, photos, attribution=naze.occlusion(model, photos)).figures["mean_map"]) == 2
+    assert len(drawn) == 1

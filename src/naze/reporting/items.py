@@ -22,7 +22,7 @@ from naze.reporting.content import Block, Item, Items, Statement, Text
 from naze.reporting.page import Page, picture
 from naze.reporting.performance import finish, judge_decisions, shares_of_classes
 from naze.reporting.predictions import Decisions
-from naze.reporting.privacy import names_for_rare_classes, without_rare_words
+from naze.reporting.privacy import names_for_rare_classes, without_rare_maps, without_rare_words
 from naze.reporting.verdict import conclude
 from naze.reporting.wording import quoted, with_classes
 from naze.results.base import number
@@ -54,7 +54,9 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
 
     def shortcuts() -> Check:
         found = checks.shortcuts(model, data, labels, attribution=a, **seeded)
-        return without_rare_words(found, a) if reads and not page.include_rows else found
+        if page.include_rows:
+            return found
+        return without_rare_words(found, a) if reads else without_rare_maps(found, a)
 
     page.check("shortcuts", shortcuts)
     page.check("faithfulness", lambda: choice.faithfulness or checks.faithfulness(model, a[:few], **seeded))

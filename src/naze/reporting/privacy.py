@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
+from naze.checks.similarity import heat_seen
 from naze.data.column import Column
 from naze.results.check import Chart, Check
 from naze.runtime.arrays import Array
@@ -63,6 +64,22 @@ def without_rare_words(check: Check, attribution: Any) -> Check:
         return re.sub(r"(?<=[“「])[^”」]+", lambda word: "…" if word[0] in rare - classes else word[0], sentence)
 
     return _reworded(replace(check, charts=charts, figures={"words": words}), hide)
+
+
+def without_rare_maps(check: Check, attribution: Any) -> Check:
+    """The search for shortcuts in images, less each class's mean map that is of only a few images."""
+    counts = Counter(
+        name
+        for name, one in zip(attribution.target.astype(str), attribution, strict=True)
+        if (heat_seen(one) > 0).any()  # a mean leaves out the blank maps
+    )
+    charts = []
+    for chart in check.charts:
+        if chart.kind == "images":
+            chart = replace(chart, series={name: mean for name, mean in chart.series.items() if counts[name] >= RARE})
+        if chart.series:
+            charts.append(chart)
+    return replace(check, charts=tuple(charts))
 
 
 def _without_bars(chart: Chart, labels: set[str]) -> Chart:
