@@ -51,7 +51,7 @@ def test_every_sentence_about_a_classifier(said, threshold):
     found = said(model, X, y, threshold=threshold)
     assert found["predicts"] == [
         "The model predicts “default”.",
-        f"Its commonest predictions are {', '.join(f'“{name}” ({share:.0%})' for name, share in decided.items())}.",
+        f"Its commonest predictions are {', '.join(f'“{name}” ({share:.1%})' for name, share in decided.items())}.",
         f"Chance of “yes”: {chance.mean():.1%} on average.",
         *["A row counts as “yes” from 20.0% up."] * bool(threshold),
     ]

@@ -44,7 +44,7 @@ def write_subject(study: Study) -> None:
 def shares_of_classes(decisions: Decisions) -> str:
     positions, counts = np.unique(decisions.given, return_counts=True)
     listed = [
-        tr("“{name}” ({share:.0%})", name=decisions.name(positions[j]), share=counts[j] / counts.sum())
+        tr("“{name}” ({share})", name=decisions.name(positions[j]), share=percent(counts[j] / counts.sum()))
         for j in np.argsort(-counts, kind="stable")[:3]
     ]
     return tr("Its commonest predictions are {classes}.", classes=tr(", ").join(listed))
