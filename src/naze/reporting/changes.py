@@ -97,5 +97,6 @@ def _answer(study: Study, result: Counterfactuals, i: int) -> dict[str, Any]:
         if study.problem.outputs.is_binary and name != predictions.focus_name:
             name, value = predictions.focus_name, 1 - value
         sentences.append(f"{tr('Chance of “{name}”', name=name)}: {percent(value)}.")
-    sentences.append(tr("No smaller change does it." if result.optimal[i] else "A better option may exist."))
+    proven = "No fewer changes do it. New numbers are rounded, so a slightly smaller change may do."
+    sentences.append(tr(proven if result.optimal[i] else "A better option may exist."))
     return {"text": " ".join(sentences), "moves": result.moves(options[0])}

@@ -125,7 +125,8 @@ class Counterfactuals(Result):
         if self.already[position]:
             return tr("It meets the target already.")
         if self.options_of(position):
-            return tr("Option 1 is proven best." if self.optimal[position] else "A better option may exist.")
+            proven = "Option 1 is proven best, but for rounding."
+            return tr(proven if self.optimal[position] else "A better option may exist.")
         if self.optimal[position]:
             return tr("Proven: no change within the limits reaches the target.")
         return tr("No way was found, though one may exist.")

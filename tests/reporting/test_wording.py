@@ -1,0 +1,21 @@
+"""A report's sentences claim what was measured, and no more."""
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+
+import naze
+
+
+def written(tmp_path, *arguments, **options):
+    return naze.report(*arguments, path=tmp_path / "report.html", **options).read_text("utf-8")
+
+
+def test_a_rounded_change_is_not_called_the_smallest(tmp_path):
+    X = pd.DataFrame({"tenure": np.arange(101)})
+    model = LogisticRegression().fit(X, X["tenure"] >= 58)
+    ways = naze.counterfactuals(model, X[:1], background=X)
+    assert model.predict(ways.rows - 1).item()  # a smaller change does it too
+    assert "but for rounding" in repr(ways)
+    page = written(tmp_path, model, X)
+    assert "No smaller change" not in page and "a slightly smaller change may do" in page
