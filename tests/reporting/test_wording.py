@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import naze
 
@@ -19,3 +19,11 @@ def test_a_rounded_change_is_not_called_the_smallest(tmp_path):
     assert "but for rounding" in repr(ways)
     page = written(tmp_path, model, X)
     assert "No smaller change" not in page and "a slightly smaller change may do" in page
+
+
+def test_an_outlier_leaves_a_linear_effect_its_direction(tmp_path):
+    X = pd.DataFrame({"area": np.random.default_rng(0).normal(size=200)})
+    model = Ridge().fit(X, -X["area"])
+    X.loc[0, "area"] = 1000
+    page = written(tmp_path, model, X, include_rows=False)
+    assert "Higher values lower" in page and "no single direction" not in page

@@ -94,17 +94,27 @@ def _direction(study: Study, feature: str) -> str:
 
 
 def _trend(column: Column, values: Array, what: str) -> str:
-    known = ~np.isnan(column.numbers)
-    _, bins = np.unique(rankdata(column.numbers[known]) * 10 // (known.sum() + 1), return_inverse=True)
+    """Ranks withstand outliers. The values themselves show an effect that only a few rows have."""
+    is_rising = _rises(column.numbers, rankdata(values))
+    if is_rising is None:
+        is_rising = _rises(column.numbers, values)
+    if is_rising is None:
+        return tr("It moves {what} in no single direction.", what=what)
+    if column.is_date:
+        return tr("Later dates raise {what}." if is_rising else "Later dates lower {what}.", what=what)
+    return tr("Higher values raise {what}." if is_rising else "Higher values lower {what}.", what=what)
+
+
+def _rises(numbers: Array, values: Array) -> bool | None:
+    """None if the values neither rise nor fall with the numbers."""
+    known = ~np.isnan(numbers)
+    _, bins = np.unique(rankdata(numbers[known]) * 10 // (known.sum() + 1), return_inverse=True)
     counts = np.bincount(bins)
     means = np.bincount(bins, values[known]) / counts
     spread = np.average((means - values[known].mean()) ** 2, weights=counts)
-    if spread > CONSISTENT * values.var():
+    if spread > 0.2 * values.var():
         for is_rising in (True, False):
             fitted = isotonic_regression(means, sample_weight=counts, increasing=is_rising)
-            if np.average((means - fitted) ** 2, weights=counts) > (1 - MONOTONE) * spread:
-                continue
-            if column.is_date:
-                return tr("Later dates raise {what}." if is_rising else "Later dates lower {what}.", what=what)
-            return tr("Higher values raise {what}." if is_rising else "Higher values lower {what}.", what=what)
-    return tr("It moves {what} in no single direction.", what=what)
+            if np.average((means - fitted) ** 2, weights=counts) <= (1 - MONOTONE) * spread:
+                return is_rising
+    return None
