@@ -2,7 +2,9 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
 
 import naze
 
@@ -27,3 +29,11 @@ def test_an_outlier_leaves_a_linear_effect_its_direction(tmp_path):
     X.loc[0, "area"] = 1000
     page = written(tmp_path, model, X, include_rows=False)
     assert "Higher values lower" in page and "no single direction" not in page
+
+
+def test_a_report_on_texts_says_which_were_scored(tmp_path):
+    texts, y = ["good phone", "bad phone"] * 140 + ["good grief"] * 20, [1, 0] * 140 + [0] * 20
+    model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts[:280], y[:280])
+    page = written(tmp_path, model, texts, y, include_rows=False)
+    assert "A random 200 of 300 texts" in page and "These figures are of a random 200 of the 300 rows." in page
+    assert "For “errors”" not in page and "Its mistakes rest most on" in page

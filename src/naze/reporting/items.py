@@ -48,6 +48,9 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     method, a, few = choice.method, choice.attribution, choice.n_tested
     wrong = mistakes(sampled, a, labels)
     page.content.subtitle = tr("{n:,} texts" if reads else "{n:,} images", n=n)
+    if len(picked) < n:
+        sample = "A random {n:,} of {total:,} texts" if reads else "A random {n:,} of {total:,} images"
+        page.content.subtitle = tr(sample, n=len(picked), total=n)
 
     seeded = {"random_state": page.seed, **options}
     first = inputs.take(picked[:few])
@@ -75,6 +78,9 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     blocks: list[Block] = []
     if decisions is not None and decisions.true is not None:
         blocks = judge_decisions(page, decisions)
+        if len(picked) < n:
+            scored = tr("These figures are of a random {n:,} of the {total:,} rows.", n=len(picked), total=n)
+            page.summary.quality.append(Statement(scored, "performance"))
     finish(page, blocks)
     page.checks = [check.renamed(words, strict=False) for check in page.checks]
     conclude(page, [tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=n)] * (len(a) < n))
@@ -158,9 +164,11 @@ def _reliance(page: Page, reads: bool, words: Glossary) -> list[Statement]:
             Statement(tr("Each image's map shows the areas that drove its prediction."), "rows")
         ] * page.include_rows
     by_class = [(name, list(found)[:5]) for name, found in page.checks[0].figures.get("words", {}).items() if found]
-    return [
-        Statement(
-            tr("For “{name}” it relies most on {words}.", name=words.class_name(name), words=quoted(found)), "checks"
-        )
-        for name, found in by_class[:3]
-    ]
+    statements = []
+    for name, found in by_class[:3]:
+        if name == tr("errors"):
+            text = tr("Its mistakes rest most on {words}.", words=quoted(found))
+        else:
+            text = tr("For “{name}” it relies most on {words}.", name=words.class_name(name), words=quoted(found))
+        statements.append(Statement(text, "checks"))
+    return statements
