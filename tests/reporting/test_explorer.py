@@ -115,3 +115,26 @@ def test_past_its_limits_it_says_what_it_holds(visit, tmp_path, monkeypatch):
     assert found(page) == 200
     page.fill("#search", "nobody")
     assert re.fullmatch("No row matches.*300 of the 400 rows.*random 200 of them.", page.inner_text("#count"))
+
+
+def test_the_search_takes_whole_categories_and_joined_conditions(visit, tmp_path):
+    rng = np.random.default_rng(0)
+    sex, net = rng.choice(["Male", "Female"], 120), rng.choice(["No", "TV and DSL", "<5"], 120)
+    X = pd.DataFrame({"sex": sex, "<b>net</b>": net, "tenure": rng.integers(20, size=120)})
+    page = visit(naze.report(lambda rows: 1.0 * rows["tenure"], X, path=tmp_path / "r.html"))
+    between = X["tenure"].between(4, 9)
+    for search, chosen in {
+        "Male": sex == "Male",
+        "fem": sex == "Female",
+        "11": X.index == 11,
+        "<5": net == "<5",
+        "tenure > 3 and tenure < 10": between,
+        "3 < tenure ≤ 9": between,
+        "<b>net</b> = No": net == "No",
+        "<b>net</b> = TV and DSL and sex != Male": (net == "TV and DSL") & (sex != "Male"),
+    }.items():
+        page.fill("#search", search)
+        assert found(page) == chosen.sum(), search
+    for search in ("tenur > 3", "tenure > three", "sex = Male or tenure > 3"):
+        page.fill("#search", search)
+        assert "not understood" in page.inner_text("#count")

@@ -7,7 +7,7 @@ const option = (value, text) => element("option", { value }, text);
 
 /** The outcomes, and any column that is sorted or filtered by. */
 function shownColumns() {
-  const used = [sorting(), filterOfSearch(), ...filtersOfState()].map((each) => each?.column);
+  const used = [sorting(), ...(filtersOfSearch() ?? []), ...filtersOfState()].map((each) => each?.column);
   return data.columns.filter((column) => !column.own || used.includes(column));
 }
 
@@ -62,7 +62,8 @@ function drawTable() {
   byId("table").tHead.replaceChildren(element("tr", {}, plain(words.row), ...shown.map(header), plain(words.reasons + about)));
   byId("table").tBodies[0].replaceChildren(...visible.map((row) => tableRow(row, shown)));
   const counts = { shown: count(visible.length), found: count(rows.length) };
-  byId("count").textContent = rows.length ? fill(words.showing, counts) : `${words.none} ${data.holds}`;
+  const whyNone = () => (isSearchUnclear() ? words.unclear : `${words.none} ${data.holds}`);
+  byId("count").textContent = rows.length ? fill(words.showing, counts) : whyNone();
   byId("more").hidden = visible.length === rows.length;
   drawChips();
   drawComparison(rows);

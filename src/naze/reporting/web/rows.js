@@ -53,6 +53,8 @@ const RELATIONS = {
   "<": (cell, value) => cell < value,
 };
 
+const numberOf = (text) => Number(fold(text).replace(/[,%]/g, "").replace("−", "-"));
+
 /** Whether a row meets a condition. A missing value meets only the relation "?", and "≠". */
 function testOf(column, relation, value) {
   if (relation === "?") return (row) => column.cells[row] === null;
@@ -62,7 +64,7 @@ function testOf(column, relation, value) {
     const meets = column.levels.map((level) => holds(spell(level), spell(value)));
     return (row) => (column.cells[row] === null ? relation === "≠" : meets[column.cells[row]]);
   }
-  const number = Number(fold(value).replace(/[,%]/g, ""));
+  const number = numberOf(value);
   return (row) => (column.cells[row] === null ? relation === "≠" : holds(column.cells[row], number));
 }
 
@@ -74,27 +76,86 @@ function filtersOfState() {
   });
 }
 
-/** A search such as "tenure = 1", as a filter; null if it names no column. */
-function filterOfSearch() {
-  const [, name, sign, value] = state.get("search").normalize("NFKC").match(/^(.+?)(>=|<=|!=|[=≠≥≤<>])\s*(\S.*)$/) ?? [];
-  const column = name && data.columns.find((each) => [each.name, each.own ?? each.name].map(fold).includes(fold(name)));
-  if (!column) return null;
-  return { column, relation: { ">=": "≥", "<=": "≤", "!=": "≠" }[sign] ?? sign, value: value.trim() };
+const SIGN = />=|<=|!=|==|[=≠≥≤<>]/g;
+const SPELLINGS = { ">=": "≥", "<=": "≤", "!=": "≠", "==": "=" };
+const MIRRORED = { "<": ">", "≤": "≥", ">": "<", "≥": "≤" };
+const hasSign = (text) => text.search(SIGN) >= 0;
+const columnNamed = (name) => data.columns.find((each) => [each.name, each.own ?? each.name].map(fold).includes(fold(name)));
+
+/** Each way to read a text as [left, relation, right], since a name or a value may hold a sign itself. */
+function readings(text) {
+  return [...text.matchAll(SIGN)].map(({ 0: sign, index }) => [
+    text.slice(0, index).trim(),
+    SPELLINGS[sign] ?? sign,
+    text.slice(index + sign.length).trim(),
+  ]);
 }
 
-/** Every word must be in the row's name or in one of its categories. */
+function canHold(column, value) {
+  if (!value) return false;
+  if (!column.levels) return !Number.isNaN(numberOf(value));
+  return !hasSign(value) || column.levels.map(fold).includes(fold(value));
+}
+
+/** "tenure = 1" or "3 < tenure ≤ 10", as filters; null if it is neither. */
+function filtersOfCondition(text) {
+  for (const [left, relation, right] of readings(text)) {
+    const column = columnNamed(left);
+    if (column && canHold(column, right)) return [{ column, relation, value: right }];
+    for (const [name, second, value] of MIRRORED[relation] ? readings(right) : []) {
+      const middle = columnNamed(name);
+      if (!middle || !canHold(middle, left) || !canHold(middle, value)) continue;
+      return [
+        { column: middle, relation: MIRRORED[relation], value: left },
+        { column: middle, relation: second, value },
+      ];
+    }
+  }
+  return null;
+}
+
+/** Conditions joined by "and", which a name or a value may hold too; null if the search is anything else. */
+function filtersOfSearch() {
+  const pieces = state.get("search").normalize("NFKC").split(/(\sand\s|かつ)/i);
+  const filters = [];
+  let start = 0;
+  while (start < pieces.length) {
+    let end = pieces.length + 2;
+    let found = null;
+    while (!found && (end -= 2) > start) found = filtersOfCondition(pieces.slice(start, end).join(""));
+    if (!found) return null;
+    filters.push(...found);
+    start = end + 1;
+  }
+  return filters;
+}
+
+const categories = data.columns
+  .filter((column) => column.levels)
+  .map((column) => ({ cells: column.cells, levels: column.levels.map(fold) }));
+const isWhole = (term) => foldedNames.includes(term) || categories.some(({ levels }) => levels.includes(term));
+
+/** Every word must be in the row's name or in one of its categories. A whole name or category matches only itself. */
 function testsOfWords(search) {
-  return search.split(/\s+/).filter(Boolean).map((term) => {
-    const found = data.columns
-      .filter((column) => column.levels)
-      .map((column) => ({ cells: column.cells, holds: column.levels.map((level) => fold(level).includes(term)) }));
-    return (row) => foldedNames[row].includes(term) || found.some(({ cells, holds }) => holds[cells[row]]);
+  const terms = isWhole(search) ? [search] : search.split(/\s+/);
+  return terms.filter(Boolean).map((term) => {
+    const matches = isWhole(term) ? (text) => text === term : (text) => text.includes(term);
+    const found = categories.map(({ cells, levels }) => ({ cells, holds: levels.map(matches) }));
+    return (row) => matches(foldedNames[row]) || found.some(({ cells, holds }) => holds[cells[row]]);
   });
 }
 
+/** Whether the search looks like a condition, but is neither that nor found as plain words. */
+function isSearchUnclear() {
+  const search = fold(state.get("search"));
+  if (!hasSign(search) || filtersOfSearch()) return false;
+  const tests = testsOfWords(search);
+  return !allRows.some((row) => tests.every((test) => test(row)));
+}
+
 function selectedRows() {
-  const searched = filterOfSearch();
-  const filters = [...filtersOfState(), ...(searched ? [searched] : [])];
+  const searched = filtersOfSearch();
+  const filters = [...filtersOfState(), ...(searched ?? [])];
   const tests = filters.map(({ column, relation, value }) => testOf(column, relation, value));
   if (!searched) tests.push(...testsOfWords(fold(state.get("search"))));
   for (const key of ["decision", "wrong"]) {
