@@ -1,5 +1,7 @@
 """A report's sentences claim what was measured, and no more."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
@@ -37,3 +39,20 @@ def test_a_report_on_texts_says_which_were_scored(tmp_path):
     page = written(tmp_path, model, texts, y, include_rows=False)
     assert "A random 200 of 300 texts" in page and "These figures are of a random 200 of the 300 rows." in page
     assert "For “errors”" not in page and "Its mistakes rest most on" in page
+
+
+def test_a_weak_spot_gives_the_error_of_all_its_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"debt": rng.normal(size=400), "senior": rng.integers(2, size=400)})
+    noise = rng.normal(size=400) * X["senior"]
+    page = written(tmp_path, Ridge(1e-9).fit(X, X["debt"]), X, X["debt"] + noise, include_rows=False)
+    own = noise[X["senior"] == 1].abs()
+    assert f"{len(own)} rows. Mean absolute error: {own.mean():.3g} in all of them." in page
+
+
+def test_drift_within_chance_is_within_its_margin(tmp_path):
+    earlier = pd.DataFrame({"debt": np.random.default_rng(0).normal(size=200)})
+    model = Ridge().fit(earlier, earlier["debt"])
+    page = written(tmp_path, model, earlier + 0.23, background=earlier, include_rows=False)  # 2.4 standard errors
+    change, margin = map(float, re.search(r"([\d.]+) ± ([\d.]+)", page).groups())
+    assert "more than chance would" in page and 2 / 3 * margin < change < margin

@@ -56,7 +56,9 @@ def write_weak_spots(study: Study) -> list[Spot]:
     bars = []
     for k, spot in enumerate(spots):
         remark = tr(
-            "{n:,} rows. {measure}: {error} (95% interval {low} to {high}), against {elsewhere} elsewhere.",
+            "{n:,} rows. {measure}: {whole} in all of them. In the half that the search did not see: {error} "
+            "(95% interval {low} to {high}), against {elsewhere} elsewhere.",
+            whole=show(losses[spot.members].mean()),
             n=spot.members.sum(),
             measure=measure,
             **{name: show(getattr(spot, name)) for name in ("error", "low", "high", "elsewhere")},
@@ -125,6 +127,12 @@ def write_drift(study: Study) -> None:
     for j in one.ranking()[:DRIFT_SHOWN]:
         movement = one.movements[j]
         change = [f"{movement.distance:.0%}", *([repr(movement)] if page.include_rows else [])]
-        rows.append([[one.feature_names[j]], [with_margin(one.values[j], 1.96 * one.std_error[j])], change])
-    title = tr("{n:,} background rows against {m:,} of this data, with 95% margins", n=one.counts[0], m=one.counts[1])
+        rows.append([[one.feature_names[j]], [with_margin(one.values[j], BEYOND_CHANCE * one.std_error[j])], change])
+    title = tr(
+        "{n:,} background rows against {m:,} of this data. The margins are {k} standard errors, "
+        "which allows for comparing many features",
+        k=BEYOND_CHANCE,
+        n=one.counts[0],
+        m=one.counts[1],
+    )
     blocks += [Text(text), Grid(title, ["", tr("contribution").capitalize(), tr("rows moved").capitalize()], rows)]
