@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 
 import naze
@@ -56,3 +57,12 @@ def test_drift_within_chance_is_within_its_margin(tmp_path):
     page = written(tmp_path, model, earlier + 0.23, background=earlier, include_rows=False)  # 2.4 standard errors
     change, margin = map(float, re.search(r"([\d.]+) ± ([\d.]+)", page).groups())
     assert "more than chance would" in page and 2 / 3 * margin < change < margin
+
+
+def test_a_wrapper_and_its_threshold_are_named(tmp_path):
+    X = pd.DataFrame({"debt": np.linspace(-1, 1, 60)})
+    y = np.where(X["debt"] > 0, "yes", "no")
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.3, pos_label="no").fit(X, y)
+    page = written(tmp_path, model, X, include_rows=False)
+    assert "FixedThresholdClassifier(LogisticRegression): 60 rows" in page
+    assert "decides “no” from a chance of 30.0% up" in page

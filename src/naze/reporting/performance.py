@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from naze.methods.counterfactuals.goal import own_cutoff
 from naze.methods.measures import concordance
 from naze.plots import style
 from naze.reporting.content import Block, Grid, Panels, Statement, Text
@@ -38,7 +39,17 @@ def write_subject(study: Study) -> None:
     if predictions.threshold is not None and decisions is not None:
         edge = percent(predictions.threshold) if predictions.is_chance else number(predictions.threshold)
         lines.append(tr("A row counts as “{name}” from {threshold} up.", name=decisions.classes[1], threshold=edge))
+    elif rule := own_cutoff(study.problem.model, study.problem.outputs):
+        lines.append(_own_rule(study, *rule))
     study.page.summary.predicts += map(Statement, lines)
+
+
+def _own_rule(study: Study, position: int, cutoff: float) -> str:
+    outputs = study.problem.outputs
+    name = study.words.class_name(outputs.label(position))
+    if outputs.unit == "probability":
+        return tr("The model decides “{name}” from a chance of {threshold} up.", name=name, threshold=percent(cutoff))
+    return tr("The model decides “{name}” from a score of {threshold} up.", name=name, threshold=number(cutoff))
 
 
 def shares_of_classes(decisions: Decisions) -> str:

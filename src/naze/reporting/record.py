@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from naze import __version__
+from naze.methods.counterfactuals.goal import threshold_wrapper
 from naze.models.torch.adapter import TorchAdapter
 from naze.problem import Problem
 from naze.runtime.language import tr
@@ -24,7 +25,7 @@ from naze.runtime.libraries import is_tensor
 def record(problem: Problem, seed: int) -> dict[str, str]:
     versions = [f"naze {__version__}", *(f"{name} {metadata.version(name)}" for name in ("numpy", "scikit-learn"))]
     entries = {
-        tr("Model"): problem.model.name,
+        tr("Model"): model_name(problem),
         tr("Library"): _library(problem),
         tr("Hash of the model"): _model_hash(problem),
         tr("Hash of the data"): _sha256(_data_parts(problem)),
@@ -34,6 +35,12 @@ def record(problem: Problem, seed: int) -> dict[str, str]:
         entries[tr("Hash of the background")] = _sha256(map(_column_bytes, columns))
     made = "Seed {seed}. Made on {day} with {versions}."
     return entries | {tr("Run"): tr(made, seed=seed, day=date.today(), versions=", ".join(versions))}
+
+
+def model_name(problem: Problem) -> str:
+    """With any wrapper that decides by a threshold of its own."""
+    wrapper = threshold_wrapper(problem.model.given)
+    return problem.model.name if wrapper is None else f"{type(wrapper).__name__}({problem.model.name})"
 
 
 def _core(problem: Problem) -> Any:

@@ -19,6 +19,7 @@ from naze.reporting.effects import write_effects
 from naze.reporting.explorer import write_rows
 from naze.reporting.fairness import write_groups
 from naze.reporting.performance import write_performance, write_subject
+from naze.reporting.record import model_name
 from naze.reporting.segments import write_drift, write_weak_spots
 from naze.reporting.study import Study
 from naze.reporting.verdict import conclude
@@ -33,7 +34,7 @@ def write_table(study: Study, protected: Any, cuts: Mapping[str, Any] | None) ->
     attributes = attributes_of(study.rows, protected, cuts, study.least_named)
     page.content.subtitle = tr(
         "{model}: {rows:,} rows, {features:,} features",
-        model=study.problem.model.name,
+        model=model_name(study.problem),
         rows=len(study.rows),
         features=len(study.shares),
     )

@@ -8,6 +8,7 @@ from scipy.special import logit
 
 from naze.data.table import Table
 from naze.models import witness
+from naze.models.model import Model
 from naze.models.outputs import Outputs
 from naze.models.sklearn.wrappers import unwrap
 from naze.models.target import is_for_each_input, positions_of
@@ -157,20 +158,15 @@ class ClassGoal(Goal):
 
     def _read_rule(self) -> bool:
         """Whether naze knows how the model decides. Takes the cutoffs from a wrapper that has them."""
-        wrapper = _threshold_wrapper(self.model.given)
+        wrapper = threshold_wrapper(self.model.given)
         if wrapper is None:
             return bool(stock_name(self.model.estimator)) and not unwrap(self.model.given).own_decision
-        cutoff = wrapper.best_threshold_ if hasattr(wrapper, "best_threshold_") else wrapper.threshold
+        rule = own_cutoff(self.model, self.outputs)
+        if rule is None:
+            return False
+        position, cutoff = rule
         is_probability = self.outputs.unit == "probability"
-        if is_probability and wrapper.response_method == "decision_function":
-            if self.model.adapter.raw_unit != "log-odds":
-                return False
-            cutoff = through_link("log-odds", np.array(0.0 if cutoff == "auto" else cutoff))
-        cutoff = 0.5 * is_probability if cutoff == "auto" else float(cutoff)
-        label = getattr(wrapper, "pos_label", None)
-        if hasattr(wrapper, "_curve_scorer"):
-            label = wrapper._curve_scorer._get_pos_label()
-        self.wins_ties = np.arange(2) == (1 if label is None else self.outputs.position(label))
+        self.wins_ties = np.arange(2) == position
         self.cutoffs = np.where(self.wins_ties, cutoff, is_probability - cutoff)
         return True
 
@@ -246,11 +242,29 @@ def with_ties(least: Array, wins: Any) -> Array:
     return np.asarray(least + np.where(wins, -rounding, rounding))
 
 
-def _threshold_wrapper(model: Any) -> Any:
+def own_cutoff(model: Model, outputs: Outputs) -> tuple[int, float] | None:
+    """The class that a threshold wrapper gives, and from which output up; None if there is none that naze can read."""
+    wrapper = threshold_wrapper(model.given)
+    if wrapper is None:
+        return None
+    cutoff = wrapper.best_threshold_ if hasattr(wrapper, "best_threshold_") else wrapper.threshold
+    is_probability = outputs.unit == "probability"
+    if is_probability and wrapper.response_method == "decision_function":
+        if model.adapter.raw_unit != "log-odds":
+            return None
+        cutoff = through_link("log-odds", np.array(0.0 if cutoff == "auto" else cutoff))
+    cutoff = 0.5 * is_probability if cutoff == "auto" else float(cutoff)
+    label = getattr(wrapper, "pos_label", None)
+    if hasattr(wrapper, "_curve_scorer"):
+        label = wrapper._curve_scorer._get_pos_label()
+    return 1 if label is None else outputs.position(label), cutoff
+
+
+def threshold_wrapper(model: Any) -> Any:
     """The outermost, if there is one."""
     name = stock_name(model)
     if name in ("FixedThresholdClassifier", "TunedThresholdClassifierCV"):
         return model
     if name in ("Pipeline", "FrozenEstimator"):
-        return _threshold_wrapper(model.steps[-1][1] if name == "Pipeline" else model.estimator)
-    return _threshold_wrapper(model.best_estimator_) if hasattr(model, "best_estimator_") else None
+        return threshold_wrapper(model.steps[-1][1] if name == "Pipeline" else model.estimator)
+    return threshold_wrapper(model.best_estimator_) if hasattr(model, "best_estimator_") else None
