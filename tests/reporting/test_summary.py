@@ -60,7 +60,7 @@ def test_every_sentence_about_a_classifier(said, threshold):
         f"always saying “no” would be right for {1 - true.mean():.1%}.",
         f"It finds {metrics.recall_score(true, given):.1%} of the true “yes” cases, "
         f"and {metrics.precision_score(true, given):.1%} of the rows that it calls so are.",
-        f"It ranks a row of a class above a row of another {metrics.roc_auc_score(true, chance):.0%} of the time "
+        f"It ranks a row of a class above a row of another {metrics.roc_auc_score(true, chance):.1%} of the time "
         "(AUC); guessing gives 50%.",
     ]
     assert found["drivers"] == [

@@ -77,8 +77,8 @@ def write_performance(study: Study) -> None:
         blocks += judge_decisions(page, decisions, auc, 0 if is_first else 1)
         blocks += _calibration(study, decisions)
     if auc is not None:
-        text = "It ranks a row of a class above a row of another {auc:.0%} of the time (AUC); guessing gives 50%."
-        _say(page, tr(text, auc=auc))
+        text = "It ranks a row of a class above a row of another {auc} of the time (AUC); guessing gives 50%."
+        _say(page, tr(text, auc=percent(auc)))
     finish(page, blocks)
 
 
@@ -209,6 +209,7 @@ def _against_the_truth(predicted: Array, true: Array, across: str, up: str) -> A
     ends = [min(predicted.min(), true.min()), max(predicted.max(), true.max())]
     ax.plot(ends, ends, "--", color="grey", linewidth=1)
     ax.plot(predicted, true, "o-", color=style.DOWN)
+    ax.locator_params(axis="x", nbins=4)
     ax.set_xlabel(across, **style.text())
     ax.set_ylabel(up, **style.text())
     return ax
@@ -219,6 +220,7 @@ def _residuals(predicted: Array, residuals: Array) -> Any:
     step = -(-len(predicted) // MOST_DOTS)
     ax.axhline(0, linestyle="--", color="grey", linewidth=1)
     ax.scatter(predicted[::step], residuals[::step], s=8, alpha=0.4, color=style.DOWN, linewidths=0)
+    ax.locator_params(axis="x", nbins=4)
     ax.set_xlabel(tr("Prediction"), **style.text())
     ax.set_ylabel(tr("Prediction less the true value"), **style.text())
     return ax

@@ -1,5 +1,11 @@
 """The checks, and the one verdict that follows from all their findings."""
 
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from naze.plots import style
 from naze.reporting.content import GRAVEST_FIRST, Level, Statement, Verdict
 from naze.reporting.page import Page, picture
 from naze.results.check import Check
@@ -45,8 +51,15 @@ def conclude(page: Page, basis: list[str]) -> None:
     lead = tr("Tests of the model and of the explanations. A warning also stands for too little evidence.")
     blocks = page.section("checks", tr("Checks"), lead)
     for check in sorted(page.checks, key=lambda check: GRAVEST_FIRST.index(level_of(check))):
-        drawn = picture(check.plot, check.summary) if check.charts else None
+        drawn = picture(partial(_drawn, check), check.summary) if check.charts else None
         blocks.append(Verdict(tr(check.name).capitalize(), level_of(check), check.summary, check.findings, drawn))
+
+
+def _drawn(check: Check) -> Any:
+    """Under the level that the report gives it."""
+    ax = np.ravel(check.plot())[0]
+    ax.figure.suptitle(f"{tr(check.name).capitalize()}: {tr(level_of(check))}", **style.text())
+    return ax
 
 
 def _verdict(faults: list[Statement], doubts: list[Statement]) -> tuple[Level, str]:

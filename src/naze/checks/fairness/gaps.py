@@ -26,6 +26,11 @@ RATE_GAP = 0.1
 CALIBRATION_GAP = 0.05
 MEAN_GAP = 0.25
 """In standard deviations. Cut at the median, scores this far apart give a ratio of about four fifths."""
+PLAIN_WORDS = {
+    "true positive rate": "That is the share of the true cases that the model finds.",
+    "false positive rate": "That is the share of the other cases that the model wrongly calls so.",
+    "calibration error": "That is how far the stated chances lie above the true share.",
+}
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,8 @@ def other_gap(attribute: Attribute, outcome: Outcome, name: MeasureName, measure
         high_value=value_text(name, measure.value[high]),
         low_value=value_text(name, measure.value[low]),
     )
+    if name in PLAIN_WORDS:
+        sentence += " " + tr(PLAIN_WORDS[name])
     return Gap("warn", sentence, outcome, high, low)
 
 
