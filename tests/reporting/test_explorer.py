@@ -135,6 +135,6 @@ def test_the_search_takes_whole_categories_and_joined_conditions(visit, tmp_path
     }.items():
         page.fill("#search", search)
         assert found(page) == chosen.sum(), search
-    for search in ("tenur > 3", "tenure > three", "sex = Male or tenure > 3"):
+    for search in ("tenur > 3", "e < 1", "tenure > three", "sex = Male or tenure > 3"):
         page.fill("#search", search)
         assert "not understood" in page.inner_text("#count")

@@ -137,7 +137,7 @@ const isWhole = (term) => foldedNames.includes(term) || categories.some(({ level
 
 /** Every word must be in the row's name or in one of its categories. A whole name or category matches only itself. */
 function testsOfWords(search) {
-  const terms = isWhole(search) ? [search] : search.split(/\s+/);
+  const terms = isWhole(search) || hasSign(search) ? [search] : search.split(/\s+/);
   return terms.filter(Boolean).map((term) => {
     const matches = isWhole(term) ? (text) => text === term : (text) => text.includes(term);
     const found = categories.map(({ cells, levels }) => ({ cells, holds: levels.map(matches) }));
