@@ -239,6 +239,7 @@ def test_unequal_errors_behind_equal_decision_rates():
     noisier = X["x0"] + 2 * sex * rng.normal(size=3000) > 0
     check = fairness(LogisticRegression().fit(X, noisier), X, noisier, protected={"sex": sex})
     assert "true positive rate" in said(check) and "false positive rate" in said(check)
+    assert "the share of the true cases that the model finds" in said(check)
 
 
 def test_a_model_that_decides_one_thing_does_not_pass(loans):

@@ -10,6 +10,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 
 import naze
+from naze.reporting import verdict
 
 
 def written(tmp_path, *arguments, **options):
@@ -66,3 +67,11 @@ def test_a_wrapper_and_its_threshold_are_named(tmp_path):
     page = written(tmp_path, model, X, include_rows=False)
     assert "FixedThresholdClassifier(LogisticRegression): 60 rows" in page
     assert "decides “no” from a chance of 30.0% up" in page
+
+
+def test_a_figure_bears_the_level_that_its_check_has_in_the_report(tmp_path, monkeypatch):
+    titles = []
+    monkeypatch.setattr(verdict, "picture", lambda draw, _: titles.append(draw().figure.get_suptitle()))
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["a", "b"]).eval("c = 2 * a")
+    written(tmp_path, Ridge().fit(X, X["a"]), X, include_rows=False)
+    assert "Correlation: note" in titles
