@@ -34,7 +34,7 @@ def _weights(lengths: Array, products: Array, own_length: float, distance: str, 
 
 
 def effective_size(weights: Array) -> float:
-    return float(weights.sum() ** 2 / (weights @ weights))
+    return float(weights.sum() ** 2 / np.einsum("i,i", weights, weights))  # BLAS would wake its threads for this
 
 
 def fitted_count(n: int, whole: bool) -> int:
