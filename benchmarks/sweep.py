@@ -18,7 +18,7 @@ from benchmarks.harness import Row, seconds
 from naze import checks
 
 MANY, SOME = 100_000, 1000
-PATIENCE = 30
+PATIENCE = 10
 """A call that would take more seconds than this on many rows is projected from some."""
 
 
