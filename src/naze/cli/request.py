@@ -3,11 +3,8 @@
 import codecs
 import inspect
 import json
-import pkgutil
-import re
-import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 import naze
+from naze.cli.importing import imported, is_import, working_folder_importable
 from naze.cli.options import InputOptions, OutputOptions, RunOptions
 from naze.cli.terminal import FLAGS, note
 from naze.data.glossary import Glossary
@@ -143,7 +141,7 @@ class Request:
     def fitted(self) -> Any:
         if is_import(self.input.model):
             return imported(self.input.model)
-        with _working_folder_importable() if self.input.trust_pickle else nullcontext():  # for the user's own steps
+        with working_folder_importable() if self.input.trust_pickle else nullcontext():  # for the user's own steps
             return load_model(self.input.model, trust_pickle=self.input.trust_pickle)
 
     @cached_property
@@ -403,28 +401,3 @@ def _setting(setting: str) -> tuple[str, Any]:
         return name, json.loads(text)
     except ValueError:
         return name, text
-
-
-def is_import(source: str) -> bool:
-    return bool(re.fullmatch(r"[\w.]+:[\w.]+", source)) and not Path(source).exists()
-
-
-def imported(name: str) -> Any:
-    """``module:attribute``, looked for in the working folder too."""
-    try:
-        with _working_folder_importable():
-            return pkgutil.resolve_name(name)
-    except Exception as error:
-        raise FileError(
-            f"Cannot import {name}: {type(error).__name__}: {error}. Check the module and its attribute."
-        ) from error
-
-
-@contextmanager
-def _working_folder_importable() -> Iterator[None]:
-    folder = str(Path.cwd())
-    sys.path.append(folder)
-    try:
-        yield
-    finally:
-        sys.path.remove(folder)

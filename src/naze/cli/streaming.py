@@ -16,8 +16,9 @@ import pandas as pd
 
 import naze
 from naze.cli.cohorts import By
+from naze.cli.importing import is_import
 from naze.cli.presenting import draw
-from naze.cli.request import Request, is_import
+from naze.cli.request import Request
 from naze.cli.terminal import say
 from naze.data.glossary import Glossary
 from naze.fileio import resume
