@@ -89,6 +89,7 @@ def kernel(data):
             for ax, cost, unit in zip(axes, costs, ("Model rows", "Seconds"), strict=True):
                 ax.loglog(cost[error > 1e-5], error[error > 1e-5], "o-", label=name)
                 ax.set(xlabel=f"{unit} per row explained", ylabel="Relative error", title=table)
+                ax.tick_params(which="minor", labelbottom=False, labelleft=False)
         name = min(list(METHODS)[1:], key=lambda name: found[name][100_000][2])
         rows, time, error, low, high = found[name][100_000]
         own_rows, own_time, own_error = np.log(np.array(list(found["naze"].values()))[::-1, :3]).T
