@@ -36,6 +36,8 @@ def latencies(function, items):
 
 
 def seconds(value):
+    if value >= 1000:
+        return f"{value / 60:.0f} min"
     return f"{value:.3g} s" if value >= 1 else f"{value * 1e3:.3g} ms"
 
 
