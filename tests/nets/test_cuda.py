@@ -1,0 +1,108 @@
+"""On a GPU, each method gives what it gives on the CPU. These are skipped where there is none."""
+
+import copy
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from networks import bert, cnn, images, to_tensor
+from torch import nn
+from toy_networks import Net
+
+import naze
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+PHOTOS = [np.random.default_rng(1).integers(0, 255, size, np.uint8) for size in ((20, 30, 3), (25, 25, 3))]
+TEXTS = ["the film was not bad", "good, unbelievable"]
+GRADIENTS = {
+    "saliency": naze.saliency,
+    "grad_x_input": naze.grad_x_input,
+    "smoothgrad": partial(naze.smoothgrad, n_samples=4),
+    "integrated_gradients": naze.integrated_gradients,
+    "deep": partial(naze.shap, method="deep", background="zeros"),
+}
+MAPS = {name: getattr(naze, name) for name in ("cam", "grad_cam", "guided_grad_cam", "score_cam", "guided_backprop")}
+MASKING = {
+    "occlusion": naze.occlusion,
+    "shap": partial(naze.shap, n_samples=300),
+    "lime": partial(naze.lime, n_samples=120),
+}
+METHODS = GRADIENTS | MAPS | MASKING | {"attention": naze.attention}
+
+
+def on_gpu(network, dtype=torch.float32):
+    moved = copy.deepcopy(network)
+    getattr(moved, "module", moved).to("cuda", dtype)
+    return moved
+
+
+def assert_alike(found, expected, share=1e-3):
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours.values, theirs.values, atol=share * np.abs(theirs.values).max())
+    np.testing.assert_allclose(found.prediction, expected.prediction, rtol=share, atol=share / 10)
+
+
+@pytest.mark.parametrize("kind", ["tensor", "tensor on the GPU", "photo"])
+@pytest.mark.parametrize("name", GRADIENTS | MAPS | MASKING)
+def test_images(name, kind):
+    net, data = naze.Network(cnn(), to_tensor), PHOTOS if kind == "photo" else images()
+    random_state = torch.cuda.get_rng_state()
+    found = METHODS[name](on_gpu(net), data.cuda() if "GPU" in kind else data)
+    assert_alike(found, METHODS[name](net, data))
+    assert torch.equal(torch.cuda.get_rng_state(), random_state)
+    np.ravel(found.plot())[0].figure.canvas.draw()
+
+
+@pytest.mark.parametrize("name", [*GRADIENTS, *MASKING, "attention", "grad_cam"])
+def test_texts(name):
+    assert_alike(METHODS[name](on_gpu(bert()), TEXTS), METHODS[name](bert(), TEXTS))
+
+
+@pytest.mark.parametrize("name", ["integrated_gradients", "shap", "lime"])
+def test_tables(name):
+    net = nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Linear(8, 1))
+    X = pd.DataFrame(torch.randn(30, 3).numpy(), columns=["age", "income", "visits"])
+    options = {} if name in GRADIENTS else {"background": X}
+    assert_alike(METHODS[name](on_gpu(net), X[:3], **options), METHODS[name](net, X[:3], **options))
+
+
+def test_a_recurrent_network():
+    net = Net(lambda x, lstm, head: head(lstm(x)[0][:, -1]), nn.LSTM(5, 8, batch_first=True), nn.Linear(8, 2))
+    x = torch.randn(2, 20, 5)
+    assert_alike(naze.integrated_gradients(on_gpu(net), x), naze.integrated_gradients(net, x))
+
+
+@pytest.mark.parametrize("name", GRADIENTS | MASKING)
+def test_a_network_wide_enough_for_tensor_cores_gives_one_answer_in_any_batch(name):
+    layers = [layer for _ in range(6) for layer in (nn.Conv2d(64, 64, 3, padding=1), nn.GroupNorm(4, 64), nn.GELU())]
+    net = nn.Sequential(nn.Conv2d(3, 64, 3), *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 3))
+    x = torch.randn(4, 3, 32, 32)
+    assert_alike(METHODS[name](on_gpu(net), x), METHODS[name](on_gpu(net), x, batch_size=1), 1e-2)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", ["grad_cam", "integrated_gradients", "deep"])
+def test_half_precision(name, dtype):
+    assert_alike(METHODS[name](on_gpu(cnn(), dtype), images(), target=1), METHODS[name](cnn(), images(), target=1), 0.3)
+
+
+def test_autocast_changes_nothing():
+    net = on_gpu(cnn())
+    with torch.autocast("cuda"):
+        found = METHODS["deep"](net, images())
+    assert_alike(found, METHODS["deep"](net, images()))
+
+
+def test_checks_and_the_report(tmp_path):
+    net, x = cnn(), images(12)
+    moved = on_gpu(net)
+    verdicts = [naze.checks.faithfulness(each, naze.grad_cam(each, x)).verdict for each in (net, moved)]
+    assert verdicts[0] == verdicts[1]
+    for check in (naze.checks.randomization, naze.checks.stability):
+        assert check(moved, x, method=naze.saliency).verdict == check(net, x, method=naze.saliency).verdict
+    naze.report(moved, x.cuda(), torch.arange(12).cuda() % 4, path=tmp_path / "images.html")
+    naze.report(on_gpu(bert()), TEXTS * 4, path=tmp_path / "texts.html")
+    assert all(page.stat().st_size for page in tmp_path.iterdir())
