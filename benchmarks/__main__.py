@@ -16,6 +16,7 @@ FAMILIES = [
     "wrappers",
     "pipelines",
     "networks",
+    "gpu",
     "local",
     "whole",
     "counterfactuals",
