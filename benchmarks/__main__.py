@@ -16,6 +16,7 @@ FAMILIES = [
     "wrappers",
     "pipelines",
     "networks",
+    "integrated",
     "gpu",
     "local",
     "whole",

@@ -59,29 +59,6 @@ def maps(data):
     yield Row("Grad-CAM, one photo of 24 megapixels", seconds(timed(lambda: naze.grad_cam(resnet(), large))[0]))
 
 
-def integrated(data):
-    """The fewest steps that match the error of captum's 50, from a black baseline, over two photos."""
-    net, peer, x = resnet().module, copy.deepcopy(resnet().module), tensors(data, 2)
-    black, targets = resnet().pixels(Image.new("RGB", (224, 224))), net(x).argmax(1)
-
-    def ours(n_steps):
-        return naze.integrated_gradients(net, x, baseline=black, n_steps=n_steps).values
-
-    def theirs():
-        method = attr.IntegratedGradients(peer)
-        return torch.cat([method.attribute(x[[i]], black[None], targets[i]) for i in range(2)]).detach().numpy()
-
-    reference = ours(1000)
-
-    def error(values):
-        return np.mean([np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(values, reference, strict=True)])
-
-    aim = error(theirs())
-    n_steps = next(n for n in range(32, 200, 4) if error(ours(n)) <= aim)
-    job, peers = f"Integrated Gradients, 2 images, {n_steps} steps against 50", {"captum": theirs}
-    yield from race(job, lambda: ours(n_steps), peers, 1.4, 2, lambda a, b: f"errors {error(a):.3f}, {error(b):.3f}")
-
-
 def memory(data):
     objects = resnet().module, tensors(data, 64)
     for job, call in (
@@ -94,4 +71,4 @@ def memory(data):
         yield Row(f"Working memory, {job} (limit 1,500 MB)", f"{used:.0f} MB")
 
 
-SUITES = [maps, integrated, memory]
+SUITES = [maps, memory]
