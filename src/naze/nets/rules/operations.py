@@ -1,10 +1,11 @@
 """Seeing a network as its operations, however they are spelled, with fused attention opened up."""
 
+from types import FunctionType
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode, redispatch_function
+from torch.overrides import TorchFunctionMode
 
 ACTIVATIONS = {
     "relu",
@@ -49,11 +50,17 @@ class Operations(TorchFunctionMode):
             return self.apply(name, in_place or kwargs.get("inplace", False), function, args, kwargs)
         with self:
             if name == "multi_head_attention_forward":
-                return redispatch_function(function, types, args, kwargs)  # type: ignore[no-untyped-call]
+                return _opened(function)(*args, **kwargs)
             return _attention(*args, **kwargs)
 
     def apply(self, name: str, in_place: bool, function: Any, args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
+
+
+def _opened(function: Any) -> Any:
+    """A copy of one of PyTorch's Python functions that runs its steps, rather than hand itself whole to a mode."""
+    names = function.__globals__ | {"has_torch_function": lambda _: False}
+    return FunctionType(function.__code__, names, argdefs=function.__defaults__)
 
 
 def _attention(
