@@ -18,7 +18,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from naze.nets.rules.operations import ACTIVATIONS, Operations
+from naze.nets.rules.operations import ACTIVATIONS, PRODUCTS, Operations, moves, on_others, with_gradient
+from naze.nets.rules.written_out import WRITTEN_OUT
 from naze.runtime.errors import UnsupportedModelError
 
 BY_ELEMENT = ACTIVATIONS | {
@@ -26,7 +27,6 @@ BY_ELEMENT = ACTIVATIONS | {
     *("exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "square", "pow", "rpow", "reciprocal", "rdiv", "rtruediv"),
     *("abs", "erf", "sin", "cos", "clamp", "clamp_min", "clamp_max"),
 }
-PRODUCTS = {"mul", "rmul", "matmul", "bmm", "baddbmm", "einsum", "bilinear"}
 LINEAR = {
     *("add", "radd", "sub", "rsub", "neg", "mul", "rmul", "div", "matmul", "bmm", "addmm", "einsum", "linear"),
     *("sum", "mean", "batch_norm", "pad", "cat", "stack", "split", "chunk", "unbind", "getitem", "setitem", "get"),
@@ -34,14 +34,6 @@ LINEAR = {
     *("squeeze", "unsqueeze", "expand", "expand_as", "repeat", "contiguous", "clone", "to", "float", "type"),
     *("type_as", "masked_fill", "interpolate", "unfold", "copy", "view_as"),
 }
-
-
-def _moves(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.requires_grad
-
-
-def _with_gradient(value: Tensor, linear: Tensor) -> Tensor:
-    return value.detach() + (linear - linear.detach())
 
 
 class DeepLift(Operations):
@@ -62,22 +54,15 @@ class DeepLift(Operations):
         return self.tape.popleft()
 
     def apply(self, name: str, in_place: bool, function: Any, args: Any, kwargs: Any) -> Any:
-        moving = [i for i, value in enumerate(args) if _moves(value)]
+        moving = [i for i, value in enumerate(args) if moves(value)]
         rule = self._rule(name, moving, args, kwargs) if moving else None
         if rule is None:
             result = function(*args, **kwargs)
             known = name in LINEAR or any(part in name for part in ("conv", "avg_pool", "dropout"))
-            if not known and any(map(_moves, result if isinstance(result, tuple) else [result])):
+            if not known and any(map(moves, result if isinstance(result, tuple) else [result])):
                 self.unruled[name] = None
             return result
-
-        def apart(*values: Tensor) -> Any:
-            """The operation on other values of its moving arguments, leaving them untouched."""
-            changed = dict(zip(moving, values, strict=True))
-            given = [changed.get(i, value) for i, value in enumerate(args)]
-            return function(given[0].clone() if in_place else given[0], *given[1:], **kwargs)
-
-        result = rule(apart, *(args[i] for i in moving))
+        result = rule(on_others(function, args, kwargs, moving, in_place), *(args[i] for i in moving))
         return args[0].copy_(result) if in_place else result
 
     def _rule(self, name: str, moving: list[int], args: Any, kwargs: Any) -> Callable[..., Any] | None:
@@ -92,8 +77,8 @@ class DeepLift(Operations):
             return lambda f, x: self._softmax(f, x, -1 if dim is None else dim, name == "log_softmax")
         if "max_pool" in name or name in ("amax", "amin", "max", "min", "maximum", "minimum"):
             return self._maximum
-        if name in _WRITTEN_OUT:
-            return lambda *_: self._written_out(lambda: _WRITTEN_OUT[name](*args, **kwargs))
+        if name in WRITTEN_OUT:
+            return lambda *_: self._written_out(lambda: WRITTEN_OUT[name](*args, **kwargs))
         return None
 
     def _written_out(self, steps: Callable[[], Tensor]) -> Tensor:
@@ -108,13 +93,13 @@ class DeepLift(Operations):
         middle = ((point + r) / 2).requires_grad_()
         (tangent,) = torch.autograd.grad(f(middle).sum(), middle)
         tiny = change.abs() <= min(100 * torch.finfo(x.dtype).eps, 0.02) * (point.abs() + r.abs())
-        return _with_gradient(y, x * torch.where(tiny, tangent, (y - f(r)) / change))
+        return with_gradient(y, x * torch.where(tiny, tangent, (y - f(r)) / change))
 
     def _product(self, f: Callable[..., Tensor], a: Tensor, b: Tensor) -> Tensor:
         ra, rb = self._reference(a), self._reference(b)
         if ra is None or rb is None:
             return f(a, b)
-        return _with_gradient(f(a.detach(), b.detach()), f(a - (a.detach() - ra) / 2, b - (b.detach() - rb) / 2))
+        return with_gradient(f(a.detach(), b.detach()), f(a - (a.detach() - ra) / 2, b - (b.detach() - rb) / 2))
 
     def _softmax(self, f: Callable[..., Tensor], x: Tensor, dim: int, logarithm: bool) -> Tensor:
         if (r := self._reference(x)) is None:
@@ -124,7 +109,7 @@ class DeepLift(Operations):
         mean = torch.maximum(ours, theirs).exp() * -torch.expm1(-gap) / gap
         finite = torch.where(x.abs() < 1e30, x, 0)  # a mask may have put infinity there
         shifted = finite - (mean * finite).sum(dim, keepdim=True) / mean.sum(dim, keepdim=True)
-        return _with_gradient(f(x.detach()), shifted if logarithm else mean * shifted)
+        return with_gradient(f(x.detach()), shifted if logarithm else mean * shifted)
 
     def _maximum(self, f: Callable[..., Any], *xs: Tensor) -> Any:
         references = [r for x in xs if (r := self._reference(x)) is not None]
@@ -140,66 +125,7 @@ class DeepLift(Operations):
         y0, at_reference = torch.autograd.functional.jvp(values, tuple(references), changes)  # type: ignore[no-untyped-call]
         blend = ((y - y0 - at_reference) / (at_input - at_reference)).nan_to_num(0.5, 0.5, 0.5).clamp(0, 1)
         from_reference = values(*(x - x.detach() + r for x, r in zip(xs, references, strict=True)))
-        result = _with_gradient(y, blend * values(*xs) + (1 - blend) * from_reference)
+        result = with_gradient(y, blend * values(*xs) + (1 - blend) * from_reference)
         if not isinstance(given, tuple):
             return result
         return type(given)((result, *given[1:]))
-
-
-def _normalised(x: Tensor, dims: tuple[int, ...], eps: float | None, centre: bool = True) -> Tensor:
-    x = x - x.mean(dims, keepdim=True) if centre else x
-    return x * (x.square().mean(dims, keepdim=True) + (torch.finfo(x.dtype).eps if eps is None else eps)).rsqrt()
-
-
-def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None, trailing: int = 0) -> Tensor:
-    x = x if weight is None else x * weight.reshape(*weight.shape, *[1] * trailing)
-    return x if bias is None else x + bias.reshape(*bias.shape, *[1] * trailing)
-
-
-def _layer_norm(
-    x: Tensor, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any
-) -> Tensor:
-    return _affine(_normalised(x, tuple(range(-len(normalized_shape), 0)), eps), weight, bias)
-
-
-def _rms_norm(x: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Tensor:
-    return _affine(_normalised(x, tuple(range(-len(normalized_shape), 0)), eps, centre=False), weight, None)
-
-
-def _group_norm(x: Tensor, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, *_: Any) -> Tensor:
-    return _affine(_normalised(x.reshape(len(x), num_groups, -1), (2,), eps).reshape(x.shape), weight, bias, x.ndim - 2)
-
-
-def _instance_norm(
-    x: Tensor, running_mean: Any = None, running_var: Any = None, weight: Any = None, bias: Any = None,
-    use_input_stats: bool = True, momentum: float = 0.1, eps: float = 1e-5,
-) -> Tensor:  # fmt: skip
-    if use_input_stats:
-        return _group_norm(x, x.shape[1], weight, bias, eps)
-    return torch.nn.functional.batch_norm(x, running_mean, running_var, weight, bias, eps=eps)
-
-
-def _norm(x: Tensor, p: Any = 2, dim: Any = None, keepdim: bool = False, ord: Any = None, **_: Any) -> Tensor:
-    power = ord or (2 if p == "fro" else p)
-    return x.abs().pow(power).sum(dim, keepdim=keepdim).pow(1 / power)
-
-
-def _variance(
-    x: Tensor, dim: Any = None, unbiased: bool = True, keepdim: bool = False, correction: int | None = None
-) -> Tensor:
-    squares = (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim=keepdim)
-    return squares / (x.numel() // squares.numel() - (unbiased if correction is None else correction))
-
-
-_WRITTEN_OUT: dict[str, Callable[..., Tensor]] = {
-    "layer_norm": _layer_norm,
-    "rms_norm": _rms_norm,
-    "group_norm": _group_norm,
-    "instance_norm": _instance_norm,
-    "norm": _norm,
-    "linalg_vector_norm": _norm,
-    "var": _variance,
-    "std": lambda *args, **kwargs: _variance(*args, **kwargs).sqrt(),
-    "normalize": lambda x, p=2.0, dim=1, eps=1e-12, out=None: x / _norm(x, p, dim, True).clamp_min(eps),
-    "glu": lambda x, dim=-1: x.chunk(2, dim)[0] * x.chunk(2, dim)[1].sigmoid(),
-}

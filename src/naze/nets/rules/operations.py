@@ -1,5 +1,6 @@
 """Seeing a network as its operations, however they are spelled, with fused attention opened up."""
 
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -21,7 +22,9 @@ ACTIVATIONS = {
     "mish",
     "hardswish",
 }
+PRODUCTS = {"mul", "rmul", "matmul", "bmm", "baddbmm", "einsum", "bilinear"}
 _SYNONYMS = {
+    "mm": "matmul",
     "truediv": "div",
     "true_divide": "div",
     "divide": "div",
@@ -39,6 +42,27 @@ def operation_name(function: Any) -> tuple[str, bool]:
     return _SYNONYMS.get(plain, plain), augmented or (name.endswith("_") and not name.endswith("__"))
 
 
+def moves(value: Any) -> bool:
+    """Whether an argument depends on the input that is explained."""
+    return isinstance(value, Tensor) and value.requires_grad and not isinstance(value, torch.nn.Parameter)
+
+
+def with_gradient(value: Tensor, linear: Tensor) -> Tensor:
+    """``value``, with the gradient of ``linear``."""
+    return value.detach() + (linear - linear.detach())
+
+
+def on_others(function: Any, args: Any, kwargs: Any, moving: list[int], in_place: bool) -> Callable[..., Any]:
+    """The operation as a function of its ``moving`` arguments, which leaves them untouched."""
+
+    def apart(*values: Tensor) -> Any:
+        changed = dict(zip(moving, values, strict=True))
+        given = [changed.get(i, value) for i, value in enumerate(args)]
+        return function(given[0].clone() if in_place else given[0], *given[1:], **kwargs)
+
+    return apart
+
+
 class Operations(TorchFunctionMode):
     """Subclasses define `apply`, which sees each operation once, and the steps of attention one by one."""
 
@@ -48,17 +72,22 @@ class Operations(TorchFunctionMode):
             if not args and "input" in kwargs:
                 args = (kwargs.pop("input"),)
             return self.apply(name, in_place or kwargs.get("inplace", False), function, args, kwargs)
+        if name == "scaled_dot_product_attention":
+            return self.attend(*args, **kwargs)
         with self:
-            if name == "multi_head_attention_forward":
-                return _opened(function)(*args, **kwargs)
+            return _body_of(function)(*args, **kwargs)
+
+    def attend(self, *args: Any, **kwargs: Any) -> Tensor:
+        """Stands in for ``scaled_dot_product_attention``."""
+        with self:
             return _attention(*args, **kwargs)
 
     def apply(self, name: str, in_place: bool, function: Any, args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
 
 
-def _opened(function: Any) -> Any:
-    """A copy of one of PyTorch's Python functions that runs its steps, rather than hand itself whole to a mode."""
+def _body_of(function: FunctionType) -> FunctionType:
+    """A function of ``torch.nn.functional`` that runs its steps, and does not hand itself back to the mode."""
     names = function.__globals__ | {"has_torch_function": lambda _: False}
     return FunctionType(function.__code__, names, argdefs=function.__defaults__)
 
