@@ -48,11 +48,11 @@ from .results.effect import Effects as Effects
 from .results.importance import Coefficients as Coefficients
 from .results.importance import Importance as Importance
 from .results.items import ImageAttribution as ImageAttribution
-from .results.items import TextAttribution as TextAttribution
 from .results.joining import concat as concat
 from .results.sequences import SequenceAttribution as SequenceAttribution
 from .results.storage import load as load
 from .results.surrogate import Surrogate as Surrogate
+from .results.texts import TextAttribution as TextAttribution
 from .results.weak_spots import WeakSpots as WeakSpots
 from .runtime.errors import ArgumentError as ArgumentError
 from .runtime.errors import DataError as DataError

@@ -10,7 +10,7 @@ from naze.masking.base import MaskOptions
 from naze.masking.items import ItemMasker
 from naze.models import huggingface
 from naze.results.attribution import Attribution
-from naze.results.items import TextAttribution
+from naze.results.texts import TextAttribution
 from naze.runtime.errors import ArgumentError
 from naze.runtime.validation import refuse
 

@@ -17,7 +17,7 @@ from naze.plots.verdicts import check, comparison
 from naze.plots.weak_spots import weak_spots
 from naze.plots.words import highlight
 from naze.results.attribution import Attribution
-from naze.results.items import TextAttribution
+from naze.results.texts import TextAttribution
 
 __all__ = [
     "bar",

@@ -12,8 +12,8 @@ from naze.plots.style import DOWN, GREY, INK, LEVELS, UP, name, text
 from naze.results.attribution import Attribution
 from naze.results.base import number
 from naze.results.importance import Coefficients, Importance
-from naze.results.items import TextAttribution
 from naze.results.methods import LOSS_SCALES
+from naze.results.texts import TextAttribution
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr

@@ -13,7 +13,7 @@ from matplotlib.textpath import text_to_path
 from naze.plots import style
 from naze.plots.images import BOTH, caption, single
 from naze.plots.style import text
-from naze.results.items import TextAttribution
+from naze.results.texts import TextAttribution
 from naze.runtime.language import tr
 
 MAX_WORDS = 400

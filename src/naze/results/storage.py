@@ -23,9 +23,10 @@ from naze.results.difference import Difference
 from naze.results.drift import Drift, Movement
 from naze.results.effect import Effect, Effects
 from naze.results.importance import Coefficients, Importance
-from naze.results.items import ImageAttribution, TextAttribution
+from naze.results.items import ImageAttribution
 from naze.results.sequences import SequenceAttribution
 from naze.results.surrogate import Line, Surrogate, Tree
+from naze.results.texts import TextAttribution
 from naze.results.weak_spots import Condition, Spot, WeakSpots
 from naze.runtime.arrays import Array, plain
 from naze.runtime.errors import FileError
