@@ -1,6 +1,7 @@
 from . import checks as checks
 from . import distributed as distributed
 from . import plots as plots
+from . import targets as targets
 from .checks.compare import compare as compare
 from .data.glossary import Glossary as Glossary
 from .fileio.glossary import load_glossary as load_glossary

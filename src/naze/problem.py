@@ -31,7 +31,16 @@ from naze.models.outputs import Outputs
 from naze.models.registry import adapter_class
 from naze.models.sklearn.dropped import dropped_names
 from naze.models.sklearn.trials import check_rows_stand_alone
-from naze.models.target import Target, choose_target, for_each_input, is_for_each_input, is_selection, positions_of
+from naze.models.target import (
+    NetworkTarget,
+    Target,
+    choose_target,
+    for_each_input,
+    is_bound,
+    is_for_each_input,
+    is_selection,
+    positions_of,
+)
 from naze.models.torch.adapter import TorchAdapter
 from naze.models.units import Scale
 from naze.results.attribution import Attribution
@@ -95,14 +104,14 @@ class Problem:
         else:
             self.inputs = detect(self.model, data, groups, tokenizer, has_background=background is not None)
         self.inputs.refuse_helpers(preprocess, tokenizer, self.is_network)
-        self.asked = self._for_each_input(target) if is_for_each_input(target) else target
+        self.asked = self._settled(target)
         self.is_confirmed = False
         self._own: Array | None = None  # where the witness needed all of them
         self.background: Table | None = None
         self._given_background: Any = background
         if self.is_table:
             self._take_background(self.rows.given if is_own_background else background)
-        elif self.is_network and self.model.scale is None and not is_selection(target):
+        elif self.is_network and self.model.scale is None and not (is_selection(target) or is_bound(target)):
             self.model.scale = "raw"  # a function of a network's outputs takes its scores
         self.offsets = self._offsets_of(separated)
 
@@ -122,6 +131,15 @@ class Problem:
                 "naze.shap, naze.lime and naze.occlusion serve any model, and naze.load_model opens a saved one."
             )
         return cls(model, data, **options)
+
+    def _settled(self, target: Any) -> Any:
+        target = self._for_each_input(target) if is_for_each_input(target) else target
+        if not isinstance(self.model.adapter, TorchAdapter):
+            return target
+        from naze.targets.tasks import settled_target
+
+        kind = "text" if self.inputs.has_words else "images" if self.inputs.has_pixels else "table"
+        return settled_target(self.model.adapter, kind, target)
 
     def _for_each_input(self, target: Any) -> Array:
         if len(target) != len(self.inputs):
@@ -205,7 +223,7 @@ class Problem:
     def asking(self, target: Any) -> Self:
         """The same about another target."""
         other = self._copy(kept=("outputs", "own"))
-        other.asked = self._for_each_input(target) if is_for_each_input(target) else target
+        other.asked = self._settled(target)
         return other
 
     def on(self, data: Any, confirmed: bool, offset: Any = None) -> Self:
@@ -315,13 +333,17 @@ class Problem:
     # Results
 
     @property
-    def custom_target(self) -> Target | None:
-        """The target, if it does more than pick among the outputs."""
+    def custom_target(self) -> Target | NetworkTarget | None:
+        """The target, if it does more than pick among the outputs. Of one for each input, the first."""
+        if is_bound(self.asked):
+            first: NetworkTarget = self.asked[0] if is_for_each_input(self.asked) else self.asked
+            return first
         return None if is_selection(self.asked) else choose_target(self.asked, Outputs((), self.model.unit))
 
     @property
     def unit(self) -> str:
-        return (self.custom_target or self.model).unit
+        target = self.custom_target
+        return target.unit_on(self.model.scale) if isinstance(target, NetworkTarget) else (target or self.model).unit
 
     def result(self, method: str, explained: Explained, absent: str | None = None) -> Attribution:
         """The attribution of all inputs."""

@@ -34,6 +34,11 @@ def targets_of(result: Any) -> Any:
     """What an attribution explains, to ask for the same again."""
     if not isinstance(result, Attribution) or result.target is None:
         return None
+    if "bound" in result.diagnostics:
+        targets = list(result.as_rows().diagnostics["bound"])
+        if isinstance(targets[0], str):
+            raise ArgumentError(f"A saved result only describes its target. Pass it as target=: {targets[0]}.")
+        return targets
     if result.function is not None:
         return result.function
     if "item" in result.axes or np.ndim(result.target):

@@ -80,6 +80,20 @@ class Inputs:
         """As a network takes them, in a form that has gradients."""
         raise NotImplementedError
 
+    def masked_batches(self, adapter: TorchAdapter) -> Iterator[Batch]:
+        """As a network takes them, where no gradient is needed."""
+        return self.batches(adapter)
+
+    def alone(self, adapter: TorchAdapter, i: int, is_masked: bool) -> Batch:
+        """Input i as a batch of its own."""
+        every, self.data = self.data, self.take(np.array([i]))
+        try:
+            batch = next((self.masked_batches if is_masked else self.batches)(adapter))
+        finally:
+            self.data = every
+        batch.first = i
+        return batch
+
     def ask(self, adapter: TorchAdapter) -> Any:
         """The user's own call of a network on the first input."""
         raise NotImplementedError
@@ -108,10 +122,6 @@ class ItemInputs(Inputs):
     def first_as_given(self) -> Any:
         """A batch of a copy of the first input, as the user would pass it to such a model."""
         raise NotImplementedError
-
-    def masked_batches(self, adapter: TorchAdapter) -> Iterator[Batch]:
-        """As a network takes them, where no gradient is needed."""
-        return self.batches(adapter)
 
     def network_masker(self, runner: Runner, i: int, options: MaskOptions) -> ItemMasker:
         """Of input i of the runner's batch, connected to the runner."""

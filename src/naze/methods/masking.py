@@ -68,7 +68,7 @@ def _maskers(problem: Problem, options: MaskOptions) -> Iterator[Maskers]:
             for i, predicted in enumerate(runner.predicted()):
                 yield inputs.network_masker(runner, i, options), predicted
 
-    with runners_of(problem, inputs.masked_batches) as runners:
+    with runners_of(problem, is_masked=True) as runners:
         yield of_each_input()
 
 

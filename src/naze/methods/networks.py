@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from naze.data.containers import as_table
-from naze.models.target import is_selection
+from naze.models.target import is_bound, is_selection
 from naze.models.torch.adapter import TorchAdapter
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -19,7 +19,6 @@ from naze.results.methods import method_info
 from naze.runtime.libraries import is_tensor
 
 if TYPE_CHECKING:
-    from naze.nets.batches import Batch
     from naze.nets.runner import Runner
     from naze.nets.values import BatchValues
 
@@ -29,9 +28,7 @@ NO_BASELINE = object()
 
 
 @contextmanager
-def runners_of(
-    problem: Problem, batches: Callable[[TorchAdapter], Iterator[Batch]] | None = None, is_quick: bool = False
-) -> Iterator[Iterator[Runner]]:
+def runners_of(problem: Problem, is_masked: bool = False, is_quick: bool = False) -> Iterator[Iterator[Runner]]:
     """The network on each batch of the inputs. After the block it is as it was.
 
     ``is_quick`` says that the caller makes about one pass for each input.
@@ -45,10 +42,26 @@ def runners_of(
     may_remember = is_quick and inputs.form is not None
     way = (inputs.form, len(inputs), problem.run.batch_size) if may_remember else None
     with borrowed(adapter.estimator, problem.run.n_jobs):
-        each_batch = (batches or inputs.batches)(adapter)
+        if is_bound(problem.asked) and not problem.is_table:
+            yield _aimed_runners(problem, adapter, is_masked)
+            return
+        each_batch = (inputs.masked_batches if is_masked else inputs.batches)(adapter)
         witness = NetworkWitness(adapter, partial(inputs.ask, adapter), way)
         session = Session(problem.model, adapter, problem.target_of, is_selection(problem.asked), witness)
         yield (Runner(session, batch) for batch in each_batch)
+
+
+def _aimed_runners(problem: Problem, adapter: TorchAdapter, is_masked: bool) -> Iterator[Runner]:
+    """One for each input, since each has a target of its own."""
+    from naze.nets.aims import AimedRunner, Scene
+    from naze.nets.runner import Session
+
+    inputs, is_raw = problem.inputs, problem.unit != "probability"
+    session = Session(problem.model, adapter, problem.target_of, selects=False)
+    for i, target in enumerate(np.broadcast_to(problem.asked, len(inputs))):
+        runner = AimedRunner(session, target.bind(Scene(adapter, inputs, i, is_masked, is_raw)))
+        session = runner.session  # which keeps a faster copy of the network
+        yield runner
 
 
 def explain_network(problem: Problem, method: str, algorithm: Algorithm, baseline: Any = NO_BASELINE) -> Attribution:

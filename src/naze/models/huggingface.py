@@ -7,13 +7,13 @@ from copy import copy
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from naze.runtime.errors import ArgumentError, FileError, UnsupportedModelError
+from naze.runtime.errors import ArgumentError, FileError
 from naze.runtime.libraries import lineage
 
 if TYPE_CHECKING:
     from naze.models.torch.network import Link
 
-_PIPELINES = {"TextClassificationPipeline", "ImageClassificationPipeline"}
+_CLASSIFYING = {"TextClassificationPipeline", "ImageClassificationPipeline"}
 
 
 def is_pipeline(model: Any) -> bool:
@@ -43,12 +43,9 @@ def link(module: Any) -> Link | None:
 
 
 def link_of_pipeline(pipeline: Any) -> Link | None:
-    """Other pipelines do more than call their model, so explaining that model would not explain them."""
-    if not lineage(pipeline, "transformers") & _PIPELINES:
-        raise UnsupportedModelError(
-            f"naze explains pipelines that classify a text or an image, and this is a {type(pipeline).__name__}. "
-            "Pass a function that calls it and returns the score to explain, or its model with tokenizer=."
-        )
+    """Of one that classifies. What another makes of its model's outputs is for its target to say."""
+    if not lineage(pipeline, "transformers") & _CLASSIFYING:
+        return None
     asked = pipeline._postprocess_params.get("function_to_apply")
     asked = asked or getattr(pipeline.model.config, "function_to_apply", None)
     links: dict[str, Link] = {"softmax": "softmax", "sigmoid": "sigmoid", "none": "identity"}
@@ -57,6 +54,8 @@ def link_of_pipeline(pipeline: Any) -> Link | None:
 
 def tokenizer_of_pipeline(pipeline: Any) -> Any:
     """A pipeline that cuts its texts takes only so many tokens, and naze refuses more."""
+    if pipeline.image_processor is not None:  # its inputs are photos, whatever texts it compares them with
+        return None
     limit = pipeline._preprocess_params.get("max_length")
     if limit is None or pipeline.tokenizer is None:
         return pipeline.tokenizer

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from naze.models.units import Scale, Unit
 from naze.results.explained import Predicted
 from naze.runtime.arrays import Array, plain, stacked
 from naze.runtime.errors import ArgumentError, blaming, name_of
+
+if TYPE_CHECKING:
+    from naze.nets.aims import Aim, Scene
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +112,29 @@ class FunctionTarget(Target):
         return checked_outputs(given, len(own), "target", k=1)
 
 
+class NetworkTarget:
+    """A number that must be found anew in each input of a network, such as a word's tag or an object's score.
+
+    Attributes:
+        unit: Of its raw score.
+        has_probability: Whether it also has that scale.
+    """
+
+    unit: ClassVar[Unit] = "score"
+    has_probability: ClassVar[bool] = False
+    scale: ClassVar[Scale] = "raw"  # on which the checks take it
+
+    def bind(self, scene: "Scene") -> "Aim":
+        """Find it in one input."""
+        raise NotImplementedError
+
+    def unit_on(self, scale: Scale | None) -> Unit:
+        """Of the number explained, for a user's ``scale``."""
+        if scale == ("prediction" if self.has_probability else "probability"):
+            raise ArgumentError(f"{type(self).__name__} has no {scale} to explain. Use scale='raw'.")
+        return "probability" if self.has_probability and scale != "raw" else self.unit
+
+
 _SCALES: dict[Unit, Scale] = {"probability": "probability", "prediction": "prediction"}
 
 
@@ -116,6 +142,8 @@ def choose_target(asked: Any, outputs: Outputs) -> Target:
     """Resolve a user's ``target``. None means the positive class of two, and otherwise every output."""
     if isinstance(asked, Target):
         return asked
+    if is_bound(asked):
+        raise ArgumentError("The targets in naze.targets are for a PyTorch network on texts, photos or tensors.")
     if callable(asked):
         name = name_of(asked).strip("<>")
         scale = _SCALES.get(outputs.unit, "raw")
@@ -135,7 +163,13 @@ def is_for_each_input(asked: Any) -> bool:
 
 def is_selection(asked: Any) -> bool:
     """Whether a user's ``target`` only picks among the outputs."""
-    return not callable(asked) and (isinstance(asked, Selection) or not isinstance(asked, Target))
+    return not (callable(asked) or is_bound(asked)) and (isinstance(asked, Selection) or not isinstance(asked, Target))
+
+
+def is_bound(asked: Any) -> bool:
+    """Whether a user's ``target`` is a `NetworkTarget`, or one for each input."""
+    several = isinstance(asked, list | tuple) or (isinstance(asked, np.ndarray) and asked.dtype == object)
+    return any(isinstance(each, NetworkTarget) for each in (np.ravel(np.array(asked, object)) if several else [asked]))
 
 
 def positions_of(asked: Any, outputs: Outputs) -> Array:

@@ -98,16 +98,17 @@ class Runner:
         return self.batch.run(partial(read, self.session.adapter.network, module), x, rows)
 
     def _pass(self, x: Tensor, rows: Tensor, rules: Rules) -> tuple[Tensor, Reading]:
-        session = self.session
         turned = x.ndim == 4 and (len(x) > 3 or self._folded is not None) and self.trace.channels_last
         layout = torch.channels_last if turned else torch.contiguous_format
         x = x.clone(memory_format=layout)  # a first layer may work in place
         with rules or nullcontext(), blaming(self.module):
             reading = self._read(self.module if self._folded is None else self._folded, x, rows)
-        meaning = session.adapter.meaning_of(reading, len(x))
+        return self._checked(self._scores_in(reading, len(x), rules)), reading
+
+    def _scores_in(self, reading: Reading, n: int, rules: Rules) -> Tensor:
+        meaning = self.session.adapter.meaning_of(reading, n)
         with rules or nullcontext():
-            scores = meaning.scores(reading, len(x), session.model.is_raw)
-        return self._checked(scores), reading
+            return meaning.scores(reading, n, self.session.model.is_raw)
 
     def _checked(self, scores: Tensor) -> Tensor:
         if not scores.detach().isfinite().all():

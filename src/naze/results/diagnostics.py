@@ -52,6 +52,7 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "spans": _ROW,
     "weights": _ROW,  # each segment's value, or the attention matrices
     # Networks
+    "bound": _ROW,  # the target of naze.targets, with nothing left to choose; once saved, only its description
     "layer": _RUN,
     "steps": _ROW,
 }

@@ -16,6 +16,7 @@ class Predicted:
     value: float
     label: Any
     probability: float = np.nan
+    notes: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
@@ -42,7 +43,7 @@ class Explained:
     def of(self, predicted: Predicted) -> "Explained":
         """One input's values, with the prediction that they explain."""
         self.prediction, self.target = predicted.value, predicted.label
-        self.notes["probability"] = predicted.probability
+        self.notes |= {"probability": predicted.probability, **predicted.notes}
         return self
 
     @classmethod

@@ -1,0 +1,68 @@
+"""What each kind of Hugging Face pipeline, or of model head, explains when the target is a name or is left out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from naze.models import huggingface
+from naze.models.target import NetworkTarget, is_bound, is_for_each_input, is_selection
+from naze.models.torch.adapter import TorchAdapter
+from naze.runtime.arrays import plain
+from naze.runtime.errors import ArgumentError, UnsupportedModelError
+from naze.runtime.libraries import lineage
+
+
+@dataclass(frozen=True)
+class Task:
+    """
+    Attributes:
+        pipelines: The names of their classes.
+        heads: How the names of the bare models' classes end.
+        target: From None or a name that the user gave. Without it, the target is one of the model's classes.
+    """
+
+    inputs: Literal["text", "images"]
+    pipelines: tuple[str, ...]
+    heads: tuple[str, ...] = ()
+    target: Callable[[Any], NetworkTarget] | None = None
+
+
+TASKS = (
+    Task("text", ("TextClassificationPipeline",)),
+    Task("images", ("ImageClassificationPipeline",)),
+)
+
+
+def task_of(adapter: TorchAdapter, inputs: str) -> Task | None:
+    """A pipeline does more than call its model, so one of an unknown kind is refused."""
+    if not huggingface.is_pipeline(adapter.given):
+        names = [] if adapter.network.output else lineage(adapter.estimator, "transformers")
+        fitting = (task for task in TASKS if any(name.endswith(task.heads) for name in names))
+        return next((task for task in fitting if task.inputs == inputs), None)
+    names = lineage(adapter.given, "transformers")
+    if found := next((task for task in TASKS if names.intersection(task.pipelines)), None):
+        return found
+    raise UnsupportedModelError(
+        f"naze does not know what a {type(adapter.given).__name__} does around its model. Pass a function that calls "
+        "it and returns the score to explain, or its model."
+    )
+
+
+def settled_target(adapter: TorchAdapter, inputs: str, asked: Any) -> Any:
+    """The user's ``target``, as a `NetworkTarget` or one for each input wherever the task has no plain classes."""
+    task = task_of(adapter, inputs)
+    if is_bound(asked):
+        if is_for_each_input(asked) and len(set(map(type, asked))) > 1:
+            raise ArgumentError("The targets of one call must be of one kind. Explain those of each kind apart.")
+        return asked
+    if task is None or task.target is None:
+        return asked
+    if is_for_each_input(asked):
+        return np.fromiter((task.target(plain(each)) for each in asked), object, len(asked))
+    if is_selection(asked):
+        return task.target(asked)
+    if huggingface.is_pipeline(adapter.given):
+        raise ArgumentError("A target function reads a model's own outputs. Pass the pipeline's model in its place.")
+    return asked
