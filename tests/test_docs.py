@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and its reference is current."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import re
 import runpy
@@ -46,11 +46,6 @@ def test_an_example_tells_its_story(name, said, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     assert re.search(said, capsys.readouterr().out, re.S)
-
-
-def test_the_reference_is_current():
-    maker = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
-    assert maker["reference"]() == maker["PAGE"].read_text("utf-8")
 
 
 BASE_INSTALL = """

@@ -34,7 +34,7 @@ ANY_OBJECT = ("naze.load", "naze.load_model", "naze.distributed.explain")
 
 @pytest.fixture(scope="module")
 def names():
-    """What the examples take for granted. docs/make_reference.py lists them for the reader."""
+    """What the examples take for granted. docs/reference.md lists them for the reader."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"age": rng.integers(18, 80, 200), "income": rng.uniform(20, 120, 200)})
     X["plan"] = rng.choice(["basic", "plus", "pro"], 200)
