@@ -2,17 +2,36 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test bench programs
+OLDEST ?= 3.11
+NEWEST ?= 3.14
+
+.PHONY: demo test docs versions bench programs
 
 demo: $(VENV)/.base
 	$(BIN)/naze demo --out naze-demo
 
-test: $(VENV)/.test programs
+test: $(VENV)/.test programs docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto
+
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build -q --fail-on-warning --fresh-env docs site
+
+# The tests with every declared lower bound on the oldest Python, and with the newest releases on the newest.
+versions: $(VENV)/.test programs
+	$(BIN)/uv pip compile -q pyproject.toml --extra dask --extra hub --extra spark --no-deps \
+		--resolution lowest-direct --python $(OLDEST) > $(VENV)/lowest.txt
+	$(call tested,oldest,$(OLDEST),--constraint $(VENV)/lowest.txt)
+	$(call tested,newest,$(NEWEST),--upgrade "pandas>=3")
+
+define tested
+	$(BIN)/uv venv -q --allow-existing --python $(2) .versions/$(1)
+	$(BIN)/uv pip install -q --python .versions/$(1) -e ".[test]" $(3)
+	.versions/$(1)/bin/pytest -q -n auto
+endef
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -31,6 +50,6 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.docs $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]" "pandas>=3"  # lifelines would hold it back
 	touch $@
