@@ -70,7 +70,7 @@ def main():
         for run in [getattr(module, suite)] if suite else module.SUITES:
             for row in run(Data(options.data, options.write)):
                 table.append(line(row.cells()))
-                print(table[-1], flush=True)
+                print(table[-1], row.aims(), flush=True)
         if options.write and not suite:
             before, start, rest = PAGE.read_text().partition(f"<!-- {family} -->\n")
             PAGE.write_text(before + start + "\n".join(table) + "\n" + rest[rest.index("<!-- end -->") :])

@@ -43,7 +43,7 @@ def seconds(value):
 
 @dataclass
 class Row:
-    """``ratio`` is the peer's cost over naze's. It is None where there is no peer."""
+    """``ratio`` is the peer's cost over naze's. It is None where there is no peer, and ``aim`` is then in words."""
 
     job: str
     naze: str
@@ -52,17 +52,23 @@ class Row:
     floor: float | None = None
     goal: float | None = None
     agreement: str = ""
+    aim: str = ""
 
     def cells(self):
         ratio = (
             "" if self.ratio is None else f"**{self.ratio:.3g}×**" if self.ratio < 1000 else f"**{self.ratio:,.0f}×**"
         )
-        targets = " / ".join(f"{target:g}×" for target in (self.floor, self.goal) if target)
-        missed = " (below)" if self.floor and self.ratio < self.floor else ""
-        return [self.job, self.naze, self.peer, ratio, targets + missed, self.agreement]
+        return [self.job, self.naze, self.peer, ratio, self.agreement]
+
+    def aims(self):
+        """For whoever tunes naze. They are printed, and kept out of the manual."""
+        aims = [f"{name} {ratio:g}×" for name, ratio in (("floor", self.floor), ("goal", self.goal)) if ratio]
+        if self.floor and self.ratio < self.floor:
+            aims.append("BELOW")
+        return ", ".join(filter(None, [*aims, self.aim]))
 
 
-HEADER = ["Job", "naze", "Peer", "Ratio", "Floor / goal", "Agreement"]
+HEADER = ["Job", "naze", "Peer", "Ratio", "Agreement"]
 
 
 def difference(ours, theirs):
