@@ -66,7 +66,16 @@ def same(a, b, tolerance=1e-10):
 
 
 def state():
-    return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist(), dict(mpl.rcParams)  # noqa: NPY002
+    _, keys, *position = np.random.get_state()  # noqa: NPY002
+    return random.getstate(), keys.tolist(), position, torch.get_rng_state().tolist(), dict(mpl.rcParams)
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand, np.random.randn, partial(torch.rand, 1)])
+def test_one_draw_shows_in_the_state(draw):
+    for _ in range(3):
+        before = state()
+        draw()
+        assert state() != before
 
 
 def assert_saves_and_draws(result, folder):
