@@ -1,6 +1,7 @@
 """Steps from other libraries, and the user's own, get exact values only where they work column by column."""
 
 import pickle
+from types import SimpleNamespace
 
 import category_encoders as ce
 import numpy as np
@@ -265,10 +266,37 @@ def test_a_rule_that_only_the_row_and_one_background_row_meet_together_is_found(
 
     model = make_pipeline(FunctionTransformer(step), one_hot(), LinearRegression()).fit(X, y + X["a"])
     expected = brute_force(model, row, X)
-    options = {"background": X, "n_samples": 10**6}  # enough for every background row
-    for why in (naze.shap(model, row, **options), naze.Explainer(model, **options)(row)):
+    for why in (naze.shap(model, row, background=X), naze.Explainer(model, background=X)(row)):
         assert "tried_steps" not in why.diagnostics and why.method != "linear"
         np.testing.assert_allclose(why.values[0], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("rule", ["one odd value", "an extreme"])
+@pytest.mark.parametrize("in_a_vote", [False, True])
+def test_sampled_values_hold_a_rare_rule_that_the_trial_found(rule, in_a_vote):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1500, 10)), columns=list("abcdefghij"))
+    row, odd = X[:1].assign(c=5.0), X["b"][77] if rule == "one odd value" else X["b"].max()
+
+    def step(rows):
+        return rows.assign(a=rows["a"].mask((rows["c"] > 2.5) & (rows["b"] == odd), 500))
+
+    model = make_pipeline(FunctionTransformer(step), LinearRegression())
+    model = (VotingRegressor([("own", model), ("twin", model)]) if in_a_vote else model).fit(X, X.sum(axis=1))
+    expected = (row - X.mean()).to_numpy()[0].copy()
+    expected[:3] = brute_force(
+        SimpleNamespace(predict=lambda rows: step(rows).sum(axis=1).to_numpy()),
+        row[["a", "b", "c"]],
+        X[["a", "b", "c"]],
+    )
+    why = naze.shap(model, row, background=X)
+    assert why.method == "kernel" and (np.abs(why.values[0] - expected) <= 4 * why.std_error[0] + 1e-9).all()
+
+
+def test_a_step_that_always_mixes_leaves_the_background_to_a_sample():
+    X = table(3000)
+    model = boosted(FunctionTransformer(lambda rows: rows.assign(ab=rows["a"] * rows["b"])), X=X, y=X.sum(axis=1))
+    assert naze.shap(model, X[:1] + 2, background=X).diagnostics["background_sampled"] < len(X)
 
 
 def test_values_that_rest_on_a_trial_say_so():

@@ -33,6 +33,7 @@ class Games:
     unions: Array | None = None  # each player's group, for Owen values
     control: Callable[[Array], Array] | None = None  # (references, players, k), of mean zero over all references
     tolerance: float = TOLERANCE
+    plays_all: bool = False  # whether a few games may be so unlike the others that no sample of them will do
 
     def __len__(self) -> int:
         return len(self.empty)

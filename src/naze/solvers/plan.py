@@ -17,8 +17,13 @@ def least_budget(n_players: int, pairs: bool) -> int:
     return int(2 * averaging.LEAST_DRAWS * draws.cost(np.array(n_players), pairs)) + 4
 
 
+def budget_for_all(n_games: int, n_players: int, pairs: bool) -> int:
+    """What is enough to play every one of so many games."""
+    return 4 * n_games * int(draws.cost(np.array(n_players), pairs))
+
+
 def should_enumerate(games: Games, budget: int, adaptive: bool) -> bool:
-    limit = min(ALWAYS_EXACT, budget) if adaptive else budget
+    limit = min(ALWAYS_EXACT, budget) if adaptive and not games.plays_all else budget
     return len(games) <= limit and exact.cost(games.sizes, games.unions) <= limit
 
 
@@ -35,7 +40,7 @@ def estimate(games: Games, budget: int, adaptive: bool, rng: np.random.Generator
     if should_enumerate(games, budget, adaptive):
         return (yield from exact.enumerate_games(games))
     spent = 0
-    if (adaptive and len(games) > FEW_GAMES) or whole() > budget:
+    if (adaptive and len(games) > FEW_GAMES and not games.plays_all) or whole() > budget:
         sampled = yield from averaging.sample_games(games, budget, adaptive, rng)
         if not sampled.references:
             least = int(min(whole(), least_budget(games.n_players, games.pairs)))

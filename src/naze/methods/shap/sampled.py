@@ -53,7 +53,9 @@ class BlackBoxEngine:
         self.mixer: Mixer | None = None
         self.masker = self._masker(background, inside=method == "auto")
         self.control: AdditiveControl | None = None
-        self.guide = self._guide()
+        is_marginal = self.method == "kernel" and question.dependence is None
+        self.plays_all = is_marginal and model.trials is not None and model.trials.found_rare_rule
+        self.guide = None if self.plays_all else self._guide()
         if self.guide is not None:
             self.cells_per_row = max(self.cells_per_row, self.guide.cells_per_row)
         self.budget = self._budget()
@@ -65,9 +67,9 @@ class BlackBoxEngine:
         """The most model rows for one input. The parts of a background together get half as many as the whole."""
         question = self.question
         least = plan.least_budget(len(question.players), question.pairs)
-        budget = question.n_samples or max(
-            GUIDED_CAP if self.guide and not self.calls_model else DEFAULT_CAP, 4 * least
-        )
+        cap = GUIDED_CAP if self.guide and not self.calls_model else DEFAULT_CAP
+        for_all = plan.budget_for_all(len(self.own), len(question.players), question.pairs) if self.plays_all else 0
+        budget = question.n_samples or max(cap, 4 * least, for_all)
         return budget if question.n_parts == 1 else max(budget // (2 * question.n_parts), least)
 
     @property
@@ -193,6 +195,7 @@ class Batch:
         active, full = partial(self.masker.active, row), self.prediction[row, kept]
         games = Games(len(question.players), engine.empty[:, kept], full, active, question.pairs, question.unions)
         games.tolerance *= question.n_parts
+        games.plays_all = engine.plays_all
         if (control := engine.control) is not None:
             games.control = lambda references: control(references)[..., kept]
         return games

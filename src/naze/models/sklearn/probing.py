@@ -1,6 +1,7 @@
 """Which inputs each output of one step depends on, found by calling it on rows whose cells are recombined."""
 
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ MIXES = 32
 """Of each background row with the rows explained; but in all at least `FEW_MIXES`, and at most `MIXED_CELLS`."""
 FEW_MIXES = 1 << 13
 MIXED_CELLS = 1 << 20
+RARE_SHARE = 0.01
+"""A rule that fewer mixes meet may be missed by a sample of the background."""
 
 
 class Pool(NamedTuple):
@@ -95,6 +98,22 @@ class Tried(Rule):
             expected = found.gather(index[part][:, self.depends.argmax(1)])
             surprised |= differences(apply(self.step, given.gather(index[part])), expected).any(0)
         return np.asarray(surprised & outputs)
+
+    @cached_property
+    def mixes_rarely(self) -> bool:
+        """Whether some output has several inputs, and yet follows just one of them in nearly all mixes of real rows."""
+        is_mixed = self.depends.sum(1) > 1
+        if not is_mixed.any():
+            return False
+        given, found = self._sample.given, self._sample.found
+        rng = np.random.default_rng(0)
+        n = min(4 * HYBRIDS, MIXED_CELLS // max(given.width, found.width))
+        own, other = rng.integers(palette.SIZE + 1, len(given), (2, n))
+        masks = rng.random((n, given.width)) < 0.5
+        after = apply(self.step, given.gather(choose_rows(masks, own, other)))
+        unlike_own, unlike_other = (differences(after, found.rows(rows)).T.astype(float) for rows in (own, other))
+        exceptions = unlike_own @ masks + unlike_other @ ~masks  # (outputs, inputs)
+        return bool((exceptions.min(1) < RARE_SHARE * n)[is_mixed].any())
 
     def terms(self, inputs: list[Term], width: int | None) -> list[Term]:
         """An output that is a straight line in one input keeps that input's term."""

@@ -76,6 +76,17 @@ class Trials:
         own = [name_of(rule.step) for rule in self.rules] if self.has_traced_columns else []
         return own + [name for trials, _ in self._of_members.values() for name in trials.trusted_steps]
 
+    @property
+    def found_rare_rule(self) -> bool:
+        """Whether a step mixes columns, but so seldom that a sample of mixed rows may never show it."""
+        if any(trials.found_rare_rule for trials, _ in self._of_members.values()):
+            return True
+        try:
+            with _quietly():
+                return any(rule.mixes_rarely for rule in self.rules)
+        except Exception:  # as in `rules`
+            return False
+
     def hold_for(self, table: Table) -> bool:
         """Whether what has been found so far is true of further rows too."""
         if not all(trials.hold_for(received(table)) for trials, received in self._of_members.values()):
