@@ -20,10 +20,10 @@ from sklearn.pipeline import make_pipeline
 import naze
 
 
-def customers(n=300):
+def customers(n=300, words="str"):
     rng = np.random.default_rng(3)
     X = table(n).assign(visits=rng.poisson(2, n), paid=rng.random(n) < 0.5, code=rng.choice([1, 5, 9], n))
-    X["plan"] = pd.Series(rng.choice(["basic", "plus", "pro", None], n), dtype="str")
+    X["plan"] = pd.Series(rng.choice(["basic", "plus", "pro", None], n), dtype=words)
     y = (
         X["a"]
         + X["b"] * X["paid"]
@@ -68,8 +68,8 @@ STEPS = {
 }
 
 
-def fitted(name, estimator=None):
-    X, y = customers()
+def fitted(name, estimator=None, words="str"):
+    X, y = customers(words=words)
     return make_pipeline(*STEPS[name](), estimator or xgboost.XGBRegressor(n_estimators=15, n_jobs=1)).fit(X, y), X
 
 
@@ -84,8 +84,9 @@ def forbid_real_steps(explainer):
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_single_rows_get_the_values_of_a_plain_call_without_the_real_steps(name):
-    model, X = fitted(name)
+@pytest.mark.parametrize("words", ["str", object], ids=["strings", "objects, whose gaps are None"])
+def test_single_rows_get_the_values_of_a_plain_call_without_the_real_steps(name, words):
+    model, X = fitted(name, words=words)
     expected, explainer = naze.shap(model, X[:40]), prepared(model, X)
     explainer(X.iloc[0].to_dict())
     forbid_real_steps(explainer)

@@ -49,8 +49,9 @@ class Need:
         return self.is_coded or self.labels is not None or self.record is not None
 
     def imputed(self, missing: Any) -> "Need":
-        """The same need behind an imputer that fills cells of that value."""
-        return replace(self, refuses_missing=False, missing=None if missing is None else np.nan)
+        """The same need behind an imputer that fills cells of that value. One for NaN lets None pass as a label."""
+        passed_none = any(label is None for label in self.labels or ())
+        return replace(self, refuses_missing=False, missing=None if missing is None or passed_none else np.nan)
 
 
 def merged(needs: list[Need]) -> Need | None:

@@ -142,15 +142,34 @@ class QuickSteps:
         self._n_rows = max([CHECKED_ROWS, *map(len, labels.values())])
         if self._n_rows * len(found) > MOST_CELLS:
             raise NazeError("it has too many labels")
-        self._none_was_trained = any(needs[j].missing is None for j in labels)
         self._arithmetic = _Arithmetic({k: recipe for k, recipe in enumerate(found) if not recipe.labels})
         if any(needs[j].dtype not in (None, *_PLAIN_DTYPES) for j in self._arithmetic.changed):
             raise NazeError("its numbers are of another precision")
-        real = model.transform(self._made_up(model, example, seed=None))
+        made_up = self._made_up(model, example, seed=None)
+        real = model.transform(made_up)
         self._names = real.names if real.named else None
         self._sparse_kind = type(real.native) if sparse.issparse(real.native) else None
         sources = {k: recipe.column for k, recipe in enumerate(found) if recipe.labels}
         self._lookup = _Lookup(sources, labels, real.numbers())
+        self._known_gaps = self._gaps_like(model, made_up, real.numbers(), sources)
+
+    def _gaps_like(self, model: Model, made_up: Table, found: Array, sources: dict[int, int]) -> set[tuple[int, bool]]:
+        """Each column of labels, with whether it is None or else NaN, where a frame's gap gives what was ``found``."""
+        if not made_up.named:
+            return {(j, False) for j in self._labels}
+        frame, is_gap = made_up.native, pd.isna(made_up.cells)
+        columns = [j for j in self._labels if is_gap[:, j].any()]
+        known = {(j, frame.iloc[int(is_gap[:, j].argmax()), j] is None) for j in columns}
+        for gap in (None, np.nan):
+            tried = [j for j in columns if (j, gap is None) not in known and frame.dtypes.iloc[j].kind == "O"]
+            other = frame.copy()
+            for j in tried:
+                other.isetitem(j, pd.Series(np.where(is_gap[:, j], np.array(gap), made_up.cells[:, j]), dtype=object))
+            with suppress(NazeError):  # an encoder may refuse the kind that it was not trained on
+                given = model.transform(PandasTable(other, made_up.names)).numbers() if tried else found
+                is_same = np.isclose(given, found, rtol=0, atol=0, equal_nan=True).all(0)
+                known |= {(j, gap is None) for j in set(tried) - {j for k, j in sources.items() if not is_same[k]}}
+        return known
 
     @classmethod
     def checked(cls, model: Model, example: Table) -> QuickSteps | None:
@@ -212,7 +231,7 @@ class QuickSteps:
         return Table(cells) if self._names is None else RecordTable(cells, self._names)
 
     def _is_plain(self, table: Table) -> bool:
-        """Whether its ``cells`` say all that the steps would see: no other precision, and one kind of gap."""
+        """Whether its ``cells`` say all that the steps would see: no other precision, and no unknown gap."""
         if isinstance(table, RecordTable):
             return table.cells.dtype in (*_PLAIN_DTYPES, object)
         if type(table) is Table:
@@ -227,5 +246,6 @@ class QuickSteps:
         if not all(arrays[j].dtype in _PLAIN_DTYPES for j in self._arithmetic.changed):
             return False
         labels = table.cells[:, self._lookup.inputs]
-        gaps = zip(*np.nonzero(labels != labels), strict=True)
-        return all(not self._none_was_trained and isinstance(arrays[self._lookup.inputs[j]][i], float) for i, j in gaps)
+        rows, places = np.nonzero(labels != labels)
+        gaps = ((j, arrays[j][i]) for i, j in zip(rows, self._lookup.inputs[places].tolist(), strict=True))
+        return all(isinstance(gap, float | None) and (j, gap is None) in self._known_gaps for j, gap in gaps)
