@@ -5,9 +5,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeRegressor
 
 import naze
 from naze.fileio.formats import ReadOptions
@@ -42,6 +44,22 @@ def test_a_row_gets_the_same_values_beside_a_gap(rows, container, trained):
     model = fitted(trained)
     check_first_row(naze.shap(model, container(rows), background=trained), model, trained)
     check_first_row(naze.Explainer(model, background=trained)(container(rows)), model, trained)
+
+
+def code_of_zip(rows):
+    return rows.assign(zip=(rows["zip"].astype(str) == "2002").astype(float))
+
+
+@pytest.mark.parametrize("container", [list, pa.Table.from_pylist, "partition"])
+def test_an_explainer_without_a_background_takes_the_integers_from_each_call(container):
+    steps = make_column_transformer((FunctionTransformer(code_of_zip), ["zip"]), remainder="passthrough")
+    model = make_pipeline(steps, DecisionTreeRegressor(max_depth=4)).fit(X, Y)
+    explainer, expected = naze.Explainer(model), naze.shap(model, pd.DataFrame(ROWS[:1]))
+    for rows in (ROWS[:1], ROWS, ROWS[:1], ROWS):
+        given = explainer.as_trained(pd.DataFrame(rows), ["zip"]) if container == "partition" else container(rows)
+        why = explainer(given)
+        assert why.prediction[0] == pytest.approx(model.predict(pd.DataFrame(ROWS[:1]))[0])
+        np.testing.assert_allclose(why.values[0], expected.values[0])
 
 
 def test_a_function_gets_whole_numbers_too():

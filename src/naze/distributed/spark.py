@@ -28,7 +28,8 @@ def explain(task: Task, frame: Any) -> Any:
         own: Task = getattr(shipped, "value", shipped)
         for batch in batches:
             batch = batch.rename_columns(needed)
-            values, rows = own(batch.select(own.inputs).to_pandas(), TaskContext.get().cpus())
+            whole = [field.name for field in batch.schema if pa.types.is_integer(field.type)]
+            values, rows = own(batch.select(own.inputs).to_pandas(), TaskContext.get().cpus(), whole)
             if len(rows):
                 kept = [batch[name].take(rows) for name in own.keep]
                 added = [

@@ -1,5 +1,6 @@
 """What each worker does with a batch of rows, whatever the engine."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -34,13 +35,16 @@ class Task:
     def new_columns(explainer: Explainer, given: list[str]) -> list[str]:
         return flat_columns(explainer.features_as_in(given), len(explainer.output_names) > 1, explainer.is_sampled)
 
-    def __call__(self, rows: Any, cores: int) -> tuple[Any, Any]:
-        """The new columns for a pandas frame, and the row that each of their rows belongs to."""
+    def __call__(self, rows: Any, cores: int, whole: Collection[str] = ()) -> tuple[Any, Any]:
+        """The new columns for a pandas frame, and the row that each of their rows belongs to.
+
+        The columns ``whole`` hold integers in the engine's own schema.
+        """
         if not len(rows):
             texts = dict.fromkeys(self.columns[: self.copies > 1], object)
             return pd.DataFrame(columns=self.columns, dtype=float).astype(texts), np.zeros(0, int)
         with limited(cores):
-            a = self.explainer(self.explainer.as_trained(rows[self.inputs]))
+            a = self.explainer(self.explainer.as_trained(rows[self.inputs], whole))
         return flat(a, self.explainer.is_sampled).set_axis(self.columns, axis=1), np.arange(len(rows)).repeat(
             self.copies
         )

@@ -1,6 +1,6 @@
 """SHAP for tables, prepared once for many calls."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
 from typing import Any, Literal
@@ -22,12 +22,14 @@ from naze.models.model import Model
 from naze.models.sklearn.quick_steps import QuickSteps
 from naze.models.target import is_for_each_input
 from naze.models.units import Scale
+from naze.models.whole_numbers import WholeNumbers
 from naze.models.witness import agree, ask
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.methods import method_info
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, ModelError, name_of
+from naze.runtime.libraries import lineage
 from naze.runtime.options import RunOptions
 from naze.runtime.validation import check_choice
 
@@ -128,7 +130,10 @@ class Explainer:
             only_table=not has_sequences,
         )
         is_live, self._model = self._model is live, self._problem.model
-        if background is not None:
+        self._rows_show_types = background is None and self._model.whole_numbers is not None
+        if background is None:
+            self._model.whole_numbers = None  # the placeholder shows nothing of how numbers are written
+        else:
             self._problem.confirm()
         self._shap = TableShap(self._problem, options, reused=True, checks_once=self._checks_once)
         self._is_confirmed = False
@@ -150,6 +155,8 @@ class Explainer:
             What `shap` gives: values of shape (n, p), or (n, p, k) for several outputs.
         """
         self._check_unchanged()
+        if self._rows_show_types and (whole_numbers := self._lost_whole_numbers(data)) is not None:
+            return self._explain_afresh(data, offset, whole_numbers)
         if self._routes and offset is None and isinstance(data, _PLAIN_CONTAINERS):
             data = as_table(data)
             if len(data) <= MOST_ROWS and (route := self._routes.get(form_of(data))):
@@ -158,7 +165,7 @@ class Explainer:
         problem = self._problem.on(data, confirmed=self._is_confirmed, offset=offset)
         trials = self._model.trials
         if trials is not None and not trials.hold_for(problem.rows.table):
-            return self._explain_afresh(data, offset)
+            return self._explain_afresh(data, offset, self._model.whole_numbers)
         result = explain_rows(self._shap, problem, self._options)
         self._watch(problem.rows.table)
         if self._checks_once:
@@ -179,10 +186,25 @@ class Explainer:
         if is_plain and problem.offsets is None and len(self._routes) < MOST_FORMS:
             self._routes[form_of(rows.given)] = Route(problem, engine, result)
 
-    def _explain_afresh(self, data: Any, offset: Any) -> Attribution:
+    def _whole_numbers_of(self, rows: Table, whole: Collection[str]) -> WholeNumbers | None:
+        """Without a background, each call's rows tell which of their columns are integers."""
+        model = copy(self._model)
+        model.note_whole_numbers(rows, whole)
+        return model.whole_numbers
+
+    def _lost_whole_numbers(self, data: Any) -> WholeNumbers | None:
+        """Where a missing cell has made floats of some integers, and the model tells those apart."""
+        if not isinstance(data, list | tuple) and not lineage(data, "pyarrow"):
+            return None
+        rows = self._problem.rows.with_rows(data)
+        found = self._whole_numbers_of(rows.table, rows.given.whole_columns)
+        return found if found is not None and found.miswritten(rows.table.to_pandas()) else None
+
+    def _explain_afresh(self, data: Any, offset: Any, whole_numbers: WholeNumbers | None) -> Attribution:
         """For rows on which a step of the Pipeline does something that the earlier ones did not show."""
         problem = copy(self._problem)
         problem.model = self._model.anew(self._model.scale)
+        problem.model.whole_numbers = whole_numbers
         problem = problem.on(data, confirmed=False, offset=offset)
         return explain_rows(TableShap(problem, self._options), problem, self._options)
 
@@ -243,9 +265,15 @@ class Explainer:
         names = [name for name in names if rows.has_names or name not in besides]
         return list(rows.with_rows(RecordTable(np.zeros((1, len(names))), names)).table.names)
 
-    def as_trained(self, frame: Any) -> Any:
-        """A pandas frame of the model's columns that Arrow, Spark or Dask made, with its cells as in training."""
+    def as_trained(self, frame: Any, whole: Collection[str] = ()) -> Any:
+        """A pandas frame of the model's columns that Arrow, Spark or Dask made, with its cells as in training.
+
+        Without a background, ``whole`` names the columns that were integers before a missing cell made floats of them.
+        """
         frame, whole_numbers = as_trained(frame, self._model.needs(frame.shape[1])), self._model.whole_numbers
+        if self._rows_show_types:
+            rows = as_table(frame)
+            whole_numbers = self._whole_numbers_of(rows, {*whole, *rows.whole_columns})
         return frame if whole_numbers is None else whole_numbers.restored(frame)
 
     def __repr__(self) -> str:
