@@ -85,7 +85,7 @@ class Column:
         if not self.is_date:
             return np.asarray(cells, float)
         dates = pd.to_datetime(pd.Series(cells), utc=True)
-        return np.asarray(((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float))
+        return np.asarray(((dates - pd.Timestamp(0, tz="UTC")) / np.timedelta64(1, "D")).to_numpy(float))
 
     @cached_property
     def factors(self) -> tuple[Array, Any]:

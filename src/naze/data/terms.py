@@ -96,7 +96,7 @@ def _range(term: Term, sides: list[Side]) -> str:
         return Column.equality(term.label, np.nan, equal=low >= high)
 
     def shown(cut: float) -> str:
-        return cell_text(pd.Timestamp(0) + pd.Timedelta(days=cut).round("s") if term.kind == "date" else cut)
+        return cell_text(pd.Timestamp(cut, unit="D").round("s") if term.kind == "date" else cut)
 
     if np.isinf(high):
         text = f"{term.label} > {shown(low)}"
