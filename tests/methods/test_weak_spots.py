@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 from sklearn import metrics
 from sklearn.cluster import KMeans
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 
 import naze
@@ -145,3 +148,12 @@ def test_refusals():
     ]:
         with pytest.raises(naze.NazeError, match=said):
             naze.weak_spots(model, NUMBERS, given_y, **options)
+
+
+@pytest.mark.parametrize("told_by", ["an encoder", "the dtype"])
+def test_codes_of_categories_have_no_ranges(told_by):
+    rows = pd.DataFrame({"shop": np.arange(N) % 60})
+    y = noise(rows["shop"].isin([20, 21]))
+    model = make_pipeline(OneHotEncoder(), DummyRegressor(strategy="constant", constant=0)).fit(rows, y)
+    spots = naze.weak_spots(*((model, rows) if told_by == "an encoder" else (nothing, rows.astype("category"))), y)
+    assert sorted(spots.rules) == ["shop = 20", "shop = 21"]

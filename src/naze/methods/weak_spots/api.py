@@ -8,7 +8,6 @@ import numpy as np
 from naze.data.column import Column
 from naze.data.groups import column_position
 from naze.data.index import as_fields
-from naze.inputs.tables import TableInputs
 from naze.methods.labels import Labels
 from naze.methods.losses import Loss, LossFunction, LossName
 from naze.methods.weak_spots.confirming import confirmed, interval, is_bad_enough, is_binary
@@ -83,7 +82,7 @@ def weak_spots(
     losses = measure.of_rows()
     if losses.min() < 0:
         raise ArgumentError(f"loss gave {losses.min():.3g} for a row. It must give numbers from zero up.")
-    variables = _variables(problem.rows, features)
+    variables = _variables(problem, features)
 
     confirming = np.random.default_rng(run.seed).permutation(n) % 2 == 1
     searched = np.flatnonzero(~confirming)
@@ -107,7 +106,8 @@ def weak_spots(
     )
 
 
-def _variables(rows: TableInputs, features: Any) -> list[Variable]:
+def _variables(problem: Problem, features: Any) -> list[Variable]:
+    rows = problem.rows
     if features is None:
         table, names = rows.table, rows.players.columns
         positions = list(range(table.width))
@@ -118,7 +118,13 @@ def _variables(rows: TableInputs, features: Any) -> list[Variable]:
         positions = list(dict.fromkeys(column_position(names, feature) for feature in features))
     if len(positions) > MOST_FEATURES:
         raise DataError(f"Rules are sought in up to {MOST_FEATURES:,} columns; got {len(positions):,}. Pass features=.")
-    return [each for j in positions for each in variables_of(names[j], Column(table.columns([j]).cells[:, 0]))]
+    nominal = {rows.players.columns[j] for j, need in problem.model.needs(rows.table.width).items() if need.is_nominal}
+    columns = ((names[j], table.columns([j])) for j in positions)
+    return [
+        variable
+        for name, own in columns
+        for variable in variables_of(name, Column(own.cells[:, 0]), name in nominal or bool(own.category_columns))
+    ]
 
 
 def _members(rule: Rule, variables: list[Variable]) -> Array:

@@ -43,9 +43,9 @@ class Variable:
         return Condition(self.name, "within", above=above, up_to=up_to, part=self.part)
 
 
-def variables_of(name: str, column: Column) -> Iterator[Variable]:
-    """A date also counts as its hour, its weekday and its month."""
-    if not column.is_ordered:
+def variables_of(name: str, column: Column, is_nominal: bool) -> Iterator[Variable]:
+    """A date also counts as its hour, its weekday and its month. Numbers that are ``is_nominal`` have no order."""
+    if not column.is_ordered or (is_nominal and not column.is_date):
         yield _categorical(name, column)
     elif not column.is_date:
         yield _numeric(name, column.numbers)
@@ -60,8 +60,11 @@ def variables_of(name: str, column: Column) -> Iterator[Variable]:
 
 
 def _categorical(name: str, column: Column) -> Variable:
-    bins = column.bins(0, MOST_LEVELS)
-    return Variable(name, bins.codes.astype(np.uint8), [*column.factors[1][bins.marks], None])
+    codes, values = column.factors
+    commonest = np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS]
+    places = np.full(len(values), len(commonest), np.uint8)
+    places[commonest] = np.arange(len(commonest))
+    return Variable(name, places[codes], [*values[commonest], None])
 
 
 def _numeric(name: str, numbers: Array, part: Part | None = None) -> Variable:
@@ -78,7 +81,7 @@ def _dated(name: str, dates: Dates) -> Variable:
     """Cut between whole days."""
     days = (dates.times.dt.normalize() - pd.Timestamp(0)).dt.days.to_numpy(float)
     by_day = _numeric(name, days)
-    edges = [(pd.Timestamp(0) + pd.Timedelta(days=int(np.floor(edge)))).date() for edge in by_day.edges or ()]
+    edges = [np.datetime64(int(np.floor(edge)), "D").item() for edge in by_day.edges or ()]
     return Variable(name, by_day.codes, [*[None] * (len(edges) + 1), np.nan], edges)
 
 
