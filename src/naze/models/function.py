@@ -10,7 +10,7 @@ from naze.data.table import Table
 from naze.models.adapter import Adapter
 from naze.models.feeds import in_sizes
 from naze.runtime.arrays import Array
-from naze.runtime.libraries import is_jax_array
+from naze.runtime.libraries import is_jax_array, lineage
 
 
 class FunctionAdapter(Adapter):
@@ -27,6 +27,9 @@ class FunctionAdapter(Adapter):
         return callable(estimator)
 
     def predict(self, rows: Any) -> Any:
+        if lineage(self.estimator, "equinox") and takes_one_input(self.estimator, _for_jax(rows)):
+            self._is_jax = True
+            return sys.modules["jax"].vmap(self.estimator)(_for_jax(rows))
         if self._wants_jax_arrays:
             return self.estimator(_for_jax(rows))
         try:
@@ -54,6 +57,17 @@ class FunctionAdapter(Adapter):
             return np.asarray(self.predict(table.rows(positions[0]).native))
 
         return in_sizes(on_some, [np.arange(len(table))], cells_per_row=int(np.prod(rows.shape[1:])))
+
+
+def takes_one_input(function: Any, *batches: Any, **named: Any) -> bool:
+    """Modules of Equinox are written for one input, unless this one fails on that."""
+    if not lineage(function, "equinox"):
+        return False
+    jax = sys.modules["jax"]
+    with suppress(Exception):
+        jax.eval_shape(jax.vmap(function), *batches, **named)
+        return True
+    return False
 
 
 def _for_jax(rows: Any) -> Any:

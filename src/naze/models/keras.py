@@ -1,4 +1,4 @@
-"""The models of Keras 3, as black boxes."""
+"""The models of Keras 3, as black boxes. `bridge/` gives their gradients."""
 
 from functools import partial
 from typing import Any
@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from naze.data.table import Table
+from naze.models.bridge import is_keras
 from naze.models.feeds import Slot, SlotsAdapter, column_names, in_sizes, side_by_side
+from naze.models.torch.network import Link
 from naze.models.units import Task, through_link
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ModelError
-from naze.runtime.libraries import lineage
 
 _REGRESSION_LOSSES = ("mse", "mae", "mape", "msle", "mean", "huber", "logcosh", "poisson")
 
@@ -23,7 +24,7 @@ class KerasAdapter(SlotsAdapter):
 
     @classmethod
     def accepts(cls, estimator: Any) -> bool:
-        return "Model" in lineage(estimator, "keras")
+        return is_keras(estimator)
 
     def __init__(self, estimator: Any, threads: int) -> None:
         super().__init__(estimator, threads)
@@ -56,6 +57,14 @@ class KerasAdapter(SlotsAdapter):
     @property
     def task(self) -> Task | None:
         return self._task if self.classes is None else "classification"
+
+    @property
+    def link(self) -> Link | None:
+        """The same as a `Network` would say it."""
+        if self._task == "regression":
+            return "identity"
+        links: dict[str, Link] = {"logit": "softmax", "log-odds": "sigmoid", "probability": "probability"}
+        return links.get(self.raw_unit)
 
     def output_names(self, k: int) -> list[str]:
         return self._names or super().output_names(k)
@@ -103,7 +112,7 @@ def _last_activation(model: Any) -> str | None:
     if not getattr(model, "outputs", None):
         return None
     layer = model.outputs[0]._keras_history.operation
-    if "Model" in lineage(layer, "keras"):
+    if is_keras(layer):
         return _last_activation(layer)
     name = getattr(getattr(layer, "activation", None), "__name__", type(layer).__name__.lower())
     is_stock = type(layer).__module__.startswith("keras.")

@@ -1,0 +1,217 @@
+"""A model of Keras 3, on any of its backends."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary, ref
+
+import keras
+import numpy as np
+import torch
+from torch import Tensor
+
+from naze.models.bridge.backends import Derivatives, OfJax, OfTensorFlow
+from naze.models.bridge.keras_layers import Outline, Watch, first_received, parts_of
+from naze.models.bridge.module import Bridge, attached, in_compiled_sizes, rejoined, split_by_kind, to_torch
+from naze.models.keras import KerasAdapter
+from naze.models.torch.state import to_numpy
+from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError, UnsupportedModelError
+
+_catching: ContextVar[tuple[int, Callable[[Tensor], Tensor]] | None] = ContextVar("catching", default=None)
+
+
+class Program:
+    """A model's passes on JAX or TensorFlow. The weights are arguments, so compiled code outlives further training.
+
+    Each function takes the moved arrays, and the other inputs with the weights. With a step ``at``, the one moved
+    array is added to that step's output, or if there is none that output is returned last.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self._model = ref(model)
+        self._is_jax = keras.backend.backend() == "jax"
+        self._derivatives: dict[Any, Derivatives] = {}
+        self.outlines: dict[Any, Outline] = {}
+
+    @property
+    def weights(self) -> list[Any]:
+        model: Any = self._model()
+        return [each.value for each in model.variables] if self._is_jax else []
+
+    def _run(self, at: int | None, moved: list[Any], fixed: tuple[dict[int, Any], list[Any]]) -> list[Any]:
+        model: Any = self._model()
+        others, weights = fixed
+        parts = rejoined(moved if at is None else [], others)
+        caught = []
+
+        def change(maps: Any) -> Any:
+            caught.append(maps)
+            return maps + keras.ops.cast(moved[0], maps.dtype) if moved else maps
+
+        watch = Watch(model, at, change)
+        with keras.StatelessScope(list(zip(model.variables, weights, strict=False))):
+            outputs = watch(packed(model, parts))
+        self.outlines[_shapes(parts)] = watch.outline
+        return outputs if moved else outputs + caught
+
+    def derivatives(self, at: int | None = None) -> Derivatives:
+        if at not in self._derivatives:
+            function = partial(self._run, at)
+            can_compile = all(getattr(part, "supports_jit", True) for part in parts_of(self._model()).values())
+            self._derivatives[at] = OfJax(function, can_compile) if self._is_jax else OfTensorFlow(function)
+        return self._derivatives[at]
+
+
+_PROGRAMS: WeakKeyDictionary[Any, tuple[Any, Program]] = WeakKeyDictionary()
+
+
+def _program(model: Any) -> Program:
+    """Kept while the model has the same parts with the same settings."""
+    key = [(id(part), _settings(part)) for part in [model, *parts_of(model).values()]]
+    if model not in _PROGRAMS or _PROGRAMS[model][0] != key:
+        _PROGRAMS[model] = key, Program(model)
+    return _PROGRAMS[model][1]
+
+
+def _settings(part: Any) -> list[tuple[str, Any]]:
+    public = [(name, value) for name, value in vars(part).items() if not name.startswith("_")]
+    return [(name, value if isinstance(value, int | float | str) else id(value)) for name, value in public]
+
+
+def _shapes(parts: list[Any]) -> tuple[Any, ...]:
+    return tuple(tuple(part.shape[1:]) for part in parts)
+
+
+def packed(model: Any, parts: list[Any]) -> Any:
+    """The inputs, nested as the model takes them."""
+    structure = getattr(model, "_inputs_struct", None)
+    if keras.tree.is_nested(structure):
+        return keras.tree.pack_sequence_as(structure, parts)
+    return parts[0] if len(parts) == 1 else parts
+
+
+class KerasBridge(Bridge):
+    """Keras gives the scores before a final softmax or sigmoid. That is then applied here, where naze sees it."""
+
+    def __init__(self, model: Any) -> None:
+        adapter = KerasAdapter(model, 1)
+        super().__init__(model, "float64" if model.compute_dtype == "float64" else "float32")
+        backend = keras.backend.backend()
+        if backend not in ("jax", "tensorflow", "torch"):
+            raise UnsupportedModelError(f"Keras has no gradients on {backend}. Set KERAS_BACKEND=jax.")
+        self.slots, self.link = adapter.slots, adapter.link
+        self.is_opaque = backend != "torch"
+
+    def _in_order(self, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> list[Tensor]:
+        names = [slot.name for slot in self.slots]
+        is_declared = self.slots[0].shape is not None
+        if (kwargs and set(kwargs) != set(names)) or (is_declared and len(args) + len(kwargs) != len(names)):
+            raise DataError(f"The model takes the inputs {names}. Pass a tuple or a dict with one array for each.")
+        return [kwargs[name] for name in names] if kwargs else list(args)
+
+    def own_call(self, *args: Tensor, **kwargs: Tensor) -> Any:
+        inputs = packed(self.model, list(map(to_numpy, self._in_order(args, kwargs))))
+        return keras.tree.map_structure(
+            lambda each: to_torch(keras.ops.convert_to_numpy(each)), self.model(inputs, training=False)
+        )
+
+    def forward(self, *args: Tensor, **kwargs: Tensor) -> Any:
+        scores, outline = self._scores(self._in_order(args, kwargs))
+        links = {"softmax": partial(torch.softmax, dim=-1), "sigmoid": torch.sigmoid, None: lambda each: each}
+        outputs = [links[link](each) for link, each in zip(outline.links, scores, strict=True)]
+        return keras.tree.pack_sequence_as(outline.structure, outputs)
+
+    def outline(self, x: Tensor) -> Outline:
+        with torch.no_grad():
+            return self._scores([x[:1]])[1]
+
+    @contextmanager
+    def catching(self, at: int, hold: Callable[[Tensor], Tensor]) -> Iterator[None]:
+        """Within the block, the output of that step goes through ``hold``, and gradients end there."""
+        token = _catching.set((at, hold))
+        try:
+            yield
+        finally:
+            _catching.reset(token)
+
+    def _scores(self, parts: list[Tensor]) -> tuple[list[Tensor], Outline]:
+        at, hold = _catching.get() or (None, None)
+        if at is None and any(part.requires_grad for part in parts):
+            self._check_has_gradients(parts)
+        if not self.is_opaque:
+            watch = Watch(self.model, at, hold)
+            return watch(packed(self.model, parts)), watch.outline
+        program = _program(self.model)
+        derivatives, weights = program.derivatives(at), program.weights
+
+        def arguments(arrays: list[Array]) -> tuple[list[Array], Any]:
+            moved, fixed = split_by_kind(arrays) if at is None else ([], dict(enumerate(arrays)))
+            return moved, (fixed, weights)
+
+        cells = sum(part[0].numel() for part in parts)
+        outputs = in_compiled_sizes(lambda arrays: derivatives.forward(*arguments(arrays)), parts, cells)
+        sources = split_by_kind(parts)[0] if hold is None else [hold(outputs.pop())]
+
+        def pull(arrays: list[Array], slopes: list[Array]) -> list[Any]:
+            moved, fixed = arguments(arrays)
+            if at is not None:
+                moved = [np.zeros((len(arrays[0]), *sources[0].shape[1:]), arrays[0].dtype)]
+            return derivatives.backward(moved, fixed, slopes)
+
+        return attached(outputs, sources, parts, pull), program.outlines[_shapes(parts)]
+
+    def _check_has_gradients(self, parts: list[Tensor]) -> None:
+        """Keras rounds floats that it takes as whole numbers, and their gradient would be a silent zero."""
+        rounds = any(part.requires_grad and slot.dtype.kind != "f" for part, slot in zip(parts, self.slots, strict=False))
+        if not rounds and len(parts) == 1 and any(isinstance(each, keras.layers.Embedding) for each in self._layers):
+            rounds = isinstance(self.first_layer(parts[0])[0], keras.layers.Embedding)
+        if rounds:
+            raise UnsupportedModelError(
+                "This Keras model takes whole numbers, which have no gradient. Use naze.occlusion, naze.lime or "
+                "naze.shap, which need none."
+            )
+
+    @property
+    def _layers(self) -> list[Any]:
+        return list(parts_of(self.model).values())
+
+    def first_layer(self, x: Tensor) -> tuple[Any, Any]:
+        """The first layer after the model's own preprocessing, and what it receives for the first input."""
+        return first_received(self.model, packed(self.model, [to_numpy(x[:1])]))
+
+    def channel_axis(self, x: Tensor) -> int | None:
+        layer, received = self.first_layer(x)
+        if received is not None and received.shape[1:] in ((*x.shape[1:], 1), (1, *x.shape[1:])):
+            return None
+        is_first = getattr(layer, "data_format", None) == "channels_first"
+        is_turned = received is not None and received.shape[1:] == (*x.shape[2:], x.shape[1]) != x.shape[1:]
+        return 1 if is_first or is_turned else -1
+
+    def lacks_batch_axis(self, shape: tuple[int, ...]) -> bool:
+        return len(self.slots) == 1 and len(self.slots[0].shape or ()) == len(shape)
+
+    def preprocessing(self) -> Callable[[Any], Tensor] | None:
+        """For a model that scales levels from 0 to 255 itself, all that is left is the size that it declares."""
+        shape = self.slots[0].shape or ()
+        if len(self.slots) > 1 or len(shape) != 3 or shape[2] not in (1, 3):
+            return None
+        blank = torch.zeros(1, *(size or 64 for size in shape))
+        black, white = (self.first_layer(blank + level)[1] for level in (0, 255))
+        if black is None or white is None:
+            return None
+        is_scaled = 0.5 < float(np.abs(white - black).max()) < 16
+        is_centred = float(black.mean()) < -50 < 50 < float(white.mean())
+        return partial(_levels, shape) if is_scaled or is_centred else None
+
+
+def _levels(shape: tuple[Any, ...], photo: Any) -> Tensor:
+    """Resized as `keras.utils.image_dataset_from_directory` does by default."""
+    if photo.mode not in ("L", "RGB"):
+        raise ValueError(f"the model takes 8 bits, and the image has mode {photo.mode}")
+    pixels = np.atleast_3d(np.asarray(photo.convert("L" if shape[2] == 1 else "RGB"), np.float32))
+    size = shape[0] or photo.height, shape[1] or photo.width
+    resized = torch.nn.functional.interpolate(torch.tensor(pixels).movedim(-1, 0)[None], size, mode="bilinear")
+    return resized[0].movedim(0, -1)
