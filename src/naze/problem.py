@@ -24,7 +24,10 @@ from naze.masking.mixed_rows import Mixer
 from naze.masking.mixing import mixer_for
 from naze.masking.offset_rows import OffsetMixer
 from naze.models import witness
+from naze.models.bridge import as_naze_takes, can_bridge
 from naze.models.flattened import Flattened
+from naze.models.function import FunctionAdapter
+from naze.models.keras import KerasAdapter
 from naze.models.model import Model
 from naze.models.offsets import Offsets, confirm_container
 from naze.models.outputs import Outputs
@@ -42,6 +45,7 @@ from naze.models.target import (
     positions_of,
 )
 from naze.models.torch.adapter import TorchAdapter
+from naze.models.torch.network import Network
 from naze.models.units import Scale
 from naze.results.attribution import Attribution
 from naze.results.explained import Explained
@@ -85,6 +89,7 @@ class Problem:
         self.model = model if isinstance(model, Model) else Model(model, scale, run.n_jobs, run.batch_size)
         if isinstance(self.model.adapter, TorchAdapter):
             self.model.adapter.equip(preprocess, tokenizer)
+            data = as_naze_takes(self.model.estimator, data)
         is_own_background = background is data
         separated = separate(self.model, data, offset)
         if separated.offset is not None and not takes_offset:
@@ -125,10 +130,13 @@ class Problem:
     def of_network(cls, model: Any, data: Any, **options: Any) -> Self:
         """For a method that needs gradients or layers."""
         require("torch", "Explaining a network", "'naze[torch]'")
+        if adapter_class(model) in (KerasAdapter, FunctionAdapter) and can_bridge(model):
+            model = Network(model)
         if adapter_class(model) is not TorchAdapter:
             raise UnsupportedModelError(
-                f"This method needs a torch.nn.Module, called as it is; got a {type(model).__name__}. "
-                "naze.shap, naze.lime and naze.occlusion serve any model, and naze.load_model opens a saved one."
+                "This method needs a torch.nn.Module, a Keras model or a JAX function, called as it is; got a "
+                f"{type(model).__name__}. naze.shap, naze.lime and naze.occlusion serve any model, and "
+                "naze.load_model opens a saved one."
             )
         return cls(model, data, **options)
 

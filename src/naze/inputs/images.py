@@ -16,6 +16,7 @@ from naze.masking.base import MaskOptions
 from naze.masking.image import Canvas
 from naze.masking.items import ItemMasker
 from naze.models import huggingface
+from naze.models.bridge import is_bridge
 from naze.results.attribution import Attribution
 from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
@@ -63,7 +64,8 @@ class Images(ItemInputs):
         from naze.nets.photos import Viewer
 
         if adapter.network.preprocess is None:
-            adapter.equip(huggingface.preprocessing(adapter.estimator), None)
+            module = adapter.estimator
+            adapter.equip(module.preprocessing() if is_bridge(module) else huggingface.preprocessing(module), None)
         return Viewer(adapter.network)
 
     def batches(self, adapter: TorchAdapter) -> Iterator[Batch]:

@@ -14,6 +14,7 @@ from naze.inputs.base import NUDGE, ItemInputs
 from naze.masking.base import MaskOptions
 from naze.masking.image import Canvas, ImageMasker, segment
 from naze.masking.items import ItemMasker
+from naze.models.bridge import is_bridge
 from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
@@ -49,6 +50,8 @@ class Tensors(ItemInputs):
         from naze.models.torch.state import evaluating
         from naze.nets.trace import first_layer, input_channels
 
+        if is_bridge(adapter.estimator) and adapter.estimator.lacks_batch_axis(getattr(self.data, "shape", ())):
+            self.data = self.data[None]
         if getattr(self.data, "ndim", 0) != 3:
             return self
         if self.data.shape[-1 if adapter.network.channel_axis == -1 else 0] == input_channels(adapter.estimator):
@@ -190,6 +193,8 @@ def _channel_axis(adapter: TorchAdapter, key: Any, x: Any) -> int | None:
         raise ArgumentError(
             f"channel_axis={adapter.network.channel_axis} does not fit inputs of shape {tuple(x.shape)}."
         )
+    if is_bridge(adapter.estimator):
+        return adapter.network.channel_axis or adapter.estimator.channel_axis(x)
     return adapter.network.channel_axis or find_channel_axis(lambda one: called(adapter.estimator, {key: one}), x)
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from naze.models.bridge import is_bridge
 from naze.nets.runner import Runner
 from naze.nets.trace import Operation, is_map, keeps_places
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
@@ -95,6 +96,10 @@ def _held(tensor: Tensor, caught: list[Tensor]) -> Tensor:
 def catching(module: Any, layer: Layer) -> Iterator[tuple[list[Tensor], Any]]:
     """A list that will hold the layer's output, and the rules to run the pass under."""
     caught: list[Tensor] = []
+    if is_bridge(module):
+        with module.catching(layer.count - 1, lambda maps: _held(maps, caught)):
+            yield caught, None
+        return
     if layer.count:
         yield caught, _Catch(layer, caught)
         return
@@ -114,6 +119,10 @@ def catching(module: Any, layer: Layer) -> Iterator[tuple[list[Tensor], Any]]:
 
 
 def find_layer(runner: Runner, asked: Any) -> Layer:
+    if is_bridge(runner.module):
+        from naze.nets.keras_maps import keras_layer
+
+        return keras_layer(runner, asked)
     if not runner.batch.grid:
         raise UnsupportedModelError(
             "A map lies over one image, signal or text, and this input is a table or several tensors. Use "

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from naze.models import huggingface
+from naze.models.bridge import is_bridge
 from naze.models.model import Model
 from naze.models.target import Target
 from naze.models.torch.adapter import TorchAdapter
@@ -98,6 +99,8 @@ class Runner:
         return self.batch.run(partial(read, self.session.adapter.network, module), x, rows)
 
     def _pass(self, x: Tensor, rows: Tensor, rules: Rules) -> tuple[Tensor, Reading]:
+        if rules is not None and is_bridge(self.module):
+            self.module.refuse_rules()
         turned = x.ndim == 4 and (len(x) > 3 or self._folded is not None) and self.trace.channels_last
         layout = torch.channels_last if turned else torch.contiguous_format
         x = x.clone(memory_format=layout)  # a first layer may work in place

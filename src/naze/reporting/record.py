@@ -16,7 +16,7 @@ import pandas as pd
 
 from naze import __version__
 from naze.methods.counterfactuals.goal import threshold_wrapper
-from naze.models.torch.adapter import TorchAdapter
+from naze.models.bridge import is_bridge
 from naze.problem import Problem
 from naze.runtime.language import tr
 from naze.runtime.libraries import is_tensor
@@ -46,11 +46,8 @@ def model_name(problem: Problem) -> str:
 def _core(problem: Problem) -> Any:
     """The network, or the estimator inside any Pipeline."""
     adapter = problem.model.adapter
-    return (
-        adapter.network.module
-        if isinstance(adapter, TorchAdapter)
-        else getattr(adapter, "estimator", problem.model.given)
-    )
+    core: Any = getattr(adapter, "estimator", problem.model.given)
+    return core.model if is_bridge(core) else core
 
 
 def _library(problem: Problem) -> str:

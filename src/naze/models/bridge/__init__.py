@@ -39,14 +39,16 @@ def bridge(model: Any) -> "Bridge":
     return FunctionBridge(model)
 
 
-def as_naze_takes(model: Any, data: Any) -> Any:
+def as_naze_takes(module: Any, data: Any) -> Any:
     """Data as Keras and JAX take it: their own arrays, or several in a tuple, a dict or Keras's list."""
+    if not is_bridge(module):
+        return data
     import torch
 
     def plain(part: Any) -> Any:
         return np.asarray(part) if is_jax_array(part) or lineage(part, "tensorflow") else part
 
-    if isinstance(data, list) and len(getattr(model, "inputs", None) or ()) > 1:
+    if isinstance(data, list) and len(getattr(module.model, "inputs", None) or ()) > 1:
         data = tuple(data)
     if not isinstance(data, tuple | Mapping):
         return plain(data)

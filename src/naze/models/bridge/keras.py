@@ -165,9 +165,10 @@ class KerasBridge(Bridge):
 
     def _check_has_gradients(self, parts: list[Tensor]) -> None:
         """Keras rounds floats that it takes as whole numbers, and their gradient would be a silent zero."""
-        rounds = any(part.requires_grad and slot.dtype.kind != "f" for part, slot in zip(parts, self.slots, strict=False))
-        if not rounds and len(parts) == 1 and any(isinstance(each, keras.layers.Embedding) for each in self._layers):
-            rounds = isinstance(self.first_layer(parts[0])[0], keras.layers.Embedding)
+        slots = [slot for part, slot in zip(parts, self.slots, strict=False) if part.requires_grad]
+        rounds = any(slot.dtype.kind != "f" for slot in slots)
+        if len(parts) == 1 and any(isinstance(each, keras.layers.Embedding) for each in self.parts.values()):
+            rounds = rounds or isinstance(self.first_layer(parts[0])[0], keras.layers.Embedding)
         if rounds:
             raise UnsupportedModelError(
                 "This Keras model takes whole numbers, which have no gradient. Use naze.occlusion, naze.lime or "
@@ -175,8 +176,8 @@ class KerasBridge(Bridge):
             )
 
     @property
-    def _layers(self) -> list[Any]:
-        return list(parts_of(self.model).values())
+    def parts(self) -> dict[str, Any]:
+        return parts_of(self.model)
 
     def first_layer(self, x: Tensor) -> tuple[Any, Any]:
         """The first layer after the model's own preprocessing, and what it receives for the first input."""
@@ -191,20 +192,20 @@ class KerasBridge(Bridge):
         return 1 if is_first or is_turned else -1
 
     def lacks_batch_axis(self, shape: tuple[int, ...]) -> bool:
-        return len(self.slots) == 1 and len(self.slots[0].shape or ()) == len(shape)
+        return len(self.slots) == 1 and len(self.slots[0].shape or ()) == len(shape) > 2
 
-    def preprocessing(self) -> Callable[[Any], Tensor] | None:
+    def preprocessing(self) -> Callable[[Any], Tensor]:
         """For a model that scales levels from 0 to 255 itself, all that is left is the size that it declares."""
         shape = self.slots[0].shape or ()
         if len(self.slots) > 1 or len(shape) != 3 or shape[2] not in (1, 3):
-            return None
+            return super().preprocessing()
         blank = torch.zeros(1, *(size or 64 for size in shape))
         black, white = (self.first_layer(blank + level)[1] for level in (0, 255))
         if black is None or white is None:
-            return None
+            return super().preprocessing()
         is_scaled = 0.5 < float(np.abs(white - black).max()) < 16
         is_centred = float(black.mean()) < -50 < 50 < float(white.mean())
-        return partial(_levels, shape) if is_scaled or is_centred else None
+        return partial(_levels, shape) if is_scaled or is_centred else super().preprocessing()
 
 
 def _levels(shape: tuple[Any, ...], photo: Any) -> Tensor:

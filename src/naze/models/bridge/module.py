@@ -12,7 +12,7 @@ from naze.models.feeds import in_sizes, side_by_side
 from naze.models.torch.network import Link
 from naze.models.torch.state import to_numpy
 from naze.runtime.arrays import Array
-from naze.runtime.errors import UnsupportedModelError, name_of
+from naze.runtime.errors import ArgumentError, UnsupportedModelError, name_of
 
 Pass = Callable[[list[Array]], list[Any]]
 CELLS_PER_INPUT_CELL = 4
@@ -45,6 +45,15 @@ class Bridge(torch.nn.Module):
         """For the witness: the user's object, called as they would call it."""
         raise NotImplementedError
 
+    def as_given(self) -> Callable[..., Any]:
+        """`own_call` under the model's name. It is a new object each time, so no earlier answer is relied on."""
+
+        def call(*args: Tensor, **kwargs: Tensor) -> Any:
+            return self.own_call(*args, **kwargs)
+
+        call.__name__ = self.__name__
+        return call
+
     def channel_axis(self, x: Tensor) -> int | None:
         """Of a batch; None if it has none."""
         raise NotImplementedError
@@ -52,9 +61,12 @@ class Bridge(torch.nn.Module):
     def lacks_batch_axis(self, shape: tuple[int, ...]) -> bool:
         return False
 
-    def preprocessing(self) -> Callable[[Any], Tensor] | None:
-        """From a photo to the input, if the model shows that itself."""
-        return None
+    def preprocessing(self) -> Callable[[Any], Tensor]:
+        """From a photo to the input, where the model shows that itself."""
+        raise ArgumentError(
+            f"{self.__name__} does not show how a photo becomes its input, and naze will not guess. Pass preprocess=, "
+            "a function from a PIL image to the array that the model takes, or pass that array itself."
+        )
 
     def refuse_rules(self) -> None:
         if self.is_opaque:

@@ -10,6 +10,7 @@ import numpy as np
 from naze.data.table import Table
 from naze.models import huggingface
 from naze.models.adapter import Adapter, Takes
+from naze.models.bridge import is_bridge
 from naze.models.torch.network import Network, as_network, is_network, is_torchvision_weights
 from naze.models.units import Task, Unit
 from naze.runtime.errors import ArgumentError, ModelError
@@ -37,6 +38,8 @@ class TorchAdapter(Adapter):
     def __init__(self, estimator: Any, threads: int) -> None:
         self.given = estimator.module if isinstance(estimator, Network) else estimator
         self.network = as_network(estimator)
+        if is_bridge(self.network.module):
+            self.given = self.network.module.as_given()
         super().__init__(self.network.module, threads)
         self.meaning: Meaning | None = None
         self.unit, self.raw_unit = "probability", "score"  # anything may be asked until the first call

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
+import numpy as np
+
 from naze.models import huggingface
-from naze.runtime.errors import ArgumentError
+from naze.models.bridge import bridge, can_bridge
+from naze.runtime.errors import ArgumentError, name_of
 from naze.runtime.libraries import lineage
 from naze.runtime.validation import check_choice
 
@@ -17,12 +20,12 @@ Link: TypeAlias = Literal["softmax", "sigmoid", "probability", "identity"]
 
 @dataclass(frozen=True)
 class Network:
-    """A PyTorch module, with what turns photos or texts into its input and what its outputs mean.
+    """A network, with what turns photos or texts into its input and what its outputs mean.
 
     Every method takes it in place of the bare module, and `load_model` gives one.
 
     Args:
-        module: The ``torch.nn.Module``.
+        module: The ``torch.nn.Module``, Keras model or JAX function.
         preprocess: From a PIL image to the module's input tensor.
         tokenizer: A Hugging Face tokenizer.
         labels: The name of each output, in order or as a dict with their positions. One sigmoid may have two.
@@ -49,8 +52,14 @@ class Network:
     channel_axis: int | None = None
 
     def __post_init__(self) -> None:
+        if can_bridge(self.module):
+            object.__setattr__(self, "module", bridge(self.module))
+            object.__setattr__(self, "link", self.link or self.module.link)
         if "Module" not in lineage(self.module, "torch"):
-            raise ArgumentError(f"A Network holds a torch.nn.Module; got a {type(self.module).__name__}.")
+            raise ArgumentError(
+                f"A Network holds a torch.nn.Module, a Keras model or a JAX function; "
+                f"got a {type(self.module).__name__}."
+            )
         check_choice("link", self.link, (*get_args(Link), None))
         if self.channel_axis is not None and (not isinstance(self.channel_axis, int) or self.channel_axis == 0):
             raise ArgumentError(
@@ -70,7 +79,7 @@ class Network:
     def __repr__(self) -> str:
         takes = "photos" if self.preprocess else "text" if self.tokenizer else "tensors"
         n_labels = "no" if self.labels is None else len(self.labels)
-        return f"Network({type(self.module).__name__}, for {takes}, {n_labels} labels)"
+        return f"Network({name_of(self.module)}, for {takes}, {n_labels} labels)"
 
     def pixels(self, photo: Any) -> "Tensor":
         """Apply ``preprocess`` to one photo.
@@ -94,7 +103,8 @@ def preprocessed(preprocess: Callable[..., Any], photo: Any) -> "Tensor":
     import torch
 
     given = preprocess(photo, return_tensors="pt") if lineage(preprocess, "transformers") else preprocess(photo)
-    return torch.as_tensor(given["pixel_values"] if isinstance(given, Mapping) else given)
+    given = given["pixel_values"] if isinstance(given, Mapping) else given
+    return given if isinstance(given, torch.Tensor) else torch.from_numpy(np.array(given))
 
 
 def _in_order(labels: Any) -> list[Any]:
