@@ -51,7 +51,7 @@ WHOLE = {
     "sobol": partial(naze.sensitivity, method="sobol", n_samples=2048),
 }
 NETWORK = {
-    **{name: getattr(naze, name) for name in ("saliency", "grad_x_input", "guided_backprop", "occlusion")},
+    **{name: getattr(naze, name) for name in ("saliency", "grad_x_input", "guided_backprop", "lrp", "occlusion")},
     **{name: getattr(naze, name) for name in ("cam", "grad_cam", "guided_grad_cam", "score_cam", "attention")},
     "smoothgrad": partial(naze.smoothgrad, n_samples=4),
     "integrated_gradients": partial(naze.integrated_gradients, n_steps=6),

@@ -22,6 +22,7 @@ from .methods.gradients import saliency as saliency
 from .methods.gradients import smoothgrad as smoothgrad
 from .methods.impurity import impurity_importance as impurity_importance
 from .methods.lime.api import lime as lime
+from .methods.lrp import lrp as lrp
 from .methods.occlusion import occlusion as occlusion
 from .methods.partial_dependence import partial_dependence as partial_dependence
 from .methods.permutation import permutation_importance as permutation_importance

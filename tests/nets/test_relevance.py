@@ -3,10 +3,15 @@
 import pytest
 import torch
 import transformers as hf
+from hypothesis import given
+from hypothesis import strategies as st
+from networks import bert, cnn, images
 from torch import nn
 from torch.nn import functional as F
+from toy_networks import Net
 from transformers.activations import ACT2FN
 
+import naze
 from naze.nets.rules.relevance import Relevance
 
 SIZE = {"vocab_size": 20, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 4, "initializer_range": 0.3}
@@ -111,3 +116,52 @@ def test_multihead_attention_is_the_same_with_and_without_its_weights():
     layer, x = nn.MultiheadAttention(8, 2, batch_first=True).eval().requires_grad_(False), torch.randn(1, 5, 8)
     fused = relevance(lambda x: layer(x, x, x, need_weights=False)[0], x)
     torch.testing.assert_close(relevance(lambda x: layer(x, x, x)[0], x), fused)
+
+
+def by_the_gamma_rule(x, weight, bias, relevance, gamma):
+    terms = x[:, None] * weight.T
+    z = terms.sum(0) + bias
+    favoured = terms * (1 + gamma * (terms.sign() == z.sign()))
+    return favoured / (favoured.sum(0) + bias * (1 + gamma / 2)) @ relevance
+
+
+@given(st.integers(0, 99))
+def test_a_convolution_and_its_batch_norm_take_the_gamma_rule_as_one_layer(seed):
+    torch.manual_seed(seed)
+    conv, norm, head = nn.Conv2d(2, 5, 3), nn.BatchNorm2d(5), nn.Linear(5, 2)
+    for each in (norm.weight, norm.bias, norm.running_mean):
+        nn.init.normal_(each)
+    net, x = (
+        nn.Sequential(conv, norm, nn.ReLU(True), nn.Flatten(), head).double().eval(),
+        torch.randn(1, 2, 3, 3).double(),
+    )
+    fused = nn.utils.fuse_conv_bn_eval(conv, norm)
+    above = fused(x).flatten().relu() * head.weight[1]
+    expected = by_the_gamma_rule(x.flatten(), fused.weight.flatten(1), fused.bias, above, 1).detach()
+    torch.testing.assert_close(torch.tensor(naze.lrp(net, x, target=1).values.ravel()), expected)
+
+
+def test_relevance_is_conserved_through_residual_blocks():
+    net, x = cnn().double(), images().double()
+    for name, parameter in net.named_parameters():
+        if name.endswith("bias"):
+            nn.init.zeros_(parameter)
+    why = naze.lrp(net, x)
+    assert why.values.sum((1, 2, 3)) == pytest.approx(net(x).amax(1).tolist())
+
+
+def test_a_texts_words_get_the_relevance_of_their_tokens():
+    net = bert()
+    ids = net.tokenizer("the film was unbelievable", return_tensors="pt").input_ids
+    x = net.module.requires_grad_(False).get_input_embeddings()(ids)
+    tokens = relevance(lambda x: net.module(inputs_embeds=x).logits[0, 1], x)[0].sum(1)
+    why = naze.lrp(net, "the film was unbelievable", target="yes")
+    assert why.values[0] == pytest.approx([*tokens[1:4].tolist(), tokens[4:7].sum().item()], abs=1e-5)
+
+
+def test_steps_that_hide_from_the_rules_are_refused():
+    x = torch.randn(2, 5, 3)
+    with pytest.raises(naze.UnsupportedModelError, match="no rule for this network's 'lstm'"):
+        naze.lrp(Net(lambda x, lstm: lstm(x)[0][:, -1], nn.LSTM(3, 2, batch_first=True)), x)
+    with pytest.raises(naze.UnsupportedModelError, match="TorchScript"):
+        naze.lrp(torch.jit.trace(nn.Sequential(nn.Flatten(), nn.Linear(15, 2)), x), x)

@@ -88,7 +88,7 @@ def compare(
 
 
 def _quick_network_methods(problem: Problem) -> list[Any]:
-    names = ["grad_x_input"] if problem.inputs.has_words else ["grad_cam", "saliency", "guided_backprop"]
+    names = ["lrp", "grad_x_input"] if problem.inputs.has_words else ["grad_cam", "lrp", "saliency", "guided_backprop"]
     integrated = partial(gradients.integrated_gradients, n_steps=32)
     return [*names, integrated, partial(attention, kind="gradient"), occlusion]
 

@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from naze.models.torch.state import to_numpy
+from naze.models.torch.state import has_part, to_numpy
 from naze.nets.rules.deeplift import DeepLift
+from naze.nets.rules.gamma import Gamma
 from naze.nets.rules.guided import Guided
+from naze.nets.rules.relevance import Relevance
 from naze.nets.runner import Rules, Runner
 from naze.nets.values import BatchValues
 from naze.runtime.arrays import Array
@@ -46,6 +48,21 @@ def guided(runner: Runner) -> BatchValues:
             "would be the plain gradient. Use naze.saliency."
         )
     return BatchValues(gradient)
+
+
+def relevance(runner: Runner) -> BatchValues:
+    if has_part(runner.module, torch.jit.ScriptModule):
+        raise UnsupportedModelError(
+            "TorchScript hides this network's steps from the rules of LRP. Use naze.integrated_gradients."
+        )
+    has_positions = bool(runner.batch.grid) and not runner.batch.has_tokens
+    rules = Gamma() if has_positions else Relevance()
+    gradient = torch.cat([runner.own_gradient(part, rules) for part in runner.parts(len(runner.x), weight=3)])
+    if rules.unruled:
+        raise UnsupportedModelError(
+            f"LRP has no rule for this network's {listing(rules.unruled)}. Use naze.integrated_gradients."
+        )
+    return BatchValues(gradient * runner.x)
 
 
 def _each(factors: Tensor, like: Tensor) -> Tensor:

@@ -63,6 +63,7 @@ METHODS = {
         _gradient("smoothgrad", "SmoothGrad", signed=False, sampled=True),
         _gradient("guided_backprop", "Guided Backprop", signed=False),
         _gradient("integrated_gradients", "Integrated Gradients", additive=True),
+        _gradient("lrp", "LRP"),
         _map("cam", "CAM", "cam"),
         _map("grad_cam", "Grad-CAM"),
         _map("grad_cam++", "Grad-CAM++"),

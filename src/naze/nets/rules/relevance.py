@@ -30,6 +30,8 @@ KEEPS_ROLE = {
     *("clamp", "clamp_min", "to", "float", "type", "type_as", "clone", "contiguous", "dropout", "getitem"),
     *("view", "reshape", "unsqueeze", "expand", "expand_as"),
 }
+RECURRENT = {"lstm", "gru", "rnn_tanh", "lstm_cell", "gru_cell", "rnn_tanh_cell"}
+"""Fused, so that no rule reaches their gates."""
 
 
 class _Share(torch.autograd.Function):
@@ -71,6 +73,7 @@ class Relevance(Operations):
     def __init__(self) -> None:
         super().__init__()
         self._roles: Any = WeakTensorKeyDictionary()
+        self.unruled: set[str] = set()
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         """Stays fused, so that memory does not grow with the square of the tokens."""
@@ -83,6 +86,8 @@ class Relevance(Operations):
 
     def apply(self, name: str, in_place: bool, function: Any, args: Any, kwargs: Any) -> Any:
         moving = [i for i, value in enumerate(args) if moves(value)]
+        if name in RECURRENT:
+            self.unruled.add(name)
         if not moving or not torch.is_grad_enabled():
             result = function(*args, **kwargs)
             return result.detach() if name in KEEPS_ROLE and moves(result) else result  # such as 1 + weight
