@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 import torch
-import transformers as hf
 from numpy.testing import assert_allclose
 from PIL import Image
 from torch import nn
-from toy_networks import ENCODER_DECODER, Net, cnn, compiled, written_grad_cam
+from toy_networks import Net, cnn, compiled, written_grad_cam
 
 import naze
 
@@ -102,26 +101,6 @@ def test_images_without_a_channel_axis_keep_their_rows():
     net = Net(lambda x, inner: inner(x[:, None]), inner)
     for method in (naze.grad_x_input, naze.grad_cam):
         assert_allclose(method(net, x)[0].heat(), method(inner, x[:, None])[0].heat(), atol=1e-6)
-
-
-def test_a_map_of_one_of_two_images_is_refused():
-    class Both(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.colour, self.depth = cnn(2), cnn(2, channels=1)
-
-        def forward(self, colour, depth):
-            return self.colour(colour) + self.depth(depth)
-
-    with pytest.raises(naze.UnsupportedModelError, match="several tensors"):
-        naze.grad_cam(Both(), (torch.randn(1, 3, 8, 8), torch.randn(1, 1, 8, 8)), layer="colour.1")
-
-
-def test_object_queries_are_not_laid_out_as_patches():
-    backbone = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1], layer_type="basic", out_indices=[1])
-    config = hf.DetrConfig(backbone_config=backbone, d_model=16, num_queries=16, init_std=0.3, **ENCODER_DECODER)
-    with pytest.raises(naze.UnsupportedModelError, match="list of objects"):
-        naze.grad_cam(hf.DetrForObjectDetection(config), torch.randn(1, 3, 32, 32), target=lambda s: s[:, 1, 0])
 
 
 def small_input(photo):

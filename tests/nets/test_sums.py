@@ -31,10 +31,3 @@ def test_integrated_gradients_refuses_a_step_too_steep_for_any_grid():
     with pytest.raises(naze.UnsupportedModelError, match="misses the change"):
         naze.integrated_gradients(net, row, target=1)
     assert naze.integrated_gradients(net, row, target=1, n_steps=8).diagnostics["gap"] == pytest.approx(2 / 3)
-
-
-def test_integrated_gradients_refuses_a_category_code_that_is_looked_up():
-    table = nn.Embedding.from_pretrained(torch.arange(4.0)[:, None])
-    net = Net(lambda rows, table: table(rows[:, 0].long()) + rows[:, 1:], table)
-    with pytest.raises(naze.UnsupportedModelError, match="category codes"):
-        naze.integrated_gradients(net, torch.tensor([[3, 0.5]]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,7 +14,9 @@ from naze.inputs.base import NUDGE, ItemInputs
 from naze.masking.base import MaskOptions
 from naze.masking.image import Canvas, ImageMasker, segment
 from naze.masking.items import ItemMasker
+from naze.masking.joined import JoinedMasker, as_segments, players_of
 from naze.models.bridge import is_bridge
+from naze.results.attribution import Attribution
 from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
@@ -25,6 +27,8 @@ from naze.runtime.validation import refuse
 if TYPE_CHECKING:
     from naze.models.torch.adapter import TorchAdapter
     from naze.nets.batches import Batch
+    from naze.nets.joined import JoinedBatch
+    from naze.nets.lookups import Lookup
     from naze.nets.runner import Runner
 
 CELLS_PER_TOKEN = 512
@@ -36,8 +40,9 @@ class Tensors(ItemInputs):
 
     def __init__(self, data: Any) -> None:
         self.data = data
-        self._channel_axis: int | None = 1
+        self._channel_axes: dict[Any, int | None] = {}
         self._joined_shapes: dict[Any, Any] = {}
+        self._branch: Any = None
 
     @property
     def _parts(self) -> dict[Any, Any]:
@@ -84,30 +89,48 @@ class Tensors(ItemInputs):
 
     def refuse_masking(self, options: MaskOptions) -> None:
         refuse(self.noun, bag=options.bag)
-        if len(self._parts) > 1:
-            raise ArgumentError("Masking takes one image input. Pass a function that supplies the others.")
+
+    def branches(self) -> dict[Any, Self]:
+        """Of several inputs, each that a map may lie over, to be explained while the others are held."""
+        found = {}
+        for key, part in self._parts.items() if len(self._parts) > 1 else ():
+            if part.ndim > 2 and "float" in str(part.dtype) and "mask" not in str(key):
+                found[key] = branch = copy(self)
+                branch._branch = key
+        return found
+
+    def like_inputs(self, results: dict[Any, Any]) -> Any:
+        """Some of the inputs' results in a container like theirs, with None for the others."""
+        found = dict.fromkeys(self._parts) | results
+        if isinstance(self.data, Mapping):
+            return found
+        return tuple(found.values()) if isinstance(self.data, tuple) else found[0]
 
     # For a network
 
     def batches(self, adapter: TorchAdapter) -> Iterator[Batch]:
-        from naze.nets.batches import JoinedBatch, TensorBatch, is_moved
+        from naze.nets.batches import TensorBatch
+        from naze.nets.joined import BranchBatch, JoinedBatch, is_moved
         from naze.nets.tokens import TokenBatch
 
         parts = self._on_device(adapter)
         moved = [key for key, part in parts.items() if is_moved(key, part)]
-        cells = sum(part[0].numel() for part in parts.values()) * (1 if moved else CELLS_PER_TOKEN)
-        if moved and len(parts) == 1:
-            self._channel_axis = _channel_axis(adapter, moved[0], parts[moved[0]])
+        self._channel_axes = {key: _channel_axis(adapter, key, parts) for key in moved}
+        lookups = [] if self._branch is not None else _lookups(adapter, parts, bool(moved))
+        cells = sum(part[0].numel() for part in parts.values()) * (1 if moved or lookups else CELLS_PER_TOKEN)
+        cells += sum(each.cells.numel() * each.width for each in lookups)
         for rows in batches(len(self), BATCH_CELLS // cells):
             some = {key: part[rows] for key, part in parts.items()}
-            if not moved:
-                yield TokenBatch(adapter.estimator, some, rows.start)
-            elif len(parts) == 1:
-                yield TensorBatch(some[moved[0]], rows.start, moved[0], self._channel_axis)
-            else:
-                joined = JoinedBatch(some, rows.start)
+            if self._branch is not None:
+                yield BranchBatch(some, rows.start, self._branch, self._channel_axes[self._branch])
+            elif lookups or (moved and len(parts) > 1):
+                joined = JoinedBatch(adapter.estimator, some, rows.start, lookups)
                 self._joined_shapes = joined.shapes
                 yield joined
+            elif moved:
+                yield TensorBatch(some[moved[0]], rows.start, moved[0], self._channel_axes[moved[0]])
+            else:
+                yield TokenBatch(adapter.estimator, some, rows.start)
 
     def _on_device(self, adapter: TorchAdapter) -> dict[Any, Any]:
         from naze.models.torch.state import placement
@@ -136,12 +159,25 @@ class Tensors(ItemInputs):
     def network_masker(self, runner: Runner, i: int, options: MaskOptions) -> ItemMasker:
         from naze.models.torch.state import to_numpy
         from naze.nets.batches import TensorBatch
+        from naze.nets.joined import JoinedBatch
 
+        if isinstance(runner.batch, JoinedBatch):
+            masker = self._joined_masker(runner.batch, i, options)
+            return masker.connect(partial(runner.variants, i), _rows_per_call(runner))
         if not isinstance(runner.batch, TensorBatch):
-            raise ArgumentError(
-                "Masking takes photos, strings or one tensor of floats. Use a gradient method for this input."
-            )
+            raise ArgumentError("Masking takes a text as a string, and not as token ids. Pass it with tokenizer=.")
         return connected(runner, i, Canvas(to_numpy(runner.x[i]), runner.batch.data(i)), options)
+
+    def _joined_masker(self, batch: JoinedBatch, i: int, options: MaskOptions) -> JoinedMasker:
+        labels: list[Array] = []
+        absent = {}
+        for key in batch.shapes:
+            part = batch.parts[key]
+            own, filling = players_of(as_array(part[i]), self._axis_of_one(key), options)
+            labels.append(own.ravel() + (labels[-1].max() + 1 if labels else 0))
+            absent[key] = part.new_tensor(filling[None])
+        present, filling = as_array(batch.x[i]), as_array(batch.joined(absent)[0])
+        return JoinedMasker(batch.data(i), np.concatenate(labels), batch.cells, present, filling, options.fill)
 
     # For any other model
 
@@ -160,19 +196,36 @@ class Tensors(ItemInputs):
         first = self.data[0][None]
         return first.detach().clone() if is_tensor(first) else first.copy()
 
+    def _axis_of_one(self, key: Any) -> int | None:
+        """The axis of the channels, in an input without the axis of its batch."""
+        axis = self._channel_axes.get(key, 1)
+        return None if axis is None else axis - (axis > 0)
+
     def attribution(self, fields: dict[str, Any]) -> Any:
         """For several inputs, a tuple or a dict of attributions, with None for one that was only passed along."""
-        axis = None if self._channel_axis is None else self._channel_axis - (self._channel_axis > 0)
-        result = ImageAttribution(**fields, feature_names=(), channel_axis=axis)
         if not self._joined_shapes:
-            return result
-        from naze.nets.batches import split
+            key = next(iter(self._parts)) if self._branch is None else self._branch
+            return ImageAttribution(**fields, feature_names=(), channel_axis=self._axis_of_one(key))
+        from naze.nets.joined import split
 
         pieces = {name: split(fields[name], self._joined_shapes) for name in ("values", "std_error", "data")}
-        found: dict[Any, Any] = dict.fromkeys(self._parts)
+        segments = fields["diagnostics"].get("segments")
+        found = {}
         for key in self._joined_shapes:
-            found[key] = replace(result, **{name: piece[key] for name, piece in pieces.items()})
-        return found if isinstance(self.data, Mapping) else tuple(found.values())
+            own = {name: piece[key] for name, piece in pieces.items()}
+            own["data"] = own["data"].astype(as_array(self._parts[key][0]).dtype)
+            axis = self._axis_of_one(key) if key in self._channel_axes else None
+            found[key] = ImageAttribution(**fields | own, feature_names=(), channel_axis=axis)
+            if segments is not None:
+                found[key] = as_segments(found[key], split(segments, self._joined_shapes)[key])
+        return self.like_inputs(found)
+
+
+def first_of(result: Any) -> Attribution:
+    """A result; or, of those for several inputs, the first."""
+    several = result.values() if isinstance(result, Mapping) else result if isinstance(result, tuple) else [result]
+    found: Attribution = next(each for each in several if each is not None)
+    return found
 
 
 def as_array(values: Any) -> Array:
@@ -183,10 +236,11 @@ def as_array(values: Any) -> Array:
     return to_numpy(values)
 
 
-def _channel_axis(adapter: TorchAdapter, key: Any, x: Any) -> int | None:
+def _channel_axis(adapter: TorchAdapter, key: Any, parts: dict[Any, Any]) -> int | None:
     from naze.nets.batches import called
     from naze.nets.trace import find_channel_axis
 
+    x = parts[key]
     if x.ndim < 3:
         return 1
     if abs(adapter.network.channel_axis or 0) >= x.ndim:
@@ -195,7 +249,31 @@ def _channel_axis(adapter: TorchAdapter, key: Any, x: Any) -> int | None:
         )
     if is_bridge(adapter.estimator):
         return adapter.network.channel_axis or adapter.estimator.channel_axis(x)
-    return adapter.network.channel_axis or find_channel_axis(lambda one: called(adapter.estimator, {key: one}), x)
+
+    def run(one: Any) -> Any:
+        return called(adapter.estimator, {name: one if name == key else parts[name][:1].clone() for name in parts})
+
+    return adapter.network.channel_axis or find_channel_axis(run, x, len(parts) > 1)
+
+
+def _lookups(adapter: TorchAdapter, parts: dict[Any, Any], has_floats: bool) -> list[Lookup]:
+    """Of category codes. There are none in an image alone, nor in the tokens of one text."""
+    import torch
+
+    from naze.models.torch.state import has_part
+    from naze.nets.batches import called
+    from naze.nets.lookups import find_lookups
+
+    first, *others = parts.values()
+    is_image = has_floats and not others and first.ndim > 3
+    if is_image or (not has_floats and "input_ids" in parts) or not has_part(adapter.estimator, torch.nn.Embedding):
+        return []
+    lookups = find_lookups(partial(called, adapter.estimator), parts)
+    if has_floats or not lookups:
+        return lookups
+    is_text = hasattr(adapter.estimator, "get_input_embeddings")
+    is_one_sequence = len(lookups) == 1 and lookups[0].cells.shape == first.shape[1:] and not lookups[0].is_shifted
+    return [] if is_text or is_one_sequence else lookups
 
 
 def image_masker(canvas: Canvas, position: int, options: MaskOptions) -> ImageMasker:
@@ -213,4 +291,8 @@ def images_per_call(masker: ItemMasker) -> int:
 def connected(runner: Runner, i: int, canvas: Canvas, options: MaskOptions) -> ItemMasker:
     """A masker of the network's own input, which spares preparing each sample."""
     masker = image_masker(canvas, runner.batch.first + i, options)
-    return masker.connect(partial(runner.variants, i), max(BATCH_CELLS // canvas.pixels.size, runner.batch_size or 1))
+    return masker.connect(partial(runner.variants, i), _rows_per_call(runner))
+
+
+def _rows_per_call(runner: Runner) -> int:
+    return max(BATCH_CELLS // runner.x[0].numel(), runner.batch_size or 1)

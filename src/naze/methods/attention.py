@@ -63,7 +63,7 @@ def attention(
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets.attention import attention as weigh
-    from naze.nets.layers import check_places
+    from naze.nets.feature_maps import check_places
 
     def find(runner: Any, _: Any) -> Any:
         check_places(runner)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, TypeAlias, get_args
 
-from naze.methods.networks import explain_network
+from naze.methods.networks import explain_maps
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.runtime.errors import ArgumentError
@@ -50,7 +50,7 @@ def cam(
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import cam as maps
 
-    return explain_network(problem, "cam", lambda runner, _: maps.plain_cam(runner))
+    return explain_maps(problem, "cam", lambda runner, _: maps.plain_cam(runner))
 
 
 def grad_cam(
@@ -98,7 +98,7 @@ def grad_cam(
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import cam as maps
 
-    return explain_network(problem, variant, lambda runner, _: maps.weighted(runner, layer, variant))
+    return explain_maps(problem, variant, lambda runner, _: maps.weighted(runner, layer, variant))
 
 
 def guided_grad_cam(
@@ -141,7 +141,7 @@ def guided_grad_cam(
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import cam as maps
 
-    return explain_network(problem, "guided_grad_cam", lambda runner, _: maps.guided_grad_cam(runner, layer))
+    return explain_maps(problem, "guided_grad_cam", lambda runner, _: maps.guided_grad_cam(runner, layer))
 
 
 def score_cam(
@@ -185,4 +185,4 @@ def score_cam(
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import cam as maps
 
-    return explain_network(problem, "score_cam", lambda runner, advance: maps.score_cam(runner, layer, advance))
+    return explain_maps(problem, "score_cam", lambda runner, advance: maps.score_cam(runner, layer, advance))

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from naze.data.containers import as_table
+from naze.inputs.tensors import Tensors
 from naze.models.target import is_bound, is_selection
 from naze.models.torch.adapter import TorchAdapter
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.explained import Explained
 from naze.results.methods import method_info
+from naze.runtime.errors import NoMapError
 from naze.runtime.libraries import is_tensor
 
 if TYPE_CHECKING:
@@ -81,6 +84,24 @@ def explain_network(problem: Problem, method: str, algorithm: Algorithm, baselin
     if problem.is_table:
         _as_a_table(problem, explained)
     return problem.result(method, explained, _name_of(runner.batch.default_baseline if baseline is None else baseline))
+
+
+def explain_maps(problem: Problem, method: str, algorithm: Algorithm) -> Any:
+    """As `explain_network`. Of several inputs, each image or signal gets the map of its own branch."""
+    inputs = problem.inputs
+    if not isinstance(inputs, Tensors) or not (branches := inputs.branches()):
+        return explain_network(problem, method, algorithm)
+    found, refusals = {}, []
+    for key, branch in branches.items():
+        of_branch = copy(problem)
+        of_branch.inputs = branch
+        try:
+            found[key] = explain_network(of_branch, method, algorithm)
+        except NoMapError as error:
+            refusals.append(error)
+    if not found:
+        raise refusals[0]
+    return inputs.like_inputs(found)
 
 
 def _each_input(runner: Runner, found: BatchValues, by_area: bool) -> Iterator[Explained]:

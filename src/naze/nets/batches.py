@@ -1,7 +1,6 @@
 """The user's tensors as a batch that can be differentiated, and the way back to the user's terms."""
 
-from collections.abc import Callable
-from math import prod
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -29,6 +28,7 @@ class Batch:
     default_baseline = "zeros"
     channel_axis = 1
     has_tokens = False
+    held: Mapping[Any, Tensor] = {}  # the module's other inputs, where ``x`` is one of several
 
     def __len__(self) -> int:
         return len(self.x)
@@ -140,38 +140,3 @@ class TensorBatch(Batch):
         return Explained(
             values=as_given(values), std_error=0.0 if errors is None else as_given(errors), data=self.data(i)
         )
-
-
-def is_moved(key: Any, part: Tensor) -> bool:
-    """Whether one of several inputs is explained, or only passed along."""
-    return part.is_floating_point() and "mask" not in str(key)
-
-
-class JoinedBatch(Batch):
-    """Several inputs. Those of floats are joined into one vector, and the others pass as they are."""
-
-    def __init__(self, parts: Arguments, first: int) -> None:
-        self.parts, self.first = parts, first
-        self.shapes = {key: part.shape[1:] for key, part in parts.items() if is_moved(key, part)}
-        self.x = self._references(parts)
-
-    def _references(self, given: Any) -> Tensor:
-        try:
-            return torch.cat([as_tensor(given[key]).reshape(-1, prod(shape)) for key, shape in self.shapes.items()], 1)
-        except (RuntimeError, LookupError, TypeError) as error:
-            raise DataError("A reference must be a tuple or dict of tensors, shaped like the inputs.") from error
-
-    def run(self, call: Call, x: Tensor, rows: Tensor) -> Reading:
-        return called(call, {key: part[rows] for key, part in self.parts.items()} | split(x, self.shapes))
-
-    def describe(self, i: int, values: Array, errors: Array | None, by_area: bool) -> Explained:
-        return Explained(values=values, std_error=0.0 if errors is None else errors, data=to_numpy(self.x[i]))
-
-
-def split(joined: Any, shapes: dict[Any, Any]) -> dict[Any, Any]:
-    """The inputs of a `JoinedBatch` again, from an (n, cells) tensor or array."""
-    parts, start = {}, 0
-    for key, shape in shapes.items():
-        parts[key] = joined[:, start : start + prod(shape)].reshape(len(joined), *shape)
-        start += prod(shape)
-    return parts

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from naze.models.torch.state import to_numpy
+from naze.nets.feature_maps import find_layer
 from naze.nets.gradients import guided
-from naze.nets.layers import Layer, catching, enlarged, find_layer
+from naze.nets.layers import Layer, catching, enlarged
 from naze.nets.runner import Runner
 from naze.nets.values import BatchValues
 from naze.runtime.arrays import Array
@@ -53,8 +54,15 @@ def _maps_and_gradients(runner: Runner, layer: Layer) -> Iterator[tuple[Tensor, 
         yield maps.to(dtype), gradient.to(dtype)
 
 
+def _on_input(runner: Runner, layer: Layer, maps: Tensor) -> Tensor:
+    """(n, channels, *grid), without what lay over the network's own padding."""
+    grid = runner.batch.grid
+    padded = tuple(round(size / share) for size, share in zip(grid, layer.shares or [1] * len(grid), strict=True))
+    return enlarged(maps, padded)[(..., *map(slice, grid))]
+
+
 def _finished(runner: Runner, maps: list[Tensor], layer: Layer, **fields: Any) -> BatchValues:
-    values = enlarged(torch.cat(maps)[:, None], runner.batch.grid)[:, 0]
+    values = _on_input(runner, layer, torch.cat(maps)[:, None])[:, 0]
     result = BatchValues(values, **fields)
     result.notes["layer"] = layer.name
     return result
@@ -89,7 +97,7 @@ def plain_cam(runner: Runner) -> BatchValues:
 
 def _bias(runner: Runner) -> Array:
     """The last layer's bias for each input's class."""
-    from_the_end = (runner.module.get_submodule(name) for name, _ in reversed(runner.trace.layers))
+    from_the_end = (runner.module.get_submodule(each.name) for each in reversed(runner.trace.layers))
     head = next((module for module in from_the_end if hasattr(module, "weight")), None)
     bias = getattr(head, "bias", None)
     n, k = runner.own.shape
@@ -103,19 +111,19 @@ def score_cam(runner: Runner, asked: Any, advance: Callable[[float], None]) -> B
     every = [a for batch, _ in _maps_and_gradients(runner, layer) for a in batch]
     with runner.hurrying(len(every) * len(every[0])):
         for i, a in enumerate(every):
-            scores = _masked_scores(runner, i, a, lambda done: advance(done / len(every[0])))
+            scores = _masked_scores(runner, layer, i, a, lambda done: advance(done / len(every[0])))
             maps.append(torch.tensordot(scores.softmax(0), a, 1).relu()[None])
     return _finished(runner, maps, layer)
 
 
-def _masked_scores(runner: Runner, i: int, channels: Tensor, advance: Callable[[float], None]) -> Tensor:
+def _masked_scores(runner: Runner, layer: Layer, i: int, channels: Tensor, advance: Callable[[float], None]) -> Tensor:
     """The score of input i under each channel's map, scaled to [0, 1]. Flat maps all mask alike."""
     flat = channels.flatten(1).amax(1) == channels.flatten(1).amin(1)
     needed = torch.cat([torch.nonzero(~flat)[:, 0], torch.nonzero(flat)[:1, 0]])
     scores = channels.new_zeros(len(channels))
     for part in runner.parts(len(needed)):
         chosen = needed[part]
-        masks = enlarged(channels[chosen, None], runner.batch.grid)
+        masks = _on_input(runner, layer, channels[chosen, None])
         low = masks.amin(**_over_space(masks))
         high = masks.amax(**_over_space(masks))
         masks = (masks - low) / (high - low).clamp(min=1e-30)

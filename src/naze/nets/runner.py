@@ -69,7 +69,7 @@ class Runner:
 
     @cached_property
     def trace(self) -> Trace:
-        return trace(self.module, self.x, self.first_returns)
+        return trace(self.module, self.x, self.first_returns, self.batch.held, self.session.adapter.network.output)
 
     def first_returns(self, x: Tensor) -> Tensor:
         """What the module returns for a stand-in for the first input."""

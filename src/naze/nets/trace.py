@@ -1,40 +1,60 @@
 """What one pass shows about a network: its layers' shapes, and the memory that it takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from traceback import walk_stack
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from naze.runtime.errors import blaming
+
+MOST_OWN_PADDING = 3
+"""Up to so many positions of padding may be those that a convolution itself needs."""
+_OTHER_LAYERS = ("lstm", "gru", "linear", "multi_head_attention_forward")
 
 
 class Seen(BaseException):
     """Ends a pass once what was looked for has been seen. No handler in the user's code is meant to catch it."""
 
 
+Source: TypeAlias = Literal["own", "shared", "other"]
+"""Whether a tensor comes from the input explained alone, from that and the network's other inputs, or not from it."""
+
+
 class Operation(NamedTuple):
     name: str
     shape: tuple[int, ...]  # with the batch axis
+    source: Source = "own"
+    received: tuple[int, ...] = ()  # the shape of its input, if it is a convolution that mixes channels
+
+
+class Output(NamedTuple):
+    """Of one call of a layer."""
+
+    name: str
+    shape: tuple[int, ...]
+    source: Source = "own"
+    made_by: Operation | None = None  # the last operation before it ended, if that gave its shape
 
 
 @dataclass
 class Trace:
     """Shapes are without the batch axis, and in the order in which the tensors were finished."""
 
-    layers: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
+    layers: list[Output] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)  # those that may give maps
     output: tuple[int, ...] = ()
     bytes: int = 1
     channels_last: bool = False  # whether the network takes that faster layout
     layer: Any = None  # the one found for maps
-    keeps_places: bool | None = None
+    shares: tuple[float, ...] | None = None  # of each axis of the first maps, that the input covers
     recomputes: bool = False  # it uses checkpoints, inside which no graph can be started
 
 
@@ -54,48 +74,79 @@ def is_map(result: Any) -> bool:
 
 
 class _Watch(TorchFunctionMode):
-    def __init__(self, found: Trace) -> None:
+    def __init__(self, found: Trace, x: Tensor, held: Iterable[Tensor]) -> None:
         super().__init__()
         self.found = found
+        self._sources: Any = WeakTensorKeyDictionary(dict.fromkeys(held, "other"))
+        if self._sources:
+            self._sources[x] = "own"
+
+    def source(self, tensor: Tensor) -> Source:
+        found: Source = self._sources.get(tensor, "other") if self._sources else "own"
+        return found
+
+    def _pass_on(self, given: Any, made: Any) -> None:
+        sources = {self._sources[each] for each in _tensors(given) if each in self._sources}
+        for tensor in _tensors(made) if sources else ():
+            self._sources[tensor] = "shared" if len(sources) > 1 else next(iter(sources))
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
+        name = getattr(function, "__name__", "")
+        if self._sources:
+            given = args[:1] if name in ("to", "type_as", "expand_as", "view_as") else [args, *(kwargs or {}).values()]
+            self._pass_on(given, args[0] if name == "__setitem__" else result)
         if (
             (tensor := first_tensor(result)) is not None
             and tensor._base is None
             and not any(tensor is each for each in args)
         ):
-            attends = "attention" in getattr(function, "__name__", "") and args[0].ndim == 4
+            attends = "attention" in name and args[0].ndim == 4
             self.found.bytes += tensor.nbytes * (1 + 2 * args[0].shape[2] // args[0].shape[3] if attends else 1)
         if is_map(result):
             self.found.recomputes = self.found.recomputes or _in_checkpoint()
-            self.found.operations.append(Operation(getattr(function, "__name__", ""), tuple(result.shape)))
+            received = tuple(args[0].shape) if _mixes_channels(name, args) else ()
+            self.found.operations.append(Operation(name, tuple(result.shape), self.source(result), received))
         return result
+
+
+def _tensors(values: Any) -> list[Tensor]:
+    if isinstance(values, list | tuple):
+        return [tensor for each in values for tensor in _tensors(each)]
+    return [values] if isinstance(values, Tensor) else []
+
+
+def _mixes_channels(name: str, args: Any) -> bool:
+    """Whether it is a convolution, and not one that takes each channel by itself."""
+    return name.startswith("conv") and len(args) > 1 and (args[1].shape[1] > 1 or args[0].shape[1] == 1)
 
 
 def _in_checkpoint() -> bool:
     return any(frame.f_globals.get("__name__") == "torch.utils.checkpoint" for frame, _ in walk_stack(None))
 
 
-def trace(module: Any, x: Tensor, run: Callable[[Tensor], Tensor]) -> Trace:
-    """Kept for as long as the module has the same parts and is given the same shape."""
+def trace(module: Any, x: Tensor, run: Callable[[Tensor], Tensor], held: Mapping[Any, Tensor], output: Any) -> Trace:
+    """Kept for as long as the module has the same parts, is given the same shapes, and has the same ``output`` read."""
     named = list(module.named_modules())
-    key = x.shape[1:], x.dtype, x.device, [(name, id(part), type(part)) for name, part in named]
+    way = [(name, part.shape[1:]) for name, part in held.items()], getattr(output, "__code__", type(output))
+    key = x.shape[1:], x.dtype, x.device, way, [(name, id(part), type(part)) for name, part in named]
     if (known := _KNOWN.get(module)) and known[0] == key:
         return known[1]
 
     def look(x: Tensor, channels_last: bool) -> Trace:
         found = Trace(bytes=3 * x.nbytes, channels_last=channels_last)
+        watch = _Watch(found, x, held.values())
 
         def note(name: str, part: Any, args: Any, output: Any) -> None:
             if (tensor := first_tensor(output)) is not None and len(tensor.shape) > 1:
-                found.layers.append((name, tuple(tensor.shape[1:])))
+                last = next((each for each in found.operations[-1:] if each.shape == tensor.shape), None)
+                found.layers.append(Output(name, tuple(tensor.shape[1:]), watch.source(tensor), last))
 
         with ExitStack() as hooks, torch.no_grad():
             for name, part in named[1:]:
                 if not isinstance(part, torch.jit.ScriptModule):
                     hooks.enter_context(part.register_forward_hook(partial(note, name)))
-            with _Watch(found):
+            with watch:
                 found.output = tuple(run(x).shape[1:])
         found.bytes *= 100 if isinstance(module, torch.jit.ScriptModule) else 1  # its operations cannot be seen
         return found
@@ -116,29 +167,38 @@ def input_channels(module: Any) -> int | None:
 
 
 class FirstLayer(TorchFunctionMode):
-    """Stops at the first operation that tells channels from positions, and keeps what that ``received``."""
+    """Stops at the first operation that tells channels from positions, and keeps what that ``received``.
+
+    Among several inputs, the one that is followed is told by its gradient.
+    """
 
     name = ""
     received: Tensor | None = None
 
+    def __init__(self, is_one_of_several: bool) -> None:
+        super().__init__()
+        self._takes_any = not is_one_of_several
+
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
-        if name.startswith(("conv", "rnn_")) or name in ("lstm", "gru", "linear", "multi_head_attention_forward"):
+        is_layer = name.startswith(("conv", "rnn_")) or name in _OTHER_LAYERS
+        if is_layer and (self._takes_any or getattr(args[0], "requires_grad", False)):
             self.name, self.received = name, args[0]
             raise Seen
         return function(*args, **(kwargs or {}))
 
 
-def first_layer(run: Callable[[Tensor], Any], x: Tensor) -> FirstLayer:
-    first = FirstLayer()
+def first_layer(run: Callable[[Tensor], Any], x: Tensor, is_one_of_several: bool = False) -> FirstLayer:
+    first = FirstLayer(is_one_of_several)
+    x = x.detach().requires_grad_() if is_one_of_several and not x.requires_grad else x
     with suppress(Seen, Exception), first:  # a failure is for the real pass to report
         run(x.clone())
     return first
 
 
-def find_channel_axis(run: Callable[[Tensor], Any], x: Tensor) -> int | None:
+def find_channel_axis(run: Callable[[Tensor], Any], x: Tensor, is_one_of_several: bool) -> int | None:
     """Of a batch ``x``, by what the first layer receives; None if the network adds that axis itself."""
-    first, own = first_layer(run, x[:1]), tuple(x.shape[1:])
+    first, own = first_layer(run, x[:1], is_one_of_several), tuple(x.shape[1:])
     received = () if first.received is None else tuple(first.received.shape)
     if not first.name.startswith("conv"):
         return -1 if len(received) == x.ndim and received[-1] == own[-1] else 1
@@ -151,20 +211,41 @@ def find_channel_axis(run: Callable[[Tensor], Any], x: Tensor) -> int | None:
     return -1 if received[1] == own[-1] else 1 + own.index(received[1])
 
 
-def keeps_places(run: Callable[[Tensor], Any], x: Tensor) -> bool:
-    """Whether positions reach the first convolution where they are in ``x``: not cropped, flipped or turned."""
+def covered_shares(run: Callable[[Tensor], Any], x: Tensor, is_one_of_several: bool) -> tuple[float, ...]:
+    """Along each axis, the share of the first convolution's input that ``x`` fills: less than all where it is padded.
+
+    Empty if positions do not reach it where they are in ``x``, but cropped, flipped or turned.
+    """
     x = x[:1].detach().requires_grad_()
-    first = first_layer(run, x)
+    first = first_layer(run, x, is_one_of_several)
     received = first.received
     if received is None or not first.name.startswith("conv") or received.ndim != x.ndim or not received.requires_grad:
-        return True
+        return (1.0,) * (x.ndim - 2)
     noise = torch.randn(received.shape, generator=torch.Generator().manual_seed(0)).to(received)
-    for axis in (axis for axis in range(2, x.ndim) if min(x.shape[axis], received.shape[axis]) >= 8):
+    shares = []
+    for axis in range(2, x.ndim):
         inner, outer = received.shape[axis], x.shape[axis]
-        start = (received * noise).narrow(axis, 0, inner // 4).sum()
-        (gradient,) = torch.autograd.grad(start, x, retain_graph=True, materialize_grads=True)
-        weights = gradient.float().square().movedim(axis, 0).flatten(1).sum(1)
-        centre = float(weights @ (torch.arange(outer).to(weights) + 0.5) / weights.sum()) / outer
-        if abs(centre - (inner // 4) / inner / 2) > 0.07 + 1 / outer:
-            return False
-    return True
+        filled = inner if inner == outer else _before_padding(received, x, noise, axis)
+        shares.append(filled / inner)
+        if min(filled, outer) >= 8:
+            weights = _reach((received * noise).narrow(axis, 0, filled // 4), x).movedim(axis, 0).flatten(1).sum(1)
+            centre = float(weights @ (torch.arange(outer).to(weights) + 0.5) / weights.sum()) / outer
+            if abs(centre - (filled // 4) / filled / 2) > 0.07 + 1 / outer:
+                return ()
+    return tuple(shares)
+
+
+def _reach(part: Tensor, x: Tensor) -> Tensor:
+    """How strongly each cell of ``x`` moves some of what a layer received."""
+    (gradient,) = torch.autograd.grad(part.sum(), x, retain_graph=True, materialize_grads=True)
+    return gradient.float().square()
+
+
+def _before_padding(received: Tensor, x: Tensor, noise: Tensor, axis: int) -> int:
+    """The positions along an axis before any padding at its end alone, as a detector adds to reach a round size."""
+    size = received.shape[axis]
+    lines = received.detach().movedim(axis, 0).flatten(1)
+    padding = int((lines == lines[-1]).all(1).flip(0).cumprod(0).sum())
+    if not MOST_OWN_PADDING < padding < size or not _reach((received * noise).narrow(axis, 0, 1), x).any():
+        return size
+    return size if _reach((received * noise).narrow(axis, size - padding, padding), x).any() else size - padding

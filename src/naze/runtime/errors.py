@@ -27,6 +27,10 @@ class UnsupportedModelError(ModelError):
     """The method asked for cannot explain this model."""
 
 
+class NoMapError(UnsupportedModelError):
+    """A network has no feature maps of this input, though it may of another."""
+
+
 class MismatchError(UnsupportedModelError):
     """What was read from a model's insides does not give the model's own prediction."""
 

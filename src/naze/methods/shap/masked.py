@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from naze.inputs.tensors import first_of
 from naze.masking.base import MaskOptions
 from naze.masking.items import ItemMasker
 from naze.methods.masking import explain_masked
@@ -30,7 +31,7 @@ def masked_shap(problem: Problem, options: ShapOptions, masking: MaskOptions) ->
     method = "exact" if options.method == "exact" else "kernel"
     result = explain_masked(problem, masking, method, partial(_explain, options, problem.run.seed), **notes)
     if options.n_samples is None:
-        warn_if_rough(result.diagnostics)
+        warn_if_rough(first_of(result).diagnostics)
     return result
 
 

@@ -1,0 +1,241 @@
+"""Finding the layer whose feature maps explain an output."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from naze.models.bridge import is_bridge
+from naze.nets.layers import Layer, Layout, catching, layout_of
+from naze.nets.runner import Runner
+from naze.nets.trace import Operation, Output, Source, covered_shares, is_map
+from naze.runtime.errors import ArgumentError, NoMapError, UnsupportedModelError
+from naze.runtime.validation import suggestion
+
+Sources: TypeAlias = tuple[Source, ...]
+
+
+def find_layer(runner: Runner, asked: Any) -> Layer:
+    if is_bridge(runner.module):
+        from naze.nets.keras_maps import keras_layer
+
+        return keras_layer(runner, asked)
+    if not runner.batch.grid:
+        raise NoMapError(
+            "A map lies over an image, a signal or a text, and this input is none. Use naze.integrated_gradients."
+        )
+    check_places(runner)
+    layer = _chosen(runner) if asked is None else _named(runner, asked)
+    return replace(layer, shares=runner.trace.shares or ())
+
+
+def _chosen(runner: Runner) -> Layer:
+    trace = runner.trace
+    layer: Layer | None = trace.layer if runner.session.selects else None  # a function may read other tokens
+    layer = layer or _found(runner, ("own",))
+    if layer is None and runner.batch.held:  # the inputs are joined before any maps are made
+        layer = _found(runner, ("own", "shared"))
+    if layer is None:
+        raise NoMapError(
+            "naze finds no feature maps in this network: it has no convolution or tokens over the input, has them "
+            "only just before its output, or is TorchScript. Name a layer with layer=, or use "
+            "naze.integrated_gradients."
+        )
+    if runner.session.selects:
+        trace.layer = layer
+    return layer
+
+
+def _found(runner: Runner, sources: Sources) -> Layer | None:
+    is_dense = len(runner.batch.grid) > 1 and sum(size > 1 for size in runner.trace.output) > 1
+    if is_dense and not runner.batch.has_tokens:
+        return _end_of_backbone(runner, sources)
+    return _token_layer(runner, sources) or _last_maps(runner, sources)
+
+
+def check_places(runner: Runner) -> None:
+    """A map is stretched over the whole input, so the network must not have moved its positions."""
+    trace, batch = runner.trace, runner.batch
+    if trace.shares is None and batch.has_tokens:
+        trace.shares = (1.0,) * len(batch.grid)
+    if trace.shares is None:
+        trace.shares = covered_shares(runner.first_returns, runner.x, bool(batch.held))
+    if not trace.shares:
+        raise UnsupportedModelError(
+            "The network crops, flips or turns its input before its first layer, so a map would lie in the wrong "
+            "place. Do that outside it, as preprocess= does for photos; or use naze.integrated_gradients."
+        )
+
+
+def _named(runner: Runner, asked: Any) -> Layer:
+    """Of a list of layers, the first that this input passes through."""
+    listed = list(asked) if isinstance(asked, list | tuple) else [asked]
+    if len(listed) != 1 and not runner.batch.held:  # the grad-cam package takes a list of one
+        raise ArgumentError(f"layer must be one module of the network, or its name; got {len(listed)}.")
+    for name in [_name_of(runner, each) for each in listed]:
+        calls = [each for each in runner.trace.layers if each.name == name and each.source != "other"]
+        if not calls:
+            continue
+        if (layout := layout_of(calls[-1].shape, runner)) is None:
+            raise ArgumentError(
+                f"The layer {name!r} gives shape {calls[-1].shape}, which is no map of the input. Name an earlier one."
+            )
+        return _output_of(runner, calls[-1], layout)
+    raise NoMapError("No image or signal among the inputs passes through that layer. Name another as layer=.")
+
+
+def _name_of(runner: Runner, asked: Any) -> str:
+    if not isinstance(asked, str | torch.nn.Module):
+        raise ArgumentError(f"layer must be one module of the network, or its name; got a {type(asked).__name__}.")
+    names = dict.fromkeys(each.name for each in runner.trace.layers)
+    name = next((name for name, part in runner.module.named_modules() if part is asked), asked)
+    if not isinstance(name, str) or name not in names:
+        raise ArgumentError(f"The network runs no layer {asked!r}. {suggestion(name, reversed(names))}")
+    return name
+
+
+def _output_of(runner: Runner, output: Output, layout: Layout) -> Layer:
+    calls = [each for each in runner.trace.layers if each.name == output.name] if runner.batch.held else []
+    call = next((j for j, each in enumerate(calls, 1) if each is output), 0)
+    return Layer(output.name, layout, output.shape, call=call)
+
+
+def _result_of(runner: Runner, operation: Operation, layout: Layout) -> Layer:
+    trace, shape = runner.trace, operation.shape[1:]
+    alike = [each for each in trace.operations if each.shape[1:] == shape]
+    count = next(j for j, each in enumerate(alike, 1) if each is operation)
+    names = [each.name for each in trace.layers if each.made_by is operation]
+    names = names or [each.name for each in trace.layers if (each.shape, each.source) == (shape, operation.source)]
+    return Layer(names[-1] if names else "the last feature maps", layout, shape, count)
+
+
+def _maps_among(runner: Runner, sources: Sources) -> list[Operation]:
+    rank = len(runner.batch.grid) + 2
+    operations = runner.trace.operations
+    return [each for each in operations if each.shape[0] == 1 and len(each.shape) == rank and each.source in sources]
+
+
+def _last_maps(runner: Runner, sources: Sources) -> Layer | None:
+    """The tensor that is pooled, which may come from a function and not from a module."""
+    trace, rank = runner.trace, len(runner.batch.grid) + 1
+    maps = _maps_among(runner, sources)
+    if len(trace.output) == rank and prod(trace.output[1:]) > 1:  # a segmenter, whose last maps are its own scores
+        while maps and maps[-1].shape[1] == trace.output[0]:
+            maps.pop()
+    while maps:
+        shape = maps[-1].shape[1:]
+        layout = layout_of(shape, runner)
+        last = maps[-1]
+        alike = []
+        while maps and maps[-1].shape[1:] == shape:
+            alike.append(maps.pop())
+        maker, convolved = alike[-1], any("conv" in each.name for each in alike)
+        pools_for_head = maps and _sums_up(maker, maps[-1]) and not convolved
+        if layout is not None and not pools_for_head:
+            return _result_of(runner, last, layout)
+    return None
+
+
+def _sums_up(operation: Operation, before: Operation) -> bool:
+    """Whether it pools for the head, and does not merely halve the maps between two blocks."""
+    shrinks = max(old / new for old, new in zip(before.shape[2:], operation.shape[2:], strict=True))
+    return "pool" in operation.name and ("adaptive" in operation.name or shrinks >= 3)
+
+
+def _token_layer(runner: Runner, sources: Sources) -> Layer | None:
+    """In a transformer, the last block's tokens that still reach the output.
+
+    After the last attention only the class token does, so a map from there would be blank.
+    """
+    outputs = [each for each in runner.trace.layers if each.source in sources][-80:]
+    layers = [_output_of(runner, each, layout) for each in outputs if (layout := layout_of(each.shape, runner))]
+    tokens = [layer for layer in layers if len(layer.shape) == 2 and layer.layout.channels_last]
+    norms = [layer for layer in tokens if "Norm" in type(runner.module.get_submodule(layer.name)).__name__]
+    if not norms or layers[-1] not in tokens:
+        return None
+    with ExitStack() as stack:
+        caught = [stack.enter_context(catching(runner.module, layer))[0] for layer in norms[-6:]]
+        scores = runner.scores(runner.x[:1], runner.rows[:1])
+    picked = _some_output(runner, scores)
+    gradients = runner.back(picked, [each[0] for each in caught])
+    for layer, gradient in zip(norms[-6:][::-1], gradients[::-1], strict=True):
+        if layer.layout.maps(gradient).any(1).sum() > 1:
+            return layer
+    return None
+
+
+def _some_output(runner: Runner, scores: Tensor) -> Tensor:
+    """Of the first input: one that depends on the network as the one explained does."""
+    if runner.session.selects:
+        return scores[0, 0]
+    first = np.zeros(1, int)
+    picked: Tensor = runner.session.choose(np.zeros((1, 1)), first).each(scores, first)
+    return picked
+
+
+class _Reached(TorchFunctionMode):
+    """For each map of some shapes, in order, counts the positions at which a gradient arrives."""
+
+    def __init__(self, shapes: set[tuple[int, ...]]) -> None:
+        super().__init__()
+        self.positions: dict[tuple[int, ...], list[int]] = {shape: [] for shape in shapes}
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if is_map(result) and (counts := self.positions.get(tuple(result.shape[1:]))) is not None:
+            if result.requires_grad:
+                result.register_hook(partial(self._note, counts, len(counts)))
+            counts.append(0)
+        return result
+
+    @staticmethod
+    def _note(counts: list[int], j: int, gradient: Tensor) -> None:
+        counts[j] = int(gradient.any(1).sum())
+
+
+def _end_of_backbone(runner: Runner, sources: Sources) -> Layer | None:
+    """For a segmenter or a detector: the last of the widest convolutional maps that the output draws on.
+
+    Later maps would only repeat a segmenter's own output, and a detector's queries have no place in the image.
+    """
+    maps = _maps_among(runner, sources)
+    convolutions = [each for each in maps if each.received]
+    if not convolutions or (len(convolutions) == 1 and _attends(runner)):  # it only cuts the image into patches
+        return None
+    shapes = {each.shape[1:] for each in convolutions} | {each.received[1:] for each in convolutions[1:]}
+    shapes = {shape for shape in shapes if layout_of(shape, runner) == Layout(shape[1:])}
+    reached, at_a_point = _positions_reached(runner, shapes)
+    fewest = 2 ** len(runner.batch.grid) if at_a_point else 0  # as many as are blended into one point of the output
+    candidates = []
+    for operation in (each for each in runner.trace.operations if each.shape[1:] in shapes):
+        counts = reached[operation.shape[1:]]
+        positions = counts.pop(0) if counts else 0
+        is_in_head = operation.shape[2:] == convolutions[-1].shape[2:]
+        is_own = operation.source in sources and operation.shape[0] == 1
+        if is_own and not operation.name.startswith(("cat", "concat")) and positions > (fewest if is_in_head else 0):
+            candidates.append(operation)
+    if not candidates:
+        return None
+    best = max(reversed(candidates), key=lambda each: (each.shape[1], -prod(each.shape[2:])))
+    return _result_of(runner, best, Layout(best.shape[2:]))
+
+
+def _attends(runner: Runner) -> bool:
+    return any("attention" in each.name or each.name == "matmul" for each in runner.trace.operations)
+
+
+def _positions_reached(runner: Runner, shapes: set[tuple[int, ...]]) -> tuple[dict[tuple[int, ...], list[int]], bool]:
+    """From the middle of the output, if that is a map, which the second entry tells; otherwise from the target."""
+    reached, grid, output = _Reached(shapes), runner.batch.grid, runner.trace.output
+    x = runner.x[:1].detach().requires_grad_()
+    scores = runner.scores(x, runner.rows[:1], reached)
+    is_a_map = len(output) == len(grid) + 1 or output == grid
+    middle = (..., *(size // 2 for size in output[-len(grid) :]))
+    runner.back(scores[middle].square() if is_a_map else _some_output(runner, scores), [x])
+    return reached.positions, is_a_map
