@@ -1,5 +1,7 @@
 import os
+import pickle
 import shutil
+import subprocess
 import sys
 
 import dask.dataframe as dd
@@ -38,12 +40,16 @@ def assert_same(found, importance, explainer, rows):
 
 
 @pytest.fixture(scope="module")
-def spark():
+def java():
     if not shutil.which("java") and "CI" not in os.environ:
         pytest.skip("Spark needs Java")
+    os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
+
+
+@pytest.fixture(scope="module")
+def spark(java):
     from pyspark.sql import SparkSession
 
-    os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
     settings = {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "2", "spark.driver.host": "127.0.0.1"}
     with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as session:
         yield session
@@ -55,6 +61,34 @@ def test_spark(spark, case):
     frame = spark.createDataFrame(records, list(rows))
     explained = naze.distributed.explain(explainer, frame.limit(0).repartition(1).union(frame), keep="row.id")
     assert_same(explained.toPandas(), naze.distributed.importance(explainer, explained), explainer, rows)
+
+
+THROUGH_CONNECT = """
+import pickle, sys
+from pathlib import Path
+from pyspark.sql import SparkSession
+import naze
+
+file = Path(sys.argv[1])
+explainer, rows = pickle.loads(file.read_bytes())
+settings = {"spark.ui.enabled": "false", "spark.connect.grpc.binding.address": "127.0.0.1"}
+spark = SparkSession.builder.remote("local[1]").config(map=settings).getOrCreate()
+frame = spark.createDataFrame(rows).coalesce(1)
+assert "connect" in type(frame).__module__
+explained = naze.distributed.explain(explainer, frame, keep="row.id")
+file.write_bytes(pickle.dumps((explained.toPandas(), naze.distributed.importance(explainer, explained))))
+spark.stop()
+"""
+
+
+def test_spark_connect(java, customers, pipeline, tmp_path):
+    """In a process of its own, which may hold only one kind of session."""
+    pytest.importorskip("pyspark", minversion="4.0")
+    explainer, rows = naze.Explainer(pipeline), customers[0][:90].assign(**{"row.id": np.arange(90)})
+    file = tmp_path / "job.pickle"
+    file.write_bytes(pickle.dumps((explainer, rows)))
+    subprocess.run([sys.executable, "-c", THROUGH_CONNECT, file], check=True, cwd=tmp_path, timeout=600)
+    assert_same(*pickle.loads(file.read_bytes()), explainer, rows)
 
 
 @pytest.fixture(scope="module")
