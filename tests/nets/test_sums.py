@@ -8,6 +8,7 @@ from torch import nn
 from toy_networks import Net, cnn
 
 import naze
+from naze.models.torch.precision import precision_of
 
 
 def test_deep_shap_in_bfloat16_adds_up():
@@ -24,6 +25,37 @@ def test_deep_shap_works_under_autocast():
     with torch.autocast("cpu", torch.bfloat16):
         why = naze.shap(net, x, background=background, method="deep", target=1)
     assert_allclose(why.values.sum((1, 2, 3)), change, atol=0.05 * np.abs(change).max())
+
+
+def test_deep_shap_follows_an_autocast_inside_the_network():
+    def forward(x, net):
+        with torch.autocast("cpu", torch.bfloat16):
+            return net(x).float()
+
+    net, x, background = Net(forward, cnn(3)), 2 + torch.randn(4, 3, 8, 8), torch.randn(10, 3, 8, 8)
+    change = (net(x) - net(background).mean(0))[:, 1].detach().numpy()
+    why = naze.shap(net, x, background=background, method="deep", target=1)
+    assert_allclose(why.values.sum((1, 2, 3)), change, atol=0.05 * np.abs(change).max())
+
+
+def test_deep_shap_refuses_a_change_that_bfloat16_rounds_away():
+    net = nn.Linear(2, 1).bfloat16()
+    nn.init.constant_(net.weight, 0.15)
+    nn.init.constant_(net.bias, 32)  # whose neighbours are 0.25 apart, so that the change of 0.3 is 20% off
+    with pytest.raises(naze.UnsupportedModelError, match="bfloat16 is too coarse"):
+        naze.shap(net, torch.ones(1, 2), background=torch.zeros(1, 2), method="deep")
+
+
+def test_tf32_counts_on_a_gpu_only_for_the_operations_that_use_it(monkeypatch):
+    dense, convolving = nn.Linear(2, 2), cnn(2)
+    assert not precision_of(convolving).is_coarse
+    monkeypatch.setattr("naze.models.torch.precision.placement", lambda _: {"device": "cuda", "dtype": torch.float32})
+    assert precision_of(convolving).name == "TF32" and not precision_of(dense).is_coarse  # PyTorch's defaults
+    torch.backends.cuda.matmul.allow_tf32 = True
+    try:
+        assert precision_of(dense).epsilon == 2**-10
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def test_integrated_gradients_refuses_a_step_too_steep_for_any_grid():

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from naze.models.torch.state import has_part, to_numpy
-from naze.nets.rules.deeplift import DeepLift
 from naze.nets.rules.gamma import Gamma
 from naze.nets.rules.guided import Guided
 from naze.nets.rules.relevance import Relevance
 from naze.nets.runner import Rules, Runner
+from naze.nets.sums import WRONG_GAP, for_each, gap_of, precise_zeros, sums
 from naze.nets.values import BatchValues
 from naze.runtime.arrays import Array
 from naze.runtime.errors import MismatchError, UnsupportedModelError, warn
@@ -22,8 +22,6 @@ from naze.runtime.validation import listing
 FIRST_STEPS, MOST_STEPS = 16, 1024
 MOST_GAP = 0.01
 MOST_ERROR = 0.03
-WRONG_GAP = 0.05
-"""Values that miss the change in the output by this share of it, or of their own size, are no answer."""
 
 
 def plain(runner: Runner, rules: Rules = None) -> Tensor:
@@ -65,33 +63,21 @@ def relevance(runner: Runner) -> BatchValues:
     return BatchValues(gradient * runner.x)
 
 
-def _each(factors: Tensor, like: Tensor) -> Tensor:
-    return factors.reshape(-1, *[1] * (like.ndim - 1)).to(like)
-
-
-def _sums(values: Tensor) -> Tensor:
-    return values.flatten(1).sum(1)
-
-
-def _zeros(like: Tensor) -> Tensor:
-    return torch.zeros_like(like, dtype=torch.promote_types(like.dtype, torch.float32))
-
-
 def smooth(
     runner: Runner, n: int, noise: float, signed: bool, seed: int, advance: Callable[[float], None]
 ) -> BatchValues:
     """The noise's standard deviation is a share of each input's range."""
     runner.predict()
     x = runner.x
-    total = _zeros(x)
-    squares = _zeros(x)
+    total = precise_zeros(x)
+    squares = precise_zeros(x)
     spread = noise * (x.flatten(1).amax(1) - x.flatten(1).amin(1))
     generators = [generator_for(seed, to_numpy(each)) for each in x]
     with runner.hurrying(n * len(x)):
         for part in runner.parts(n * len(x)):
             rows = torch.arange(part.start, part.stop, device=x.device) // n
             drawn = np.stack([generators[i].standard_normal(x.shape[1:], np.float32) for i in rows.tolist()])
-            noisy = x[rows] + torch.as_tensor(drawn).to(x) * _each(spread[rows], x)
+            noisy = x[rows] + torch.as_tensor(drawn).to(x) * for_each(spread[rows], x)
             gradient = runner.gradient(noisy, rows).to(total)
             total.index_add_(0, rows, gradient if signed else gradient.abs())
             squares.index_add_(0, rows, gradient**2)
@@ -105,7 +91,7 @@ def integrated(runner: Runner, baseline: Any, n_steps: int | None, advance: Call
     runner.predict()
     baselines = runner.batch.baselines(baseline)
     count = baselines.shape[1]
-    values = _zeros(runner.x)
+    values = precise_zeros(runner.x)
     base, steps, error = np.zeros((3, len(runner.x)))
     with runner.hurrying((n_steps or 4 * FIRST_STEPS) * len(runner.x) * count):
         for start in baselines.transpose(0, 1):
@@ -115,7 +101,7 @@ def integrated(runner: Runner, baseline: Any, n_steps: int | None, advance: Call
             base = base + path.base / count
             steps = steps + path.steps
             error = np.maximum(error, path.error)
-    gap = _gap(values, runner.prediction - base)
+    gap = gap_of(values, runner.prediction - base)
     if n_steps is None:
         _check_adds_up(values, runner.prediction - base, gap)
     notes = {
@@ -130,7 +116,7 @@ def integrated(runner: Runner, baseline: Any, n_steps: int | None, advance: Call
 def _check_adds_up(values: Tensor, change: Array, gap: Array) -> None:
     if (gap <= MOST_GAP).all():
         return
-    missed = np.abs(to_numpy(_sums(values)) - change)
+    missed = np.abs(to_numpy(sums(values)) - change)
     size = np.maximum(np.abs(change), to_numpy(values.flatten(1).norm(dim=1)))
     finding = f"After {MOST_STEPS:,} steps, Integrated Gradients misses the change in the output by {gap.max():.0%}"
     if (missed > WRONG_GAP * size).any():
@@ -140,13 +126,6 @@ def _check_adds_up(values: Tensor, change: Array, gap: Array) -> None:
             "values as they are, with their gap."
         )
     warn(f"{finding}. The result's diagnostics give each input's gap.")
-
-
-def _gap(values: Tensor, change: Array) -> Array:
-    """As a share of the change in the output; or, where that is next to nothing, of the values' size."""
-    size = np.maximum(np.abs(change), 1e-4 * to_numpy(_sums(values.abs())))
-    missed = np.abs(to_numpy(_sums(values)) - change)
-    return np.asarray(missed / np.maximum(size, 1e-30))
 
 
 class _Path:
@@ -160,21 +139,21 @@ class _Path:
         self.start = start
         self.way = runner.x - start
         self.base = to_numpy(runner.outputs(start, runner.rows))
-        self.values = _zeros(start)
+        self.values = precise_zeros(start)
         self.steps = np.zeros(len(start))
         self.error = np.zeros(len(start))
 
     def _sum(self, rows: Tensor, t: Tensor, advance: Callable[[float], None]) -> Tensor:
         """For each of ``rows``, the sum over ``t`` of 2 t times the gradient; the end of the path counts half."""
-        total = _zeros(self.way[rows])
+        total = precise_zeros(self.way[rows])
         weights = torch.where(t == 1, t, 2 * t)
         for part in self.runner.parts(len(rows) * len(t)):
             pairs = torch.arange(part.start, part.stop)  # of a row and a node
             which = (pairs // len(t)).to(rows.device)
             node = pairs % len(t)
-            points = self.start[rows[which]] + _each(t[node] ** 2, self.way) * self.way[rows[which]]
+            points = self.start[rows[which]] + for_each(t[node] ** 2, self.way) * self.way[rows[which]]
             gradient = self.runner.gradient(points, rows[which]).to(total)
-            total.index_add_(0, which, gradient * _each(weights[node], total))
+            total.index_add_(0, which, gradient * for_each(weights[node], total))
             advance(len(pairs))
         return total * self.way[rows]
 
@@ -187,7 +166,7 @@ class _Path:
         self.values[rows] = values
         self.steps[listed] = steps
         self.error[listed] = error
-        gap = _gap(values, (self.runner.prediction - self.base)[listed])
+        gap = gap_of(values, (self.runner.prediction - self.base)[listed])
         return (error > MOST_ERROR) | (gap > MOST_GAP)
 
     def refine(self, n_steps: int | None, advance: Callable[[float], None]) -> None:
@@ -217,52 +196,3 @@ class _Path:
             before = values[kept]
             n = 2 * n
             rest = torch.arange(1, n, 2, dtype=torch.float64) / n
-
-
-def deep(runner: Runner, background: Any, advance: Callable[[float], None]) -> BatchValues:
-    """DeepLIFT against each reference, averaged; every pair's sum is checked."""
-    runner.predict()
-    references = runner.batch.baselines(background)
-    n = len(runner.x)
-    count = references.shape[1]
-    references = references.expand(n, *references.shape[1:])
-    values = _zeros(runner.x)
-    base = np.zeros(n)
-    for part in runner.parts(n * count, weight=4):
-        pairs = torch.arange(part.start, part.stop, device=runner.x.device)  # of an input and a reference
-        rows = pairs // count
-        x = runner.x[rows]
-        start = references[rows, pairs % count]
-        rules = DeepLift()
-        before = to_numpy(runner.output(start.requires_grad_(), rows, rules))
-        rules.recording = False
-        shares = (runner.gradient(x, rows, rules) * (x - start.detach())).to(values)
-        after = runner.prediction[rows.tolist()]
-        gap = np.abs(to_numpy(_sums(shares)) - (after - before))
-        if not (gap <= _allowed_gap(shares, before, after, x.dtype)).all():
-            raise MismatchError(
-                f"Deep SHAP misses this network's output by {gap.max():.3g}: {_cause(rules, x.dtype)}. "
-                "Use naze.integrated_gradients."
-            )
-        values.index_add_(0, rows, shares / count)
-        np.add.at(base, rows.tolist(), before / count)
-        advance(len(pairs) / count)
-    notes = {"background_rows": count, "gap": _gap(values, runner.prediction - base)}
-    return BatchValues(values, base=base, errors=np.nan, notes=notes)
-
-
-def _allowed_gap(shares: Tensor, before: Array, after: Array, dtype: torch.dtype) -> Array:
-    epsilon = torch.finfo(dtype).eps
-    change = np.abs(after - before)
-    size = np.abs(after) + np.abs(before)
-    if dtype.itemsize < 4:  # the bound on rounding would let anything pass
-        return np.asarray(WRONG_GAP * change + 2 * epsilon * size)
-    return np.asarray(1e-3 * change + epsilon * (10 * to_numpy(_sums(shares.abs())) + 100 * size))
-
-
-def _cause(rules: DeepLift, dtype: torch.dtype) -> str:
-    if rules.unruled:
-        return f"it has no rule for {listing(rules.unruled)}"
-    if dtype.itemsize < 4:
-        return f"{dtype} is too coarse for it, and module.float() would serve"
-    return "some step hides from its rules, as TorchScript does"

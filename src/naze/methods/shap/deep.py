@@ -31,7 +31,7 @@ def deep_shap(problem: Problem, background: Any) -> Attribution:
 
 
 def _of_one_output(problem: Problem, background: Any) -> Attribution:
-    from naze.nets.gradients import deep
+    from naze.nets.deep import deep
 
     starts = references(problem, background)
     result = explain_network(problem, "deep", lambda runner, advance: deep(runner, starts, advance), background)

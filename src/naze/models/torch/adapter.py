@@ -44,6 +44,7 @@ class TorchAdapter(Adapter):
         self.meaning: Meaning | None = None
         self.unit, self.raw_unit = "probability", "score"  # anything may be asked until the first call
         self._imagenet_labels: list[str] = []
+        self._returned_types: list[Any] = []  # a module may use autocast itself
         self._named_outputs = len(estimator.labels or ()) if isinstance(estimator, Network) else 0
         self.equip(self.network.preprocess, None)
 
@@ -95,6 +96,7 @@ class TorchAdapter(Adapter):
         if self._named_outputs not in fitting and self._named_outputs not in reading.returned.shape[1:]:
             raise ArgumentError(f"The Network has {self._named_outputs} labels for {k} outputs. Give one for each.")
         self.meaning = meaning
+        self._returned_types = [reading.returned.dtype]
         self.unit, self.raw_unit = meaning.unit, meaning.raw_unit
         self.classes = [0, 1] if k == 1 and meaning.unit == "probability" else None
         self.task = _TASKS.get(meaning.unit)
@@ -146,7 +148,6 @@ class TorchAdapter(Adapter):
     @property
     def tolerance(self) -> float:
         """A network rounds differently in each size of batch; far more so in few bits."""
-        from naze.models.torch.state import placement
+        from naze.models.torch.precision import precision_of
 
-        is_quantized = any("quantized" in type(part).__module__ for part in self.estimator.modules())
-        return 0.1 if is_quantized or placement(self.estimator)["dtype"].itemsize < 4 else 5e-3
+        return precision_of(self.estimator, self._returned_types).between_batches

@@ -44,6 +44,7 @@ class DeepLift(Operations):
         self.recording = True
         self.tape: deque[Tensor] = deque()
         self.unruled: dict[str, None] = {}
+        self.dtypes: set[torch.dtype] = set()
 
     def _reference(self, x: Tensor) -> Tensor | None:
         if self.recording:
@@ -55,6 +56,7 @@ class DeepLift(Operations):
 
     def apply(self, name: str, in_place: bool, function: Any, args: Any, kwargs: Any) -> Any:
         moving = [i for i, value in enumerate(args) if moves(value)]
+        self.dtypes.update(args[i].dtype for i in moving)
         rule = self._rule(name, moving, args, kwargs) if moving else None
         if rule is None:
             result = function(*args, **kwargs)
