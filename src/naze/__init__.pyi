@@ -11,6 +11,7 @@ from .methods.cam import cam as cam
 from .methods.cam import grad_cam as grad_cam
 from .methods.cam import guided_grad_cam as guided_grad_cam
 from .methods.cam import score_cam as score_cam
+from .methods.cite.api import cite as cite
 from .methods.coefficients import coefficients as coefficients
 from .methods.counterfactuals.api import counterfactuals as counterfactuals
 from .methods.drift.api import drift as drift
@@ -41,6 +42,7 @@ from .reporting.report import report as report
 from .results.attribution import Attribution as Attribution
 from .results.check import Check as Check
 from .results.check import Comparison as Comparison
+from .results.citations import Citations as Citations
 from .results.cohorts import Cohorts as Cohorts
 from .results.counterfactuals import Counterfactuals as Counterfactuals
 from .results.difference import Difference as Difference

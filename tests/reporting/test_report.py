@@ -113,7 +113,7 @@ def test_the_catalogue_matches_the_code():
     root, japanese = Path(naze.__file__).parent, catalogue("ja")
     nodes = [node for path in root.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
     calls = [node.args[0] for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "tr"]
-    templates = "".join(path.read_text() for path in (root / "reporting" / "web").glob("*.html"))
+    templates = "".join(path.read_text() for path in root.glob("*/web/*.html"))
     in_page = set(re.findall(r'tr\("(.*?)"\)', templates))
     assert {node.value for node in calls if isinstance(node, ast.Constant)} | in_page <= set(japanese)
     assert set(japanese) - in_page - {node.value for node in nodes if isinstance(node, ast.Constant)} <= {"accuracy"}

@@ -10,6 +10,7 @@ import typer
 
 import naze
 from naze.cli.check import check
+from naze.cli.cite import cite
 from naze.cli.counterfactuals import counterfactuals
 from naze.cli.demo import demo
 from naze.cli.diff import diff
@@ -32,7 +33,7 @@ app = typer.Typer(
 )
 for command in (explain, report, importance, effect, counterfactuals, check, demo):
     app.command()(command)
-for command in (weak_spots, drift, diff):
+for command in (weak_spots, drift, diff, cite):
     app.command()(command)
 
 

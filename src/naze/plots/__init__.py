@@ -5,6 +5,7 @@ from typing import Any
 
 from naze.plots.bars import bar, waterfall, weights
 from naze.plots.changes import changes
+from naze.plots.citations import citations
 from naze.plots.cohorts import cohorts
 from naze.plots.dots import beeswarm, scatter
 from naze.plots.drift import drift
@@ -24,6 +25,7 @@ __all__ = [
     "beeswarm",
     "changes",
     "check",
+    "citations",
     "cohorts",
     "comparison",
     "drift",

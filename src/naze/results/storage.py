@@ -17,6 +17,7 @@ from naze.data.terms import Term
 from naze.results.attribution import Attribution
 from naze.results.base import Result
 from naze.results.check import Chart, Check, Comparison
+from naze.results.citations import Citations
 from naze.results.cohorts import Cohorts
 from naze.results.counterfactuals import Counterfactuals
 from naze.results.difference import Difference
@@ -39,6 +40,7 @@ _RESULTS = {
     kind.__name__: kind
     for kind in (
         Attribution,
+        Citations,
         Cohorts,
         Difference,
         Drift,
@@ -80,8 +82,8 @@ def load(path: PathLike) -> Any:
 
     Returns:
         The result, of the class and shape that it was saved with: an `Attribution`, `Importance`, `Effect`,
-        `Effects`, `Cohorts`, `Difference`, `Drift`, `WeakSpots`, `Counterfactuals`, `Surrogate`, `Check` or
-        `Comparison`.
+        `Effects`, `Cohorts`, `Difference`, `Drift`, `WeakSpots`, `Counterfactuals`, `Surrogate`, `Check`,
+        `Comparison` or `Citations`.
 
     Examples:
         >>> naze.shap(model, X[:5], background=X).save("why.npz")

@@ -1,0 +1,218 @@
+"""A language model's prompt, with the sources in it that can be left out."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any, NamedTuple, TypeAlias
+
+from naze.data.words import sentence_numbers, word_spans
+from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.validation import listing
+
+Messages: TypeAlias = list[dict[str, Any]]
+PLACE = "{sources}"
+# Unicode reserves these for a program's inner use, so no text holds them.
+_OPEN, _NUMBERED, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"
+_MARK = re.compile(f"{_OPEN}(\\d+){_NUMBERED}(.*?){_CLOSE}", re.S)
+_TITLE = re.compile(r"\b(?:Mrs?|Ms|Dr|Prof|St|Mt|vs)\.$")
+
+
+class Span(NamedTuple):
+    """Where, in some text, the source or sentence of this number stands."""
+
+    number: int
+    start: int
+    end: int
+
+    def moved(self, shift: int) -> "Span":
+        return Span(self.number, self.start + shift, self.end + shift)
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """``spans`` holds, for each message, the sources in its content. A string is one message from the user."""
+
+    messages: Messages
+    spans: list[list[Span]]
+    sources: tuple[str, ...]
+    names: tuple[str, ...]
+    is_string: bool
+
+    def without(self, removed: Collection[int]) -> Messages:
+        return [
+            {**message, "content": _cut(message["content"], [span for span in spans if span.number in removed])}
+            for message, spans in zip(self.messages, self.spans, strict=True)
+        ]
+
+    def marked(self, removed: Collection[int]) -> Messages:
+        """The same with marks around each source, by which `unmarked` finds it after a template has been applied."""
+        messages = []
+        for message, spans in zip(self.messages, self.spans, strict=True):
+            text, parts, position = message["content"], [], 0
+            for number, start, end in spans:
+                parts += [text[position:start], f"{_OPEN}{number}{_NUMBERED}{text[start:end]}{_CLOSE}"]
+                position = end
+            marked = "".join([*parts, text[position:]])
+            gone = [Span(0, *found.span()) for found in _MARK.finditer(marked) if int(found[1]) in removed]
+            messages.append({**message, "content": _cut(marked, gone)})
+        return messages
+
+    def joined(self) -> tuple[str, list[Span]]:
+        """All the contents as one text for a reader, and the sources in it."""
+        contents, places, shift = [], [], 0
+        for message, spans in zip(self.messages, self.spans, strict=True):
+            role = f"{message['role']}: " if len(self.messages) > 1 else ""
+            places += [span.moved(shift + len(role)) for span in spans]
+            contents.append(role + message["content"])
+            shift += len(contents[-1]) + 2
+        return "\n\n".join(contents), places
+
+
+def unmarked(text: str) -> list[Span]:
+    """Where each marked source would stand in the text without the marks."""
+    spans = []
+    shift = 0
+    for found in _MARK.finditer(text):
+        start = found.start() - shift
+        spans.append(Span(int(found[1]), start, start + len(found[2])))
+        shift += len(found[0]) - len(found[2])
+    return spans
+
+
+def _cut(text: str, spans: list[Span]) -> str:
+    """Of the white space on both sides of a cut, the larger stays; at an end of the text, the outer."""
+    edges = [0, *(edge for span in spans for edge in (span.start, span.end)), len(text)]
+    pieces = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+    if len(pieces) == 1:
+        return text
+    parts: list[str] = []
+    gaps: list[str] = []
+    for piece in pieces:
+        gaps.append(piece[: len(piece) - len(piece.lstrip())])
+        if piece.strip():
+            parts += [max(gaps, key=lambda gap: (gap.count("\n"), len(gap))) if parts else gaps[0], piece.strip()]
+            gaps = [piece[len(piece.rstrip()) :]]
+    return "".join([*parts, gaps[-1]])
+
+
+def sentence_spans(text: str) -> list[Span]:
+    """What has no letter, such as the number of a list's item, goes with the sentence after it, if there is one."""
+    words = word_spans(text)
+    numbers = sentence_numbers(text, words).tolist()
+    starts = dict(zip(numbers[::-1], words[::-1, 0].tolist(), strict=True))
+    ends = dict(zip(numbers, words[:, 1].tolist(), strict=True))
+    spans: list[Span] = []
+    start = None
+    for number, end in ends.items():
+        start = starts[number] if start is None else start
+        goes_on = not any(map(str.isalpha, text[start:end])) or _TITLE.search(text[max(end - 6, start) : end])
+        if not goes_on or number == numbers[-1]:
+            spans.append(Span(len(spans), start, end))
+            start = None
+    return spans
+
+
+def prompt_of(prompt: Any, sources: Any) -> Prompt:
+    """From what the user gives to `naze.cite`."""
+    messages = _messages(prompt)
+    if sources is None or isinstance(sources, str):
+        spans, texts = _own_parts(messages, sources)
+        names = [str(number) for number in range(len(texts))]
+    else:
+        names, texts = _passages(sources)
+        messages, spans = _placed(messages, texts, names)
+    return Prompt(messages, spans, tuple(texts), tuple(names), isinstance(prompt, str))
+
+
+def _messages(prompt: Any) -> Messages:
+    messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    is_chat = isinstance(messages, list | tuple) and all(
+        isinstance(each, Mapping) and "role" in each and isinstance(each.get("content"), str) for each in messages
+    )
+    if not is_chat:
+        raise ArgumentError(
+            'prompt must be one string, or a list of messages such as {"role": "user", "content": "Why?"} whose '
+            f"contents are strings; got {repr(prompt)[:80]}."
+        )
+    if not any(each["content"].strip() for each in messages):
+        raise DataError("The prompt is empty. Give the question, or the text to continue.")
+    return [dict(each) for each in messages]
+
+
+def _own_parts(messages: Messages, unit: str | None) -> tuple[list[list[Span]], list[str]]:
+    if unit not in (None, "sentences", "words"):
+        raise ArgumentError(
+            f"sources must be a list or dict of passages, 'sentences' or 'words'; got the string {unit[:40]!r}. Put "
+            "one passage in a list; or put it in the prompt, to have its sentences cited."
+        )
+    spans: list[list[Span]] = [[] for _ in messages]
+    texts: list[str] = []
+    begun = messages[-1]["role"] == "assistant"  # the start of the answer, which the model is to continue
+    for message, own in zip(messages[: len(messages) - begun], spans, strict=False):
+        text = message["content"]
+        if not text.strip():
+            continue
+        for *_, start, end in word_spans(text).tolist() if unit == "words" else sentence_spans(text):
+            own.append(Span(len(texts), start, end))
+            texts.append(text[start:end])
+    if not texts:
+        raise DataError("The prompt has no text but the start of the answer. Add a message from the user.")
+    return _own_parts(messages, "words") if unit is None and len(texts) == 1 else (spans, texts)
+
+
+def _passages(sources: Any) -> tuple[list[str], list[str]]:
+    """Names and texts. A pandas Series is named by its index."""
+    if not isinstance(sources, Iterable) or isinstance(sources, set | bytes) or hasattr(sources, "columns"):
+        raise ArgumentError(f"sources must be a list, dict or Series of passages; got a {type(sources).__name__}.")
+    pairs = list(sources.items() if hasattr(sources, "items") else enumerate(sources))
+    if not pairs:
+        raise DataError("sources is empty. Give a passage, or leave it out to cite the prompt's own sentences.")
+    bad = [name for name, text in pairs if not isinstance(text, str) or not text.strip()]
+    if bad:
+        raise DataError(f"Each source must be a string with some text, unlike {listing(bad)}. Pass the texts alone.")
+    return [str(name) for name, _ in pairs], [str(text).strip() for _, text in pairs]
+
+
+def _placed(messages: Messages, texts: list[str], names: list[str]) -> tuple[Messages, list[list[Span]]]:
+    """At the placeholder; or where the prompt has them already; or else ahead of the user's last message."""
+    if not any(PLACE in message["content"] for message in messages):
+        spans = _occurrences(messages, texts)
+        found = {span.number for own in spans for span in own}
+        missing = [name for number, name in enumerate(names) if number not in found]
+        if not missing:
+            return messages, spans
+        if any(len(word_spans(texts[number])) > 3 for number in found):  # a question may well name a short one
+            raise DataError(
+                f"The prompt holds some of the sources word for word, but not {listing(missing)}. Put all of them "
+                f"in it, or write {PLACE} where they are to go."
+            )
+        last = max((i for i, each in enumerate(messages) if each["role"] == "user"), default=0)
+        messages[last]["content"] = f"{PLACE}\n\n{messages[last]['content']}"
+    spans = [[] for _ in messages]
+    for message, own in zip(messages, spans, strict=True):
+        start, *pieces = message["content"].split(PLACE)
+        parts, position = [start], len(start)
+        for piece in pieces:
+            for number, text in enumerate(texts):
+                own.append(Span(number, position, position + len(text)))
+                parts.append(text + ("\n\n" if number < len(texts) - 1 else piece))
+                position += len(parts[-1])
+        message["content"] = "".join(parts)
+    return messages, spans
+
+
+def _occurrences(messages: Messages, texts: list[str]) -> list[list[Span]]:
+    """Every copy of each text. Sources of the same text take its copies in turn."""
+    numbers: dict[str, list[int]] = {}
+    for number, text in enumerate(texts):
+        if any(text in message["content"] for message in messages):
+            numbers.setdefault(text, []).append(number)
+    if not numbers:
+        return [[] for _ in messages]
+    turns = {text: cycle(own) for text, own in numbers.items()}
+    pattern = re.compile("|".join(map(re.escape, sorted(numbers, key=len, reverse=True))))
+    return [
+        [Span(next(turns[found[0]]), *found.span()) for found in pattern.finditer(message["content"])]
+        for message in messages
+    ]

@@ -1,0 +1,1 @@
+"""Which sources made a language model write each sentence of its answer."""

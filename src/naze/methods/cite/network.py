@@ -1,0 +1,147 @@
+"""Citations from a model's own probabilities: a backward pass ranks the sources, and the leaders are really removed.
+
+A source that another stands in for costs nothing when removed alone. So while the sources removed so far explain too
+little of a sentence's fall without any, the rest are ranked again in their absence, and the new leader goes too.
+"""
+
+from collections.abc import Iterable
+from itertools import pairwise, takewhile
+
+import numpy as np
+
+from naze.data.prompts import Prompt, Span, sentence_spans, unmarked
+from naze.methods.cite.trials import Removal, Trials
+from naze.models.torch.state import borrowed
+from naze.nets.language.readers import open_reader
+from naze.nets.language.writer import Writer
+from naze.results.citations import Citations
+from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError, ModelError, ModelFailedError, in_short, warn
+from naze.runtime.progress import Progress
+
+PER_TOKEN, LEAST, MOST = 0.1, np.log(2), 3.0
+"""The fall that counts, in nats. Any change of a prompt moves each token's probability a little."""
+RIVAL = 0.5
+"""A source ranked at this share of the leader is measured too."""
+ENOUGH, LITTLE = 0.7, 0.3
+"""Shares of the fall without any source. At the first the search stops; below the second it goes on without a gain."""
+SMALL = 0.02
+"""The weight, in the ranking, of a token that needs no source."""
+
+
+def cite_network(
+    writer: Writer,
+    prompt: Prompt,
+    answer: str | None,
+    *,
+    max_new_tokens: int,
+    max_sources: int,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> Citations:
+    with borrowed(writer.module, n_jobs):
+        text = writer.text(prompt.messages)
+        is_cut = False
+        if answer is None:
+            written, is_cut = writer.write(writer.prompt_tokens(text)[0], max_new_tokens)
+        else:
+            written = writer.following(text, answer)
+        if not written.strip():
+            raise ModelError("The model's answer is empty, so there is nothing to cite. Change the prompt.")
+        trials = NetworkTrials(writer, prompt, written)
+        with Progress(len(trials.sentences), "cite", progress) as bar:
+            for sentence in range(len(trials.sentences)):
+                trials.search(sentence, max_sources)
+                bar.advance(1)
+        for sentence in range(len(trials.sentences)):
+            trials.add_measured(sentence, max_sources)
+    return trials.result(is_cut)
+
+
+class NetworkTrials(Trials):
+    scale = "log-probability"
+
+    def __init__(self, writer: Writer, prompt: Prompt, written: str) -> None:
+        super().__init__(prompt, written.strip(), sentence_spans(written.strip()))
+        self._writer = writer
+        ends = [span.end + len(written) - len(written.lstrip()) for span in self.sentences]
+        spans = [Span(j, *edges) for j, edges in enumerate(pairwise([0, *ends]))]  # each with the space before it
+        tokens, owners = writer.answer_tokens(writer.text(prompt.messages), written.rstrip(), spans)
+        self._members = owners == np.arange(len(spans))[:, None]
+        whole, bare = self._tokens(Removal()), self._tokens(self.everything)
+        if not 0 < len(tokens) <= (room := writer.room(len(whole))):
+            raise DataError(
+                f"The answer has {len(tokens):,} tokens, and the model has room for 1 to {room:,.0f}. Shorten it, or "
+                "the prompt."
+            )
+        self._reader, self._base, without_any = open_reader(writer, tokens, whole, bare)
+        self._needs = self._base - without_any
+        self.falls[self.everything] = self._members @ self._needs
+        self.n_calls = 2
+        self._has_gradients = True
+        self.thresholds = np.clip(PER_TOKEN * self._members.sum(1), LEAST, MOST)
+
+    def _tokens(self, removed: Removal) -> list[int]:
+        return self._writer.prompt_tokens(self._writer.text(self.prompt.without(removed)))[0]
+
+    def fall(self, sources: Iterable[int], sentence: int) -> float:
+        removed = Removal(sources)
+        if removed not in self.falls:
+            self.falls[removed] = self._members @ (self._base - self._reader.log_probabilities(self._tokens(removed)))
+            self.n_calls += 1
+        return self.known(removed, sentence)
+
+    def _relevance(self, removed: list[int], sentence: int) -> Array:
+        """Of each source, to those of the sentence's tokens that need a source."""
+        spans = unmarked(self._writer.text(self.prompt.marked(removed)))
+        tokens, owners = self._writer.prompt_tokens(self._writer.text(self.prompt.without(removed)), spans)
+        weights = self._members[sentence] * (self._needs.clip(min=0) + SMALL)
+        return np.bincount(owners + 1, self._reader.relevance(tokens, weights), len(self.everything) + 1)[1:]
+
+    def _ranked(self, removed: list[int], sentence: int) -> list[int]:
+        """The other sources, the likeliest first."""
+        if self._has_gradients:
+            try:
+                self.ranks[:, sentence] = self._relevance(removed, sentence)
+            except ModelFailedError as error:  # as in many quantised models
+                self._has_gradients = False
+                cause = in_short(error.__cause__ or error)
+                warn(f"The model allows no backward pass ({cause}), so each source is removed in turn, which is slow.")
+        if not self._has_gradients:
+            self.ranks[:, sentence] = [self.fall([*removed, i], sentence) for i in sorted(self.everything)]
+        return [i for i in np.argsort(-self.ranks[:, sentence], kind="stable").tolist() if i not in removed]
+
+    def search(self, sentence: int, most: int) -> None:
+        if not self._members[sentence].any():
+            return
+        threshold, total = self.thresholds[sentence], self.known(self.everything, sentence)
+        leader, *others = self._ranked([], sentence)
+        ranks = self.ranks[:, sentence]
+        rivals = takewhile(lambda i: total >= threshold and ranks[i] >= RIVAL * ranks[leader], others[:2])
+        chain = [max([leader, *rivals], key=lambda i: self.fall([i], sentence))]
+        gains = [self.fall(chain, sentence)]
+        while total >= threshold and len(chain) < min(most, len(self.everything)):
+            if sum(gains) >= (ENOUGH if gains[-1] >= threshold else LITTLE) * total:
+                break
+            chain.append(self._ranked(chain, sentence)[0])
+            gains.append(self.fall(chain, sentence) - sum(gains))
+        self.cited[sentence] = self._needed(chain, gains, sentence)
+
+    def _needed(self, chain: list[int], gains: list[float], sentence: int) -> list[int]:
+        """Those that made a fall in their turn, and the earlier ones whose return would undo some of it."""
+        threshold = self.thresholds[sentence]
+        counts = {i: gain >= threshold for i, gain in zip(chain, gains, strict=True)}
+        kept = chain[: max((n + 1 for n, i in enumerate(chain) if counts[i]), default=0)]
+        for i in [i for i in kept if not counts[i]]:
+            rest = [other for other in kept if other != i]
+            if self.fall(kept, sentence) - self.fall(rest, sentence) < threshold:
+                kept = rest
+        return kept if self.fall(kept, sentence) >= threshold else []
+
+    def add_measured(self, sentence: int, most: int) -> None:
+        """Each removal served every sentence. Cite what made a fall alone, and measure what the result shows."""
+        alone = {i: self.known([i], sentence) for i in self.everything.difference(self.cited[sentence])}
+        more = sorted((i for i in alone if alone[i] >= self.thresholds[sentence]), key=lambda i: -alone[i])
+        self.cited[sentence] = [*self.cited[sentence], *more][:most]
+        for removed in (self.cited[sentence], *([i] for i in self.cited[sentence])):
+            self.fall(removed, sentence)

@@ -1,0 +1,1 @@
+"""Language models: their prompts as tokens, and the probability of an answer under each."""

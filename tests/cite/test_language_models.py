@@ -1,0 +1,174 @@
+"""Citations from a model's probabilities, against its own loss on prompts that the test writes out."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from language_models import KINDS, NOTES, TEMPLATE, language_model, tokenizer
+
+import naze
+from naze.methods.cite import network
+from naze.nets.language import readers
+
+QUESTION = "When do you open?"
+SENTENCES = [" Doors open at nine.", " 入場料は五百円です。"]
+ANSWER = "".join(SENTENCES)
+
+
+def log_probabilities(model, prompt):
+    """Of each of the two sentences, from the model's loss."""
+    encode = tokenizer().encode
+    sums = [0.0]
+    for text in (SENTENCES[0], ANSWER):
+        if model.config.is_encoder_decoder:
+            answer = encode(text.strip())
+            ids, labels = encode(prompt), answer
+        else:
+            answer = encode(text)
+            ids, labels = encode(prompt) + answer, [-100] * len(encode(prompt)) + answer
+        with torch.no_grad():
+            logits = model(input_ids=torch.tensor([ids]), labels=torch.tensor([labels]))
+        sums.append(-logits.loss.item() * len(answer))
+    return np.diff(sums)
+
+
+def fall(model, removed, form="{}"):
+    kept = [text for i, text in enumerate(NOTES.values()) if i not in removed]
+    whole, less = (form.format("\n\n".join([*texts, QUESTION])) for texts in (NOTES.values(), kept))
+    return log_probabilities(model, whole) - log_probabilities(model, less)
+
+
+def assert_measured_truly(cited, model, form="{}"):
+    assert cited.sentences == [each.strip() for each in SENTENCES] and cited.values.shape == (4, 2)
+    assert cited.measured.any() and cited.measured[cited.cited].all() and np.isfinite(cited.values).all()
+    for i in np.flatnonzero(cited.measured.any(1)):
+        np.testing.assert_allclose(cited.alone[i], fall(model, [i], form), atol=2e-3)
+    for j in range(2):
+        assert cited.together[j] == pytest.approx(fall(model, cited.leaders(j), form)[j], abs=2e-3)
+    np.testing.assert_allclose(cited.without_any, fall(model, range(4), form), atol=2e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_falls_are_those_of_the_models_own_loss(kind, monkeypatch):
+    monkeypatch.setattr(readers, "PIECE", 7)
+    model = language_model(kind).train()
+    random_state = torch.get_rng_state()
+    cited = naze.cite(model, QUESTION, sources=NOTES, answer=ANSWER.strip(), tokenizer=tokenizer())
+    assert model.training and all(each.requires_grad and each.grad is None for each in model.parameters())
+    assert torch.equal(random_state, torch.get_rng_state())
+    assert_measured_truly(cited, model.eval())
+
+
+@pytest.mark.parametrize("prompt", [QUESTION, [{"role": "user", "content": QUESTION}]])
+def test_a_prompt_goes_through_the_chat_template(prompt):
+    model = language_model()
+    with torch.inference_mode():
+        cited = naze.cite(model, prompt, sources=NOTES, answer=ANSWER, tokenizer=tokenizer(TEMPLATE))
+    assert_measured_truly(cited, model, "<s>user\n{}</s>\n<s>assistant\n")
+
+
+def test_a_slow_tokenizer_needs_no_offsets(monkeypatch):
+    model = language_model()
+    fast = naze.cite(model, QUESTION, sources=NOTES, answer=ANSWER, tokenizer=tokenizer())
+    monkeypatch.setattr(type(tokenizer()), "is_fast", False)
+    slow = naze.cite(model, QUESTION, sources=NOTES, answer=ANSWER, tokenizer=tokenizer())
+    np.testing.assert_allclose(slow.values, fast.values, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["llama", "bart"])
+def test_a_folder_writes_the_models_own_answer(kind, tmp_path):
+    model = language_model(kind)
+    model.save_pretrained(tmp_path)
+    tokenizer().save_pretrained(tmp_path)
+    prompt = "Doors open at nine. Dogs are"
+    cited = naze.cite(naze.load_model(tmp_path), prompt, max_new_tokens=6)
+    ids = tokenizer()(prompt, return_tensors="pt").input_ids
+    written = model.generate(ids, max_new_tokens=6)[0, 0 if kind == "bart" else ids.shape[1] :]
+    assert cited.answer == tokenizer().decode(written, skip_special_tokens=True).strip()
+    assert cited.sources == ("Doors open at nine.", "Dogs are") and cited.is_cut == (written[-1] != 2)
+    if kind == "llama":
+        piped = naze.cite(transformers.pipeline("text-generation", str(tmp_path)), prompt, max_new_tokens=6)
+        np.testing.assert_allclose(piped.values, cited.values, atol=1e-5)
+
+
+def test_a_long_prompt_is_read_in_pieces_and_its_start_only_once(monkeypatch):
+    monkeypatch.setattr(readers, "PIECE", 32)
+    model, read, scored = language_model(), [], []
+    model.model.embed_tokens.register_forward_hook(lambda _, given, __: read.append(given[0].shape[1]))
+    model.lm_head.register_forward_hook(lambda _, given, __: scored.append(given[0].shape[1]))
+    prompt = "Dogs are welcome. " * 60 + "{sources}"
+    cited = naze.cite(model, prompt, sources=NOTES, answer="Doors open at nine.", tokenizer=tokenizer())
+    length = len(tokenizer().encode(cited.prompt))
+    assert max(read + scored) < 2 * readers.TRIAL + 10 < length
+    assert sum(read) < length + 4 * readers.TRIAL + 40 * cited.n_calls
+
+
+def test_a_model_that_draws_random_numbers_is_refused():
+    model = language_model()
+    model.lm_head.register_forward_hook(lambda _, __, logits: logits + torch.randn_like(logits))
+    with pytest.raises(naze.ModelError, match="own call"):
+        naze.cite(model, QUESTION, sources=NOTES, answer=ANSWER, tokenizer=tokenizer())
+
+
+def test_a_model_without_gradients_has_every_source_removed():
+    model = language_model()
+    model.lm_head.register_forward_hook(lambda _, __, logits: logits.detach())
+    with pytest.warns(naze.NazeWarning, match="backward"):
+        cited = naze.cite(model, QUESTION, sources=NOTES, answer=ANSWER, tokenizer=tokenizer())
+    assert cited.measured.all()
+    assert_measured_truly(cited, model)
+
+
+class Planted:
+    """Each token of the answer needs one of the given words from each group."""
+
+    def __init__(self, groups, answer):
+        self.groups = [[tokenizer().encode(word)[0] for word in group] for group in groups]
+        self.size = len(answer)
+
+    def log_probabilities(self, prompt):
+        return np.full(self.size, -2.0 * any(set(group).isdisjoint(prompt) for group in self.groups))
+
+    def relevance(self, prompt, weights):
+        return np.isin(prompt, [token for group in self.groups for token in group]) + 0.01 * np.arange(len(prompt))
+
+
+@pytest.mark.parametrize(
+    ("groups", "names", "verdict"),
+    [
+        (["3"], "3", "cited"),
+        (["15"], "15", "cited"),
+        (["0246"], "0246", "cited"),
+        (["1", "5"], "15", "cited"),
+        ([], "", "none"),
+        (["01234567"], "", "spread"),
+    ],
+)
+def test_sources_that_stand_in_for_each_other_are_all_cited(groups, names, verdict, monkeypatch):
+    def planted(writer, answer, *prompts):
+        reader = Planted(groups, answer)
+        return reader, *map(reader.log_probabilities, prompts)
+
+    monkeypatch.setattr(network, "open_reader", planted)
+    cited = naze.cite(language_model(), "Why?", sources=list("01234567"), answer="Take bus.", tokenizer=tokenizer())
+    assert sorted(cited.sources_of(0)) == list(names) and cited.verdicts == (verdict,)
+    assert sorted(np.argsort(-cited.values[:, 0])[: len(names)]) == list(map(int, names))
+    assert ("stand in for each other" in repr(cited)) == (len(groups) == 1 and len(names) > 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"prompt": [{"role": "user", "content": "Why?"}]}, "no chat template"),
+        ({"prompt": "Why not? " * 400}, "the model reads 400"),
+        ({"answer": "No. " * 400}, "room for"),
+        ({"max_calls": 9}, "max_calls="),
+        ({"tokenizer": None}, "tokenizer="),
+        ({"model": torch.nn.Linear(2, 2)}, "writes text"),
+        ({"model": "distilbert/distilgpt2"}, "load_model"),
+    ],
+)
+def test_what_cannot_be_cited_is_refused_with_a_remedy(options, said):
+    given = {"model": language_model(), "prompt": QUESTION, "answer": "No.", "tokenizer": tokenizer()}
+    with pytest.raises(naze.NazeError, match=said):
+        naze.cite(**given | options)
