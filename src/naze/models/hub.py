@@ -25,6 +25,8 @@ def from_hub_or_folder(source: str) -> Network:
     network = as_network(module.eval())
     if "SequenceClassification" in type(module).__name__:
         return replace(network, tokenizer=huggingface.tokenizer(module))
+    if getattr(module, "can_generate", bool)():
+        return replace(network, tokenizer=huggingface.tokenizer(module), labels=None)
     return replace(network, preprocess=huggingface.preprocessing(module))
 
 
@@ -40,6 +42,15 @@ def _load(source: str, is_folder: bool) -> Any:
     for task in ("ImageClassification", "SequenceClassification"):
         if task in built_as:
             return getattr(transformers, f"AutoModelFor{task}").from_pretrained(source, trust_remote_code=False)
+    known = require("transformers.models.auto.modeling_auto", "A Hugging Face model")
+    writers = {
+        "AutoModelForSeq2SeqLM": known.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
+        "AutoModelForCausalLM": known.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    }
+    for loader, classes in writers.items():
+        if built_as in classes.values():  # half precision is slow on most CPUs, and blurs small falls in probability
+            return getattr(transformers, loader).from_pretrained(source, trust_remote_code=False, dtype="float32")
     raise UnsupportedModelError(
-        f"{source} is a {built_as}, with no trained head that classifies images or texts. Use a fine-tuned model."
+        f"{source} is a {built_as}, with no trained head that classifies images or texts, or that writes text. Use a "
+        "fine-tuned model."
     )

@@ -74,9 +74,9 @@ def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
     """Open a model: a file of XGBoost, LightGBM, CatBoost, skops, ONNX or Keras, an MLflow folder, or a network.
 
     Any other folder, or a hub name such as ``"timm/resnet18.a1_in1k"``, gives a `Network` with its preprocessing and
-    labels. No code from it is run. Pickle and joblib files, whole PyTorch modules, skops files that hold types unknown
-    to naze, Keras's lambdas and HDF5 files, and MLflow's Python models can run any code as they open, so they need
-    ``trust_pickle=True``.
+    labels, or a language model in float32 with its tokenizer. No code from it is run. Pickle and joblib files, whole
+    PyTorch modules, skops files that hold types unknown to naze, Keras's lambdas and HDF5 files, and MLflow's Python
+    models can run any code as they open, so they need ``trust_pickle=True``.
 
     Args:
         source: The path of a file or a folder, or a name on the Hugging Face hub.
@@ -109,6 +109,11 @@ def load_model(source: PathLike, *, trust_pickle: bool = False) -> Any:
         from naze.models.hub import from_hub_or_folder
 
         return from_hub_or_folder(str(source))
+    if not path.exists() and re.fullmatch(r"[\w-]+", str(source)):
+        raise FileError(
+            f"{source} does not exist. Check the path; or, for a model on the hub, put its owner first, as in "
+            "distilbert/distilgpt2."
+        )
     return _from_file(source, trust_pickle)
 
 
