@@ -1,7 +1,6 @@
 """Photos from files, PIL and arrays, and the way back from a network's pixels to the photo's."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 from scipy import ndimage, sparse
 
+from naze.data.edges import Prepare, by_ramps, by_steps
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 from naze.runtime.files import reading
@@ -29,7 +29,7 @@ def is_photo_file(item: Any) -> bool:
 def is_photo(item: Any) -> bool:
     """Whether one item is a path, a PIL image, or an array of (height, width[, channels])."""
     if isinstance(item, np.ndarray):
-        return has_channels_last(item) or (item.ndim == 2 and item.dtype == np.uint8)
+        return has_channels_last(item) or (item.ndim == 2 and item.dtype.kind in "iu")
     return isinstance(item, str | os.PathLike | Image.Image)
 
 
@@ -37,9 +37,17 @@ def has_channels_last(array: Array) -> bool:
     return array.ndim in (3, 4) and array.shape[-1] in (1, 3, 4) and array.shape[-3] not in (1, 3)
 
 
-def open_photo(item: Any) -> Image.Image:
-    """Upright and in RGB, with anything transparent laid on white."""
-    return in_rgb(open_upright(item))
+def pixels_of(item: Any, keeps_grey: bool) -> Array:
+    """A copy, upright and as (height, width, channels). An image of over 8 bits keeps its channel and levels."""
+    if isinstance(item, np.ndarray):
+        return np.atleast_3d(item.copy())
+    photo = open_upright(item)
+    return levels(photo if is_deep(photo) or (keeps_grey and photo.mode == "L") else in_rgb(photo))
+
+
+def levels(photo: Image.Image) -> Array:
+    pixels = np.asarray(photo)
+    return np.atleast_3d(pixels.astype(pixels.dtype.newbyteorder("=")))
 
 
 def open_upright(item: Any) -> Image.Image:
@@ -48,15 +56,45 @@ def open_upright(item: Any) -> Image.Image:
     if isinstance(item, Image.Image):
         return _upright(item, "The photo")
     with reading(item, "image file") as path, Image.open(path) as image:
+        _refuse_stack(image, item)
         return _upright(image, str(Path(item)))
 
 
+def _refuse_stack(image: Any, path: Any) -> None:
+    """A second page of another size is only a preview."""
+    if image.format != "TIFF" or image.n_frames == 1:
+        return
+    size = image.size
+    image.seek(1)
+    if image.size == size:
+        raise DataError(
+            f"{path} holds {image.n_frames:,} pages, and naze would see only the first. Pass the page as an image, "
+            "or the volume as a tensor."
+        )
+    image.seek(0)
+
+
 def _from_array(pixels: Array) -> Image.Image:
+    if pixels.ndim == 2 or pixels.shape[2] == 1:
+        return Image.fromarray(_as_pil_holds(pixels.reshape(pixels.shape[:2])))
     if pixels.dtype != np.uint8:
         if pixels.dtype.kind != "f" or not 0 <= pixels.min() <= pixels.max() <= 1:
-            raise DataError("A photo as an array must be uint8, or floats from 0 to 1. Convert it to one of those.")
+            raise DataError(
+                "A colour photo as an array must be uint8, or floats from 0 to 1. Convert it to one of those, or "
+                "pass the network's input as a tensor."
+            )
         pixels = (pixels * 255).round().astype(np.uint8)
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+    return Image.fromarray(pixels)
+
+
+def _as_pil_holds(grey: Array) -> Array:
+    """The same levels, in the type of mode L, I;16, I or F."""
+    if grey.dtype.kind == "u" and grey.dtype.itemsize <= 2:
+        return grey.astype(grey.dtype.newbyteorder("="))
+    if not np.isfinite(grey).all():
+        raise DataError("The image holds NaN or infinity. Fill it as was done in training.")
+    fits_integers = grey.dtype.kind in "biu" and np.abs(grey.astype(float)).max() < 1 << 31
+    return grey.astype(np.int32 if fits_integers else np.float32)
 
 
 def _upright(image: Image.Image, name: str) -> Image.Image:
@@ -67,7 +105,7 @@ def _upright(image: Image.Image, name: str) -> Image.Image:
     return ImageOps.exif_transpose(image)
 
 
-def _is_deep(image: Image.Image) -> bool:
+def is_deep(image: Image.Image) -> bool:
     """Whether it has more than 8 bits, which PIL's conversions would clip."""
     return image.mode.startswith(("I", "F"))
 
@@ -80,29 +118,43 @@ def _white_level(image: Image.Image) -> float:
     return 1 if brightest <= 1 else 255
 
 
+def survives_8_bits(image: Image.Image) -> bool:
+    """Whether `in_rgb` keeps its look. A 12-bit scan would turn black, and Hounsfield units would be clipped."""
+    if not is_deep(image):
+        return True
+    own, white = np.asarray(image), _white_level(image)
+    return bool(own.min() >= 0 and white / 8 <= own.max() <= white)
+
+
 def in_rgb(image: Image.Image) -> Image.Image:
-    if _is_deep(image):
-        levels = np.asarray(image, float) * 255 / _white_level(image)
-        image = Image.fromarray(levels.clip(0, 255).round().astype(np.uint8))
+    if is_deep(image):
+        scaled = np.asarray(image, float) * 255 / _white_level(image)
+        image = Image.fromarray(scaled.clip(0, 255).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def black_and_white(pixels: Array) -> tuple[float, float]:
+    """The levels of a deep image that stand for those: zero or else its darkest, and its brightest."""
+    black = min(float(pixels.min()), 0)
+    return black, float(pixels.max()) if pixels.max() > black else black + 1
+
+
 def like(photo: Image.Image, picture: Image.Image) -> Image.Image:
-    """An RGB ``picture`` in the mode of ``photo``. For a deep one, white is its brightest level."""
-    if not _is_deep(photo):
+    """An RGB ``picture`` in the mode of ``photo``."""
+    if not is_deep(photo):
         return picture if photo.mode == "RGB" else picture.convert(photo.mode)
     own = np.asarray(photo)
-    brightness = np.asarray(picture.convert("L")) / 255
-    white = own.max() or 1
-    return Image.fromarray((brightness * white).astype(own.dtype))
+    black, white = black_and_white(own)
+    scaled = black + (white - black) * (np.asarray(picture.convert("L")) / 255)
+    return Image.fromarray((scaled if own.dtype.kind == "f" else scaled.round()).astype(own.dtype))
 
 
 def blurred(photo: Image.Image) -> Image.Image:
     width = min(photo.size) / 20
-    if _is_deep(photo):
-        return Image.fromarray(ndimage.gaussian_filter(np.asarray(photo), width))
+    if is_deep(photo):
+        return Image.fromarray(ndimage.gaussian_filter(levels(photo)[..., 0], width))
     return photo.filter(ImageFilter.GaussianBlur(width))
 
 
@@ -118,18 +170,17 @@ class Frame:
         return cls(shape, (np.linspace(0, shape[0], grid[0] + 1), np.linspace(0, shape[1], grid[1] + 1)))
 
     @classmethod
-    def of(cls, prepare: Callable[[Image.Image], Array], black: Array, shape: tuple[int, int]) -> Self:
-        """Found by passing ramps of grey through ``prepare``, which gives (channels, height, width).
-
-        Each output pixel then tells where it came from, whatever resizing, cropping or padding took place.
-        """
-        span = (prepare(Image.new("RGB", shape[::-1], "white")) - black).mean(0)
-        seen = np.abs(span) > 0.99 * np.abs(span).max()
-        edges = []
-        for axis, size in enumerate(shape):
-            source = (prepare(_ramp(shape, axis)) - black).mean(0)[seen] / span[seen] * size
-            edges.append(_fitted_edges(source, seen, axis, size))
-        return cls(shape, (edges[0], edges[1]))
+    def of(cls, prepare: Prepare, shape: tuple[int, int]) -> Self:
+        """Found by trying ``prepare``, whatever resizing, cropping or padding it does."""
+        with np.errstate(all="ignore"):  # scaling a plain image by its own range divides by zero
+            ramps = by_ramps(prepare, shape)
+            rows, columns = (by_steps(prepare, shape, axis) if own is None else own for axis, own in enumerate(ramps))
+        if rows is None or columns is None:
+            raise DataError(
+                "naze cannot tell where the preprocessing puts the photo's pixels: it may resize, crop, flip, pad and "
+                "change their levels, but not turn them. Use such a transform, or pass its tensor."
+            )
+        return cls(shape, (rows, columns))
 
     @property
     def box(self) -> Array:
@@ -184,27 +235,3 @@ class Frame:
             for edges, size in zip(self.edges, self.shape, strict=True)
         )
         return np.asarray(pixels[rows][:, columns])
-
-
-def _ramp(shape: tuple[int, int], axis: int) -> Image.Image:
-    """A photo that runs from black to white along one axis."""
-    size = shape[axis]
-    levels = ((np.arange(size) + 0.5) * 255 / size).round().astype(np.uint8)
-    strip = Image.fromarray(np.expand_dims(levels, 1 - axis))
-    return strip.convert("RGB").resize(shape[::-1], Image.Resampling.NEAREST)
-
-
-def _fitted_edges(source: Array, seen: Array, axis: int, size: int) -> Array:
-    """The network's pixel borders along one axis of a photo of ``size``, from where each ``seen`` pixel came from."""
-    centre = np.nonzero(seen)[axis] + 0.5
-    line = np.polyfit(centre, source, 1) if len(source) and np.ptp(centre) else None
-    if line is None or np.std(source - np.polyval(line, centre)) > 0.01 * size + 0.5:
-        raise DataError(
-            "naze cannot tell where the preprocessing puts the photo's pixels: it must only resize, crop, "
-            "pad with one colour and scale them by fixed numbers. Use such a transform, or pass its tensor."
-        )
-    edges = np.polyval(line, np.arange(seen.shape[axis] + 1))
-    ends = edges[[0, -1]]
-    for border in (0, size):  # the 8 bits of a ramp blur the borders a little
-        ends[np.abs(ends - border) < 0.004 * size] = border
-    return np.linspace(ends[0], ends[1], len(edges))

@@ -56,11 +56,19 @@ def _as_items(model: Model, data: Any, has_background: bool) -> list[Any]:
     if isinstance(data, str | PathLike) or lineage(data, "PIL"):
         return [data]
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
-        return list(data) if data.ndim == 4 else [data] if data.ndim > 1 else []
+        is_stack = data.ndim == 4 or (model.takes == "photos" and _are_grey_photos(data))
+        return list(data) if is_stack else [data] if data.ndim > 1 else []
     if isinstance(data, pd.Series) and _is_one_row(model, data, has_background):
         return []
     is_column = getattr(data, "ndim", 0) == 1 or "Series" in lineage(data, "polars")
     return list(data) if isinstance(data, list | tuple) or (is_column and not is_tensor(data)) else []
+
+
+def _are_grey_photos(data: Any) -> bool:
+    """(n, height, width) of whole numbers. Floats are ready for the model, and a few bytes may be channels."""
+    if data.ndim != 3 or data.dtype.kind not in "iu" or has_channels_last(data):
+        return False
+    return data.dtype != np.uint8 or len(data) not in (3, 4)
 
 
 def _decoded_photos(data: Any) -> list[Any]:
@@ -85,14 +93,14 @@ def _photos(call: _Call) -> Inputs | None:
     first, known = call.items[0], call.model.takes == "photos"
     if isinstance(first, np.ndarray):
         in_bytes = first.dtype == np.uint8
-        is_grey = first.ndim == 2 and in_bytes and known
+        is_grey = first.ndim == 2 and known
         is_colour = first.ndim == 3 and has_channels_last(first) and (in_bytes or known or not call.is_network)
         are_photos = is_grey or is_colour
     elif isinstance(first, str | PathLike):
         are_photos = known or all(map(is_photo_file, call.items))
     else:
         are_photos = bool(lineage(first, "PIL"))
-    return Images(call.items, call.index) if are_photos else None
+    return Images(call.items, call.index, call.is_network) if are_photos else None
 
 
 def _tensors(call: _Call) -> Inputs | None:

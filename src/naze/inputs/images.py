@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from naze.data.photos import open_photo
+from naze.data.photos import black_and_white, pixels_of
 from naze.data.table import Table
 from naze.inputs.base import NUDGE, ItemInputs
 from naze.inputs.tensors import connected, image_masker, images_per_call
@@ -34,19 +34,19 @@ class Images(ItemInputs):
     noun = "images"
     has_pixels = True
 
-    def __init__(self, photos: list[Any], index: Any = None) -> None:
+    def __init__(self, photos: list[Any], index: Any = None, for_network: bool = False) -> None:
         self.data, self.index = photos, index
+        self._for_network = for_network
 
     def pixels(self, i: int) -> Array:
         """A copy, as (height, width, channels)."""
-        photo = self.data[i]
-        return np.array(photo if isinstance(photo, np.ndarray) else open_photo(photo))
+        return pixels_of(self.data[i], keeps_grey=self._for_network)
 
     def nudged(self, rng: np.random.Generator, background: Table | None) -> Any:
         def nudge(pixels: Array) -> Array:
-            moved = pixels + rng.normal(0, NUDGE * float(np.ptp(pixels)), pixels.shape)
+            moved = pixels + rng.normal(0, NUDGE * float(np.ptp(pixels.astype(float))), pixels.shape)
             moved = moved.clip(pixels.min(), pixels.max())
-            return np.asarray(moved.round() if pixels.dtype == np.uint8 else moved, pixels.dtype)
+            return np.asarray(moved.round() if pixels.dtype.kind in "iu" else moved, pixels.dtype)
 
         return [nudge(self.pixels(i)) for i in range(len(self))]
 
@@ -99,18 +99,19 @@ class Images(ItemInputs):
     def masker(self, i: int, options: MaskOptions) -> ItemMasker:
         photo = self.pixels(i)
         height, width, channels = photo.shape
-        white = _white_level(photo)
+        is_deep = channels == 1 and photo.dtype.kind in "iu" and photo.dtype != np.uint8
+        black, white = black_and_white(photo) if is_deep else (0, _white_level(photo))
 
         def plain(colour: tuple[int, ...]) -> Array:
             levels = [*colour, 255][:channels] if channels > 1 else [sum(colour) / 3]
-            return np.array(levels, np.float32)[:, None, None] * (white / 255)
+            return black + np.array(levels, np.float32)[:, None, None] * ((white - black) / 255)
 
         canvas = Canvas(
             np.ascontiguousarray(np.moveaxis(photo, -1, 0)),
             photo,
             as_input=lambda batch: np.ascontiguousarray(np.moveaxis(batch, 1, -1)),
             box=np.array([0, height, 0, width], float),
-            plain=plain if white else None,
+            plain=plain if white > black else None,
         )
         return image_masker(canvas, i, options)
 

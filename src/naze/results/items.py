@@ -121,9 +121,10 @@ class ImageAttribution(ItemAttribution):
             name: getattr(self, name)[::step, ::step].copy() for name in ("values", "std_error", "data")
         }
         notes = dict(self.diagnostics)
-        if "segments" in notes:
-            notes["segments"] = notes["segments"][::step, ::step].copy()
-        notes["box"] = notes["box"] / step
+        for name in {"segments", "target_region"} & set(notes):
+            notes[name] = notes[name][::step, ::step].copy()
+        for name in {"box", "target_box"} & set(notes):
+            notes[name] = notes[name] / step
         return replace(self, **fields, diagnostics=notes)
 
     def importance(self) -> Importance:
