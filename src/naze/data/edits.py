@@ -22,10 +22,15 @@ class Edit(NamedTuple):
 
 def edited(table: Table, source: Array, edits: Mapping[int, Edit]) -> Table:
     """The rows ``source``, with the edits of some columns. A dtype widens only where it cannot hold a new value."""
+    if isinstance(table, PandasTable):
+        return _edited_frame(table, source, edits)
     if len(table) > len(source) > 0:  # the work must not grow with the rows that are left out
         used, source = np.unique(source, return_inverse=True)
         table = table.rows(used)
-    new = _edited_frame(table, source, edits) if table.named else _edited_matrix(table, source, edits)
+    if table.named:
+        new = _edited_frame(PandasTable(table.to_pandas(), table.names), source, edits)
+    else:
+        new = _edited_matrix(table, source, edits)
     if type(new.native) is not type(table.native):
         new = join(table.rows(slice(0, 1)), new, data_leads=False).rows(slice(1, None))
     return new
@@ -41,29 +46,34 @@ def _edited_matrix(table: Table, source: Array, edits: Mapping[int, Edit]) -> Ta
     return SparseTable(type(table.native)(cells)) if isinstance(table, SparseTable) else Table(cells)
 
 
-def _edited_frame(table: Table, source: Array, edits: Mapping[int, Edit]) -> Table:
-    frame = table.to_pandas()
-    columns = {}
-    for j, (_, column) in enumerate(frame.items()):
-        cells = _edited_column(column, source, edits[j]) if j in edits else column.array.take(source)
-        columns[j] = pd.Series(cells, dtype=object, copy=False) if cells.dtype.name == "object" else cells
-    new = pd.DataFrame(columns, copy=False)
-    new.columns, new.index = frame.columns, frame.index[source]
+def _edited_frame(table: PandasTable, source: Array, edits: Mapping[int, Edit]) -> Table:
+    frame = table.native
+    columns = [
+        _edited_column(array, source, edits[j]) if j in edits else array.take(source)
+        for j, array in enumerate(table.arrays)
+    ]
+    if all(isinstance(cells, np.ndarray) and cells.dtype == columns[0].dtype != object for cells in columns):
+        new = pd.DataFrame(np.array(columns).T, frame.index[source], frame.columns, copy=False)  # in one block
+    else:
+        kept = (pd.Series(cells, dtype=object, copy=False) if cells.dtype == object else cells for cells in columns)
+        new = pd.DataFrame(dict(enumerate(kept)), copy=False)
+        new.columns, new.index = frame.columns, frame.index[source]
     return PandasTable(new, table.names)
 
 
 def _edited_column(column: Any, source: Array, edit: Edit) -> Any:
-    dtype = column.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind != "M" and (values := narrowed(edit.values, dtype)).dtype == dtype:
-        cells = column.to_numpy()[source]
+    """``column`` is a NumPy array, or one of pandas's own."""
+    dtype, cells = column.dtype, column.take(source)
+    if isinstance(column, np.ndarray) and (values := narrowed(edit.values, dtype)).dtype == dtype:
         cells[edit.positions] = values[edit.picks]
         return cells
     if isinstance(dtype, pd.CategoricalDtype):
-        return _edited_categories(column.array, source, edit)
+        return _edited_categories(column, source, edit)
     new = narrowed(pd.Series(edit.values).infer_objects(), dtype)
-    index = source.copy()
-    index[edit.positions] = len(column) + edit.picks
-    return pd.concat([column, new]).array.take(index)
+    index = np.arange(len(source))
+    index[edit.positions] = len(source) + edit.picks
+    joined = pd.concat([pd.Series(cells, dtype=dtype, copy=False), new])
+    return (joined.to_numpy() if isinstance(joined.dtype, np.dtype) else joined.array).take(index)
 
 
 def _edited_categories(column: Any, source: Array, edit: Edit) -> Any:

@@ -114,6 +114,9 @@ def _with_known_cells(column: Any, need: Need) -> Any:
 
 
 def same_cells(before: Any, after: Any) -> bool:
+    are_numbers = all(isinstance(each, np.ndarray) and each.dtype.kind in "iuf" for each in (before, after))
+    if are_numbers and (np.abs(before.astype(float)) < 2.0**53).all():  # so NumPy compares them without rounding
+        return bool((before == after).all())
     before, after = np.asarray(before, object), np.asarray(after, object)
     missing = pd.isna(before)
     return bool((missing == pd.isna(after)).all() and (before[~missing] == after[~missing]).all())

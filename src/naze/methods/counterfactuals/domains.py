@@ -33,12 +33,14 @@ class Domain:
 
     Attributes:
         seen: The code in each row of the background.
+        counted: The distinct codes in it, from the lowest, and how often each comes, if that is at hand.
         is_numbered: Its categories are written as numbers. None is nearer than another, but a user may ask for higher.
         precision: That of the user's column of numbers.
     """
 
     name: str
     seen: Array
+    counted: tuple[Array, Array] | None = None
     levels: Array | None = None
     is_ordered: bool = True
     is_numbered: bool = False
@@ -54,7 +56,7 @@ class Domain:
     @cached_property
     def _ranks(self) -> tuple[Array, Array]:
         """The distinct codes, and the share of the background below each, with half of that at it."""
-        known, counts = np.unique(self.seen[~np.isnan(self.seen)], return_counts=True)
+        known, counts = self.counted or _counted(self.seen)
         if not len(known):
             return np.zeros(1), np.full(1, 0.5)
         return known, (np.cumsum(counts) - counts / 2) / counts.sum()
@@ -75,17 +77,15 @@ class Domain:
     def median(self) -> float:
         return float(self.nearest(self.at_quantile(0.5)))
 
-    def prices(self, own: float, codes: Array) -> Array:
+    def prices(self, own: float | Array, codes: Array) -> Array:
         """The distance of each change from ``own``: zero for none, and infinite for one that is not allowed."""
-        if not self.is_ordered:
-            distances = np.ones(len(codes))
-        elif np.isnan(own):
-            distances = 0.5 + np.abs(self.quantile(codes) - 0.5)
-        else:
-            distances = np.abs(self.quantile(codes) - self.quantile(own))
+        distances: Any = 1.0
+        if self.is_ordered:
+            is_missing = own != own
+            distances = 0.5 * is_missing + np.abs(self.quantile(codes) - np.where(is_missing, 0.5, self.quantile(own)))
         allowed = (self.low <= codes) & (codes <= self.high) if self.listed is None else np.isin(codes, self.listed)
         if self.direction is not None:
-            allowed &= ~(codes < own if self.direction == "up" else codes > own)
+            allowed = allowed & ~(codes < own if self.direction == "up" else codes > own)
         return np.where(codes == own, 0.0, np.where(allowed & (not self.is_fixed), self.cost * distances, np.inf))
 
     # The codes that are not listed, counted in steps
@@ -196,8 +196,8 @@ class Domain:
 
 
 def domain_of(name: str, background: Any, dtype: Any, need: Need | None) -> Domain:
-    """From the background's column, a Series. The ``dtype`` of the user's own sets only the precision of floats."""
-    column = Column(background.array)
+    """From the background's column, an array. The ``dtype`` of the user's own sets only the precision of floats."""
+    column = Column(background)
     is_label = need is not None and (need.kind in ("category", "text") or need.is_coded)
     if column.is_date:
         rows = column.distinct(np.flatnonzero(~np.isnan(column.numbers)))
@@ -238,24 +238,34 @@ def _of_labels(name: str, column: Column, need: Need | None) -> Domain:
     )
 
 
+def _counted(codes: Array) -> tuple[Array, Array]:
+    codes = np.sort(codes)
+    codes = codes[np.searchsorted(codes, -np.inf, "right") : np.searchsorted(codes, np.inf)]
+    starts = np.flatnonzero(np.concatenate([[len(codes) > 0], codes[1:] != codes[:-1], [True]]))
+    return codes[starts[:-1]], starts[1:] - starts[:-1]
+
+
 def _of_numbers(name: str, numbers: Array, dtype: Any) -> Domain:
-    numbers = np.where(np.isfinite(numbers), numbers, np.nan)
-    known = np.unique(numbers[~np.isnan(numbers)])
+    known, counts = _counted(numbers)
+    if counts.sum() < len(numbers):
+        numbers = np.where(np.isfinite(numbers), numbers, np.nan)
     if not len(known):
         return Domain(name=name, seen=numbers, listed=known, is_fixed=True)
     kind = np.dtype(getattr(dtype, "numpy_dtype", dtype if isinstance(dtype, np.dtype) else float))
     decimals = _decimals(known)
+    written = _numbers(name, known, decimals)
+    is_as_written = bool((written == known).all())
     domain = Domain(
         name=name,
-        seen=_numbers(name, numbers, decimals),
+        seen=numbers if is_as_written else _numbers(name, numbers, decimals),
+        counted=(known, counts) if is_as_written else None,
         decimals=decimals,
         precision=kind if kind.kind == "f" else np.float64,
     )
-    known = _numbers(name, known, decimals)
-    low = float(domain.at_step(np.ceil(domain.steps(known[0]))))
-    high = float(domain.at_step(np.floor(domain.steps(known[-1]))))
+    low = float(domain.at_step(np.ceil(domain.steps(written[0]))))
+    high = float(domain.at_step(np.floor(domain.steps(written[-1]))))
     is_flag = len(known) == 1 or (len(known) == 2 and len(numbers) >= _FLAG_ROWS) or low > high
-    return replace(domain, low=min(low, high), high=high, listed=known if is_flag else None)
+    return replace(domain, low=min(low, high), high=high, listed=written if is_flag else None)
 
 
 def _decimals(known: Array) -> int:
@@ -280,7 +290,8 @@ def _are_written_with(numbers: Array, decimals: int) -> Array:
 def _numbers(name: str, cells: Any, decimals: int) -> Array:
     """As they were written: the float32 nearest to 0.3 is 0.3."""
     try:
-        numbers = np.asarray(pd.Series(cells).to_numpy(float, na_value=np.nan))
+        is_plain = isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf"
+        numbers = np.asarray(cells if is_plain else pd.Series(cells).to_numpy(float, na_value=np.nan), float)
     except (TypeError, ValueError) as error:
         raise DataError(f"Column {name!r} holds numbers in the background, so it needs them here ({error}).") from error
     return np.where(_are_written_with(numbers, decimals), numbers.round(decimals), numbers)

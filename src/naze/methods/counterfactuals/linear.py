@@ -5,6 +5,8 @@ way with that many is a knapsack over a fine grid. Where the goal has several bo
 which is the answer if it meets the others too.
 """
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -90,7 +92,12 @@ class LinearSearch:
         """Whatever the players' terms leave of the score must not move with them."""
         check_totals(shown[:, -1], shown[:1, -1], 1e-5 * np.abs(shown).sum(1).max())
 
-    def search(self, row: int, encoded: Array) -> Found:
+    def searches(self, rows: Array) -> Iterator[list[Callable[[], Found]]]:
+        """One for each row, in one batch."""
+        tasks = zip(rows.tolist(), self.encode(self.space.table.rows(rows)), strict=True)
+        yield [partial(self._search, *task) for task in tasks]
+
+    def _search(self, row: int, encoded: Array) -> Found:
         weights, least = self.goal.bounds(row, self.raw)
         gaps = least - weights @ encoded.sum(0)
         if not len(gaps) or gaps.max() <= 0:  # the model's own rounding decides otherwise

@@ -1,6 +1,7 @@
 """From rows to confirmed changes: the exact search where the model has one, and the batched one for the rest."""
 
 from functools import cached_property
+from operator import call
 
 import numpy as np
 
@@ -65,12 +66,11 @@ class Solver:
         exact = self.exact
         if exact is None:
             return {row: Found([]) for row in rows.tolist()}
-        encoded = exact.encode(self.space.table.rows(rows))
-        tasks = list(zip(rows.tolist(), encoded, strict=True))
-        threads = min(self.goal.model.threads, len(rows))
-        if threads == 1:
-            return {row: exact.search(row, own) for row, own in tasks}
-        return dict(zip(rows.tolist(), parallel(lambda task: exact.search(*task), tasks, threads), strict=True))
+        found: list[Found] = []
+        for searches in exact.searches(rows):
+            threads = min(self.goal.model.threads, len(searches))
+            found += map(call, searches) if threads == 1 else parallel(call, searches, threads)
+        return dict(zip(rows.tolist(), found, strict=True))
 
     def _searched(self, rows: list[int], asks_predict: bool) -> list[tuple[int, Array, bool]]:
         found = self.batched(rows, asks_predict) if rows else []

@@ -15,7 +15,7 @@ import pandas as pd
 
 from naze.data.edits import Edit, edited
 from naze.data.groups import column_position
-from naze.data.table import RecordTable, Table
+from naze.data.table import PandasTable, RecordTable, Table
 from naze.methods.counterfactuals.domains import Direction, Domain, domain_of
 from naze.methods.counterfactuals.dummies import with_dummies_joined
 from naze.problem import Problem
@@ -69,14 +69,14 @@ class Space:
                 f"counterfactuals takes up to {MOST_COLUMNS:,} columns; got {self.table.width:,}. Pass a function of "
                 "the columns that can be acted on."
             )
-        background, frame = problem.reference("counterfactuals").to_pandas(), self.table.to_pandas()
+        background, columns = _arrays(problem.reference("counterfactuals")), _arrays(self.table)
         needs = problem.model.needs(self.table.width)
         has_dtypes = not isinstance(problem.rows.given, RecordTable)
         self.domains = [
-            domain_of(name, background.iloc[:, j], dtype if has_dtypes else None, needs.get(j))
-            for j, (name, dtype) in enumerate(zip(self.players.columns, frame.dtypes, strict=True))
+            domain_of(name, background[j], columns[j].dtype if has_dtypes else None, needs.get(j))
+            for j, name in enumerate(self.players.columns)
         ]
-        self.own = np.column_stack([domain.codes(frame.iloc[:, j].array) for j, domain in enumerate(self.domains)])
+        self.own = np.column_stack([domain.codes(columns[j]) for j, domain in enumerate(self.domains)])
         self.players = with_dummies_joined(self.players, self.domains)
         self._apply(rules)
         is_read = [j in needs and not domain.is_fixed for j, domain in enumerate(self.domains)]
@@ -145,14 +145,17 @@ class Space:
                 found[player] = counts.index.to_frame().to_numpy(float)[order]
         return found
 
-    def prices(self, row: int, player: int, options: Array) -> Array:
-        """The distance of each option; infinite where it is not allowed, or changes nothing."""
-        total, is_same = np.zeros(len(options)), np.ones(len(options), bool)
-        for j, codes in zip(self.players.members[player], options.T, strict=True):
-            total += self.domains[j].prices(self.own[row, j], codes)
-            is_same &= codes == self.own[row, j]
-        total[is_same] = np.inf
-        return total
+    def prices(self, row: int | Array, player: int, options: Array) -> Array:
+        """The distance of each option; infinite where it is not allowed, or changes nothing.
+
+        For a column of rows it is (rows, options), and each row may have its own options.
+        """
+        total: Any = 0.0
+        is_same: Any = True
+        for place, j in enumerate(self.players.members[player]):
+            own, codes = self.own[row, j], options[..., place]
+            total, is_same = total + self.domains[j].prices(own, codes), is_same & (codes == own)
+        return np.where(is_same, np.inf, total)
 
     def change(self, row: int, chosen: Iterable[tuple[int, Array]]) -> Array:
         """From an option for each of some players."""
@@ -170,6 +173,8 @@ class Space:
 
     def best(self, row: int, changes: list[Array], n: int) -> list[Array]:
         """The fewest changes first, then the nearest. None changes all the players that another does."""
+        if len(changes) < 2:
+            return changes
         kept: list[Array] = []
         for change in sorted(changes, key=lambda change: (len(self.changed(change)), self.distance(row, change))):
             if not any(self.changed(other) <= self.changed(change) for other in kept):
@@ -196,6 +201,10 @@ class Space:
         for player, codes in options.items():
             changes[: len(codes), self.players.members[player]] = codes
         return self.rows(np.zeros(len(changes), int), changes)
+
+
+def _arrays(table: Table) -> list[Any]:
+    return PandasTable(table.to_pandas(), table.names).arrays
 
 
 def _listed(fixed: Any) -> list[Any]:

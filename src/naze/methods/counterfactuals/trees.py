@@ -1,5 +1,8 @@
 """The exact search in a sum of trees: the sets of one player, then of two, and so on, each by branch and bound."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+
 import numpy as np
 
 from naze.data.table import Table
@@ -8,7 +11,7 @@ from naze.methods.counterfactuals.goal import Goal
 from naze.methods.counterfactuals.space import Found, Space, Wish
 from naze.models.outputs import check_totals
 from naze.runtime.arrays import Array
-from naze.runtime.batching import batches
+from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.search.boxes import Query, best_sets, room_with, work_for
 from naze.search.forest import follow, lay_out
@@ -95,31 +98,40 @@ class TreeSearch:
         scores = np.array([follow(self.forest, row.copy(), len(self.offsets) - 1)[0] for row in encoded])
         check_totals(scores, self.model.estimate(transformed), self.trees.tolerance())
 
-    def _options(self, row: int, place: int) -> Array:
-        """Of a stretch, the code nearest to the row's own."""
+    def _options(self, rows: int | Array, place: int) -> Array:
+        """Of a stretch, the code nearest to the row's own. For a column of rows, those of each."""
         player, cells = self.players[place], self.cells[place]
         domain = self.space.sliding(player)
         if domain is None:
             return cells.first
-        own = self.space.own[row, self.space.players.members[player][0]]
-        return np.asarray(np.clip(domain.median if np.isnan(own) else own, cells.first, cells.last))
+        own = self.space.own[rows, self.space.players.members[player][0], None]
+        start = np.where(np.isnan(own), domain.median, own) if np.isnan(own).any() else own
+        return np.asarray(np.minimum(np.maximum(start, cells.first), cells.last))
 
-    def search(self, row: int, encoded: Array) -> Found:
+    def searches(self, rows: Array) -> Iterator[list[Callable[[], Found]]]:
+        """One for each row, in batches whose prices are worked out together."""
+        encoded = self.encode(self.space.table.rows(rows))
+        for part in batches(len(rows), max(BATCH_CELLS // 4 // (self.offsets[-1] + 1), self.model.threads)):
+            some = rows[part, None]
+            prices = [self.space.prices(some, player, self._options(some, i)) for i, player in enumerate(self.players)]
+            tasks = zip(rows[part].tolist(), encoded[part], np.hstack([some[:, :0], *prices]), strict=True)
+            yield [partial(self._search, *task) for task in tasks]
+
+    def _search(self, row: int, encoded: Array, prices: Array) -> Found:
         if not self.players:
             return Found([], is_proven=True)
-        options = [self._options(row, place) for place in range(len(self.players))]
-        prices = [self.space.prices(row, player, own) for player, own in zip(self.players, options, strict=True)]
-        movable = np.flatnonzero([own.min() < np.inf for own in prices])
+        movable = np.flatnonzero(np.minimum.reduceat(prices, self.offsets[:-2]) < np.inf)
         weights, least = self.goal.bounds(row, self.raw)
         encoded = encoded.copy()
         turns = follow(self.forest, encoded, len(self.offsets) - 1)[1]
-        query = Query(encoded, turns, np.concatenate(prices), self.offsets, np.ascontiguousarray(weights), least)
+        query = Query(encoded, turns, prices, self.offsets, np.ascontiguousarray(weights), least)
         answers, is_proven = self._best_options(query, movable)
         changes = []
         for answer in answers:
             places = np.searchsorted(self.offsets, answer, "right") - 1
             picks = zip(places, answer - self.offsets[places], strict=True)
-            changes.append(self.space.change(row, [(self.players[place], options[place][k]) for place, k in picks]))
+            chosen = [(self.players[place], self._options(row, place)[k]) for place, k in picks]
+            changes.append(self.space.change(row, chosen))
         return Found(changes, is_proven and self.is_whole)
 
     def _best_options(self, query: Query, movable: Array) -> tuple[list[Array], bool]:
@@ -137,12 +149,13 @@ class TreeSearch:
         for size in range(1, min(len(candidates), wish.max_changes) + 1):
             prices = np.full(wish.n_options - len(answers), np.inf)
             options = np.zeros((len(prices), size), np.int64)
-            best_sets(forest, query, work_for(forest, n_places, size, budget), candidates, taken, prices, options)
+            work = work if size == 1 else work_for(forest, n_places, size, budget)
+            best_sets(forest, query, work, candidates, taken, prices, options)
             is_proven = is_proven and (bool(answers) or budget[0] > 0)
-            for answer in options[prices < np.inf]:
-                answers.append(answer)
-                flags = np.bincount(np.searchsorted(self.offsets, answer, "right") - 1, minlength=n_places)
-                taken = np.vstack([taken, np.r_[flags, size]])
+            answers += list(options[prices < np.inf])
             if len(answers) == wish.n_options or budget[0] <= 0:
                 break
+            for answer in options[prices < np.inf]:
+                flags = np.bincount(np.searchsorted(self.offsets, answer, "right") - 1, minlength=n_places)
+                taken = np.vstack([taken, np.r_[flags, size]])
         return answers, bool(is_proven)
