@@ -6,7 +6,7 @@ from math import comb
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMRegressor
 from sklearn import metrics
@@ -17,6 +17,7 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
 import naze
+from naze.solvers.softplus import softplus
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 6))
@@ -151,3 +152,50 @@ def test_refusals():
     ]:
         with pytest.raises(naze.NazeError, match=said):
             naze.shap(model, X[:2], **{"y": TWO[:2], "background": X[:9], "scale": "loss"} | changes)
+
+
+WIDE = np.c_[X, RNG.normal(size=(300, 58))]
+
+
+def of_first_and_last(estimator, y):
+    """Of 64 columns, five count. One of those is the last, whose bit in a mask is the sign."""
+    used = [0, 1, 2, 3, 63]
+    return estimator.fit(WIDE * np.isin(range(64), used), y), used
+
+
+@pytest.mark.parametrize("n_background", [1, 30])
+@pytest.mark.parametrize("case", ["boosted", "forest", "amounts"])
+def test_a_wide_forests_sampled_values_lie_within_their_errors(case, n_background):
+    estimator, y, loss = {
+        "boosted": (XGBClassifier(n_estimators=20, max_depth=4, n_jobs=1), TWO ^ (WIDE[:, 63] > 1), log_loss),
+        "forest": (RandomForestClassifier(8, min_samples_leaf=30, max_features=None, random_state=0), TWO, log_loss),
+        "amounts": (LGBMRegressor(n_estimators=20, verbose=-1, n_jobs=1), AMOUNT + WIDE[:, 63], squared),
+    }[case]
+    model, used = of_first_and_last(estimator, y)
+    background = WIDE[100 : 100 + n_background]
+    why = naze.shap(model, WIDE[:8], y=y[:8], background=background, scale="loss")
+
+    def narrow_loss(model, truth, rows):
+        wide = np.zeros((len(rows), 64))
+        wide[:, used] = rows
+        return loss(model, truth, wide)
+
+    expected = np.zeros((8, 64))
+    expected[:, used] = [brute_force(narrow_loss, model, WIDE[i, used], y[i], background[:, used])[0] for i in range(8)]
+    assert why.diagnostics["converged"].all() and (why.diagnostics["background_sampled"] == n_background).all()
+    assert (np.abs(why.values - expected) <= 4 * why.std_error + 1e-5).all()
+    np.testing.assert_allclose(why.base_values + why.values.sum(1), why.prediction, atol=1e-5)
+
+
+def test_a_loss_that_is_the_score_itself_has_the_values_of_tree_shap():
+    model = LGBMRegressor(n_estimators=30, verbose=-1, n_jobs=1).fit(WIDE, AMOUNT + WIDE[:, 63] * WIDE[:, 40])
+    asked = {"background": WIDE[100:120], "n_samples": 80_000}
+    why = naze.shap(model, WIDE[:3], y=AMOUNT[:3], scale="loss", loss=lambda y, said: said + 50, **asked)
+    np.testing.assert_allclose(why.values, naze.shap(model, WIDE[:3], background=WIDE[100:120]).values, atol=1e-8)
+    assert (why.diagnostics["model_rows"] <= 80_000).all()
+
+
+@settings(deadline=None, derandomize=True)
+@given(st.floats(-150, 1e6))
+def test_softplus(x):
+    assert softplus(np.full(9, x)) == pytest.approx(np.logaddexp(0, x), rel=1e-12, abs=0)

@@ -29,13 +29,16 @@ from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, ModelError
+from naze.runtime.seeds import generator_for
 from naze.solvers import exact
 from naze.solvers.games import Estimate, Games
 
 if TYPE_CHECKING:
     from naze.masking.tree_rows import TreeMixer
     from naze.trees.kernels.coalitions import Coalitions
+    from naze.trees.kernels.terms import Terms
 
+MOST_REFERENCES = 400
 MOST_LEAF_MASKS = 1 << 25
 MOST_SCORES = 1 << 20
 """For one row. Beyond either, sampling is quicker than reading all coalitions from the trees."""
@@ -60,7 +63,7 @@ def loss_shap(
     of_outputs: Callable[[Array, Array], Array] = loss.of
     if loss.asked == "log_loss" and (raw := _on_raw_scale(problem_on, labels)) is not None:
         problem = raw
-        of_outputs = partial(_log_loss_of_scores, raw.outputs, labels.positions)
+        of_outputs = partial(_log_loss_of_scores, raw.outputs, labels.positions, _softplus_for(raw))
     n = len(problem.rows)
     target = LossTarget(
         names=("output",),
@@ -92,11 +95,21 @@ def _on_raw_scale(problem_on: Callable[[Any], Problem], labels: Labels) -> Probl
     return None
 
 
-def _log_loss_of_scores(outputs: Outputs, classes: Array, scores: Array, rows: Array) -> Array:
+def _softplus_for(problem: Problem) -> Callable[[Array], Array]:
+    """Trees give scores so quickly that the loss is much of the work, and they need the compiler anyway."""
+    if not problem.model.adapter.has_trees:
+        return lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    from naze.solvers.softplus import softplus
+
+    return softplus
+
+
+def _log_loss_of_scores(
+    outputs: Outputs, classes: Array, softplus: Callable[[Array], Array], scores: Array, rows: Array
+) -> Array:
     if outputs.is_binary:
         log_odds = scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
-        against = log_odds * (1 - 2 * classes[rows])
-        return np.asarray(np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against))))
+        return softplus(log_odds * (1.0 - 2 * classes[rows]))
     gaps = scores - scores.max(1, keepdims=True)
     return np.asarray(np.log(np.exp(gaps).sum(1)) - gaps[np.arange(len(gaps)), classes[rows]])
 
@@ -140,20 +153,47 @@ class _LossEngine(BlackBoxEngine):
         self.base = np.full(1, np.nan)  # each row has its own
         self.coalitions = self._coalitions()
 
-    def _coalitions(self) -> "Coalitions | None":
-        """For one forest with few players, and leaves few enough to compare with every background row."""
+    @cached_property
+    def _forest(self) -> "TreeMixer | None":
+        """The mixer, if the games are plain ones of a single forest."""
         if not isinstance(self.masker, MarginalMasker) or isinstance(self.mixer, TableMixer):
             return None
         from naze.masking.tree_rows import TreeMixer
+
+        return self.mixer if isinstance(self.mixer, TreeMixer) and self.question.unions is None else None
+
+    def _has_few_masks(self, mixer: "TreeMixer", most: int) -> bool:
+        return 0 < sum(len(program.splits) for program in mixer.programs) * len(mixer.pool) <= most
+
+    def _coalitions(self) -> "Coalitions | None":
+        """For one forest with few players, and leaves few enough to compare with every background row."""
+        if (mixer := self._forest) is None:
+            return None
         from naze.trees.kernels.coalitions import MOST_PLAYERS, Coalitions
 
-        mixer = self.mixer
-        if not isinstance(mixer, TreeMixer) or mixer.n_players > MOST_PLAYERS or self.question.unions is not None:
-            return None
-        n_splits = sum(len(program.splits) for program in mixer.programs)
-        if not 0 < n_splits * len(mixer.pool) <= MOST_LEAF_MASKS or len(mixer.intercept) << mixer.n_players > 1 << 22:
+        is_small = mixer.n_players <= MOST_PLAYERS and len(mixer.intercept) << mixer.n_players <= 1 << 22
+        if not is_small or not self._has_few_masks(mixer, MOST_LEAF_MASKS):
             return None
         return Coalitions(mixer.programs, mixer.intercept, mixer.encoded)
+
+    def reads_terms(self) -> bool:
+        """For one score of a forest, against so few background rows that playing all is quicker than a sample."""
+        mixer, question = self._forest, self.question
+        if mixer is None or self.method != "kernel" or len(mixer.intercept) > 1 or len(self.own) > MOST_REFERENCES:
+            return False
+        from naze.solvers.passes import least_budget
+        from naze.trees.kernels.terms import MOST_PLAYERS
+
+        is_affordable = (question.n_samples or np.inf) >= least_budget(len(self.own), mixer.n_players)
+        return is_affordable and mixer.n_players <= MOST_PLAYERS and self._has_few_masks(mixer, MOST_LEAF_MASKS // 4)
+
+    @cached_property
+    def terms(self) -> "tuple[Terms, Array]":
+        """With the scores of the background."""
+        from naze.trees.kernels.terms import Terms
+
+        mixer = cast("TreeMixer", self.mixer)
+        return Terms(mixer.programs, mixer.intercept, mixer.encoded), mixer.scores_of(np.arange(len(self.own)))[:, 0]
 
     def batch(self, table: Table, pick: Array | None) -> Batch:
         assert pick is not None
@@ -167,6 +207,7 @@ class _LossBatch(Batch):
         self.target = cast(LossTarget, engine.target)
         self.rows = rows
         self.prediction = self.target.loss(self.own, rows)[:, None]
+        self.terms = engine.terms if engine.reads_terms() and self.samples() else None
 
     @cached_property
     def is_enumerated(self) -> list[bool]:
@@ -183,12 +224,36 @@ class _LossBatch(Batch):
 
     def play(self, row: int) -> Generator[tuple[Array, Array], Array, tuple[Estimate, float]]:
         if self.coalitions is None or not self.is_enumerated[row]:
-            return (yield from super().play(row))
-        mixer = cast("TreeMixer", cast(MarginalMasker, self.masker).mixer)
+            return (yield from super().play(row)) if self.terms is None else self._by_terms(row, *self.terms)
+        mixer = self._mixer
         values, spent = self.coalitions.shapley_values(
             mixer.encoded[row], mixer.n_players, lambda scores: self.explained(row, mixer.linked(scores))[:, 0]
         )
         return Estimate(values[:, None], np.zeros((len(values), 1)), spent, len(self.engine.own), enumerated=True), 0.0
+
+    @property
+    def _mixer(self) -> "TreeMixer":
+        return cast("TreeMixer", cast(MarginalMasker, self.masker).mixer)
+
+    @cached_property
+    def _scores(self) -> Array:
+        return self._mixer.scores_of(len(self.engine.own) + np.arange(len(self.table)))[:, 0]
+
+    def _by_terms(self, row: int, terms: "Terms", starts: Array) -> tuple[Estimate, float]:
+        from naze.solvers import passes
+
+        mixer, question, games = self._mixer, self.engine.question, self.games(row)
+        own, rng = terms.failed(mixer.encoded[row, None])[0], generator_for(question.seed, self.table.row(row))
+
+        def walk(blocks: Array) -> passes.Walks:
+            return passes.Walks(*terms.walk(own, starts, blocks, games.n_players, int(rng.integers(1 << 63))))
+
+        def payoffs(scores: Array) -> Array:
+            return self.explained(row, mixer.linked(scores[:, None]))[:, 0]
+
+        limits = self.engine.budget, question.n_samples is None
+        found = passes.estimate(games, starts, self._scores[row], walk, payoffs, *limits)
+        return found, found.shortfall(games)
 
     def explained(self, row: int, own: Array) -> Array:
         return self.target.against(self.rows[row], own)

@@ -55,22 +55,26 @@ class BlackBoxEngine:
         self.control: AdditiveControl | None = None
         is_marginal = self.method == "kernel" and question.dependence is None
         self.plays_all = is_marginal and model.trials is not None and model.trials.found_rare_rule
-        self.guide = None if self.plays_all else self._guide()
+        self.guide = None if self.plays_all or self.reads_terms() else self._guide()
         if self.guide is not None:
             self.cells_per_row = max(self.cells_per_row, self.guide.cells_per_row)
         self.budget = self._budget()
         sampled = self.method == "kernel" and len(background) >= 50
-        if sampled and self.guide is None and not isinstance(background, SparseTable):
+        if sampled and self.guide is None and not self.reads_terms() and not isinstance(background, SparseTable):
             self.control = AdditiveControl(players, background, self.empty)
 
     def _budget(self) -> int:
         """The most model rows for one input. The parts of a background together get half as many as the whole."""
         question = self.question
         least = plan.least_budget(len(question.players), question.pairs)
-        cap = GUIDED_CAP if self.guide and not self.calls_model else DEFAULT_CAP
+        cap = GUIDED_CAP if (self.guide or self.reads_terms()) and not self.calls_model else DEFAULT_CAP
         for_all = plan.budget_for_all(len(self.own), len(question.players), question.pairs) if self.plays_all else 0
         budget = question.n_samples or max(cap, 4 * least, for_all)
         return budget if question.n_parts == 1 else max(budget // (2 * question.n_parts), least)
+
+    def reads_terms(self) -> bool:
+        """Whether it samples in a way of its own, which needs neither a guide nor a control."""
+        return False
 
     @property
     def calls_model(self) -> bool:

@@ -22,8 +22,10 @@ CHUNK = 1 << 15
 """Coalitions that are worked on at once, so that they stay in the cache."""
 
 
-class Coalitions:
+class LeafMasks:
     """Of some trees with their ``intercept``, against encoded ``references``."""
+
+    mask_type: type = np.int16
 
     def __init__(self, programs: list[Program], intercept: Array, references: Array) -> None:
         self.programs = programs
@@ -36,19 +38,21 @@ class Coalitions:
         self.ends = np.cumsum([0, *map(len, values)])
         self.values = np.concatenate(values)
         self.outputs = np.concatenate(outputs).astype(np.int32)
-        self.references = self._failed(references)
+        self.references = self.failed(references)
 
-    def _failed(self, rows: Array) -> Array:
+    def failed(self, rows: Array) -> Array:
         """(rows, leaves): the players whose splits each row fails on the way to each leaf. Spare lanes fail all."""
-        failed = aligned((len(rows), -(-len(self.values) // LANES) * LANES), np.int16)
+        failed = aligned((len(rows), -(-len(self.values) // LANES) * LANES), self.mask_type)
         failed[:, len(self.values) :] = -1
         for program, start in zip(self.programs, self.ends.tolist(), strict=False):
             _fill_failed(program, np.ascontiguousarray(rows, float), start, failed)
         return failed
 
+
+class Coalitions(LeafMasks):
     def shapley_values(self, row: Array, n_players: int, payoffs: Callable[[Array], Array]) -> tuple[Array, int]:
         """The mean over the references, (players,), for ``payoffs`` from (m, scores) to (m,); and the payoffs taken."""
-        failed = self._failed(row[None])[0]
+        failed = self.failed(row[None])[0]
         n = len(self.references)
         scores = np.empty((len(self.intercept), CHUNK + (1 << n_players)))
         members = np.empty(n, np.int64)
