@@ -8,6 +8,7 @@ import io
 from contextlib import redirect_stderr, redirect_stdout
 from importlib.util import find_spec
 
+import lightgbm
 import numpy as np
 import xgboost
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
@@ -119,6 +120,20 @@ def trees(data):
     yield from race("Housing, boosted regressor into a range", model, X, target, TREES)
 
 
+def untuned_trees(data):
+    X, y = data.wine()
+    model = lightgbm.LGBMRegressor(verbose=-1).fit(X, y)
+    yield from race(
+        "Wine, LightGBM into a range", model, X, tuple(np.quantile(y, [0.85, 1]).tolist()), TREES, n_rows=20
+    )
+    X, y = data.letters()
+    model = xgboost.XGBClassifier(n_estimators=20).fit(X, y)
+    yield from race("Letters, XGBoost, to one class of 26", model, X, 0, TREES, n_rows=20)
+    X, y = data.houses()
+    model = RandomForestClassifier(100, random_state=0).fit(X, (y > np.median(y)).astype(int))
+    yield from race("Ames, forest of 100 on 36 columns", model, X, 1, TREES, n_rows=20)
+
+
 def other_models(data):
     X, y = churn(data)
     fixed = list(X.columns[:4])
@@ -133,6 +148,9 @@ def other_models(data):
     X, y = data.spam()
     model = pipeline_for(X, MLPClassifier((64,), max_iter=30, random_state=0)).fit(X, y)
     yield from race("Spambase, MLP on 57 columns", model, X, 0, ANY_MODEL, n_rows=5)
+    X, y = data.wine()
+    model = pipeline_for(X, MLPClassifier((32,), max_iter=30, random_state=0)).fit(X, (y > np.median(y)).astype(int))
+    yield from race("Wine, MLP", model, X, 1, ANY_MODEL, n_rows=10)
 
 
-SUITES = [trees, other_models]
+SUITES = [trees, untuned_trees, other_models]

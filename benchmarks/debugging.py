@@ -20,6 +20,10 @@ def halves(X, y):
     return [(X.iloc[rows], y[rows]) for rows in np.array_split(order, 2)]
 
 
+def above_median(X, y):
+    return X, (y > np.median(y)).astype(int)
+
+
 def sliced(model, X, y, max_conditions):
     """sliceline takes bins and errors, so making them is part of its time, as it is of naze's."""
     from sliceline.slicefinder import Slicefinder
@@ -35,6 +39,9 @@ def spots(data):
         ("Adult", data.adult(), 2),
         ("Telco", data.telco(), 3),
         ("Spam", data.spam(), 2),
+        ("Wine", above_median(*data.wine()), 3),
+        ("Letters", above_median(*data.letters()), 2),
+        ("Ames", above_median(*data.houses()), 2),
     ):
         train, (X, y) = halves(coded(X), y)
         model = booster(*train)
@@ -127,6 +134,9 @@ def loss(data):
         ("Log loss, XGBoost 300 × depth 6", booster, data.adult(), (100, 1000)),
         ("Squared error, LightGBM 300 × 63 leaves", leafwise, data.housing(), (100,)),
         ("Log loss, XGBoost 300 × depth 6, sampled", booster, data.spam(), (100, 1000)),
+        ("Squared error, Wine, LightGBM 300 × 63 leaves", leafwise, data.wine(), (100,)),
+        ("Log loss, Letters A to M, XGBoost 300 × depth 6", booster, above_median(*data.letters()), (100,)),
+        ("Squared error, Ames, LightGBM 300 × 63 leaves, sampled", leafwise, data.houses(), (100,)),
     ):
         (train, y), (X, truth) = halves(*table)
         model = fit(train, y)
