@@ -15,7 +15,7 @@ from naze.data.index import as_fields
 from naze.data.joining import join, same_types
 from naze.data.library_rows import offset_refused, unpack
 from naze.data.table import Items, RecordTable, Table
-from naze.inputs.base import Inputs
+from naze.inputs.base import Inputs, ItemInputs
 from naze.inputs.detect import detect
 from naze.inputs.offsets import Separated, separate
 from naze.inputs.sequences import Sequences, are_sequences, flat
@@ -109,6 +109,9 @@ class Problem:
         else:
             self.inputs = detect(self.model, data, groups, tokenizer, has_background=background is not None)
         self.inputs.refuse_helpers(preprocess, tokenizer, self.is_network)
+        has_several_targets = is_for_each_input(target) and len(target) > 1
+        if has_several_targets and isinstance(self.inputs, ItemInputs) and len(self.inputs) == 1:
+            self.inputs.repeat(len(target))
         self.asked = self._settled(target)
         self.is_confirmed = False
         self._own: Array | None = None  # where the witness needed all of them
@@ -147,7 +150,10 @@ class Problem:
         from naze.targets.tasks import settled_target
 
         kind = "text" if self.inputs.has_words else "images" if self.inputs.has_pixels else "table"
-        return settled_target(self.model.adapter, kind, target)
+        adapter, target = self.model.adapter, settled_target(self.model.adapter, kind, target)
+        if is_bound(target) and is_for_each_input(target):
+            return np.fromiter((each.suited_to(adapter) for each in target), object, len(target))
+        return target.suited_to(adapter) if is_bound(target) else target
 
     def _for_each_input(self, target: Any) -> Array:
         if len(target) != len(self.inputs):

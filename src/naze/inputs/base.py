@@ -40,6 +40,7 @@ class Inputs:
     index: Any = None
     has_words = False
     has_pixels = False
+    are_copies = False  # of one input, each for another target
 
     def __len__(self) -> int:
         return len(self.data)
@@ -110,6 +111,12 @@ class Inputs:
 
 class ItemInputs(Inputs):
     """Inputs that bring their own features, such as pixels or words."""
+
+    def repeat(self, times: int) -> None:
+        """Make the only input so many, one for each of several targets."""
+        first = np.zeros(times, int)
+        self.data, self.are_copies = self.take(first), True
+        self.index = None if self.index is None else self.index[first]
 
     def masker(self, i: int, options: MaskOptions) -> ItemMasker:
         """For a model that is no network."""

@@ -18,6 +18,7 @@ from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.explained import Explained
 from naze.results.methods import method_info
+from naze.runtime.arrays import Array
 from naze.runtime.errors import NoMapError
 from naze.runtime.libraries import is_tensor
 
@@ -38,6 +39,7 @@ def runners_of(problem: Problem, is_masked: bool = False, is_quick: bool = False
     """
     from naze.models.torch.state import borrowed
     from naze.models.torch.witness import NetworkWitness
+    from naze.nets.copies import CopiesRunner
     from naze.nets.runner import Runner, Session
 
     adapter, inputs = problem.model.adapter, problem.inputs
@@ -51,7 +53,11 @@ def runners_of(problem: Problem, is_masked: bool = False, is_quick: bool = False
         each_batch = (inputs.masked_batches if is_masked else inputs.batches)(adapter)
         witness = NetworkWitness(adapter, partial(inputs.ask, adapter), way)
         session = Session(problem.model, adapter, problem.target_of, is_selection(problem.asked), witness)
-        yield (Runner(session, batch) for batch in each_batch)
+        if inputs.are_copies and session.selects:
+            known: dict[bytes, Array] = {}
+            yield (CopiesRunner(session, batch, len(inputs), known) for batch in each_batch)
+        else:
+            yield (Runner(session, batch) for batch in each_batch)
 
 
 def _aimed_runners(problem: Problem, adapter: TorchAdapter, is_masked: bool) -> Iterator[Runner]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from naze.models.torch.network import Link
 
 _CLASSIFYING = {"TextClassificationPipeline", "ImageClassificationPipeline"}
+TORCHVISION_DETECTORS = ("GeneralizedRCNN", "RetinaNet", "FCOS", "SSD")
 
 
 def is_pipeline(model: Any) -> bool:
@@ -22,6 +23,11 @@ def is_pipeline(model: Any) -> bool:
 
 def is_tokenizer(tokenizer: Any) -> bool:
     return hasattr(tokenizer, "is_fast")
+
+
+def is_dual_encoder(module: Any) -> bool:
+    """Whether it puts photos and texts in one space, as CLIP does."""
+    return all(hasattr(module, name) for name in ("get_image_features", "get_text_features", "text_model"))
 
 
 def _is_classifier(module: Any) -> bool:
@@ -105,6 +111,10 @@ def preprocessing(module: Any) -> Any:
         from timm import data
 
         return data.create_transform(**data.resolve_model_data_config(module))
+    if lineage(module, "torchvision").intersection(TORCHVISION_DETECTORS):  # they scale and resize for themselves
+        from torchvision.transforms.functional import to_tensor
+
+        return to_tensor
     if getattr(module, "name_or_path", None):
         return _companion("AutoImageProcessor", module.name_or_path)
     raise ArgumentError(

@@ -124,6 +124,10 @@ class NetworkTarget:
     has_probability: ClassVar[bool] = False
     scale: ClassVar[Scale] = "raw"  # on which the checks take it
 
+    def suited_to(self, adapter: Any) -> "NetworkTarget":
+        """The same, in the unit that one network gives it."""
+        return self
+
     def bind(self, scene: "Scene") -> "Aim":
         """Find it in one input."""
         raise NotImplementedError

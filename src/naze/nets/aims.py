@@ -1,5 +1,7 @@
 """A `NetworkTarget` bound to one input, and the runner that explains it."""
 
+from contextlib import nullcontext
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -45,6 +47,12 @@ class Scene:
         """All that the user's own object returns for the first input."""
         return self.inputs.ask(self.adapter)
 
+    def calling(self, function: Any) -> TorchAdapter:
+        """The adapter with ``function`` in place of the user's object, to ask a pipeline's model or a method."""
+        other = copy(self.adapter)
+        other.given = function
+        return other
+
 
 class Aim:
     """One number of one input, read from all that the module returns for that input or for stand-ins of it.
@@ -57,6 +65,7 @@ class Aim:
 
     target: NetworkTarget
     label: str
+    is_local = False  # whether the number belongs to one place of an image
 
     def __init__(self, scene: Scene, batch: Batch | None = None) -> None:
         self.scene, self.batch = scene, batch or scene.batch
@@ -83,6 +92,10 @@ class Aim:
         """(m,), if the target ``has_probability``."""
         raise NotImplementedError
 
+    def at_one_point(self, output: Any) -> Tensor | None:
+        """A number from one position of the output, if that is a map."""
+        return None
+
     def reported(self, output: Any) -> Tensor:
         """What people are told: the probability if there is one."""
         return self.probability(output) if self.target.has_probability else self.score(output)
@@ -101,7 +114,7 @@ class AimedRunner(Runner):
     """Its network has one output, which is the aim's number."""
 
     def __init__(self, session: Session, aim: Aim) -> None:
-        self.aim = aim
+        self.aim, self.is_local = aim, aim.is_local
         self._reported = np.nan
         self._output: Any = None
         self._answer = self._ask(session.adapter) if aim.scene.position == 0 else None
@@ -121,6 +134,14 @@ class AimedRunner(Runner):
         if self._output is not None:
             self._output.append(output)
         return Reading((self.aim.score if self.aim.scene.is_raw else self.aim.probability)(output)[:, None], None)
+
+    @property
+    def _reader(self) -> Any:
+        return self.aim
+
+    def at_one_point(self, x: Tensor, rules: Rules) -> Tensor | None:
+        with rules or nullcontext(), blaming(self.module):
+            return self.aim.at_one_point(self.aim.run(self.module, x.clone(), self.rows))
 
     def _scores_in(self, reading: Reading, n: int, rules: Rules) -> Tensor:
         return reading.returned

@@ -36,21 +36,23 @@ WEIGHTS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 def _maps_and_gradients(runner: Runner, layer: Layer) -> Iterator[tuple[Tensor, Tensor]]:
-    for part in runner.parts(len(runner.x)):
+    every = slice(0, len(runner.x))
+    for part in [every] if len(runner.distinct(every)) == 1 else runner.parts(len(runner.x)):
+        x = runner.distinct(part).detach().requires_grad_(runner.trace.recomputes)
         with catching(runner.module, layer) as (caught, rules):
-            y = runner.own_output(part, rules, runner.x[part].detach().requires_grad_(runner.trace.recomputes))
-        if not caught or len(caught[0]) != len(y):
+            y = runner.own_output(part, rules, x)
+        if not caught or len(caught[0]) != len(x):
             raise UnsupportedModelError(
                 f"The layer {layer.name!r} gives no maps for each input. Name another as layer=."
             )
-        gradient = layer.layout.maps(runner.back(y, caught)[0])
+        gradient = layer.layout.maps(runner.back_of_each(y, caught[0]))
         if not gradient.any():
             raise UnsupportedModelError(
                 f"No gradient reaches the positions of layer {layer.name!r}, so its map would be blank. After a "
                 "transformer's last attention only the class token matters. Name an earlier layer, or leave layer= out."
             )
         dtype = torch.promote_types(gradient.dtype, torch.float32)
-        maps = layer.layout.maps(caught[0].detach())
+        maps = layer.layout.maps(caught[0].detach()).expand_as(gradient)
         yield maps.to(dtype), gradient.to(dtype)
 
 

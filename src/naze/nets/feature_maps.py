@@ -54,7 +54,7 @@ def _chosen(runner: Runner) -> Layer:
 
 def _found(runner: Runner, sources: Sources) -> Layer | None:
     is_dense = len(runner.batch.grid) > 1 and sum(size > 1 for size in runner.trace.output) > 1
-    if is_dense and not runner.batch.has_tokens:
+    if (is_dense or runner.is_local) and not runner.batch.has_tokens:
         return _end_of_backbone(runner, sources)
     return _token_layer(runner, sources) or _last_maps(runner, sources)
 
@@ -232,10 +232,10 @@ def _attends(runner: Runner) -> bool:
 
 def _positions_reached(runner: Runner, shapes: set[tuple[int, ...]]) -> tuple[dict[tuple[int, ...], list[int]], bool]:
     """From the middle of the output, if that is a map, which the second entry tells; otherwise from the target."""
-    reached, grid, output = _Reached(shapes), runner.batch.grid, runner.trace.output
     x = runner.x[:1].detach().requires_grad_()
-    scores = runner.scores(x, runner.rows[:1], reached)
-    is_a_map = len(output) == len(grid) + 1 or output == grid
-    middle = (..., *(size // 2 for size in output[-len(grid) :]))
-    runner.back(scores[middle].square() if is_a_map else _some_output(runner, scores), [x])
+    y = runner.at_one_point(x, reached := _Reached(shapes))
+    is_a_map = y is not None
+    if y is None:
+        y = _some_output(runner, runner.scores(x, runner.rows[:1], reached := _Reached(shapes)))
+    runner.back(y, [x])
     return reached.positions, is_a_map

@@ -51,8 +51,15 @@ class Session:
     tried_folding: bool = False
 
 
+def middle_of(maps: Tensor, rank: int) -> Tensor:
+    """A number that depends on all channels at the middle position, and on no other."""
+    return maps[(..., *(size // 2 for size in maps.shape[-rank:]))].square().sum()
+
+
 class Runner:
     """A borrowed module and a batch. The first pass over the inputs themselves settles each one's target."""
+
+    is_local = False  # whether its output belongs to one place of an image, as an object or a region does
 
     def __init__(self, session: Session, batch: Batch) -> None:
         self.session, self.batch = session, batch
@@ -69,7 +76,12 @@ class Runner:
 
     @cached_property
     def trace(self) -> Trace:
-        return trace(self.module, self.x, self.first_returns, self.batch.held, self.session.adapter.network.output)
+        return trace(self.module, self.x, self.first_returns, self.batch.held, self._reader)
+
+    @property
+    def _reader(self) -> Any:
+        """What decides how the module is called and read."""
+        return self.session.adapter.network.output
 
     def first_returns(self, x: Tensor) -> Tensor:
         """What the module returns for a stand-in for the first input."""
@@ -121,7 +133,8 @@ class Runner:
         if sum(size > 1 for size in scores.shape[1:]) > 1:
             raise ModelError(
                 f"The network returned shape {tuple(scores.shape)}. "
-                "Pass target=, a function that picks one number for each input."
+                "Pass target=: naze.targets.Region() for a segmenter, "
+                "or a function that picks one number for each input."
             )
         return scores.reshape(len(scores), -1)
 
@@ -183,17 +196,32 @@ class Runner:
         return self.back(self.output(x, rows, rules), [x])[0]
 
     def own_gradient(self, part: slice, rules: Rules = None) -> Tensor:
-        x = self.x[part].detach().requires_grad_()
-        return self.back(self.own_output(part, rules, x), [x])[0]
+        x = self.distinct(part).detach().requires_grad_()
+        return self.back_of_each(self.own_output(part, rules, x), x)
 
-    def back(self, y: Tensor, tensors: list[Tensor]) -> list[Tensor]:
+    def distinct(self, part: slice) -> Tensor:
+        """What must go through the network for some of the inputs."""
+        return self.x[part]
+
+    def back_of_each(self, y: Tensor, tensor: Tensor) -> Tensor:
+        """Each input's gradient at a tensor of the pass of the `distinct` ones."""
+        return self.back(y, [tensor])[0]
+
+    def at_one_point(self, x: Tensor, rules: Rules) -> Tensor | None:
+        """A number from the middle of the output for a stand-in for the first input, if that output is a map."""
+        output, grid = self.trace.output, self.batch.grid
+        if len(output) != len(grid) + 1 and output != grid:
+            return None
+        return middle_of(self.scores(x, self.rows[:1], rules), len(grid))
+
+    def back(self, y: Tensor, tensors: list[Tensor], keep: bool = False) -> list[Tensor]:
         """The gradient at each of some tensors; zero at one that the output does not use."""
         gradients: tuple[Tensor | None, ...] = ()
         if y.requires_grad:
             with blaming(
                 self.module, "Its steps must have gradients; naze.shap, naze.lime and naze.occlusion need none"
             ):
-                gradients = torch.autograd.grad(y.sum(), tensors, allow_unused=True)
+                gradients = torch.autograd.grad(y.sum(), tensors, allow_unused=True, retain_graph=keep)
         if all(each is None for each in gradients):
             raise UnsupportedModelError(
                 "No gradient reaches the network's output: it detaches its input, runs under no_grad, or is "

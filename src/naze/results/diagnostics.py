@@ -48,6 +48,8 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "neighbour_outputs": _ROW,
     # Images and texts
     "box": _ROW,
+    "target_box": _ROW,  # top, bottom, left and right of the object explained
+    "target_region": _ROW,  # the pixels of the region explained
     "segments": _ROW,
     "spans": _ROW,
     "weights": _ROW,  # each segment's value, or the attention matrices

@@ -61,11 +61,18 @@ class TorchAdapter(Adapter):
     @property
     def takes(self) -> Takes | None:
         network, main_input = self.network, getattr(self.estimator, "main_input_name", None)
+        if huggingface.is_dual_encoder(self.estimator):
+            return "photos" if network.preprocess and network.tokenizer is None else None
         if network.tokenizer is not None or main_input == "input_ids":
             return "text"
         if network.preprocess or main_input == "pixel_values" or hasattr(self.estimator, "pretrained_cfg"):
             return "photos"
         return "tensors" if network.channel_axis else None
+
+    @property
+    def known_labels(self) -> list[str]:
+        """The classes' names, by the network or by the torchvision weights that prepare its photos."""
+        return list(self.network.labels or self._imagenet_labels)
 
     def choice_labels(self, n: int) -> tuple[Any, ...] | None:
         labels = () if self.network.labels is None else tuple(self.network.labels)
