@@ -1,0 +1,2 @@
+from .boxes import Box as Box
+from .regions import Region as Region

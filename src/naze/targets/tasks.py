@@ -12,6 +12,8 @@ from naze.models.torch.adapter import TorchAdapter
 from naze.runtime.arrays import plain
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.libraries import lineage
+from naze.targets.boxes import Box
+from naze.targets.regions import SEGMENTERS, Region
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,19 @@ class Task:
 TASKS = (
     Task("text", ("TextClassificationPipeline",)),
     Task("images", ("ImageClassificationPipeline",)),
+    Task("images", ("ObjectDetectionPipeline",), ("ForObjectDetection", *huggingface.TORCHVISION_DETECTORS), Box),
+    Task("images", ("ImageSegmentationPipeline",), SEGMENTERS, Region),
 )
+
+
+def _kinds(module: Any) -> set[str]:
+    return set().union(*(lineage(module, each) for each in ("transformers", "torchvision", "sentence_transformers")))
 
 
 def task_of(adapter: TorchAdapter, inputs: str) -> Task | None:
     """A pipeline does more than call its model, so one of an unknown kind is refused."""
     if not huggingface.is_pipeline(adapter.given):
-        names = [] if adapter.network.output else lineage(adapter.estimator, "transformers")
+        names = [] if adapter.network.output else _kinds(adapter.estimator)
         fitting = (task for task in TASKS if any(name.endswith(task.heads) for name in names))
         return next((task for task in fitting if task.inputs == inputs), None)
     names = lineage(adapter.given, "transformers")
