@@ -214,6 +214,20 @@ def test_nothing_is_proven_behind_the_users_own_step():
     assert not ways.found[0] and not ways.optimal[0]
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_ways_of_many_changes_are_those_of_brute_force(n_classes):
+    every = np.array(list(product(range(3), repeat=8)))
+    rows = every[np.random.default_rng(0).permutation(len(every))[:1500]]
+    score = rows.sum(1) + rows[:, 0] * (rows[:, 1] == 1)
+    labels = np.digitize(score, [12] if n_classes == 2 else [8, 12])
+    model = RandomForestClassifier(15, random_state=0).fit(rows, labels)
+    given, met = every[every.sum(1) < 7][::150], every[model.predict(every) == n_classes - 1]
+    ways = naze.counterfactuals(model, given, background=every, target=n_classes - 1)
+    best = [min(zip((met != row).sum(1), np.abs(met - row).sum(1) / 3, strict=True)) for row in given]
+    assert ways.optimal.all() and ways.n_changes.max() >= 4
+    np.testing.assert_allclose(np.c_[ways.n_changes, ways.distance], best)
+
+
 def test_a_hard_row_stops_at_its_budget_with_an_answer():
     rows = np.random.default_rng(0).integers(0, 10, (1000, 30))
     model = lightgbm.LGBMRegressor(**LIGHTGBM).fit(rows, rows.sum(1))

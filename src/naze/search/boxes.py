@@ -14,6 +14,7 @@ from numba import boolean, int64  # a bare constant would compile `_narrow` once
 from naze.runtime.arrays import Array
 from naze.runtime.jit import kernel, step
 from naze.search.forest import Forest, goes_left
+from naze.search.sieve import Sieve, may_suffice
 
 STAYS = -1
 """In place of an option, for a player that keeps the row's value."""
@@ -45,6 +46,8 @@ class Work(NamedTuple):
     leaves: Array  # (2, outputs per tree): the same of one tree
     widths: Array  # (trees,): how far apart the leaves of each open tree lie, in the box at hand
     stack: Array
+    shortcuts: Array  # (nodes,): where the row's own values lead from each, and in the high bits for which set
+    n_sets: Array  # (1,): how many sets have been started, in those bits
     budget: Array  # (1,): the nodes that may still be visited
 
 
@@ -63,6 +66,8 @@ def work_for(forest: Forest, n_players: int, size: int, budget: Array) -> Work:
         leaves=np.empty((2, forest.values.shape[1])),
         widths=np.empty(len(forest.roots)),
         stack=np.empty(largest_tree, np.int32),
+        shortcuts=np.zeros(len(forest.nodes), np.int64),
+        n_sets=np.zeros(1, np.int64),
         budget=budget,
     )
 
@@ -81,14 +86,26 @@ def _next_switch(node: Any, switches: Array, option: int) -> int:
 
 
 @step
+def _past_unchanged(start: int, forest: Forest, row: Array, work: Work) -> int:
+    """The first split on a changed player from this node on, or else the leaf. It is the same in all boxes of a set."""
+    at = work.shortcuts[np.uint64(start)] - work.n_sets[0]
+    if at < 0:
+        at, node = np.int64(start), forest.nodes[np.uint64(start)]
+        while node.left >= 0 and work.low[np.uint64(node.player)] == STAYS:
+            at = np.int64(node.left if goes_left(node, forest.sets, row[np.uint64(node.column)]) else node.right)
+            node = forest.nodes[np.uint64(at)]
+            work.budget[0] -= 1
+        work.shortcuts[np.uint64(start)] = work.n_sets[0] + at
+    return int(at)
+
+
+@step
 def _sides(node: Any, forest: Forest, row: Array, work: Work, may_stay: bool) -> int:
-    """The branches that the box takes."""
+    """The branches that the box takes at a split on a changed player."""
     low, high = work.low[node.player], work.high[node.player]
     own = 0
-    if low == STAYS or may_stay:
+    if may_stay:
         own = _LEFT if goes_left(node, forest.sets, row[node.column]) else _RIGHT
-        if low == STAYS:
-            return own
     following = _next_switch(node, forest.switches, low)
     if following < node.end_switch and forest.switches[following] <= high:
         return _BOTH
@@ -105,13 +122,13 @@ def _span_leaves(top: int, forest: Forest, row: Array, work: Work, may_stay: boo
     pending, visits = 2, 0
     while pending:
         pending -= 1
-        at = work.stack[pending]
+        at = _past_unchanged(work.stack[pending], forest, row, work)
         while forest.nodes[at].left >= 0:
             node = forest.nodes[at]
             sides = _sides(node, forest, row, work, may_stay)
             work.stack[pending] = node.right
             pending += sides == _BOTH
-            at = node.left if sides & _LEFT else node.right
+            at = _past_unchanged(node.left if sides & _LEFT else node.right, forest, row, work)
             visits += 1
         for k in range(forest.values.shape[1]):
             work.leaves[0, k] = min(work.leaves[0, k], forest.values[at, k])
@@ -139,12 +156,13 @@ def _narrow(forest: Forest, query: Query, work: Work, level: int, may_stay: bool
         work.extremes[0, k], work.extremes[1, k] = 0.0, 0.0
     n_open, visits = 0, work.n_open[level - 1] + 16
     for tree in range(work.n_open[level - 1]):
-        at = work.open_nodes[level - 1, tree]
+        at = np.int64(work.open_nodes[level - 1, tree])  # a leaf, or a split on a changed player
         while forest.nodes[at].left >= 0:
             sides = _sides(forest.nodes[at], forest, query.row, work, may_stay)
             if sides == _BOTH:
                 break
-            at = forest.nodes[at].left if sides == _LEFT else forest.nodes[at].right
+            child = forest.nodes[at].left if sides == _LEFT else forest.nodes[at].right
+            at = _past_unchanged(child, forest, query.row, work)
             visits += 1
         output = forest.nodes[at].output
         if forest.nodes[at].left < 0:
@@ -177,6 +195,7 @@ def _start(forest: Forest, query: Query, work: Work, players: Array) -> None:
             first = min(first, query.turns[players[i], tree])
         work.open_nodes[0, tree] = first & 0xFFFFFFFF
     work.n_open[0] = len(forest.roots)
+    work.n_sets[0] += 1 << 32
     for k in range(len(forest.intercept)):
         work.settled[0, k] = forest.intercept[k]
     for player in players:
@@ -302,7 +321,14 @@ def _contains_any(players: Array, taken: Array) -> bool:
 
 @kernel
 def best_sets(
-    forest: Forest, query: Query, work: Work, candidates: Array, taken: Array, prices: Array, answers: Array
+    forest: Forest,
+    query: Query,
+    work: Work,
+    sieve: Sieve,
+    candidates: Array,
+    taken: Array,
+    prices: Array,
+    answers: Array,
 ) -> None:
     """Fill ``answers``, (n, size), with the options of the n cheapest sets of candidates that meet the goal.
 
@@ -315,7 +341,7 @@ def best_sets(
         for i in range(size):
             players[i] = candidates[chosen[i]]
         work.budget[0] -= 4
-        if not _contains_any(players, taken):
+        if not _contains_any(players, taken) and may_suffice(sieve, players, work.budget):
             worst = 0
             for i in range(len(prices)):
                 worst = i if prices[i] > prices[worst] else worst

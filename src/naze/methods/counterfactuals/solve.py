@@ -46,7 +46,8 @@ class Solver:
         found = self._exactly(rows)
         starts = [(row, change, self._is_nearest) for row, own in found.items() for change in own.changes]
         unproven = [row for row, own in found.items() if not own.is_proven]
-        starts += self._searched(unproven, asks_predict=not self.goal.follows_outputs)
+        searched = self._searched(unproven, asks_predict=not self.goal.follows_outputs)
+        starts += [start for start in searched if self._may_improve(found[start[0]], start[1])]
         kept, refuted = self._finished(starts)
         if refuted:  # the model's own rounding, or a rule of its own, decides otherwise
             more, _ = self._finished(self._searched(sorted(refuted), asks_predict=True))
@@ -57,6 +58,11 @@ class Solver:
         for row, answer in answers.items():
             answer.changes = self.space.best(row, answer.changes, self.wish.n_options)
         return answers
+
+    def _may_improve(self, found: Found, change: Array) -> bool:
+        """Polishing takes many calls of the model, and never lessens the count of changes."""
+        sizes = [len(self.space.changed(each)) for each in found.changes]
+        return len(sizes) < self.wish.n_options or len(self.space.changed(change)) <= max(sizes)
 
     @property
     def _is_nearest(self) -> bool:

@@ -15,6 +15,7 @@ from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.search.boxes import Query, best_sets, room_with, work_for
 from naze.search.forest import follow, lay_out
+from naze.search.sieve import sieve_for
 from naze.trees.ensemble import NUMERIC
 
 NODE_VISITS = 20_000_000
@@ -123,9 +124,9 @@ class TreeSearch:
         movable = np.flatnonzero(np.minimum.reduceat(prices, self.offsets[:-2]) < np.inf)
         weights, least = self.goal.bounds(row, self.raw)
         encoded = encoded.copy()
-        turns = follow(self.forest, encoded, len(self.offsets) - 1)[1]
+        scores, turns = follow(self.forest, encoded, len(self.offsets) - 1)
         query = Query(encoded, turns, prices, self.offsets, np.ascontiguousarray(weights), least)
-        answers, is_proven = self._best_options(query, movable)
+        answers, is_proven = self._best_options(query, movable, least - weights @ scores)
         changes = []
         for answer in answers:
             places = np.searchsorted(self.offsets, answer, "right") - 1
@@ -134,8 +135,11 @@ class TreeSearch:
             changes.append(self.space.change(row, chosen))
         return Found(changes, is_proven and self.is_whole)
 
-    def _best_options(self, query: Query, movable: Array) -> tuple[list[Array], bool]:
-        """The options of each answer, and whether the search was complete up to the first."""
+    def _best_options(self, query: Query, movable: Array, gaps: Array) -> tuple[list[Array], bool]:
+        """The options of each answer, and whether the search was complete up to the first.
+
+        ``gaps`` are how far the row falls short of each bound.
+        """
         forest, wish, n_places = self.forest, self.wish, len(self.offsets) - 1
         budget = np.array([min(int(NODE_VISITS * wish.budget), 1 << 62)])
         work = work_for(forest, n_places, 1, budget)
@@ -145,12 +149,14 @@ class TreeSearch:
             return [], True
         answers: list[Array] = []
         taken = np.zeros((0, n_places + 1), np.int64)
-        is_proven = True
+        is_proven, is_movable = True, np.bincount(movable, minlength=n_places) > 0
+        widest = (query.weights[gaps.argmax()], gaps.max()) if len(gaps) else (np.zeros(len(forest.intercept)), 0.0)
         for size in range(1, min(len(candidates), wish.max_changes) + 1):
             prices = np.full(wish.n_options - len(answers), np.inf)
             options = np.zeros((len(prices), size), np.int64)
             work = work if size == 1 else work_for(forest, n_places, size, budget)
-            best_sets(forest, query, work, candidates, taken, prices, options)
+            sieve = sieve_for(forest, query.row, *widest, is_movable, size, budget)
+            best_sets(forest, query, work, sieve, candidates, taken, prices, options)
             is_proven = is_proven and (bool(answers) or budget[0] > 0)
             answers += list(options[prices < np.inf])
             if len(answers) == wish.n_options or budget[0] <= 0:
