@@ -62,10 +62,10 @@ def logits(model, tokenizer, *texts):
     return model(**tokenizer(*texts, return_tensors="pt")).logits[0].detach().numpy()
 
 
-def without_each_word(score):
-    """Occlusion of TEXT, written out."""
-    words = TEXT.split()
-    return [score(TEXT) - score(" ".join(words[:i] + words[i + 1 :])) for i in range(len(words))]
+def without_each_word(score, text=TEXT):
+    """Occlusion, written out."""
+    words = text.split()
+    return [score(text) - score(" ".join(words[:i] + words[i + 1 :])) for i in range(len(words))]
 
 
 def written_grad_cam(maps, head, target):

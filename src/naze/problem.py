@@ -149,8 +149,7 @@ class Problem:
             return target
         from naze.targets.tasks import settled_target
 
-        kind = "text" if self.inputs.has_words else "images" if self.inputs.has_pixels else "table"
-        adapter, target = self.model.adapter, settled_target(self.model.adapter, kind, target)
+        adapter, target = self.model.adapter, settled_target(self.model.adapter, self.inputs, target)
         if is_bound(target) and is_for_each_input(target):
             return np.fromiter((each.suited_to(adapter) for each in target), object, len(target))
         return target.suited_to(adapter) if is_bound(target) else target

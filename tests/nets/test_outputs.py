@@ -67,12 +67,15 @@ def test_faithfulness_checks_an_attribution_of_a_function_target():
     assert naze.checks.faithfulness(net, why).verdict == "pass"
 
 
-def test_a_pipeline_that_does_more_than_call_its_model_is_refused():
-    ids = {"contradiction": 0, "neutral": 1, "entailment": 2}
-    model = bert(label2id=ids, id2label=dict(enumerate(ids)))
-    pipe = hf.pipeline("zero-shot-classification", model, tokenizer=bert_tokenizer(), candidate_labels=["sport"])
-    with pytest.raises(naze.UnsupportedModelError, match="ZeroShotClassificationPipeline"):
-        naze.shap(pipe, TEXT)
+def test_a_pipeline_of_an_unknown_kind_is_refused():
+    class Counting(hf.Pipeline):
+        preprocess = _forward = postprocess = staticmethod(len)
+
+        def _sanitize_parameters(self):
+            return {}, {}, {}
+
+    with pytest.raises(naze.UnsupportedModelError, match="what a Counting does"):
+        naze.shap(Counting(bert(), bert_tokenizer()), TEXT)
 
 
 @pytest.mark.parametrize(
@@ -165,16 +168,13 @@ def test_a_report_on_a_regressor_speaks_of_no_classes(tmp_path):
     assert "outputs explained run from" in page and "right for" not in page
 
 
-def test_a_pipeline_is_compared_by_its_labels_and_its_length_limit_holds():
+def test_a_pipeline_is_compared_by_its_labels():
     class Swapped(hf.TextClassificationPipeline):
         def postprocess(self, outputs, **options):
             return super().postprocess({"logits": outputs["logits"].flip(1)}, **options)
 
     with pytest.raises(naze.ModelError, match="Called directly"):
         naze.occlusion(Swapped(model=bert(), tokenizer=bert_tokenizer()), TEXT)
-    cutting = hf.pipeline("text-classification", bert(), tokenizer=bert_tokenizer(), truncation=True, max_length=5)
-    with pytest.raises(naze.DataError, match="the model takes 5"):
-        naze.occlusion(cutting, ["the soup", TEXT])
 
 
 def test_a_network_that_scales_by_its_batch_is_refused_on_one_image_too():

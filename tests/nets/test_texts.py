@@ -1,7 +1,6 @@
 """Texts reach any network as they would alone."""
 
 import numpy as np
-import pytest
 import torch
 import transformers as hf
 from numpy.testing import assert_allclose
@@ -95,17 +94,21 @@ def test_a_text_model_in_data_parallel_keeps_its_arguments():
     assert_allclose(why.values[0], right, atol=1e-4)
 
 
-def test_a_pair_of_texts_is_not_taken_for_anything_else():
-    with pytest.raises(naze.DataError, match="For a pair"):
-        naze.grad_x_input(bert(), [("was the soup cold", TEXT)], tokenizer=bert_tokenizer())
-
-
 def test_a_tag_is_not_credited_to_words_that_only_shift_its_position():
     tagger = Net(lambda ids, table: table(ids), nn.Embedding(len(VOCABULARY), 3))  # each tag reads its own token alone
     options = {"tokenizer": bert_tokenizer(), "target": lambda tags: tags[:, 3, 1]}  # of "was"
-    with pytest.raises(naze.UnsupportedModelError, match="moves when words are removed"):
-        naze.occlusion(tagger, TEXT, **options)
+    own, hidden = tagger(torch.tensor([7, 4]))[:, 1].tolist()
+    for method in (naze.occlusion, naze.shap):
+        assert_allclose(method(tagger, TEXT, **options).values[0], [0, 0, own - hidden, 0, 0], atol=1e-5)
     assert np.flatnonzero(naze.grad_x_input(tagger, TEXT, **options).values[0]).tolist() == [2]
+
+
+def test_a_function_of_several_tokens_follows_them_all():
+    tagger = Net(lambda ids, table: table(ids).transpose(1, 2), nn.Embedding(len(VOCABULARY), 3))
+    why = naze.occlusion(tagger, TEXT, tokenizer=bert_tokenizer(), target=lambda tags: tags[:, 1, 2:4].amax(1))
+    soup, was, hidden = tagger(torch.tensor([[6, 7, 4]]))[0, 1].tolist()
+    falls = [max(soup, was) - max(hidden, other) for other in (was, soup)]
+    assert_allclose(why.values[0], [0, *falls, 0, 0], atol=1e-5)
 
 
 def test_gradients_reach_a_network_that_puts_its_tokens_first():

@@ -1,13 +1,29 @@
 """A text's words and sentences, in any script, as spans of characters."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from icu4py.breakers import SentenceBreaker, WordBreaker
 
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError, blaming
+
+Text: TypeAlias = str | tuple[str, str]
+"""One input. The characters of a pair are counted as if a line break joined its two texts."""
+
+
+def parts_of(text: Text) -> tuple[str, ...]:
+    return (text,) if isinstance(text, str) else text
+
+
+def joined(text: Text) -> str:
+    return "\n".join(parts_of(text))
+
+
+def part_numbers(text: Text, spans: Array) -> Array:
+    """For each span, 1 if it is in the second text of a pair, and otherwise 0."""
+    return np.asarray(spans[:, 0] > len(parts_of(text)[0]), int)
 
 
 def _spans(breaker: Any, text: str) -> Array:
@@ -17,17 +33,19 @@ def _spans(breaker: Any, text: str) -> Array:
     return np.compress([not piece.isspace() for piece in pieces], spans, axis=0)
 
 
-def word_spans(text: str, tokenizer: Callable[..., Any] | None = None) -> Array:
+def word_spans(text: Text, tokenizer: Callable[..., Any] | None = None) -> Array:
     """(words, 2): where each starts and ends. Punctuation marks and emoji count as words; spaces do not."""
-    spans = _spans(WordBreaker, text) if tokenizer is None else _own_spans(text, tokenizer)
+    parts = parts_of(text)
+    each = [_spans(WordBreaker, part) if tokenizer is None else _own_spans(part, tokenizer) for part in parts]
+    spans = np.concatenate([each[0], *(second + len(parts[0]) + 1 for second in each[1:])])
     if not len(spans):
         raise DataError(f"The text {text!r} has no words, so there is nothing to explain. Leave it out.")
     return spans
 
 
-def sentence_numbers(text: str, spans: Array) -> Array:
+def sentence_numbers(text: Text, spans: Array) -> Array:
     """The sentence of each word, counted from 0."""
-    sentence_starts = _spans(SentenceBreaker, text)[:, 0]
+    sentence_starts = _spans(SentenceBreaker, joined(text))[:, 0]
     sentences = np.searchsorted(sentence_starts, spans[:, 0], side="right")
     return np.unique(sentences, return_inverse=True)[1]
 
@@ -56,6 +74,12 @@ def _own_spans(text: str, tokenizer: Callable[..., Any]) -> Array:
             spans.append((start, stop))
             end = stop
     return np.array(spans, int).reshape(-1, 2)
+
+
+def words_read(words: Array, tokens: Array) -> Array:
+    """Whether each word overlaps any of some tokens. A token that is not of the text is at -1."""
+    tokens = tokens[tokens[:, 1] > tokens[:, 0]]
+    return np.asarray(np.searchsorted(tokens[:, 0], words[:, 1]) > np.searchsorted(tokens[:, 1], words[:, 0], "right"))
 
 
 def word_shares(words: Array, tokens: Array) -> Array:

@@ -39,6 +39,7 @@ class Inputs:
     data: Any
     index: Any = None
     has_words = False
+    has_pairs = False
     has_pixels = False
     are_copies = False  # of one input, each for another target
 

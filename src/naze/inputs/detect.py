@@ -12,6 +12,7 @@ from naze.data.groups import Groups
 from naze.data.photos import has_channels_last, is_photo_file
 from naze.inputs.base import Inputs
 from naze.inputs.images import Images
+from naze.inputs.pairs import as_pair, checked_pairs, pairs_in
 from naze.inputs.tables import TableInputs
 from naze.inputs.tensors import Tensors
 from naze.inputs.texts import Texts
@@ -42,7 +43,7 @@ def detect(
     model: Model, data: Any, groups: Groups | None = None, tokenizer: Any = None, has_background: bool = False
 ) -> Inputs:
     items = _as_items(model, data, has_background)
-    index = data.index if items and isinstance(data, pd.Series) else None
+    index = data.index if items and isinstance(data, pd.Series | pd.DataFrame) else None
     call = _Call(model, data, items, index, tokenizer, has_background)
     for recognise in _RECOGNISERS:
         if (inputs := recognise(call)) is not None:
@@ -53,6 +54,8 @@ def detect(
 def _as_items(model: Model, data: Any, has_background: bool) -> list[Any]:
     if model.takes == "photos" and (decoded := _decoded_photos(data)):
         return decoded
+    if model.takes == "text" and isinstance(model.adapter, TorchAdapter) and (pairs := pairs_in(data)):
+        return pairs
     if isinstance(data, str | PathLike) or lineage(data, "PIL"):
         return [data]
     if isinstance(data, np.ndarray) and data.dtype.kind in "biuf":
@@ -130,19 +133,21 @@ def _texts(call: _Call) -> Inputs | None:
     known = call.model.takes == "text"
     if not call.items or isinstance(call.items[0], np.ndarray):
         return None
+    is_networks_own = call.is_network and huggingface.is_tokenizer(call.tokenizer)
+    splitter = None if is_networks_own else call.tokenizer
     others = [(i, item) for i, item in enumerate(call.items) if not isinstance(item, str)]
+    if known and call.is_network:
+        are_pairs = any(isinstance(item, tuple | list | Mapping) for _, item in others)
+    else:  # a model that counts its columns takes them as the rows of a table
+        are_pairs = not (known or call.has_background or call.model.n_features) and all(map(as_pair, call.items))
+    if are_pairs:
+        return Texts([*checked_pairs(call.items)], call.index, splitter)
     if not known and (others or (call.has_background and not call.is_network)):
         return None
     if others:
         i, item = others[0]
-        if isinstance(item, tuple | list | Mapping):
-            raise DataError(
-                f"Text number {i} is a {type(item).__name__}, and naze takes one string for each input. For a pair, "
-                "pass a function of the one text that supplies the other, or the dict that the tokenizer gives."
-            )
         raise DataError(f"Text number {i} is {item!r}, not a string. Fill it in, or leave it out.")
-    is_networks_own = call.is_network and huggingface.is_tokenizer(call.tokenizer)
-    return Texts([str(item) for item in call.items], call.index, None if is_networks_own else call.tokenizer)
+    return Texts([str(item) for item in call.items], call.index, splitter)
 
 
 _RECOGNISERS: tuple[Callable[[_Call], Inputs | None], ...] = (_photos, _tensors, _texts)

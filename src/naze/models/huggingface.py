@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from copy import copy
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -56,18 +55,6 @@ def link_of_pipeline(pipeline: Any) -> Link | None:
     asked = asked or getattr(pipeline.model.config, "function_to_apply", None)
     links: dict[str, Link] = {"softmax": "softmax", "sigmoid": "sigmoid", "none": "identity"}
     return links.get(str(getattr(asked, "value", asked)).lower()) if asked else link(pipeline.model) or "sigmoid"
-
-
-def tokenizer_of_pipeline(pipeline: Any) -> Any:
-    """A pipeline that cuts its texts takes only so many tokens, and naze refuses more."""
-    if pipeline.image_processor is not None:  # its inputs are photos, whatever texts it compares them with
-        return None
-    limit = pipeline._preprocess_params.get("max_length")
-    if limit is None or pipeline.tokenizer is None:
-        return pipeline.tokenizer
-    limited = copy(pipeline.tokenizer)
-    limited.model_max_length = limit
-    return limited
 
 
 def labels(module: Any) -> list[str] | None:

@@ -15,6 +15,7 @@ Unit: TypeAlias = Literal[
     "log-odds",
     "logit",
     "log",
+    "log probability",
     "prediction",
     "score",
     "distance",

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from naze.models.torch.state import to_numpy
+from naze.nets.documents import Document
 from naze.nets.layers import Layout, enlarged, token_layout
 from naze.nets.rules.attending import Attending
 from naze.nets.runner import Runner
@@ -78,8 +79,13 @@ def _by_layer(weights: list[Tensor], n: int) -> Tensor:
 
 
 def _query(runner: Runner, weights: Tensor, layout: Layout) -> Tensor:
-    """(1, tokens): the token that the head reads. The first; the last under a causal mask; all if none is special."""
+    """(1, tokens): the tokens that the head reads.
+
+    A target's own; or else the first, the last under a causal mask, or all if none is special.
+    """
     n = weights.shape[-1]
+    if isinstance(runner.batch, Document) and len(runner.batch.pinned):
+        return torch.eye(n)[runner.batch.pinned].mean(0, keepdim=True).to(weights)
     if not layout.extra and not runner.batch.has_tokens:
         return weights.new_full((1, n), 1 / n)
     is_causal = not weights.triu(1).any()

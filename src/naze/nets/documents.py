@@ -1,79 +1,64 @@
-"""A text as a transformer's tokens, and the tokens' values as the text's words."""
+"""A text as a transformer's embeddings, and the tokens' values as the text's words."""
 
-import inspect
-import unicodedata
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from naze.data.words import word_shares, word_spans
-from naze.models.torch.network import Network
-from naze.models.torch.state import placement
-from naze.nets.batches import Arguments
+from naze.data.words import Text, word_shares, word_spans, words_read
+from naze.models.text_tasks import has_encoder
+from naze.models.torch.scores import Reading
+from naze.nets.batches import Call
+from naze.nets.encoding import Encoder, Ending, Tokens, special_id
 from naze.nets.tokens import TokenBatch
 from naze.results.explained import Explained
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ArgumentError, DataError, blaming
-
-
-def tokenize(network: Network, texts: list[str], **options: Any) -> Any:
-    """Lists of tokens, never padded. A text that is too long is refused, never cut."""
-    tokenizer = network.tokenizer
-    with blaming(tokenizer):
-        tokens = tokenizer(texts, padding=False, truncation=False, verbose=False, **options)
-    positions = getattr(getattr(network.module, "config", None), "max_position_embeddings", None) or 0
-    limit = min(tokenizer.model_max_length, positions if positions > 0 else np.inf)
-    length = max(map(len, tokens["input_ids"]))
-    if length > limit:
-        raise DataError(
-            f"The text {max(texts, key=len)[:30]!r}… has {length:,} tokens, and the model takes {limit:,}. "
-            "Split it into parts, or cut it as your application does."
-        )
-    return tokens
-
-
-def argument_names(network: Network, tokens: Any) -> dict[Any, str]:
-    """For each argument that the module takes, the entry of ``tokens`` that goes there."""
-    parameters = inspect.signature(network.module.forward).parameters
-    given = [name for name in network.tokenizer.model_input_names if name in tokens]
-    if "input_ids" in parameters:
-        return {name: name for name in given if name in parameters}
-    positional = [each.name for each in parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
-    if not positional and any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-        return {name: name for name in given}
-    wants_mask = len(positional) > 1 and "mask" in positional[1] and "pad" not in positional[1]
-    required = wants_mask and parameters[positional[1]].default is inspect.Parameter.empty
-    return {0: "input_ids", 1: "attention_mask"} if required else {0: "input_ids"}
-
-
-def arguments(network: Network, tokens: Any) -> Arguments:
-    device = placement(network.module)["device"]
-    return {key: torch.tensor(tokens[name], device=device) for key, name in argument_names(network, tokens).items()}
+from naze.runtime.errors import ArgumentError, UnsupportedModelError
 
 
 class Document(TokenBatch):
-    """By default every word piece gives way to the mask token, which the model has learnt to read as unknown."""
+    """By default every word piece gives way to the mask token, which the model has learnt to read as unknown.
 
-    def __init__(self, network: Network, text: str, first: int) -> None:
-        self.text = text
+    Attributes:
+        pinned: The positions of the tokens at which the target is read.
+        no_map: Why the network's layers hold no one map of these tokens, if they do not.
+    """
+
+    def __init__(self, encoder: Encoder, text: Text, first: int, tokens: Tokens | None = None) -> None:
+        self.encoder, self.text = encoder, text
         self.words = word_spans(text)
-        self.tokenizer = network.tokenizer
-        offsets = {"return_offsets_mapping": True} if self.tokenizer.is_fast else {}
-        tokens = tokenize(network, [text], return_special_tokens_mask=True, **offsets)
-        super().__init__(network.module, arguments(network, tokens), first)
-        self.own = ~np.array(tokens["special_tokens_mask"][0], bool)
-        if offsets:
-            spans = np.array(tokens["offset_mapping"][0])[self.own]
-        else:
-            own_ids = np.array(tokens["input_ids"][0])[self.own].tolist()
-            spans = _located(text, self.tokenizer.convert_ids_to_tokens(own_ids))
-        self.shares = word_shares(self.words, spans)
+        self.tokens = tokens or encoder.tokens(text)
+        self.names = encoder.argument_names(self.tokens.row)
+        self.pinned = np.zeros(0, int)
+        self.no_map = "its decoder has tokens of its own" if has_encoder(encoder.network.module) else None
+        super().__init__(encoder.network.module, encoder.arguments([self.tokens.row]), first)
+        self.own = self.tokens.own
+        self.shares = word_shares(self.words, self.tokens.spans[self.own])
         self.default_baseline = next((name for name in ("mask", "pad") if self._id(name) is not None), "zeros")
 
     def _id(self, name: str) -> int | None:
-        return getattr(self.tokenizer, f"{name}_token_id", None) if name in ("mask", "pad", "unk") else None
+        return special_id(self.encoder.network.tokenizer, name) if name in ("mask", "pad", "unk") else None
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        if self.no_map:
+            raise UnsupportedModelError(
+                f"The network's layers and attention give no one map of the text, since {self.no_map}. "
+                "Use a gradient method, or naze.shap."
+            )
+        return super().grid
+
+    def positions(self, x: Tensor) -> Tensor:
+        """(m, tokens): where each token is in the text's own sequence."""
+        return torch.arange(x.shape[1], device=x.device).expand(len(x), -1)
+
+    def run(self, call: Call, x: Tensor, rows: Tensor, ending: Ending | None = None) -> Reading:
+        if ending is None:
+            return super().run(call, x, rows)
+        parts = ending.on({key: part[rows] for key, part in self.parts.items()}, self.names)
+        tail = self.embedding(self.ids.new_tensor([ending.tail["input_ids"]])).expand(len(x), -1, -1)
+        return self.swapped(call, torch.cat([x[:, : ending.kept(x.shape[1])], tail], 1), parts)
 
     def baselines(self, baseline: Any) -> Tensor:
         """The special tokens stay, so that all of the change is owed to words."""
@@ -90,29 +75,10 @@ class Document(TokenBatch):
 
     def describe(self, i: int, values: Array, errors: Array | None, by_area: bool) -> Explained:
         values, errors = self.by_token(values, errors)
+        read = words_read(self.words, self.tokens.spans) if self.tokens.is_cut else np.ones(len(self.words), bool)
         return Explained(
             values=self.shares @ values[self.own],
             std_error=0.0 if errors is None else np.sqrt(self.shares**2 @ errors[self.own] ** 2),
             data=self.text,
-            notes={"spans": self.words},
+            notes={"spans": self.words, "read": read},
         )
-
-
-def _located(text: str, tokens: list[str]) -> Array:
-    """Spans for a tokenizer that gives none, as those on MeCab do. An unknown token takes the gap that it left."""
-    forms = [unicodedata.normalize("NFKD", character).casefold() for character in text]
-    folded = "".join(forms)
-    origin = np.r_[np.repeat(np.arange(len(text)), list(map(len, forms))), len(text)]
-    spans = np.zeros((len(tokens), 2), int)
-    end, lost = 0, 0
-    for i, token in enumerate(tokens):
-        piece = unicodedata.normalize("NFKD", token.removeprefix("##").lstrip("▁Ġ").removesuffix("@@")).casefold()
-        start = folded.find(piece, end, end + len(piece) + 20 * (lost + 1)) if piece else -1
-        if start < 0:
-            spans[i] = origin[end], len(text)
-            lost += 1
-            continue
-        spans[i - lost : i, 1] = origin[start]
-        end, lost = start + len(piece), 0
-        spans[i] = origin[start], origin[end - 1] + 1
-    return spans

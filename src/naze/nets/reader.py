@@ -3,6 +3,7 @@
 Texts go in batches of equal length. With no padding, a model needs no mask and no position shifts.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from typing import Any
 
@@ -10,44 +11,46 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from naze.models.torch.network import Network
+from naze.data.words import Text
 from naze.models.torch.scores import Reading
 from naze.models.torch.state import placement, to_numpy
 from naze.nets.batches import Batch, Call, called
-from naze.nets.documents import argument_names, tokenize
+from naze.nets.encoding import Encoder, Ending, Row, Tokens, special_id
 from naze.nets.runner import Runner
 from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
 from naze.runtime.errors import ModelFailedError, UnsupportedModelError
 
 BATCH_TOKENS = 2048
+PROBED_TOKENS = 8
 
 
 class EncodedText(Batch):
-    """``x`` is (texts, the module's arguments, tokens)."""
+    """``x`` is (texts, the module's arguments and then `positions`, tokens).
 
-    def __init__(self, network: Network, text: str, first: int) -> None:
-        self.network, self.first = network, first
-        self.device = placement(network.module)["device"]
-        self.names = argument_names(network, tokenize(network, [text]))
-        self.x = torch.tensor(self.encode([text]), device=self.device)
+    Attributes:
+        pinned: The positions of the tokens at which the target is read, and which must therefore keep a place.
+    """
 
-    def encode(self, texts: list[str]) -> list[list[list[int]]]:
-        tokens = tokenize(self.network, texts)
-        encoded = [[tokens[name][i] for name in self.names.values()] for i in range(len(texts))]
-        return [each if each[0] else self._empty() for each in encoded]
+    def __init__(self, encoder: Encoder, text: Text, first: int, tokens: Tokens | None = None) -> None:
+        self.encoder, self.first = encoder, first
+        self.tokens = tokens or encoder.tokens(text)
+        self.names = encoder.argument_names(self.tokens.row)
+        self.pinned = np.zeros(0, int)
+        self.x = torch.as_tensor(
+            self.stacked(self.tokens.row)[None], device=placement(encoder.network.module)["device"]
+        )
 
-    def _empty(self) -> list[list[int]]:
-        """No network reads nothing, so the token that stands between documents stands for a text with no words."""
-        tokenizer = self.network.tokenizer
-        candidates = (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id, tokenizer.unk_token_id)
-        token = next((each for each in candidates if each is not None), None)
-        if token is None:
-            raise UnsupportedModelError("The tokenizer has no token for an empty text. Pass fill=, such as '...'.")
-        return [[{"input_ids": token, "attention_mask": 1}.get(name, 0)] for name in self.names.values()]
+    def stacked(self, row: Row) -> Array:
+        return np.array([*(row[name] for name in self.names.values()), range(len(row["input_ids"]))], np.int64)
 
-    def run(self, call: Call, x: Tensor, rows: Tensor) -> Reading:
-        return called(call, {key: x[:, i].contiguous() for i, key in enumerate(self.names)})
+    def positions(self, x: Tensor) -> Tensor:
+        """(m, tokens): where each token is in the text's own sequence, if any is pinned."""
+        return x[:, -1]
+
+    def run(self, call: Call, x: Tensor, rows: Tensor, ending: Ending | None = None) -> Reading:
+        arguments = {key: x[:, i].contiguous() for i, key in enumerate(self.names)}
+        return called(call, arguments if ending is None else ending.on(arguments, self.names))
 
 
 class Reader:
@@ -57,44 +60,86 @@ class Reader:
         self.runner, self.text = runner, text
         self.length = text.x.shape[2]
         self.batch_size = runner.batch_size or BATCH_TOKENS // self.length
-        self.needs_same_length = _reads_inner_tokens(runner, self.length)
+        shape = runner.output_shape
+        self._axis = 1 + shape.index(self.length) if len(shape) > 1 and self.length in shape else 0  # of tokens
+        self._follows = False
+        if self._axis and len(read := self._read_by_function()):
+            text.pinned, self._follows = read, True
 
-    def __call__(self, texts: list[str]) -> Array:
-        encoded = self.text.encode(texts)
+    def of_texts(self, texts: list[Text]) -> Array:
+        return self._outputs(list(map(self.text.stacked, self.text.encoder.rows(texts))))
+
+    def of_tokens(self, absent: Array, starts: Array, fill: str | None) -> Array:
+        """For (variants, tokens) that are ``absent``. ``starts`` tells which tokens begin a word, for a ``fill``."""
+        text, tokenizer = self.text, self.text.encoder.network.tokenizer
+        whole, at = text.stacked(text.tokens.row), list(text.names.values()).index("input_ids")
+        is_pinned = np.isin(np.arange(self.length), text.pinned)
+        stand_in = special_id(tokenizer, "mask", "unk", "pad")
+        if stand_in is None and is_pinned.any():
+            raise UnsupportedModelError("The tokenizer has no token to hide a word with. Use a gradient method.")
+        filling = [] if fill is None else tokenizer(f" {fill}", add_special_tokens=False)["input_ids"]
+        variants = []
+        for gone in absent:
+            index = np.arange(self.length).repeat(np.where(gone & ~is_pinned, starts * len(filling), 1))
+            variant = whole[:, index]
+            variant[at, (gone & is_pinned)[index]] = stand_in or 0
+            is_filled = (gone & ~is_pinned)[index]
+            variant[at, is_filled] = np.resize(filling, is_filled.sum())
+            variants.append(variant if len(index) else text.stacked(text.encoder.empty(list(text.tokens.row))))
+        return self._outputs(variants)
+
+    def _outputs(self, variants: list[Array]) -> Array:
         by_length = defaultdict(list)
-        for i, each in enumerate(encoded):
-            by_length[len(each[0])].append(i)
-        if self.needs_same_length and set(by_length) != {self.length}:
-            raise UnsupportedModelError(
-                "The target reads the output at a token's position, which moves when words are removed. Use a "
-                "gradient method such as naze.integrated_gradients, which keeps every token in its place."
-            )
-        found = np.empty(len(texts))
+        for i, each in enumerate(variants):
+            by_length[each.shape[1]].append(i)
+        found = np.empty(len(variants))
         for members in by_length.values():
-            x = torch.tensor([encoded[i] for i in members], device=self.text.device)
-            found[members] = np.concatenate([self._outputs(x[part]) for part in batches(len(x), self.batch_size)])
+            x = torch.as_tensor(np.stack([variants[i] for i in members]), device=self.text.x.device)
+            found[members] = np.concatenate([self._of_batch(x[part]) for part in batches(len(x), self.batch_size)])
         return found
 
-    def _outputs(self, x: Tensor) -> Array:
+    def _of_batch(self, x: Tensor) -> Array:
         try:
             with torch.no_grad():
-                return to_numpy(self.runner.output(x, self.runner.rows[0].expand(len(x))))
+                scores = self.runner.scores(x, self.runner.rows[0].expand(len(x)))
+                return to_numpy(self._picked(self._in_own_places(scores, x) if self._follows else scores))
         except ModelFailedError:
             if len(x) == 1:
                 raise
         self.batch_size = 1  # a decoder with no padding token in its configuration takes one text at a time
-        return np.concatenate([self._outputs(one[None]) for one in x])
+        return np.concatenate([self._of_batch(one[None]) for one in x])
 
+    def _picked(self, scores: Tensor) -> Any:
+        return self.runner.target.each(scores, np.zeros(len(scores), int))
 
-def _reads_inner_tokens(runner: Runner, length: int) -> bool:
-    """Whether the target picks from an output for each token, other than at the ends or from all of them."""
-    shape: Any = runner.output_shape
-    if len(shape) < 2 or length not in shape:
-        return False
-    scores = torch.randn(1, *shape, generator=torch.Generator().manual_seed(0)).to(runner.x.device).requires_grad_()
-    picked = runner.target.each(scores, np.zeros(1, int))
-    if not picked.requires_grad:
-        return True
-    (gradient,) = torch.autograd.grad(picked.sum(), scores)
-    read = gradient[0].movedim(shape.index(length), 0).flatten(1).any(1)
-    return bool(read[1:-1].any() and not read.all())
+    # A target function that reads the output at some tokens' positions
+
+    def _in_own_places(self, scores: Tensor, x: Tensor) -> Tensor:
+        """The outputs of the tokens that are left, back at the positions that they have in the whole text."""
+        positions = self.text.positions(x).contiguous()
+        wanted = torch.arange(self.length, device=x.device).repeat(len(x), 1)
+        index = torch.searchsorted(positions, wanted).clamp(max=positions.shape[1] - 1)
+        moved = scores.movedim(self._axis, 1)[torch.arange(len(x), device=x.device)[:, None], index]
+        return moved.movedim(1, self._axis)
+
+    def _read_by_function(self) -> Array:
+        """The positions from the first inner one that it reads to the last; none if it reads only the ends, or all."""
+        n = self.length
+        scores = torch.rand(1, *self.runner.output_shape, generator=torch.Generator().manual_seed(0))
+        scores = scores.to(self.text.x.device)
+        expected = self._picked(scores)
+
+        def reads(start: int, stop: int) -> bool:
+            spoilt = scores.clone()
+            spoilt.narrow(self._axis, start, stop - start).fill_(torch.nan)
+            return not torch.equal(self._picked(spoilt), expected)
+
+        if (
+            n < 3
+            or not reads(1, n - 1)
+            or all(reads(j, j + 1) for j in np.linspace(0, n - 1, PROBED_TOKENS, dtype=int))
+        ):
+            return np.zeros(0, int)
+        first = bisect_left(range(n - 1), True, 1, key=lambda j: reads(1, j + 1))
+        stop = bisect_left(range(n - 1), True, first, key=lambda j: not reads(j, n - 1))
+        return np.arange(first, stop)

@@ -59,6 +59,10 @@ class TokenBatch(Batch):
         return tuple(self.ids.shape[1:])
 
     def run(self, call: Call, x: Tensor, rows: Tensor) -> Reading:
+        return self.swapped(call, x, {key: part[rows] for key, part in self.parts.items()})
+
+    def swapped(self, call: Call, x: Tensor, parts: Arguments) -> Reading:
+        """The module on some ids, with ``x`` in place of their embeddings."""
         x = x.transpose(0, 1) if self.tokens_first else x
         unused = [x]  # a table that is looked up again, as for a decoder, gives its own values then
 
@@ -70,14 +74,14 @@ class TokenBatch(Batch):
             )
 
         with self.embedding.register_forward_hook(swap):
-            return called(call, {key: part[rows] for key, part in self.parts.items()})
+            return called(call, parts)
 
     def _references(self, given: Any) -> Tensor:
         tensor = as_tensor(given["input_ids"] if isinstance(given, Mapping) else given).to(self.x.device)
         return tensor if tensor.is_floating_point() else self.embedding(tensor).detach()
 
     def by_token(self, values: Array, errors: Array | None) -> tuple[Array, Array | None]:
-        if values.shape == self.grid:
+        if values.shape == self.ids.shape[1:]:
             return values, errors
         return values.sum(-1), None if errors is None else np.sqrt((errors**2).sum(-1))
 

@@ -52,6 +52,8 @@ AXES: dict[str, tuple[Axis, ...]] = {
     "target_region": _ROW,  # the pixels of the region explained
     "segments": _ROW,
     "spans": _ROW,
+    "read": _ROW,  # whether each word was in the model's window
+    "target_span": _ROW,  # the characters of the answer or the entity that is explained
     "weights": _ROW,  # each segment's value, or the attention matrices
     # Networks
     "bound": _ROW,  # the target of naze.targets, with nothing left to choose; once saved, only its description

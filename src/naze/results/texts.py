@@ -2,31 +2,38 @@
 
 from dataclasses import dataclass, replace
 from html import escape
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
+from naze.data.words import Text, joined, part_numbers, parts_of
 from naze.results import summaries
 from naze.results.base import number, text_table
 from naze.results.importance import Importance
 from naze.results.items import ItemAttribution
+from naze.runtime.arrays import Array
+from naze.runtime.language import tr
 
 UP = (213, 94, 0)
 DOWN = (0, 114, 178)
+_RULE = '<span style="display:block;border-top:1px solid #ccc;margin:0.3em 0"></span>'
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TextAttribution(ItemAttribution):
     """Of texts, by word. ``data`` holds the texts, ``a[i].feature_names`` are the words of text i, and
     ``diagnostics["spans"]`` says where each starts and ends.
+
+    A pair is a tuple, whose characters are counted as if a line break joined its texts. ``diagnostics["read"]`` is
+    False for a word outside the model's window, whose value is zero.
     """
 
     def __getitem__(self, key: Any) -> Self:
         part = super().__getitem__(key)
         if "row" in part.axes:
             return part
-        text: Any = part.data
+        text = joined(cast(Text, part.data))
         words = tuple(text[start:end] for start, end in part.diagnostics["spans"])
         return replace(part, feature_names=words)
 
@@ -38,7 +45,8 @@ class TextAttribution(ItemAttribution):
 
     def highlights(self) -> list[str]:
         order = np.argsort(-np.abs(self.values), kind="stable")[:5]
-        return [text_table([[f"  {self.feature_names[j]}", number(self.values[j], True)] for j in order])]
+        table = text_table([[f"  {self.feature_names[j]}", number(self.values[j], True)] for j in order])
+        return [table, *(f"    {line}" for line in unread_note(self))]
 
     def to_frame(self) -> pd.DataFrame:
         """Lay the values out as a table with one row for each word.
@@ -46,12 +54,16 @@ class TextAttribution(ItemAttribution):
         Returns:
             A pandas frame of shape (words of all texts, 7): the position of the word's ``text``, the ``target`` class,
             the ``word`` with its ``start`` and ``end``, its ``value`` and its ``std_error``. If the texts came as a
-            Series, each row has the label of its text.
+            Series, each row has the label of its text. Pairs add the column ``part``: 0 for a word of the first text,
+            and 1 for one of the second, in which its place is then counted.
         """
 
         def words(i: int, one: TextAttribution) -> pd.DataFrame:
-            start, end = one.diagnostics["spans"].T
-            columns = {"text": i, "target": one.output_names[0], "word": one.feature_names, "start": start, "end": end}
+            text, spans = cast(Text, one.data), one.diagnostics["spans"]
+            parts = part_numbers(text, spans)
+            start, end = spans.T - parts * (len(parts_of(text)[0]) + 1)
+            columns = {"text": i, **({} if isinstance(text, str) else {"part": parts}), "target": one.output_names[0]}
+            columns |= {"word": one.feature_names, "start": start, "end": end}
             return pd.DataFrame({**columns, "value": one.values, "std_error": one.std_error})
 
         frame = pd.concat([words(i, one) for i, one in enumerate(self.as_rows())], ignore_index=True)
@@ -83,7 +95,7 @@ class TextAttribution(ItemAttribution):
         """Highlight the words for a web page: orange speaks for the class, and blue against it.
 
         Returns:
-            HTML with one paragraph for each text, headed by its class. The texts are escaped.
+            HTML with one paragraph for each text or pair, headed by its class. The texts are escaped.
         """
         return "\n".join(_highlighted(one) for one in self.as_rows())
 
@@ -92,19 +104,43 @@ class TextAttribution(ItemAttribution):
         return f"{full[:20].to_html()}<pre>{escape(summaries.of_run(self))}</pre>"
 
 
+def were_read(one: TextAttribution) -> Array:
+    """For each word of one text, whether it was in the model's window."""
+    return np.asarray(one.diagnostics.get("read", np.ones(len(one.values))), bool)
+
+
+def are_target(one: TextAttribution) -> Array:
+    """For each word of one text, whether it is of the answer or the entity that is explained."""
+    start, end = one.diagnostics.get("target_span", (0, 0))
+    return np.asarray((one.diagnostics["spans"][:, 0] < end) & (one.diagnostics["spans"][:, 1] > start))
+
+
+def unread_note(one: TextAttribution) -> list[str]:
+    read = were_read(one)
+    return [] if read.all() else [tr("The model read {n:,} of the {total:,} words", n=read.sum(), total=len(read))]
+
+
 def _highlighted(one: TextAttribution) -> str:
-    """One text as a paragraph of HTML."""
-    text: Any = one.data
-    largest = np.abs(one.values).max() or 1
+    """One text as a paragraph of HTML. The target's own words are underlined, and those not read are faint."""
+    given, spans = cast(Text, one.data), one.diagnostics["spans"]
+    text, largest = joined(given), np.abs(one.values).max() or 1
+    border = None if isinstance(given, str) else len(given[0])
+
+    def gap(start: int, end: int) -> str:
+        if border is None or not start <= border < end:
+            return escape(text[start:end])
+        return escape(text[start:border]) + _RULE + escape(text[border + 1 : end])
+
     parts = []
     position = 0
-    for (start, end), value in zip(one.diagnostics["spans"], one.values, strict=True):
+    for (start, end), value, is_read, is_target in zip(spans, one.values, were_read(one), are_target(one), strict=True):
         red, green, blue = UP if value > 0 else DOWN
         opacity = round(0.65 * float(abs(value) / largest), 2)
-        colour = f"rgba({red}, {green}, {blue}, {opacity})"
-        word = escape(text[start:end])
-        parts.append(escape(text[position:start]))
-        parts.append(f'<span style="background:{colour}" title="{number(value, signed=True)}">{word}</span>')
+        style = f"background:rgba({red}, {green}, {blue}, {opacity})" if is_read else "opacity:0.45"
+        style += ";border-bottom:2px solid" * int(is_target)
+        parts.append(gap(position, start))
+        parts.append(f'<span style="{style}" title="{number(value, signed=True)}">{escape(text[start:end])}</span>')
         position = end
-    parts.append(escape(text[position:]))
-    return f'<p style="white-space:pre-wrap;line-height:1.8"><b>{escape(one.label())}</b><br>{"".join(parts)}</p>'
+    parts.append(gap(position, len(text)))
+    heading = " · ".join([f"<b>{escape(one.label())}</b>", *unread_note(one)])
+    return f'<p style="white-space:pre-wrap;line-height:1.8">{heading}<br>{"".join(parts)}</p>'

@@ -16,7 +16,7 @@ def plain(value: Any) -> Any:
 def stacked(items: list[Any]) -> Array:
     """One array if the items agree in shape, and otherwise an array that holds each as it is."""
     first = items[0]
-    if isinstance(first, str) or len({np.shape(item) for item in items}) > 1:
+    if isinstance(first, str | tuple) or len({np.shape(item) for item in items}) > 1:
         return np.fromiter(items, object, len(items))
     if isinstance(first, np.ndarray) and first.size > 1 and not any(any(item.strides) for item in items):
         return np.broadcast_to(first, (len(items), *first.shape))  # one value throughout, which takes no memory

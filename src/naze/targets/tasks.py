@@ -2,18 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from naze.models import huggingface
 from naze.models.target import NetworkTarget, is_bound, is_for_each_input, is_selection
+from naze.models.text_tasks import gives_one_chance
 from naze.models.torch.adapter import TorchAdapter
 from naze.runtime.arrays import plain
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.libraries import lineage
 from naze.targets.boxes import Box
+from naze.targets.continuations import Continuation
 from naze.targets.regions import SEGMENTERS, Region
+from naze.targets.spans import Span
+from naze.targets.tags import Word
+from naze.targets.zero_shot import ZeroShot
+
+if TYPE_CHECKING:
+    from naze.inputs.base import Inputs
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,15 @@ class Task:
 
 TASKS = (
     Task("text", ("TextClassificationPipeline",)),
+    Task("text", ("ZeroShotClassificationPipeline",), target=lambda label: ZeroShot(label=label)),
+    Task("text", ("QuestionAnsweringPipeline",), ("ForQuestionAnswering", "ForQuestionAnsweringSimple"), Span),
+    Task("text", ("TokenClassificationPipeline",), ("ForTokenClassification",), Word),
+    Task(
+        "text",
+        ("TextGenerationPipeline", "Text2TextGenerationPipeline"),
+        ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration", "MarianMTModel"),
+        Continuation,
+    ),
     Task("images", ("ImageClassificationPipeline",)),
     Task("images", ("ObjectDetectionPipeline",), ("ForObjectDetection", *huggingface.TORCHVISION_DETECTORS), Box),
     Task("images", ("ImageSegmentationPipeline",), SEGMENTERS, Region),
@@ -40,7 +57,8 @@ TASKS = (
 
 
 def _kinds(module: Any) -> set[str]:
-    return set().union(*(lineage(module, each) for each in ("transformers", "torchvision", "sentence_transformers")))
+    libraries = ("transformers", "transformers_modules", "peft", "torchvision", "sentence_transformers")
+    return set().union(*(lineage(module, each) for each in libraries))
 
 
 def task_of(adapter: TorchAdapter, inputs: str) -> Task | None:
@@ -58,15 +76,16 @@ def task_of(adapter: TorchAdapter, inputs: str) -> Task | None:
     )
 
 
-def settled_target(adapter: TorchAdapter, inputs: str, asked: Any) -> Any:
+def settled_target(adapter: TorchAdapter, inputs: "Inputs", asked: Any) -> Any:
     """The user's ``target``, as a `NetworkTarget` or one for each input wherever the task has no plain classes."""
-    task = task_of(adapter, inputs)
+    task = task_of(adapter, "text" if inputs.has_words else "images" if inputs.has_pixels else "table")
     if is_bound(asked):
         if is_for_each_input(asked) and len(set(map(type, asked))) > 1:
             raise ArgumentError("The targets of one call must be of one kind. Explain those of each kind apart.")
         return asked
     if task is None or task.target is None:
-        return asked
+        ranks = inputs.has_pairs and adapter.network.link == "sigmoid" and gives_one_chance(adapter.given)
+        return 1 if asked is None and ranks else asked
     if is_for_each_input(asked):
         return np.fromiter((task.target(plain(each)) for each in asked), object, len(asked))
     if is_selection(asked):

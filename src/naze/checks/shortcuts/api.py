@@ -94,7 +94,7 @@ def shortcuts(
     decide = partial(_classes, model, {"preprocess": preprocess, "tokenizer": tokenizer})
     if reads:
         texts.search_texts(findings, attribution, wrong)
-        if predicts_classes(problem, attribution):
+        if predicts_classes(problem, attribution) and not problem.inputs.has_pairs:
             given = problem.inputs.take(np.arange(len(problem.inputs)))
             texts.search_rare_triggers(findings, attribution, given, decide)
         return findings.check("shortcuts", tr("No word or fixed phrase was found to carry a class."))

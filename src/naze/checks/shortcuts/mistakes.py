@@ -38,7 +38,8 @@ def true_labels(problem: Problem, y: Any) -> list[Any]:
 def predicts_classes(problem: Problem, a: Attribution) -> bool:
     """Whether the output that ``a`` explains for each input is a class that the model chose among several."""
     is_regression = problem.is_network and a.scale == "prediction"
-    return a.function is None and not is_regression and set(a.target.tolist()) != {"output"}
+    is_chosen = a.function is None and problem.asked is None
+    return is_chosen and not is_regression and set(a.target.tolist()) != {"output"}
 
 
 def mistakes(problem: Problem, a: Attribution, y: Any) -> Array | None:

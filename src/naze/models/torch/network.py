@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from naze.models import huggingface
+from naze.models import huggingface, text_tasks
 from naze.models.bridge import bridge, can_bridge
-from naze.runtime.errors import ArgumentError, name_of
+from naze.runtime.errors import ArgumentError, UnsupportedModelError, name_of
 from naze.runtime.libraries import lineage
 from naze.runtime.validation import check_choice
 
@@ -36,6 +36,8 @@ class Network:
         output: Picks the tensor of scores from what the module returns, where that holds several.
         channel_axis: The axis of a batch that runs over the channels of an image, or over the features of a series:
             usually 1 or -1. By default it is read from the first layer; failing that, it is 1.
+        tokenizer_options: The keywords with which your application calls the tokenizer, such as
+            ``{"truncation": True}``. Without them, a text that is too long for the model is refused.
 
     Examples:
         >>> tagger = naze.Network(net, labels=["cat", "dog"], link="sigmoid")
@@ -50,6 +52,7 @@ class Network:
     link: Link | None = None
     output: Callable[[Any], Any] | None = None
     channel_axis: int | None = None
+    tokenizer_options: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if can_bridge(self.module):
@@ -65,6 +68,8 @@ class Network:
             raise ArgumentError(
                 f"channel_axis must be an axis after the batch's, such as -1; got {self.channel_axis!r}."
             )
+        if not isinstance(self.tokenizer_options, Mapping | None):
+            raise ArgumentError(f"tokenizer_options must be a dict of keywords; got {self.tokenizer_options!r}.")
         if self.labels is not None:
             object.__setattr__(self, "labels", _in_order(self.labels))
         if self.output is not None and not callable(self.output):
@@ -121,7 +126,7 @@ def _in_order(labels: Any) -> list[Any]:
 
 
 def is_network(model: Any) -> bool:
-    return isinstance(model, Network) or "Module" in lineage(model, "torch") or huggingface.is_pipeline(model)
+    return isinstance(model, Network) or "Module" in lineage(model, "torch") or text_tasks.is_around_model(model)
 
 
 def is_torchvision_weights(preprocess: Any) -> bool:
@@ -131,13 +136,26 @@ def is_torchvision_weights(preprocess: Any) -> bool:
 def as_network(model: Any) -> Network:
     """Any network as a `Network` around the plain module, with what its own metadata says."""
     if huggingface.is_pipeline(model):
-        link, tokenizer = huggingface.link_of_pipeline(model), huggingface.tokenizer_of_pipeline(model)
-        return Network(model.model, model.image_processor, tokenizer, huggingface.labels(model.model), link)
+        labels, link = huggingface.labels(model.model), huggingface.link_of_pipeline(model)
+        if model.image_processor is not None:  # its inputs are photos, whatever texts it compares them with
+            return Network(model.model, model.image_processor, labels=labels, link=link)
+        options = text_tasks.tokenizer_options(model)
+        return Network(model.model, None, model.tokenizer, labels, link, tokenizer_options=options)
+    if text_tasks.is_cross_encoder(model):
+        return _of_cross_encoder(model)
     if isinstance(model, Network):
         module = _unwrapped(model.module)
         return replace(model, module=module, link=model.link or huggingface.link(module))
     module = _unwrapped(model)
     return Network(module, labels=huggingface.labels(module), link=huggingface.link(module))
+
+
+def _of_cross_encoder(model: Any) -> Network:
+    plain = as_network(model.model)
+    if not any(name.endswith("ForSequenceClassification") for name in lineage(plain.module, "transformers")):
+        raise UnsupportedModelError("This CrossEncoder holds no classifier. Pass its predict method in its place.")
+    link = "sigmoid" if type(model.activation_fn).__name__ == "Sigmoid" else plain.link
+    return replace(plain, tokenizer=model.tokenizer, link=link, tokenizer_options=text_tasks.tokenizer_options(model))
 
 
 def _unwrapped(module: Any) -> Any:

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from naze.data.words import Text, parts_of
 from naze.models import huggingface
+from naze.models.text_tasks import is_cross_encoder
 from naze.models.torch.adapter import TorchAdapter
 from naze.models.torch.scores import pick_scores
 from naze.models.torch.state import placement, to_numpy
@@ -46,6 +48,8 @@ class NetworkWitness:
         except ModelFailedError as error:
             self._failure = error  # naze's own call will say why, unless it takes what the plain call does not
             return None
+        if is_cross_encoder(self._adapter.given):
+            return np.asarray(answer)
         if huggingface.is_pipeline(self._adapter.given):
             self._labels = [each["label"] for each in answer]
             return np.array([each["score"] for each in answer])
@@ -62,7 +66,7 @@ class NetworkWitness:
             assert adapter.meaning is not None
             ours = self._by_label(to_numpy(adapter.meaning.response(returned)).ravel(), answer)
         else:
-            ours = to_numpy(returned)
+            ours = to_numpy(adapter.given.activation_fn(returned) if is_cross_encoder(adapter.given) else returned)
         if not agree(ours.reshape(1, -1), answer.reshape(1, -1), adapter.tolerance):
             raise mismatch(adapter.given, answer)
 
@@ -90,7 +94,8 @@ def _state_of(adapter: TorchAdapter) -> tuple[Any, ...]:
     network = adapter.network
     weights = [0 if each.is_inference() else each._version for each in network.module.parameters()]
     parts = [id(part) for part in network.module.modules()]
-    return weights, parts, id(network.preprocess), id(network.tokenizer), id(network.output), network.channel_axis
+    helpers = id(network.preprocess), id(network.tokenizer), id(network.output)
+    return weights, parts, helpers, network.channel_axis, dict(network.tokenizer_options or {})
 
 
 def on_tensors(adapter: TorchAdapter, data: Any) -> Any:
@@ -134,10 +139,15 @@ def on_photo(adapter: TorchAdapter, photo: Any) -> Any:
     return adapter.given(pixels if pixels.ndim == 4 else pixels[None])
 
 
-def on_text(adapter: TorchAdapter, text: str) -> Any:
+def on_text(adapter: TorchAdapter, text: Text) -> Any:
     if huggingface.is_pipeline(adapter.given):
-        return adapter.given(text, top_k=5)
-    encoded = adapter.network.tokenizer(text, return_tensors="pt", verbose=False)
+        return adapter.given(text if isinstance(text, str) else {"text": text[0], "text_pair": text[1]}, top_k=5)
+    if is_cross_encoder(adapter.given):
+        if isinstance(text, str):
+            raise DataError("A CrossEncoder takes a pair for each input, as in [(query, passage)].")
+        return adapter.given.predict([text], show_progress_bar=False)
+    options = {**(adapter.network.tokenizer_options or {}), "return_tensors": "pt", "verbose": False}
+    encoded = adapter.network.tokenizer(*parts_of(text), **options)
     encoded = encoded.to(placement(adapter.estimator)["device"])
     try:
         return adapter.given(**encoded)

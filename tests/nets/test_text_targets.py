@@ -1,0 +1,317 @@
+"""Zero-shot labels, answers, tags and continuations, against the pipelines' own scores and brute force."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from numpy.testing import assert_allclose
+from toy_networks import (
+    ENCODER_DECODER,
+    SIZE,
+    TEXT,
+    VOCABULARY,
+    bert,
+    bert_tokenizer,
+    decoder_tokenizer,
+    logits,
+    without_each_word,
+)
+
+import naze
+from naze.targets import Continuation, Contrast, Span, Word, ZeroShot
+
+pytestmark = pytest.mark.filterwarnings("ignore::naze.NazeWarning")
+
+LABELS = ["sport", "unusually cold", "cooking"]
+TAGS = ["O", "B-FOOD", "I-FOOD", "B-HEAT", "I-HEAT"]
+QUESTION = "was this cold"
+LONG = f"{TEXT} . this example is sport . cooking is unusual ."
+
+
+def named(labels):
+    return {"id2label": dict(enumerate(labels)), "label2id": {name: j for j, name in enumerate(labels)}}
+
+
+def zero_shot(longest=64, **options):
+    model, tokenizer = (
+        bert(**named(["contradiction", "neutral", "entailment"])),
+        bert_tokenizer(model_max_length=longest),
+    )
+    return hf.pipeline("zero-shot-classification", model, tokenizer=tokenizer, **options)
+
+
+def answering(**options):
+    model = hf.BertForQuestionAnswering(hf.BertConfig(**SIZE, intermediate_size=16, **options)).eval()
+    return naze.Network(model, tokenizer=bert_tokenizer(model_max_length=options.get("max_position_embeddings", 512)))
+
+
+def tagging(longest=64, **options):
+    model = hf.BertForTokenClassification(hf.BertConfig(**SIZE, intermediate_size=16, **named(TAGS))).eval()
+    return hf.pipeline("token-classification", model, tokenizer=bert_tokenizer(model_max_length=longest), **options)
+
+
+def causal():
+    return naze.Network(
+        hf.GPT2LMHeadModel(hf.GPT2Config(**SIZE)).eval(), tokenizer=decoder_tokenizer(unk_token="[UNK]")
+    )
+
+
+def t5(kind=hf.T5ForConditionalGeneration):
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    config = hf.T5Config(vocab_size=len(VOCABULARY), eos_token_id=3, decoder_start_token_id=0, **sizes)
+    return naze.Network(kind(config).eval(), tokenizer=bert_tokenizer(eos_token="[SEP]"))
+
+
+def bart(kind=hf.BartForConditionalGeneration):
+    ids = {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3, "decoder_start_token_id": 3}
+    config = hf.BartConfig(vocab_size=len(VOCABULARY), d_model=16, init_std=0.3, **ids, **ENCODER_DECODER)
+    return naze.Network(kind(config).eval(), tokenizer=bert_tokenizer(eos_token="[SEP]"))
+
+
+def ids_of(network, text):
+    return network.tokenizer(text, return_tensors="pt").input_ids
+
+
+# Every task with every kind of method
+
+TASKS = {
+    "zero-shot": lambda: (zero_shot(), TEXT, ZeroShot(LABELS)),
+    "answer": lambda: (answering(), [(QUESTION, TEXT)], None),
+    "entity": lambda: (tagging(aggregation_strategy="average"), TEXT, "was unusually"),
+    "next token": lambda: (causal(), TEXT, None),
+    "contrast": lambda: (causal(), TEXT, Contrast("unusually cold", "sport")),
+    "T5": lambda: (t5(), TEXT, "cold soup"),
+    "BART": lambda: (bart(), TEXT, Contrast("sport", "unusually")),
+    "T5 head": lambda: (t5(hf.T5ForSequenceClassification), [(QUESTION, TEXT)], 1),
+    "BART head": lambda: (bart(hf.BartForSequenceClassification), [(QUESTION, TEXT)], 1),
+}
+
+
+@pytest.mark.parametrize("scale", ["raw", "probability"])
+@pytest.mark.parametrize("task", TASKS)
+def test_gradients_and_masking_explain_the_same_number_and_add_up(task, scale):
+    model, data, target = TASKS[task]()
+    masked = naze.shap(model, data, target=target, scale=scale)
+    deep = naze.shap(model, data, target=target, scale=scale, method="deep")
+    assert deep[0].label() == masked[0].label()
+    for why in (masked, deep):
+        assert_allclose(why.base_values + why.values.sum(1), masked.prediction, atol=2e-3, rtol=2e-3)
+
+
+@pytest.mark.parametrize("task", list(TASKS)[:6])
+def test_what_was_chosen_can_be_asked_again_and_is_saved(task, tmp_path):
+    model, data, target = TASKS[task]()
+    why = naze.grad_x_input(model, data, target=target)
+    again = naze.grad_x_input(model, data, target=why.diagnostics["bound"])
+    assert_allclose(again.values, why.values, atol=1e-6)
+    assert np.isfinite(naze.checks.faithfulness(model, why).figures["gain"])
+    why.save(tmp_path / "why.npz")
+    assert naze.load(tmp_path / "why.npz").to_html() == why.to_html()
+
+
+@pytest.mark.parametrize("task", ["contrast", "T5", "BART head"])
+@pytest.mark.parametrize("method", [partial(naze.attention, kind="gradient"), naze.grad_cam])
+def test_maps_are_refused_where_the_layers_hold_other_tokens(task, method):
+    model, data, target = TASKS[task]()
+    with pytest.raises(naze.UnsupportedModelError, match="no one map"):
+        method(model, data, target=target)
+
+
+# Zero-shot
+
+
+@pytest.mark.parametrize("options", [{}, {"multi_label": True, "hypothesis_template": "{} was this"}])
+def test_a_zero_shot_label_falls_as_in_the_pipeline(options):
+    def score(text):
+        answer = pipe(text)
+        return answer["scores"][answer["labels"].index(best)]
+
+    pipe = zero_shot(candidate_labels=LABELS, **options)
+    best = pipe(TEXT)["labels"][0]
+    why = naze.occlusion(pipe, TEXT, scale="probability")
+    assert why.target.tolist() == [best]
+    assert_allclose(why.values[0], without_each_word(score), atol=1e-5)
+    assert_allclose(naze.saliency(pipe, TEXT).diagnostics["probability"], [score(TEXT)], atol=1e-5)
+
+
+@pytest.mark.parametrize("method", [naze.occlusion, partial(naze.integrated_gradients, n_steps=2)])
+def test_each_hypothesis_leaves_its_own_room_for_a_long_text(method):
+    pipe = zero_shot(longest=18)
+    own = pipe(LONG, LABELS)
+    targets = [ZeroShot(LABELS, label) for label in own["labels"]]
+    assert_allclose(method(pipe, [LONG] * 3, target=targets, scale="probability").prediction, own["scores"], atol=1e-5)
+
+
+def test_a_bare_entailment_model_takes_labels():
+    pipe = zero_shot()
+    why = naze.grad_x_input(pipe.model, TEXT, tokenizer=pipe.tokenizer, target=ZeroShot(LABELS, "cooking"))
+    assert_allclose(why.prediction, logits(pipe.model, pipe.tokenizer, TEXT, "This example is cooking.")[2], atol=1e-5)
+
+
+# Answers
+
+
+def span_logits(network, *pair):
+    output = network.module(**network.tokenizer(*pair, return_tensors="pt"))
+    return output.start_logits[0].detach(), output.end_logits[0].detach()
+
+
+def test_an_answer_is_followed_as_words_are_removed():
+    def score(question, context, shift):
+        starts, ends = span_logits(network, question, context)
+        return float(starts[7 - shift] + ends[10 - shift])
+
+    network = answering()
+    without = [score(question, TEXT, 1) for question in ("this cold", "was cold", "was this")]
+    without += [score(QUESTION, context, 1) for context in ("soup was unusually cold", "the was unusually cold")]
+    without += [
+        score(QUESTION, f"the soup {rest}", 0)
+        for rest in ("[MASK] unusually cold", "was [MASK] [MASK] [MASK] cold", "was unusually")
+    ]
+    why = naze.occlusion(network, [(QUESTION, TEXT)], target="was unusually")
+    assert_allclose(why.values[0], score(QUESTION, TEXT, 0) - np.array(without), atol=1e-4)
+
+
+def test_the_default_answer_is_the_likeliest_span_of_the_context():
+    network = answering()
+    starts, ends = (each[[0, *range(5, 12)]].softmax(0)[1:] for each in span_logits(network, QUESTION, TEXT))
+    why = naze.grad_x_input(network, {"question": QUESTION, "context": TEXT})
+    assert_allclose(why.diagnostics["probability"], torch.outer(starts, ends).triu().max(), rtol=1e-4)
+
+
+def test_an_answer_is_found_in_a_later_window():
+    network = answering(max_position_embeddings=16)
+    why = naze.occlusion(network, [("was", LONG)], target="cooking is unusual")[0]
+    read = np.array(why.feature_names)[why.diagnostics["read"]]
+    starts, ends = span_logits(network, "was", " ".join(read[1:]))
+    first = 2 + read.tolist().index("cooking")
+    assert "soup" not in read
+    assert_allclose(why.prediction, starts[first] + ends[first + 3], atol=1e-5)
+
+
+@pytest.mark.skipif(not hasattr(hf, "QuestionAnsweringPipeline"), reason="transformers 5 has no such pipeline")
+@pytest.mark.parametrize("options", [{}, {"align_to_words": False, "top_k": 3}, {"handle_impossible_answer": True}])
+def test_an_answer_has_the_pipelines_score(options):
+    network = answering()
+    pipe = hf.pipeline("question-answering", network.module, tokenizer=network.tokenizer, **options)
+    own = np.ravel(pipe(question=QUESTION, context=f"{TEXT} soup"))[0]
+    why = naze.lime(pipe, [(QUESTION, f"{TEXT} soup")], n_samples=50)
+    assert_allclose(why.prediction, [own["score"]], rtol=1e-4)
+    assert own["answer"] in why[0].label()
+
+
+# Tags
+
+
+@pytest.mark.parametrize("strategy", ["none", "simple", "first", "max", "average"])
+def test_every_entity_has_the_pipelines_score(strategy):
+    pipe = tagging(aggregation_strategy=strategy)
+    found = pipe(LONG)
+    targets = [Word(LONG[each["start"] : each["end"]], start=each["start"]) for each in found]
+    why = naze.grad_x_input(pipe, [LONG] * len(found), target=targets)
+    assert_allclose(why.diagnostics["probability"], [each["score"] for each in found], atol=1e-5)
+    assert naze.occlusion(pipe, LONG)[0].label() == why[0].label()
+
+
+def test_a_word_is_followed_as_others_are_removed():
+    def score(text):
+        words = text.split() if "was" in text else ["the", "soup", "[MASK]", "unusually", "cold"]
+        at = 1 + next(j for j, word in enumerate(words) if word in ("was", "[MASK]"))
+        return logits(pipe.model, pipe.tokenizer, " ".join(words))[at, 3]
+
+    pipe = tagging()
+    why = naze.occlusion(pipe.model, TEXT, tokenizer=pipe.tokenizer, target=Word("was", "B-HEAT"))
+    assert_allclose(why.values[0], without_each_word(score), atol=1e-4)
+    assert why.target.tolist() == ["“was” as B-HEAT"]
+
+
+def test_an_entity_is_explained_in_the_window_that_found_it():
+    pipe = tagging(longest=10, aggregation_strategy="simple", stride=3)
+    last = pipe(LONG)[-1]
+    target = Word(LONG[last["start"] : last["end"]], start=last["start"])
+    why = naze.shap(pipe, LONG, target=target, scale="probability")[0]
+    assert_allclose(why.base_values + why.values.sum(), last["score"], atol=1e-5)
+    assert not why.diagnostics["read"][0]
+    with pytest.raises(naze.ArgumentError, match="cut before it"):
+        naze.shap(tagging(longest=10), LONG, target="cooking")
+
+
+def test_attention_starts_from_the_word():
+    pipe = tagging()
+    why = naze.attention(pipe, TEXT, target=Word("was"), kind="weights")
+    pipe.model.set_attn_implementation("eager")
+    own = pipe.model(ids_of(pipe, TEXT), output_attentions=True).attentions[0][0, :, 3].mean(0).detach()
+    assert_allclose(why.values[0][:3], own[1:4], atol=1e-5)
+
+
+# Language models
+
+
+def log_chance(network, text, said):
+    ids, n = ids_of(network, f"{text} {said}"), ids_of(network, said).shape[1]
+    labels = torch.where(torch.arange(ids.shape[1]) < ids.shape[1] - n, -100, ids)
+    return -n * network.module(ids, labels=labels).loss.item()
+
+
+def test_a_word_of_several_tokens_is_scored_as_in_training():
+    network = causal()
+    why = naze.occlusion(network, TEXT, target="unusually")
+    assert_allclose(why.values[0], without_each_word(lambda text: log_chance(network, text, "unusually")), atol=1e-4)
+    assert why.scale == "log probability"
+
+
+@pytest.mark.parametrize("other", ["cooking", "unusually cold"])
+def test_a_contrast_is_the_difference_of_two_continuations(other):
+    network = causal()
+    for method in (naze.occlusion, naze.grad_x_input):
+        first, second = (method(network, TEXT, target=said).values for said in ("sport", other))
+        assert_allclose(method(network, TEXT, target=Contrast("sport", other)).values, first - second, atol=1e-4)
+
+
+def test_a_generating_pipeline_is_explained_with_its_prefix():
+    network = causal()
+    pipe = hf.pipeline("text-generation", network.module, tokenizer=network.tokenizer, prefix="this is ")
+    why = naze.occlusion(pipe, TEXT)
+    word = VOCABULARY[logits(network.module, network.tokenizer, f"this is {TEXT}")[-1].argmax()]
+    assert why.diagnostics["bound"][0] == Continuation((VOCABULARY.index(word),))
+    right = naze.occlusion(network, f"this is {TEXT}").values[0, 2:]
+    assert_allclose(why.values[0], right, atol=1e-5)
+
+
+@pytest.mark.parametrize("make", [t5, bart])
+def test_an_encoder_decoder_is_scored_on_the_words_of_its_output(make):
+    def score(text):
+        chances = network.module(ids_of(network, text), labels=ids_of(network, "cold soup")).logits[0].log_softmax(1)
+        return (chances[1, 8] + chances[2, 6]).item()
+
+    network = make()
+    assert_allclose(naze.occlusion(network, TEXT, target="cold soup").values[0], without_each_word(score), atol=1e-4)
+    generated = network.module.generate(ids_of(network, TEXT), max_new_tokens=64)[0, 1:].tolist()
+    said = naze.saliency(network, TEXT).diagnostics["bound"][0].text
+    assert list(said) == generated[: len(said)]
+    assert set(generated[len(said) :]) <= {0, 3}
+
+
+@pytest.mark.parametrize(
+    ("make", "data", "target", "message"),
+    [
+        (zero_shot, TEXT, None, "needs its labels"),
+        (zero_shot, TEXT, ZeroShot(LABELS, "music"), "one of the candidates"),
+        (zero_shot, TEXT, lambda scores: scores[:, 0], "pipeline's model"),
+        (answering, TEXT, None, "takes a pair"),
+        (answering, [(QUESTION, TEXT)], "sport", "does not hold 'sport'"),
+        (tagging, TEXT, Word("soup", "PERSON"), "must be one of"),
+        (tagging, [(QUESTION, TEXT)], Span(), "start and end logits"),
+        (causal, TEXT, "Paris", "no tokens for 'Paris'"),
+        (causal, TEXT, 99, "from 0 to 17"),
+        (causal, TEXT, ZeroShot(LABELS), "'entailment' and 'contradiction'"),
+        (lambda: naze.Network(bert(), tokenizer=bert_tokenizer()), TEXT, Word("soup"), "scores for each token"),
+        (lambda: naze.Network(bert(), tokenizer=bert_tokenizer()), TEXT, Continuation("soup"), "next token"),
+        (bert, {"input_ids": torch.tensor([[2, 5, 3]])}, Word("the"), "is for texts"),
+    ],
+)
+def test_a_target_that_does_not_fit_is_refused_with_its_cause(make, data, target, message):
+    with pytest.raises(naze.NazeError, match=message):
+        naze.grad_x_input(make(), data, target=target)
