@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cached_property
-from itertools import chain, product
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -18,8 +18,9 @@ from naze.runtime.batching import BATCH_CELLS, MAX_POOL_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.threads import in_worker, parallel
 from naze.trees.kernels.chain import ChainForest, Queue, add_steps, spread_rows
-from naze.trees.kernels.predict import BITS, Ranks, gather_blocks, predict
+from naze.trees.kernels.predict import BITS, Forest, Ranks, gather_blocks, predict
 from naze.trees.kernels.simd import aligned
+from naze.trees.kernels.sliced import BLOCKS, SlicedForest
 from naze.trees.layout import LANES, programs
 
 CHECKED_ROWS = 1024
@@ -43,9 +44,17 @@ class TreeMixer:
             constant = program.trees[program.trees["depth"] == 0]
             np.add.at(self.intercept, constant["output"], constant["mean"])
         self.forests = [self.ranks.forests(program) for program in self.programs]
+        self._summed = list(self._for_sums())
         self.n_players, self.encoded = len(players), np.empty((0, len(self.owners)))
         self.pool = self.ranks(self.encoded)
         self._append(pool)
+
+    def _for_sums(self) -> Iterator[tuple[int, Forest | SlicedForest]]:
+        for program, forests in zip(self.programs, self.forests, strict=True):
+            trees = program.trees[program.trees["depth"] > 0]
+            for output, forest in forests:
+                sizes = (trees["stop"] - trees["start"])[trees["output"] == output]
+                yield output, SlicedForest.of(forest, sizes) or forest
 
     def with_rows(self, table: Table, lead: bool = True) -> Self:
         mixer = copy(self)
@@ -117,12 +126,16 @@ class TreeMixer:
         def run(rows: slice) -> Array:
             x, missing = self._blocks(index[rows])
             out = aligned((len(self.intercept), len(x) * LANES))
-            for output, forest in chain.from_iterable(self.forests):
-                predict(forest, x, missing, BITS, out[output])
+            for output, forest in self._summed:
+                if isinstance(forest, SlicedForest):
+                    forest.add(x, out[output])
+                else:
+                    predict(forest, x, missing, BITS, out[output])
             return np.asarray(out[:, : rows.stop - rows.start].T + self.intercept)
 
         size = min(TASK_WORK // (len(self.trees.output) + 1), BATCH_CELLS // (len(self.intercept) + len(self.owners)))
-        size = max(min(size, len(index) // (1 if in_worker() else self.threads) + 1) // LANES + 1, 32) * LANES
+        size = min(size, len(index) // (1 if in_worker() else self.threads) + 1)
+        size = max(size // (BLOCKS * LANES) + 1, 8) * BLOCKS * LANES
         tasks = [slice(start, min(start + size, len(index))) for start in range(0, len(index), size)]
         alone = min(len(tasks), self.threads) == 1 or in_worker()
         return np.concatenate(list(map(run, tasks) if alone else parallel(run, tasks, self.threads)))
