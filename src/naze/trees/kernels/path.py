@@ -25,15 +25,18 @@ from naze.trees.layout import ALL_LANES, LANES, LEAF, Program, goes_left, lanes_
 PASSING, FAILING, FAILED = range(3)  # a row's state on an edge
 LEFT, RIGHT = range(2)  # or FAILED: its state at a split
 
-# For each split and quadrature node, by the row's state. The quadrature weight is folded into the credits.
+QUAD = 4
+"""Quadrature nodes that a single row takes together. Those that a rule lacks have coefficients of zero."""
+FACTOR, CREDIT = range(2)
+# For each split and `QUAD` nodes, by the row's state. The quadrature weight is folded into the credits.
 COEFFICIENTS = np.dtype(
     [
-        ("ratio", "f8", 3),  # u_new / u_old on the edge into the split
-        ("credit", "f8", 3),  # r_new - r_old on that edge
-        ("leaves", "f8", 3),  # v u_new / u_old, summed over the split's own leaves
-        ("leaf_credit", "f8", 3),  # the same, each times its r_new - r_old
+        ("edge", "f8", (3, 2, QUAD)),  # u_new / u_old on the edge into the split; r_new - r_old
+        ("leaves", "f8", (3, 2, QUAD)),  # v u_new / u_old, summed over its own leaves; each times its r_new - r_old
     ]
 )
+# What a single row's walk holds for each split, counted from 1: entry 0 stands above the root.
+VISIT = np.dtype([(name, "u4") for name in ("parent", "player", "on_edge", "at_split")])
 # What a block's walk holds for each level and quadrature node. The last two serve pairs only.
 STATE = np.dtype([(name, "f8", LANES) for name in ("product", "below", "credit", "change")])
 # And for each level: the split's player and first coefficients; the rows that have passed that player's splits
@@ -60,14 +63,15 @@ class PathWalk:
         self.rules = np.zeros((orders.max() + 1, 2, orders.max()))
         for order in set(orders.tolist()):
             self.rules[order, :, :order] = _rule(order)
-        self.offsets = np.cumsum(np.r_[0, (trees["stop"] - trees["start"]) * orders])
-        self.coefficients = np.zeros(self.offsets[-1], COEFFICIENTS)
+        self.offsets = np.cumsum(np.r_[0, (trees["stop"] - trees["start"]) * -(-orders // QUAD)])
+        self.largest = int((trees["stop"] - trees["start"]).max())
+        self.coefficients = aligned((self.offsets[-1],), COEFFICIENTS)
         _fill_coefficients(program, self.rules, self.offsets, self.coefficients, self.depth)
         self.nbytes = self.coefficients.nbytes
 
     def add(self, x: Array, n_rows: int, phi: Array, stride: int, stop: Array) -> None:
         if n_rows <= FEW_ROWS and not stride:
-            _walk_rows(self.program, self.offsets, self.coefficients, x, n_rows, phi, self.depth)
+            _walk_rows(self.program, self.offsets, self.coefficients, x, n_rows, phi, self.largest)
             return
         state, levels = aligned(((self.depth + 1) * self.rules.shape[2],), STATE), np.zeros(self.depth + 1, LEVEL)
         pairs = (stride, self.rules) if stride else None
@@ -83,6 +87,11 @@ def _edge(z: float, share: float, t: float, weight: float) -> tuple[float, float
     return passing, failing, weight * ((1 - z * share) * over_new - r_old), weight * (-1 / (1 - t) - r_old)
 
 
+@step
+def _quads(tree: Any) -> int:
+    return int(tree.n_slots + 2 * QUAD - 1) // (2 * QUAD)
+
+
 @kernel
 def _fill_coefficients(program: Program, rules: Array, offsets: Array, coefficients: Array, depth: int) -> None:
     # By level: the split on the path, its player's z before it, and that z after the edge taken.
@@ -96,67 +105,78 @@ def _fill_coefficients(program: Program, rules: Array, offsets: Array, coefficie
             z_after[level - 1] = z_before[level - 1] * share
             path[level], z_before[level] = i, z_after[split.earlier]
             for q in range(order):
-                c = at(coefficients, offsets[t] + (i - tree.start) * order + q)
-                node, weight = rules[order, 0, q], rules[order, 1, q]
-                on, off, c.credit[PASSING], c.credit[FAILING] = _edge(z_before[level - 1], share, node, weight)
-                c.ratio[PASSING], c.ratio[FAILING], c.ratio[FAILED] = on, off, share
+                c, k = at(coefficients, offsets[t] + (i - tree.start) * _quads(tree) + q // QUAD), q % QUAD
+                edge, leaves, node, weight = c.edge, c.leaves, rules[order, 0, q], rules[order, 1, q]
+                on, off, credit_on, credit_off = _edge(z_before[level - 1], share, node, weight)
+                edge[PASSING, FACTOR, k], edge[FAILING, FACTOR, k], edge[FAILED, FACTOR, k] = on, off, share
+                edge[PASSING, CREDIT, k], edge[FAILING, CREDIT, k] = credit_on, credit_off
                 for side in range(2):
                     if split.child[side] == LEAF:
                         v = split.value[side]
                         on, off, credit_on, credit_off = _edge(z_before[level], split.share[side], node, weight)
-                        c.leaves[side] += v * on
-                        c.leaves[1 - side] += v * off
-                        c.leaves[FAILED] += v * split.share[side]
-                        c.leaf_credit[side] += v * on * credit_on
-                        c.leaf_credit[1 - side] += v * off * credit_off
-
-
-@kernel
-def _walk_rows(program: Program, offsets: Array, coefficients: Array, x: Array, n: int, phi: Array, depth: int) -> None:
-    """One row at a time: all the way down, then all the way back, with no branch on the tree's shape."""
-    size = 0
-    for t in range(len(program.trees)):
-        size = max(size, offsets[t + 1] - offsets[t])
-    product, below = np.ones(2 * size), np.zeros(2 * size)  # the first `order` entries stand above the root
-    path, passed = np.zeros(depth + 1, np.int64), np.ones(depth + 1, np.bool_)
-    parent, on_edge, at_split = np.zeros((3, size + 1), np.uint64)  # by split, counted from 1
-    for t in range(len(program.trees)):
-        tree = program.trees[t]
-        order, before = (tree.n_slots + 1) // 2, tree.start - 1
-        first = offsets[t] - order
-        for row in range(n):
-            for q in range(order):
-                product[q] = 1.0
-            for i in range(1, tree.stop - before):
-                split = at(program.splits, before + i)
-                up = at(path, split.level - 1)
-                came = at(at_split, up)
-                edge = np.uint64(FAILED if came == FAILED else came != split.side)
-                passed[np.uint64(split.level - 1)] = edge == PASSING
-                side = RIGHT - goes_left(split, program.sets, x[np.uint64(split.column), row])
-                path[np.uint64(split.level)], parent[i], on_edge[i] = i, up, edge
-                at_split[i] = side if at(passed, split.earlier) else FAILED
-                for q in range(order):
-                    k = np.uint64(i * order + q)
-                    product[k] = at(product, up * order + q) * at(coefficients, first + i * order + q).ratio[edge]
-                    below[k] = 0.0
-            for i in range(tree.stop - before - 1, 0, -1):
-                up, own, above = np.int64(at(parent, i)), 0.0, 0.0
-                for q in range(order):
-                    c, here = at(coefficients, first + i * order + q), at(product, i * order + q)
-                    total = at(below, i * order + q) + here * c.leaves[at(at_split, i)]
-                    own += here * c.leaf_credit[at(at_split, i)]
-                    above += total * c.credit[at(on_edge, i)]
-                    below[np.uint64(up * order + q)] += total
-                phi[tree.output, np.uint64(at(program.splits, before + i).player), row] += own
-                if up:
-                    phi[tree.output, np.uint64(at(program.splits, before + up).player), row] += above
+                        leaves[side, FACTOR, k] += v * on
+                        leaves[1 - side, FACTOR, k] += v * off
+                        leaves[FAILED, FACTOR, k] += v * split.share[side]
+                        leaves[side, CREDIT, k] += v * on * credit_on
+                        leaves[1 - side, CREDIT, k] += v * off * credit_off
 
 
 @step
-def _by_state(first: int, second: int, numbers: Array) -> Any:
+def _find_states(splits: Array, sets: Array, x: Array, row: int, path: Array, visits: Array) -> None:
+    for i in range(len(splits)):
+        split, visit = splits[i], at(visits, i + 1)
+        parent = at(path, split.level - 1)
+        came = visits[parent].at_split
+        path[np.uint64(split.level)], visit.parent, visit.player = i + 1, parent, split.player
+        visit.on_edge = came ^ split.side & ~(came >> 1)  # FAILED stays; otherwise whether the sides differ
+        has_failed = (visits[at(path, split.earlier + 1)].on_edge != PASSING) & (split.earlier > 0)
+        side = RIGHT - goes_left(split, sets, x[np.uint64(split.column), row])
+        visit.at_split = side & (has_failed - 1) | FAILED * has_failed
+
+
+@step
+def _credit_row(visits: Array, coefficients: Array, first: int, stride: int, work: Array, sums: Array) -> None:
+    """All the way down and all the way back, at `QUAD` nodes. ``work`` has each visit's product, sum and credit."""
+    for i in range(1, len(visits)):
+        visit, c = at(visits, i), at(coefficients, first + (i - 1) * stride)
+        here = load(work, (visit.parent, 0, 0), QUAD) * load(c.edge, (visit.on_edge, FACTOR, 0), QUAD)
+        store(work, (i, 0, 0), here)
+        store(work, (i, 1, 0), here * load(c.leaves, (visit.at_split, FACTOR, 0), QUAD))
+        store(work, (i, 2, 0), load(c.edge, (visit.on_edge, CREDIT, 0), QUAD))
+        add_to(sums, (visit.player, 0), here * load(c.leaves, (visit.at_split, CREDIT, 0), QUAD))
+    for i in range(len(visits) - 1, 1, -1):
+        parent, below = at(visits, i).parent, load(work, (i, 1, 0), QUAD)
+        add_to(work, (parent, 1, 0), below)
+        add_to(sums, (visits[parent].player, 0), below * load(work, (i, 2, 0), QUAD))
+
+
+@kernel
+def _walk_rows(program: Program, offsets: Array, coefficients: Array, x: Array, n: int, phi: Array, most: int) -> None:
+    """One row at a time, with no branch on the tree's shape. ``most`` are the splits of the largest tree."""
+    path, visits, work = np.zeros(most + 1, np.uint32), np.zeros(most + 1, VISIT), np.ones((most + 1, 3, QUAD))
+    sums = np.zeros((n, phi.shape[0], phi.shape[1], QUAD))
+    for t in range(len(program.trees)):
+        tree = program.trees[t]
+        splits, quads = program.splits[tree.start : tree.stop], _quads(tree)
+        for row in range(n):
+            _find_states(splits, program.sets, x, row, path, visits)
+            for quad in range(quads):
+                own = visits[: len(splits) + 1]
+                _credit_row(own, coefficients, offsets[t] + quad, quads, work, sums[row, tree.output])
+    for row, output, player, k in np.ndindex(sums.shape):
+        phi[output, player, row] += sums[row, output, player, k]
+
+
+@step
+def _of_node(coefficients: Array, first: int, q: int) -> Any:
+    return coefficients[np.uint64(first) + np.uint64(q) // np.uint64(QUAD)]
+
+
+@step
+def _by_state(first: int, second: int, numbers: Array, kind: int, q: int) -> Any:
     """One of three numbers per lane: for the lanes ``first``, for the rest of ``second``, and for all others."""
-    return where(first, numbers[0], where(second, numbers[1], splat(numbers[2], WIDTH)))
+    k = q & QUAD - 1
+    return where(first, numbers[0, kind, k], where(second, numbers[1, kind, k], splat(numbers[2, kind, k], WIDTH)))
 
 
 @step
@@ -186,17 +206,20 @@ def _go_down(split: Any, levels: Array, coefficients: Array, state: Array, order
     left, alive = here.left >> lane, here.prior >> lane
     has_leaf, total, row = min(split.child[0], split.child[1]) == LEAF, splat(0.0, WIDTH), split.level * order
     for q in range(order):
-        c, mine, parent = at(coefficients, first + q), at(state, row + q), at(state, row - order + q)
-        product, below = load(parent.product, (lane,), WIDTH) * _by_state(passing, prior, c.ratio), splat(0.0, WIDTH)
+        c, mine, parent = _of_node(coefficients, first, q), at(state, row + q), at(state, row - order + q)
+        product = load(parent.product, (lane,), WIDTH) * _by_state(passing, prior, c.edge, FACTOR, q)
+        below = splat(0.0, WIDTH)
         if has_leaf:
-            below, credit = product * _by_state(left, alive, c.leaves), product * _by_state(left, alive, c.leaf_credit)
+            below = product * _by_state(left, alive, c.leaves, FACTOR, q)
+            credit = product * _by_state(left, alive, c.leaves, CREDIT, q)
             total = total + credit
             if pairs is not None:
                 store(at(state, q).credit, (lane,), credit)
         store(mine.product, (lane,), product)
         store(mine.below, (lane,), below)
         if pairs is not None:
-            store(parent.change, (lane,), _by_state(passing, prior, c.credit) * (0.5 / pairs[1][order, 1, q]))
+            change = _by_state(passing, prior, c.edge, CREDIT, q)
+            store(parent.change, (lane,), change * (0.5 / pairs[1][order, 1, q]))
     return total
 
 
@@ -211,7 +234,7 @@ def _go_up(level: int, levels: Array, coefficients: Array, state: Array, order: 
     total = splat(0.0, WIDTH)
     for q in range(order):
         below = load(at(state, (level + 1) * order + q).below, (lane,), WIDTH)
-        credit = below * _by_state(passing, prior, at(coefficients, first + q).credit)
+        credit = below * _by_state(passing, prior, _of_node(coefficients, first, q).edge, CREDIT, q)
         add_to(at(state, level * order + q).below, (lane,), below)
         total = total + credit
         if pairs is not None:
@@ -247,7 +270,7 @@ def _walk_blocks(
                 above, here = at(levels, level - 1), at(levels, level)
                 if level > 1:
                     above.passing = above.prior ^ above.left if split.side else above.left
-                here.player, here.first = split.player, at(offsets, t) + (i - start) * order
+                here.player, here.first = split.player, at(offsets, t) + (i - start) * _quads(tree)
                 here.prior = at(levels, split.earlier).passing
                 here.left = here.prior & lanes_going_left(split, program.sets, x, row)
                 for lane in range(0, LANES, WIDTH):
