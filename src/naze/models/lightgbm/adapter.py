@@ -45,12 +45,12 @@ class LightGBMAdapter(BoosterAdapter):
         super().__init__(estimator, threads)
         check_fitted(estimator)
         self.booster = getattr(estimator, "booster_", estimator)
-        self._text = self.booster.model_to_string(num_iteration=1)
+        self.first_round = self.booster.model_to_string(num_iteration=1)  # as a text model
         self._stored_labels: list[list[Any]] = self.booster.pandas_categorical or []
 
     def setting(self, name: str) -> str | None:
         """A line of the text model's header."""
-        header = self._text.partition("\nTree=")[0]
+        header = self.first_round.partition("\nTree=")[0]
         found = re.search(rf"^{name}(?:=(.*))?$", header, re.MULTILINE)
         return found and (found[1] or "")
 
@@ -98,7 +98,7 @@ class LightGBMAdapter(BoosterAdapter):
     def _split_as_categories(self) -> set[int]:
         ranges = (self.setting("feature_infos") or "").split()
         columns = {j for j, span in enumerate(ranges) if span[0] != "[" and span != "none"}
-        if declared := re.search(r"\[categorical_feature: ([\d,]+)]", self._text):
+        if declared := re.search(r"\[categorical_feature: ([\d,]+)]", self.first_round):
             columns |= {int(j) for j in declared[1].split(",")}
         return columns
 
@@ -185,11 +185,11 @@ class LightGBMAdapter(BoosterAdapter):
     def _signature(self) -> Any:
         """Its own SHAP values for one row, which depend on every leaf and every count."""
         booster = self.booster
-        leaves = re.search(r"\[num_leaves: (\d+)]", self._text)
-        if not leaves or int(leaves[1]) > MOST_SIGNED_LEAVES or "[linear_tree: 1]" in self._text:
+        leaves = re.search(r"\[num_leaves: (\d+)]", self.first_round)
+        if not leaves or int(leaves[1]) > MOST_SIGNED_LEAVES or "[linear_tree: 1]" in self.first_round:
             return None
         values = booster.predict(np.zeros((1, booster.num_feature())), pred_contrib=True, num_threads=1)
-        return weakref.ref(booster), booster.num_trees(), self._text, values.tobytes()
+        return weakref.ref(booster), booster.num_trees(), self.first_round, values.tobytes()
 
     def gains(self) -> tuple[Array, str]:
         return self.booster.feature_importance("gain"), "total gain"

@@ -1,6 +1,7 @@
 """LightGBM, from its text model, which is flat and so has no limit on depth."""
 
-import re
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,14 +9,14 @@ import numpy as np
 from naze.data.table import Table
 from naze.models.lightgbm.adapter import LightGBMAdapter
 from naze.runtime.arrays import Array
+from naze.runtime.batching import batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.trees.encoding import Encoding
 from naze.trees.ensemble import NUMERIC, CategorySets, Nodes, TreeEnsemble
 
 _IS_CATEGORY, _DEFAULT_LEFT = 1, 2  # the low bits of a decision type
 _NOTHING_IS_MISSING, _ZERO_IS_MISSING = 0, 1  # its next two bits
-
-
+BUFFER = 1 << 20
 LIGHTGBM_ZERO = float(np.float32(1e-35))
 """LightGBM reads anything up to this magnitude as zero."""
 
@@ -31,17 +32,33 @@ class LightGBMEncoding(Encoding):
         return np.where(np.abs(values) <= LIGHTGBM_ZERO, np.where(self.zero_is_missing[columns], np.nan, 0.0), values)
 
 
+def _texts(adapter: LightGBMAdapter) -> Iterator[str]:
+    """The trees up to the best round, as predict goes. LightGBM writes a text twice if it overflows its buffer."""
+    booster, first = adapter.booster, adapter.first_round
+    n_rounds = max(booster.best_iteration, 0) or booster.current_iteration()
+    of_round = 1.2 * len(_only_trees(first)) + 1
+    room = BUFFER - len(first) - 40 * (adapter.n_features or 0)  # it lists the importance of each column
+    size = int(room / of_round) if room > max(BUFFER / 2, of_round) else n_rounds
+    for rounds in batches(n_rounds, size):
+        yield _only_trees(booster.model_to_string(rounds.stop - rounds.start, rounds.start))
+
+
+def _only_trees(text: str) -> str:
+    """The rest has lines that start with column names."""
+    return text[text.find("\nTree=") : text.index("\nend of trees")]
+
+
 def read(adapter: LightGBMAdapter) -> TreeEnsemble:
-    text = adapter.booster.model_to_string()  # up to the best round, as predict goes
-    text = text[text.find("\nTree=") : text.index("\nend of trees")]  # the rest has lines that start with column names
-    if "\nis_linear=1" in text:
+    lines: defaultdict[str, list[str]] = defaultdict(list)
+    for text in _texts(adapter):
+        for line in text.split("\n"):
+            key, _, numbers = line.partition("=")
+            lines[key].append(numbers)
+    if "1" in lines["is_linear"]:
         raise UnsupportedModelError("linear_tree=True puts a linear model in each leaf, where a constant is needed")
 
-    def lines(key: str) -> list[str]:
-        return re.findall(rf"\n{key}=(.*)", text)
-
     def gather(key: str, dtype: type = int) -> Array:
-        return np.fromstring(" ".join(lines(key)).strip(), dtype, sep=" ")
+        return np.fromstring(" ".join(lines[key]).strip(), dtype, sep=" ")
 
     # Each tree's splits come first, then its leaves; a negative child c is leaf number ~c.
     n_leaves = gather("num_leaves")
@@ -67,14 +84,14 @@ def read(adapter: LightGBMAdapter) -> TreeEnsemble:
     zero_is_missing[column[(missing == _ZERO_IS_MISSING) & ~categorical]] = True
 
     sets, category = CategorySets(), np.full(len(column), NUMERIC)
-    listed = zip(lines("cat_boundaries"), lines("cat_threshold"), strict=True)
+    listed = zip(lines["cat_boundaries"], lines["cat_threshold"], strict=True)
     for t, (bounds, words) in zip(np.unique(tree[categorical]), listed, strict=True):
         ends, bits = list(map(int, bounds.split())), list(map(int, words.split()))
         first = (starts[t] - t) // 2  # the splits in earlier trees
         for i in first + np.flatnonzero(categorical[first : first + n_leaves[t] - 1]):
             category[i] = sets.add_words(bits[ends[int(threshold[i])] : ends[int(threshold[i]) + 1]])
 
-    leaf_counts = np.fromstring(" ".join(line or "1" for line in lines("leaf_count")), float, sep=" ")
+    leaf_counts = np.fromstring(" ".join(line or "1" for line in lines["leaf_count"]), float, sep=" ")
     nodes = Nodes(
         left=children("left_child"),
         right=children("right_child"),
