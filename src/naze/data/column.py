@@ -33,6 +33,23 @@ def normal_scores(known: Array, values: Array) -> Array:
     return np.asarray(ndtri(np.clip(doubled, 1, 2 * len(known) - 1) / (2 * len(known))))
 
 
+def _sorting(numbers: Array) -> Array:
+    """A stable ``argsort``, but quicker: by radix, or by sorting the numbers with their places as their last bits."""
+    with np.errstate(invalid="ignore"):
+        if ((small := numbers.astype(np.uint16)) == numbers).all():
+            return np.argsort(small, kind="stable")
+    low = (1 << len(numbers).bit_length()) - 1
+    keys = np.abs(numbers).view(np.int64)
+    np.negative(keys, out=keys, where=numbers < 0)
+    keys[np.isnan(numbers)] = np.iinfo(np.int64).max
+    keys &= ~low
+    keys |= np.arange(len(numbers))
+    keys.sort()
+    keys &= low
+    ordered = numbers.take(keys)
+    return np.argsort(numbers, kind="stable") if (ordered[1:] < ordered[:-1]).any() else keys
+
+
 class Column:
     """Numbers and dates keep their order; anything else is a category. ``numbers`` is NaN where a value is missing."""
 
@@ -103,7 +120,7 @@ class Column:
     @cached_property
     def order(self) -> Array:
         """All rows: from the lowest number and then the missing ones, or label by label."""
-        return np.argsort(self.numbers if self.is_ordered else self.factors[0])
+        return _sorting(self.numbers if self.is_ordered else self.factors[0].astype(float))
 
     @cached_property
     def _runs(self) -> tuple[Array, Array]:
