@@ -107,7 +107,7 @@ def _count_alike(alike: Array) -> Array:
     for j in range(len(alike)):
         count = np.uint32(0)
         for is_alike in alike[j]:
-            count += is_alike
+            count = np.uint32(count + is_alike)  # Numba would widen it, and add fewer at once
         counts[j] = count
     return counts
 

@@ -6,9 +6,10 @@ from typing import Protocol
 import numpy as np
 
 from naze.runtime.arrays import Array
-from naze.runtime.jit import at, count_bits, kernel
+from naze.runtime.jit import at, count_bits, kernel, step
 
 MOST_PATTERN_BITS = 12
+LOWEST_BITS = 0x0101010101010101
 
 
 class Moments(Protocol):
@@ -77,14 +78,15 @@ class BitMoments:
         return gram
 
     def misses(self, line: Array) -> Array:
-        design = np.delete(self.design, -2, 0)
+        design = _design(len(line) - 1, with_output=False)
         return np.asarray(design * _squared_misses(self.patterns, self.y, self.weights, line @ design) @ design.T)
 
 
 @cache
-def _design(k: int) -> Array:
+def _design(k: int, with_output: bool = True) -> Array:
     """(the terms of k features, every pattern), with zeros for the output."""
-    return np.vstack([np.arange(1 << k) >> np.arange(k)[:, None] & 1, np.zeros(1 << k), np.ones(1 << k)])
+    features = np.arange(1 << k) >> np.arange(k)[:, None] & 1
+    return np.vstack([features, np.zeros((int(with_output), 1 << k)), np.ones(1 << k)])
 
 
 @kernel
@@ -98,48 +100,95 @@ def count_present(samples: Array) -> Array:
 
 @kernel
 def _fill_gram(samples: Array, counts: Array, y: Array, weights: Array, gram: Array) -> None:
-    """Over as many samples as have ``counts``."""
+    """Over as many samples as have ``counts``. Each count's samples fill words of their own."""
     p, n = len(samples), len(counts)
-    sizes = np.zeros(p + 1, np.int64)
-    for count in counts:
-        sizes[count] += 1
-    places, n_words = np.zeros(p + 1, np.int64), 0
+    starts, places, weight_of = np.zeros(p + 2, np.int64), np.empty(n, np.uint32), np.zeros(p + 1)
+    _place_by_count(counts, weights, starts, places, weight_of)
+    weighted = weights[:n] * y[:n]
+    _add_totals(weights, y, weighted, gram)
+    words, eights = np.empty((p + 7, starts[-1]), np.uint64), np.empty(n, np.uint8)
+    by_count, by_byte = np.zeros(64 * starts[-1], np.uint8), np.empty((2, 256))
+    for first in range(0, p, 8):
+        _pack_eight(samples[first : first + 8], eights)
+        _spread(eights, weighted, places, by_count, by_byte)
+        _transpose(by_count.view(np.uint64), words[first : first + 8])
+        for i in range(first, min(first + 8, p)):
+            for byte in range(256):
+                gram[i, p] += (byte >> i - first & 1) * (by_byte[0, byte] + by_byte[1, byte])
     for count in range(p + 1):
-        places[count] = 64 * n_words
-        n_words += (sizes[count] + 63) // 64
-    members, word_weights = np.zeros(64 * n_words, np.uint32), np.zeros(n_words)
-    filled, weighted = np.zeros(n_words, np.int64), np.empty(n)
-    for s in range(n):
-        place = np.uint64(places[counts[s]])
-        places[counts[s]] += 1
-        members[place], word_weights[place >> np.uint64(6)] = s, weights[s]
-        filled[place >> np.uint64(6)] += 1
-    for s in range(n):
-        weighted[s] = weights[s] * y[s]
-        gram[p, p] += weighted[s] * y[s]
-        gram[p, p + 1] += weighted[s]
-        gram[p + 1, p + 1] += weights[s]
-    words = np.zeros((p, n_words), np.int64)
+        if starts[count] < starts[count + 1]:
+            _add_pairs(words.view(np.int64), starts[count], starts[count + 1], weight_of[count], gram)
     for i in range(p):
-        feature, mine = samples[i], words[i]
-        for w in range(n_words):
-            word = 0
-            for bit in range(64):
-                word |= int(feature[at(members, 64 * w + bit)]) << bit
-            mine[w] = word if filled[w] == 64 else word & (1 << filled[w]) - 1
-        product = 0.0
-        for s in range(n):
-            product += feature[s] * weighted[s]
-        gram[i, p] = product
-        for j in range(i + 1):
-            product, other = 0.0, words[j]
-            for w in range(n_words):
-                product += word_weights[w] * count_bits(mine[w] & other[w])
-            gram[j, i] = product
         gram[i, p + 1] = gram[i, i]
     for i in range(p + 2):
         for j in range(i):
             gram[i, j] = gram[j, i]
+
+
+@step
+def _place_by_count(counts: Array, weights: Array, starts: Array, places: Array, weight_of: Array) -> None:
+    """Find each count's first word and its weight, and each sample's place among the bits of all words."""
+    for s in range(len(counts)):
+        places[s], weight_of[counts[s]] = starts[counts[s]], weights[s]
+        starts[counts[s]] += 1
+    n_words = 0
+    for count in range(len(starts)):
+        starts[count], n_words = n_words, n_words + (starts[count] + 63) // 64
+    for s in range(len(counts)):
+        places[s] += 64 * starts[counts[s]]
+
+
+@step
+def _add_totals(weights: Array, y: Array, weighted: Array, gram: Array) -> None:
+    of_squares = of_y = total = 0.0
+    for s in range(len(weighted)):
+        of_squares += weighted[s] * y[s]
+        of_y += weighted[s]
+        total += weights[s]
+    gram[-2, -2], gram[-2, -1], gram[-1, -1] = of_squares, of_y, total
+
+
+@step
+def _pack_eight(features: Array, eights: Array) -> None:
+    """Up to eight features of each sample, as the bits of a byte."""
+    for s in range(len(eights)):
+        eights[s] = 0
+    for bit in range(len(features)):
+        feature, value = features[bit], np.uint8(1 << bit)
+        for s in range(len(eights)):
+            eights[s] |= np.uint8(-feature[s]) & value
+
+
+@step
+def _spread(eights: Array, weighted: Array, places: Array, by_count: Array, by_byte: Array) -> None:
+    """Put the bytes in their places, and sum ``weighted`` for each value of a byte: in two halves, which overlap."""
+    for byte in range(256):
+        by_byte[0, byte] = by_byte[1, byte] = 0.0
+    for s in range(len(eights)):
+        byte = eights[s]
+        by_count[places[s]] = byte
+        by_byte[s & 1, byte] += weighted[s]
+
+
+@step
+def _transpose(by_sample: Array, words: Array) -> None:
+    """From a byte for each sample to a word for each feature and 64 samples, in an order that all features share."""
+    for w in range(words.shape[1]):
+        for bit in range(8):
+            word = np.uint64(0)
+            for k in range(8):
+                word |= (at(by_sample, 8 * w + k) >> np.uint64(bit) & np.uint64(LOWEST_BITS)) << np.uint64(k)
+            words[bit, w] = word
+
+
+@step
+def _add_pairs(words: Array, start: int, stop: int, weight: float, gram: Array) -> None:
+    for i in range(len(gram) - 2):
+        for j in range(i + 1):
+            both = 0
+            for w in range(np.uint64(start), np.uint64(stop)):
+                both += count_bits(words[i, w] & words[j, w])
+            gram[j, i] += weight * both
 
 
 @kernel

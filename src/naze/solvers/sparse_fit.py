@@ -21,7 +21,16 @@ def kernel_weights(samples: Array, point: Array, distance: str, width: float) ->
         return _weights(np.einsum("ij,ij->j", samples, samples), point @ samples, (point**2).sum(), distance, width)
     counts = count_present(samples.view(np.uint8))
     present = np.arange(counts.max() + 1.0)
-    return _weights(present, present, len(point), distance, width).take(counts)
+    return _look_up(_weights(present, present, len(point), distance, width), counts)
+
+
+@kernel
+def _look_up(table: Array, places: Array) -> Array:
+    """NumPy would first widen the places."""
+    found = np.empty(len(places))
+    for i in range(len(places)):
+        found[i] = table[places[i]]
+    return found
 
 
 def _weights(lengths: Array, products: Array, own_length: float, distance: str, width: float) -> Array:
@@ -33,8 +42,13 @@ def _weights(lengths: Array, products: Array, own_length: float, distance: str, 
     return np.asarray(np.maximum(np.exp((squares.min() - squares) / width**2), 1e-100))
 
 
+@kernel
 def effective_size(weights: Array) -> float:
-    return float(weights.sum() ** 2 / np.einsum("i,i", weights, weights))  # BLAS would wake its threads for this
+    total = squares = 0.0
+    for i in range(len(weights)):
+        total += weights[i]
+        squares += weights[i] ** 2
+    return total**2 / squares
 
 
 def fitted_count(n: int, whole: bool) -> int:
@@ -70,7 +84,7 @@ def fit(samples: Array, y: Array, weights: Array, n_features: int, selection: st
     chosen = _choose_terms(first, y[0], min(n_features, cut // 2), selection)
     k, terms = len(chosen), np.append(chosen, [p, p + 1])
     moments.keep(chosen)
-    first, held = first[terms[:, None], terms], moments.held()
+    first, held = first.take(terms, 0).take(terms, 1), moments.held()
     trial, _ = _least_squares(first)
     r2 = _r_squared_of(trial, first if whole else held, y[0])
 
@@ -90,17 +104,20 @@ def _choose_terms(gram: Array, origin: float, most: int, selection: str) -> Arra
     usable = np.flatnonzero(scatter.diagonal()[:p] > 1e-10 * gram.diagonal()[:p])
     if not scatter[p, p] > 1e-14 * origin**2 * gram[-1, -1]:
         return usable[:0]
-    return np.asarray(usable[choose(scatter[usable[:, None], usable], scatter[usable, p], most, selection)])
+    rows = scatter.take(usable, 0)
+    return usable.take(choose(rows.take(usable, 1), rows[:, p], most, selection))
 
 
 def _least_squares(gram: Array) -> tuple[Array, Array]:
     """The features' weights and then the intercept; and the inverse of their Gram matrix."""
     k = len(gram) - 2
-    terms = np.append(np.arange(k), k + 1)
-    system = gram[terms[:, None], terms]
-    system[terms[:k], terms[:k]] += 1e-10 * gram[-1, -1]
+    terms = np.arange(k + 1)
+    terms[k] += 1
+    rows = gram.take(terms, 0)
+    system = rows.take(terms, 1)
+    system.reshape(-1)[: -1 : k + 2] += 1e-10 * gram[-1, -1]
     inverse = np.linalg.inv(system)
-    return inverse @ gram[terms, k], inverse
+    return inverse @ rows[:, k], inverse
 
 
 def _r_squared_of(line: Array, gram: Array, origin: float) -> float:

@@ -118,9 +118,11 @@ def _is_noisy(fit: sparse_fit.Fit, outputs: Array) -> bool:
     error, largest = fit.std_error.max(), np.abs(fit.weights).max()
     if error <= DROWNED_FROM * largest:
         return False
-    squares = np.sort((outputs - outputs.mean()) ** 2)
-    has_heavy_tail = squares[len(squares) - len(squares) // 100 :].sum() > squares.sum() / 2
-    return bool(has_heavy_tail or error > NOISY_FROM * largest)
+    if error > NOISY_FROM * largest:
+        return True
+    squares, usual = (outputs - outputs.mean()) ** 2, len(outputs) - len(outputs) // 100
+    squares.partition(usual - 1)
+    return bool(squares[usual:].sum() > squares.sum() / 2)
 
 
 def _additivity(near: Neighbours) -> float:
@@ -136,21 +138,21 @@ def _additivity(near: Neighbours) -> float:
     outputs = near.outputs[: 4 * near.n_crossed].reshape(4, -1)
     of_a, of_b = near.weights[: 2 * near.n_crossed].reshape(2, -1)
     weights = of_a * of_b
-    share = _additive_share(outputs, weights)
+    a, b, c, d = outputs
+    squares = np.array([(a + b - c - d) ** 2, (a - b) ** 2 + (c - d) ** 2])
+    share = _additive_share(squares, weights)
     ranges = np.ptp(outputs, axis=0)
     rank = int(ORDINARY * (len(ranges) - 1))
     usual = np.partition(ranges, rank)[rank]
     is_ordinary = ranges <= EXTREME_FROM * usual
     if is_ordinary.all() or usual <= 1e-5 * np.abs(outputs[:, is_ordinary]).max():  # the rest may be mere rounding
         return share
-    return min(share, _additive_share(outputs, weights * is_ordinary))
+    return min(share, _additive_share(squares, weights * is_ordinary))
 
 
-def _additive_share(outputs: Array, weights: Array) -> float:
-    a, b, c, d = outputs
-    interactions = weights @ (a + b - c - d) ** 2 / 2
-    variance = weights @ ((a - b) ** 2 + (c - d) ** 2) / 4
-    return float(np.clip(1 - interactions / variance, 0, 1)) if variance else 1.0
+def _additive_share(squares: Array, weights: Array) -> float:
+    interactions, variance = (squares @ weights).tolist()
+    return max(1 - 2 * interactions / variance, 0.0) if variance else 1.0
 
 
 def check_width(p: int, remedy: str) -> None:
