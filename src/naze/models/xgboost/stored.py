@@ -4,8 +4,9 @@ A general decoder would make an object of every tree and a number of every node,
 the rest of a small call.
 """
 
+from collections.abc import Collection
 from struct import Struct
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,15 @@ _NUMBERS = {
 }
 _CONSTANTS = {ord("T"): True, ord("F"): False, ord("Z"): None}
 _COUNT = Struct(">xq")  # XGBoost writes every length as the marker L and 64 bits
+_HEAD = Struct(">Bxxq")  # of a typed array: its type, then # and its length
+_SIZES = {marker: dtype.itemsize for marker, dtype in _NUMBERS.items()}
+
+
+class Joined(NamedTuple):
+    """One array of several trees, and its length in each."""
+
+    values: Array
+    lengths: list[int]
 
 
 def _key(name: str) -> bytes:
@@ -34,19 +44,26 @@ class StoredTrees:
             opening = raw[start : start + 1 + _COUNT.size + _COUNT.unpack_from(raw, start + 1)[0]]
             self.last, self.end = _decode(raw, raw.rindex(opening))
 
-    def gather(self, name: str, n_trees: int) -> tuple[Array, list[int]]:
-        """One array of the first so many trees, joined, and its length in each."""
-        raw, key, position = self.raw, _key(name) + b"[$", self.start
-        pieces, lengths, dtype = [], [], np.dtype(np.int32)
+    def gather(self, names: Collection[str], n_trees: int) -> dict[str, Joined]:
+        """Some arrays of the first so many trees, in one pass."""
+        if not n_trees:
+            return dict.fromkeys(names, Joined(np.zeros(0, np.int32), []))
+        raw, position = self.raw, self.start
+        pieces: dict[str, list[bytes]] = {name: [] for name in self.last if name in names}  # in the stored order
+        wanted = [(_key(name) + b"[$", len(name) + _COUNT.size + 2, each) for name, each in pieces.items()]
+        dtypes = [_NUMBERS[raw[raw.index(key, position) + size]] for key, size, _ in wanted]
         for _ in range(n_trees):
-            marker = raw.index(key, position) + len(key)
-            dtype = _NUMBERS[raw[marker]]
-            (length,) = _COUNT.unpack_from(raw, marker + 2)
-            start = marker + 2 + _COUNT.size
-            position = start + length * dtype.itemsize
-            pieces.append(raw[start:position])
-            lengths.append(length)
-        return np.frombuffer(b"".join(pieces), dtype).astype(dtype.newbyteorder("=")), lengths
+            for key, size, each in wanted:
+                start = raw.index(key, position) + size + _HEAD.size
+                marker, length = _HEAD.unpack_from(raw, start - _HEAD.size)
+                position = start + length * _SIZES[marker]
+                each.append(raw[start:position])
+        return {name: _joined(each, dtype) for (name, each), dtype in zip(pieces.items(), dtypes, strict=True)}
+
+
+def _joined(pieces: list[bytes], dtype: np.dtype[Any]) -> Joined:
+    values, size = np.frombuffer(b"".join(pieces), dtype), dtype.itemsize
+    return Joined(values.astype(dtype.newbyteorder("=")), [len(piece) // size for piece in pieces])
 
 
 def learner(raw: bytes) -> Any:

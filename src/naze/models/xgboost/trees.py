@@ -7,10 +7,13 @@ import numpy as np
 
 from naze.data.table import Table
 from naze.models.xgboost.adapter import XGBoostAdapter
-from naze.models.xgboost.stored import StoredTrees
+from naze.models.xgboost.stored import Joined, StoredTrees
 from naze.runtime.arrays import Array
 from naze.trees.encoding import Encoding
 from naze.trees.ensemble import NUMERIC, CategorySets, Nodes, TreeEnsemble
+
+_OF_NODES = {"left_children", "right_children", "default_left", "split_indices", "split_conditions"}
+_OF_NODES |= {"sum_hessian", "loss_changes", "categories_nodes"}
 
 
 @dataclass
@@ -31,10 +34,12 @@ def read(adapter: XGBoostAdapter) -> TreeEnsemble:
     if adapter.wrapped and (best := adapter.booster.attr("best_iteration")) is not None:
         n = model["iteration_indptr"][int(best) + 1]  # a bare Booster predicts with every round
 
-    def gather(key: str) -> Array:
-        return trees.gather(key, n)[0]
+    arrays = trees.gather(_OF_NODES, n)
 
-    left, sizes = trees.gather("left_children", n)
+    def gather(key: str) -> Array:
+        return arrays[key].values
+
+    left, sizes = arrays["left_children"]
     starts = np.cumsum([0, *sizes])
     right, missing_left = gather("right_children"), gather("default_left") > 0
     condition = gather("split_conditions").astype(np.float32)
@@ -44,7 +49,7 @@ def read(adapter: XGBoostAdapter) -> TreeEnsemble:
     dropout = booster.get("weight_drop") or model.get("weight_drop") or []
     weights = np.array([*dropout, *[1] * n][:n], np.float32)
 
-    sets, category = _category_sets(trees, starts)
+    sets, category = _category_sets(trees, arrays["categories_nodes"], starts)
     swap = (category != NUMERIC) & (left >= 0)  # XGBoost sends the members of a set right
 
     nodes = Nodes(
@@ -63,14 +68,15 @@ def read(adapter: XGBoostAdapter) -> TreeEnsemble:
     return TreeEnsemble(nodes, starts, output, intercept, encoding, sets.array(), float(np.finfo(np.float32).eps))
 
 
-def _category_sets(trees: StoredTrees, starts: Array) -> tuple[CategorySets, Array]:
+def _category_sets(trees: StoredTrees, splits: Joined, starts: Array) -> tuple[CategorySets, Array]:
     sets, category, n = CategorySets(), np.full(starts[-1], NUMERIC), len(starts) - 1
-    nodes, counts = trees.gather("categories_nodes", n)
+    nodes, counts = splits
     if not len(nodes):
         return sets, category
-    codes, lengths = trees.gather("categories", n)
-    firsts = trees.gather("categories_segments", n)[0] + np.repeat(np.cumsum([0, *lengths[:-1]]), counts)
-    spans = zip(nodes + np.repeat(starts[:-1], counts), firsts, trees.gather("categories_sizes", n)[0], strict=True)
+    arrays = trees.gather({"categories", "categories_segments", "categories_sizes"}, n)
+    codes, lengths = arrays["categories"]
+    firsts = arrays["categories_segments"].values + np.repeat(np.cumsum([0, *lengths[:-1]]), counts)
+    spans = zip(nodes + np.repeat(starts[:-1], counts), firsts, arrays["categories_sizes"].values, strict=True)
     for node, first, size in spans:
         category[node] = sets.add_codes(codes[first : first + size].tolist())
     return sets, category
@@ -78,7 +84,7 @@ def _category_sets(trees: StoredTrees, starts: Array) -> tuple[CategorySets, Arr
 
 def _leaf_vectors(trees: StoredTrees, width: int, rows: Array, sizes: list[int]) -> Array:
     """At a leaf of a multi-output tree, the right child is a row of that tree's leaf weights."""
-    weights, lengths = trees.gather("leaf_weights", len(sizes))
+    weights, lengths = trees.gather({"leaf_weights"}, len(sizes))["leaf_weights"]
     firsts = np.cumsum([0, *lengths[:-1]]) // width
     return np.asarray(weights.reshape(-1, width)[rows + np.repeat(firsts, sizes)], np.float64)
 
