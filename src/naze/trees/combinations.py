@@ -15,6 +15,7 @@ from naze.runtime.threads import parallel
 from naze.trees.ensemble import TreeEnsemble
 from naze.trees.kernels.cohorts import Cohorts, add_marginal_values, find_cohorts
 from naze.trees.kernels.combined import LEVEL, PLAIN, CombinedTrees, add_path_values
+from naze.trees.kernels.levels import find_readers
 from naze.trees.kernels.statistics import Statistics
 
 MAX_PLAYERS = 12
@@ -192,19 +193,13 @@ def laid_out(ensemble: CombinedEnsemble, owners: Array, outputs: Array) -> Combi
     levels["column"], levels["lookup"] = columns, np.where(columns < len(owners), PLAIN, columns - len(owners))
     levels["threshold"], levels["missing_left"] = nodes.threshold[first_nodes], nodes.missing_left[first_nodes]
 
-    of_parts = owners[statistics.parts["column"]].tolist()
-    tested = [{player} for player in owners.tolist()]
-    tested += [set(of_parts[first : first + n]) for first, n in statistics.lookups[["first_part", "n_parts"]].tolist()]
-    readers = np.zeros(columns.shape, np.int64)
-    by_tree = []
-    for t, (own_columns, depth) in enumerate(zip(columns.tolist(), depths.tolist(), strict=True)):
-        places: dict[int, int] = {}
-        for bit, column in enumerate(own_columns[:depth]):
-            readers[t, bit] = sum(1 << places.setdefault(player, len(places)) for player in tested[column])
-        by_tree.append(list(places))
+    tested, lookups = np.concatenate([owners, owners[statistics.parts["column"]]]), statistics.lookups
+    firsts = np.concatenate([np.arange(len(owners)), len(owners) + lookups["first_part"]])
+    counts = np.concatenate([np.ones(len(owners), int), lookups["n_parts"]])
+    readers, players = np.zeros(columns.shape, np.int64), np.full((len(roots), columns.shape[1] * counts.max() + 2), -1)
+    most = find_readers(depths, np.stack([firsts, firsts + counts], 1)[columns], tested, readers, players)
     levels["readers"] = readers
-    most = max(2, *map(len, by_tree))  # so that a table of pairs differs in shape from one of values
-    players = np.array([own + [-1] * (most - len(own)) for own in by_tree])
+    players = players[:, : max(most, 2)].copy()  # so that a table of pairs differs in shape from one of values
     values = np.ascontiguousarray(nodes.value[:, outputs].T)
     return CombinedTrees(depths, levels, players, roots, nodes.cover, values, owners, statistics)
 

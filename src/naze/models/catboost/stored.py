@@ -72,9 +72,9 @@ class Counts:
         """A numerator and a denominator for each bucket. An empty bucket has those of an unseen combination."""
         if target not in self._ratios:
             part, whole = self._by_row(kind, target)
-            rows = np.minimum(self._rows, len(part) - 1)
+            rows = np.minimum(self._rows, len(part) - 1, dtype=np.intp)
             rows[self.keys == 2**64 - 1] = len(part) - 1
-            self._ratios[target] = part.astype(np.float32)[rows], whole.astype(np.float32)[rows]
+            self._ratios[target] = part.astype(np.float32).take(rows), whole.astype(np.float32).take(rows)
         return self._ratios[target]
 
     def _by_row(self, kind: int, target: int) -> tuple[Array, Array]:
@@ -103,8 +103,11 @@ class Counter(NamedTuple):
         """For each bucket, in CatBoost's own precision."""
         settings = self.settings
         part, whole = self.counts.ratio(self.kind, settings.integer(1))
-        smoothed = (part + settings.number(2)) / (whole + settings.number(3, 1.0))
-        return (smoothed + settings.number(4)) * settings.number(5, 1.0)
+        values = part + settings.number(2)
+        values /= whole + settings.number(3, 1.0)
+        values += settings.number(4)
+        values *= settings.number(5, 1.0)
+        return values
 
 
 class StoredModel:

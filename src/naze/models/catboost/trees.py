@@ -1,7 +1,6 @@
 """CatBoost's trees, and the statistics of categories that they test."""
 
 import struct
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,9 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import UnsupportedModelError
 from naze.trees.combinations import CombinedEnsemble
 from naze.trees.ensemble import NUMERIC, Nodes, TreeEnsemble, join
+from naze.trees.kernels.levels import TEST, symmetric_nodes
 from naze.trees.kernels.statistics import ABOVE, EMPTY, EQUAL, LABEL, LOOKUP, PART, Statistics
 
-TEST = np.dtype([("column", "i4"), ("threshold", "f8"), ("missing_left", "?")])
 Part = tuple[int, int, float, bool]  # the fields of PART, less its factor
 
 
@@ -32,7 +31,7 @@ def read(adapter: CatBoostAdapter, stored: StoredModel) -> TreeEnsemble:
     tests = _tests(stored, width)
     nodes, sizes = _symmetric(stored, tests) if is_symmetric else _nested(stored, tests)
     scale, bias = adapter.estimator.get_scale_and_bias()
-    nodes = nodes._replace(value=nodes.value * scale)
+    np.multiply(nodes.value, scale, out=nodes.value)
     starts, output = np.cumsum([0, *sizes]), np.zeros(len(sizes))
     intercept = np.broadcast_to(bias, stored.n_outputs)
     encoding = _encoding(adapter, stored, _statistics(stored, parts))
@@ -100,7 +99,7 @@ def _statistics(stored: StoredModel, parts: dict[Combination, list[Part]]) -> St
             all_keys.append(keys)
             n_keys += len(keys)
         lookups.append((len(all_parts), len(read), first_key[id(keys)], n_values, len(keys) - 1))
-        all_parts += [(*part, pow(MIXER, len(read) + 1 - i, 2**64)) for i, part in enumerate(read)]
+        all_parts += [(*part, MIXER ** (len(read) + 1 - i) % 2**64) for i, part in enumerate(read)]
         all_values.append(values)
         n_values += len(values)
     return Statistics(
@@ -123,31 +122,13 @@ def _leaves(stored: StoredModel) -> tuple[Array, Array]:
 
 
 def _symmetric(stored: StoredModel, tests: Array) -> tuple[Nodes, list[int]]:
-    """The nodes, level by level, and their number in each tree. Neighbours of one depth are read together.
-
-    Split i sets bit i of the leaf index, so the last split is the root, as in CatBoost's own SHAP values.
-    """
-    depths = stored.trees.array(Field.SIZES, "<i4").tolist()
+    """The nodes, and their number in each tree. The last split is the root, as in CatBoost's own SHAP values."""
+    depths = stored.trees.array(Field.SIZES, "<i4").astype(np.int64)
     splits = stored.trees.array(Field.SPLITS, "<i4")
     values, weights = _leaves(stored)
-    runs = []
-    for depth, run in groupby(depths):
-        n, n_leaves = len(list(run)), 1 << depth
-        own_splits, splits = np.split(splits, [n * depth])
-        own_values, values = np.split(values, [n * n_leaves])
-        own_weights, weights = np.split(weights, [n * n_leaves])
-        levels = np.hstack([own_splits.reshape(n, depth)[:, ::-1], np.zeros((n, 1), int)])
-        by_node = levels.repeat(1 << np.arange(depth + 1), axis=1)
-        covers = [own_weights.reshape(n, n_leaves)]
-        for _ in range(depth):
-            covers.insert(0, covers[0][:, ::2] + covers[0][:, 1::2])
-        left = 2 * np.arange(2 * n_leaves - 1) + 1
-        left[n_leaves - 1 :] = -1
-        value = np.zeros((n, len(left), stored.n_outputs))
-        value[:, n_leaves - 1 :] = own_values.reshape(n, n_leaves, -1)
-        cover = np.hstack(covers).ravel()
-        runs.append(_nodes(np.tile(left, n), tests.take(by_node.ravel()), cover, value.reshape(len(cover), -1)))
-    return join(runs)[0], [(2 << depth) - 1 for depth in depths]
+    if len(splits) != depths.sum() or len(values) != (1 << depths).sum():
+        raise UnsupportedModelError("its trees have other sizes than it states")
+    return symmetric_nodes(depths, tests.take(splits), values, weights), ((2 << depths) - 1).tolist()
 
 
 def _nested(stored: StoredModel, tests: Array) -> tuple[Nodes, list[int]]:
