@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from naze.data.table import SparseTable, Table
+from naze.data.table import Table
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.validation import suggestion
@@ -85,7 +85,7 @@ class Players:
         """Each player's value in each row; a tuple for a group. The result shares no memory with the user's."""
         cells = table.cells
         if len(self) == table.width:
-            return cells if isinstance(table, SparseTable) else cells.copy()
+            return cells.copy() if table.shares_cells else cells
         data = cells[:, [held[0] for held in self.members]].astype(object)
         for player, held in enumerate(self.members):
             if len(held) > 1:

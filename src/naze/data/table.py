@@ -45,6 +45,11 @@ class Table:
         return with_nan(self.native)
 
     @property
+    def shares_cells(self) -> bool:
+        """Whether ``cells`` may be the container's own memory."""
+        return True
+
+    @property
     def labelled(self) -> bool:
         """Whether categories come as labels. A bare numeric matrix holds their codes."""
         return self.named or self.native.dtype.kind not in "biuf"
@@ -204,6 +209,10 @@ class SparseTable(Table):
     def cells(self) -> Array:
         return np.asarray(self.native.toarray())
 
+    @property
+    def shares_cells(self) -> bool:
+        return False
+
     def _copy(self) -> Any:
         return self.native.copy()
 
@@ -247,8 +256,7 @@ class PandasTable(Table):
 
     def _single_row(self) -> Array | None:
         """Of strings beside numbers. pandas would make an array of each column first."""
-        blocks = getattr(self.native._mgr, "blocks", ())  # much quicker than the public dtypes
-        if not any(isinstance(block.dtype, pd.StringDtype) for block in blocks):
+        if not any(isinstance(dtype, pd.StringDtype) for dtype in self._dtypes):
             return None
         values = []
         for array in self.arrays:
@@ -264,8 +272,18 @@ class PandasTable(Table):
 
     def _rounds_whole_numbers(self, cells: Array) -> bool:
         """Beside a column of floats, pandas makes floats of all."""
-        is_large = cells.dtype == np.float64 and cells.size and np.fmax.reduce(cells, None) >= 2**53
-        return bool(is_large) and any(dtype.kind in "iu" for dtype in self.native.dtypes)
+        if cells.dtype != np.float64 or not any(dtype.kind in "iu" for dtype in self._dtypes):
+            return False
+        return bool(cells.size and np.fmax.reduce(cells, None) >= 2**53)
+
+    @cached_property
+    def _dtypes(self) -> set[Any]:
+        blocks = getattr(self.native._mgr, "blocks", None)  # much quicker than the public dtypes
+        return set(self.native.dtypes) if blocks is None else {block.dtype for block in blocks}
+
+    @property
+    def shares_cells(self) -> bool:
+        return len(getattr(self.native._mgr, "blocks", ())) < 2  # several are collected in a new array
 
     @property
     def index(self) -> Any:
@@ -277,6 +295,8 @@ class PandasTable(Table):
 
     @cached_property
     def whole_columns(self) -> set[str]:
+        if not any(dtype.kind in "iu" for dtype in self._dtypes):
+            return set()
         return {name for name, dtype in zip(self.names, self.native.dtypes, strict=True) if dtype.kind in "iu"}
 
     def copy(self) -> Table:
@@ -299,8 +319,7 @@ class PandasTable(Table):
 
     @cached_property
     def _is_block(self) -> bool:
-        dtypes = set(self.native.dtypes)
-        return len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biuf"
+        return len(self._dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in self._dtypes)
 
     def _from_block(self, rows: Array) -> Any:
         return pd.DataFrame(rows, columns=self.native.columns, copy=False)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from naze.data.needs import Need
-from naze.data.table import Table
+from naze.data.table import PandasTable, Table
 from naze.models.adapter import Adapter
 from naze.models.sklearn import kernel_machines
 from naze.models.units import Task, Unit
@@ -171,9 +171,23 @@ class EstimatorAdapter(Adapter):
         return answer
 
     def raw(self, table: Table) -> Any:
+        is_own_frame = self._is_stock_linear and isinstance(table, PandasTable) and [*table.names] == self.feature_names
+        if is_own_frame and table.cells.dtype.kind == "f":
+            return self._without_names().predict_raw(table.cells)
         rows = self.rows_for(table)
         quick = kernel_machines.scores(self.estimator, rows)
         return self.predict_raw(rows) if quick is None else quick
+
+    @cached_property
+    def _is_stock_linear(self) -> bool:
+        return type(self.estimator).__module__.startswith("sklearn.linear_model") and "coef_" in vars(self.estimator)
+
+    def _without_names(self) -> EstimatorAdapter:
+        """It takes an array. Looking through a frame's columns takes scikit-learn longer than a linear model does."""
+        other = copy(self)
+        other.estimator = copy(self.estimator)
+        vars(other.estimator).pop("feature_names_in_", None)
+        return other
 
     def predict_raw(self, rows: Any) -> Any:
         model = self.estimator
