@@ -369,3 +369,15 @@ def test_a_lightgbm_column_may_have_the_name_of_a_field_of_its_file(name):
     X = pd.DataFrame(COMPLETE, columns=[name, "b", "c", "d"])
     model = lgb.LGBMRegressor(**L).fit(X, X[name] + X["d"])
     np.testing.assert_allclose(naze.shap(model, X[:5]).values, model.predict(X[:5], pred_contrib=True)[:, :-1])
+
+
+@pytest.mark.parametrize("best", [0, 7])
+def test_a_lightgbm_text_is_read_in_pieces_up_to_the_best_round(best, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    options = {"objective": "multiclass", "num_class": 3, "verbose": -1, "num_threads": 1}
+    booster = lgb.train(options, lgb.Dataset(X, rng.integers(3, size=500)), 11)
+    booster.best_iteration = best
+    monkeypatch.setattr("naze.models.lightgbm.trees.BUFFER", 35_000)
+    expected = booster.predict(X[:5], pred_contrib=True).reshape(5, 3, 4)[..., :3].swapaxes(1, 2)
+    np.testing.assert_allclose(naze.shap(booster, X[:5]).values, expected, atol=1e-12)
