@@ -68,7 +68,8 @@ def test_grad_cam_of_detr_is_that_of_its_backbone():
         chances = model(x.clone().requires_grad_()).logits.softmax(-1)[..., :-1]
     (gradient,) = torch.autograd.grad(chances.max().logit(), caught[0])
     right = nn.functional.interpolate((gradient * caught[0]).sum(1, keepdim=True).relu(), (32, 32), mode="bilinear")
-    heat = naze.grad_cam(model, x, variant="hires_cam")
+    heat = naze.grad_cam(model, x)
+    assert heat.method == "hires_cam"
     assert heat.values.any()
     assert_allclose(heat.values, right[:, 0].detach(), atol=1e-5)
     assert "backbone" in naze.grad_cam(model, x, target=lambda scores: scores[:, 1, 0]).diagnostics["layer"]

@@ -53,7 +53,7 @@ def test_grad_cam_of_a_unet_is_that_of_its_bottleneck(last):
     score = net.head(fine, coarse)[0, 2][mask].mean()
     weights = torch.autograd.grad(score, coarse)[0].mean((2, 3), keepdim=True)
     right = nn.functional.interpolate((weights * coarse).sum(1, keepdim=True).relu(), (16, 16), mode="bilinear")
-    heat = naze.grad_cam(net, x, target=Region(2, at=mask))
+    heat = naze.grad_cam(net, x, target=Region(2, at=mask), variant="grad_cam")
     assert heat.diagnostics["layer"] == "middle"
     assert_allclose(heat.prediction, score.item(), atol=1e-6)
     assert_allclose(heat.values, right[:, 0].detach(), atol=1e-7)
@@ -80,7 +80,7 @@ def test_a_class_a_point_and_a_mask_are_in_the_photos_own_pixels():
     ]:
         why = naze.grad_x_input(COLOURS, spots(), target=target, preprocess=halved)[0]
         assert np.array_equal(why.diagnostics["target_region"], region)
-        assert why.label() == "class 1"
+        assert why.label() == "1"
         assert_allclose(why.heat()[region].sum(), 4, rtol=0.03)  # a crop is located to a fraction of a pixel
 
 
@@ -106,7 +106,7 @@ def test_a_torchvision_segmenter_needs_no_target():
     x = torch.randn(1, 3, 64, 64)
     scores = model(x)["out"][0].detach()
     why = naze.saliency(model, x)
-    position = int(why.target[0].removeprefix("class "))
+    position = int(why.target[0])
     assert_allclose(why.prediction, scores[position][scores.argmax(0) == position].mean(), atol=1e-5)
 
 

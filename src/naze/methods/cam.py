@@ -27,8 +27,8 @@ def cam(
 
     Args:
         model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
-        data: Photos (paths, PIL images, uint8 arrays), strings, or one tensor of images or signals that is ready for
-            the model.
+        data: Photos (paths, PIL images, uint8 arrays), strings, or tensors of images or signals that are ready for
+            the model. A tuple or dict of several inputs gives one of results, with a map for each image's branch.
         target: An output's index or label, or one for each input. By default each input's predicted class.
         preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
             or Hugging Face model brings its own.
@@ -59,7 +59,7 @@ def grad_cam(
     *,
     target: Any = None,
     layer: Any = None,
-    variant: Variant = "grad_cam",
+    variant: Variant | None = None,
     preprocess: Any = None,
     tokenizer: Any = None,
     batch_size: int | None = None,
@@ -70,13 +70,14 @@ def grad_cam(
 
     Args:
         model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
-        data: Photos (paths, PIL images, uint8 arrays), strings, or one tensor of images or signals that is ready for
-            the model.
-        target: An output's index or label, one for each input, or a function of the scores. By default each input's
-            predicted class. A final softmax or sigmoid is looked behind.
-        layer: A module or its name. By default the maps that are pooled, or a transformer's last tokens that reach the
-            output.
-        variant: ``"grad_cam"``, ``"grad_cam++"``, ``"layer_cam"`` or ``"hires_cam"``.
+        data: Photos (paths, PIL images, uint8 arrays), strings, or tensors of images or signals that are ready for
+            the model. A tuple or dict of several inputs gives one of results, with a map for each image's branch.
+        target: An output's index or label, one for each input or several for one input, a function of the scores, or
+            one of `naze.targets`. By default each input's predicted class, before any final softmax or sigmoid.
+        layer: A module or its name. By default the maps that are pooled, a transformer's last tokens that reach the
+            output, or the end of a detector's or a segmenter's backbone. For several inputs, also a list of layers.
+        variant: ``"grad_cam"``, ``"grad_cam++"``, ``"layer_cam"`` or ``"hires_cam"``. By default the first; but for a
+            box or a region the last, since a gradient that is averaged over all positions forgets which one is meant.
         preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
             or Hugging Face model brings its own.
         tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
@@ -93,12 +94,13 @@ def grad_cam(
         >>> heat[0].heat().shape
         (16, 16)
     """
-    check_choice("variant", variant, get_args(Variant))
+    check_choice("variant", variant, (*get_args(Variant), None))
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import cam as maps
 
-    return explain_maps(problem, variant, lambda runner, _: maps.weighted(runner, layer, variant))
+    chosen = variant or maps.usual_variant(getattr(problem.custom_target, "is_local", False))
+    return explain_maps(problem, chosen, lambda runner, _: maps.weighted(runner, layer, chosen))
 
 
 def guided_grad_cam(
@@ -117,12 +119,12 @@ def guided_grad_cam(
 
     Args:
         model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
-        data: Photos (paths, PIL images, uint8 arrays), strings, or one tensor of images or signals that is ready for
-            the model.
-        target: An output's index or label, one for each input, or a function of the scores. By default each input's
-            predicted class. A final softmax or sigmoid is looked behind.
-        layer: A module or its name. By default the maps that are pooled, or a transformer's last tokens that reach the
-            output.
+        data: Photos (paths, PIL images, uint8 arrays), strings, or tensors of images or signals that are ready for
+            the model. A tuple or dict of several inputs gives one of results, with a map for each image's branch.
+        target: An output's index or label, one for each input or several for one input, a function of the scores, or
+            one of `naze.targets`. By default each input's predicted class, before any final softmax or sigmoid.
+        layer: A module or its name. By default the maps that are pooled, a transformer's last tokens that reach the
+            output, or the end of a detector's or a segmenter's backbone. For several inputs, also a list of layers.
         preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
             or Hugging Face model brings its own.
         tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
@@ -160,12 +162,12 @@ def score_cam(
 
     Args:
         model: A ``torch.nn.Module``, a `Network`, or a Hugging Face pipeline.
-        data: Photos (paths, PIL images, uint8 arrays), strings, or one tensor of images or signals that is ready for
-            the model.
-        target: An output's index or label, one for each input, or a function of the scores. By default each input's
-            predicted class. A final softmax or sigmoid is looked behind.
-        layer: A module or its name. By default the maps that are pooled, or a transformer's last tokens that reach the
-            output.
+        data: Photos (paths, PIL images, uint8 arrays), strings, or tensors of images or signals that are ready for
+            the model. A tuple or dict of several inputs gives one of results, with a map for each image's branch.
+        target: An output's index or label, one for each input or several for one input, a function of the scores, or
+            one of `naze.targets`. By default each input's predicted class, before any final softmax or sigmoid.
+        layer: A module or its name. By default the maps that are pooled, a transformer's last tokens that reach the
+            output, or the end of a detector's or a segmenter's backbone. For several inputs, also a list of layers.
         preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
             or Hugging Face model brings its own.
         tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.

@@ -19,6 +19,7 @@ Unit: TypeAlias = Literal[
     "prediction",
     "score",
     "distance",
+    "similarity",
     "path length",
     "normality",
     "anomaly score",

@@ -65,7 +65,6 @@ class Aim:
 
     target: NetworkTarget
     label: str
-    is_local = False  # whether the number belongs to one place of an image
 
     def __init__(self, scene: Scene, batch: Batch | None = None) -> None:
         self.scene, self.batch = scene, batch or scene.batch
@@ -114,7 +113,7 @@ class AimedRunner(Runner):
     """Its network has one output, which is the aim's number."""
 
     def __init__(self, session: Session, aim: Aim) -> None:
-        self.aim, self.is_local = aim, aim.is_local
+        self.aim, self.is_local = aim, aim.target.is_local
         self._reported = np.nan
         self._output: Any = None
         self._answer = self._ask(session.adapter) if aim.scene.position == 0 else None

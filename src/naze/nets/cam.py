@@ -35,6 +35,11 @@ WEIGHTS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
+def usual_variant(is_local: bool) -> str:
+    """For one place of an image, each position keeps its own gradient. Under average pooling the two are the same."""
+    return "hires_cam" if is_local else "grad_cam"
+
+
 def _maps_and_gradients(runner: Runner, layer: Layer) -> Iterator[tuple[Tensor, Tensor]]:
     every = slice(0, len(runner.x))
     for part in [every] if len(runner.distinct(every)) == 1 else runner.parts(len(runner.x)):
@@ -138,6 +143,6 @@ def _masked_scores(runner: Runner, layer: Layer, i: int, channels: Tensor, advan
 
 
 def guided_grad_cam(runner: Runner, asked: Any) -> BatchValues:
-    result = weighted(runner, asked, "grad_cam")
+    result = weighted(runner, asked, usual_variant(runner.is_local))
     result.values = guided(runner).values * result.values.unsqueeze(runner.batch.channel_axis)
     return result

@@ -15,7 +15,7 @@ from naze.models.torch.state import to_numpy
 from naze.nets.aims import Aim, Scene
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError, UnsupportedModelError
-from naze.targets.places import ask_model, classes_of, coordinates, frame_of, grid_of, log_odds, name_in, photo_of
+from naze.targets.places import ask_model, classes_of, coordinates, frame_of, grid_of, log_odds, photo_of
 
 LOST = -10.0
 """The log-odds of an object that is not detected."""
@@ -48,6 +48,7 @@ class Box(NetworkTarget):
     exact: bool = False
     unit = "log-odds"
     has_probability = True
+    is_local = True
 
     def __post_init__(self) -> None:
         label, at = self.label, self.at
@@ -129,8 +130,6 @@ def _followed(boxes: Tensor, odds: Tensor, box: Tensor) -> Tensor:
 
 
 class _BoxAim(Aim):
-    is_local = True
-
     def __init__(self, scene: Scene, asked: Box) -> None:
         super().__init__(scene)
         grid: Any = grid_of(self.batch)
@@ -146,7 +145,7 @@ class _BoxAim(Aim):
         else:
             self._position, self._box = self._chosen(output, positions, at, asked)
         self._pixels = self._as_pixels(self._box)
-        self.label = name_in(classes, self._position)
+        self.label = classes.name(self._position)
         self.target = Box(self._position, at=self._pixels, exact=True)
         left, top, right, bottom = self._pixels
         height, width = self._frame.shape

@@ -52,10 +52,6 @@ def classes_of(adapter: TorchAdapter, count: int) -> Outputs:
     return Outputs(tuple(labels), "score", labels=tuple(labels))
 
 
-def name_in(classes: Outputs, position: int) -> str:
-    return classes.name(position) if classes.labels else f"class {position}"
-
-
 def coordinates(at: Any) -> Array:
     """From a tuple, a list, an array or a tensor."""
     try:

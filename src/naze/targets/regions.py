@@ -24,7 +24,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError, UnsupportedModelError
 from naze.runtime.libraries import lineage
 from naze.runtime.validation import listing
-from naze.targets.places import ask_model, classes_of, coordinates, frame_of, grid_of, name_in
+from naze.targets.places import ask_model, classes_of, coordinates, frame_of, grid_of
 
 TORCHVISION_SEGMENTERS = ("_SimpleSegmentationModel", "LRASPP")
 SEGMENTERS = (
@@ -62,6 +62,7 @@ class Region(NetworkTarget):
     label: Any = None
     _: KW_ONLY
     at: Any = None
+    is_local = True
 
     def __post_init__(self) -> None:
         label, at = self.label, self.at
@@ -129,8 +130,6 @@ def _by_class(output: Any) -> Any:
 
 
 class _RegionAim(Aim):
-    is_local = True
-
     def __init__(self, scene: Scene, asked: Region) -> None:
         super().__init__(scene)
         self._grid, self._frame = grid_of(self.batch), frame_of(self.batch)
@@ -147,7 +146,7 @@ class _RegionAim(Aim):
         self._position, region, seen = self._chosen(own, classes, asked)
         weights = torch.nn.functional.interpolate(own.new_tensor(seen)[None, None], own.shape[1:], mode="area")[0, 0]
         self._weights = weights / weights.sum()
-        self.label = name_in(classes, self._position)
+        self.label = classes.name(self._position)
         self.target = type(asked)(self._position, at=region)
         self.notes["target_region"] = region
 
@@ -211,7 +210,7 @@ class _RegionAim(Aim):
         region = decided == position if region is None else region
         seen = region if self._frame is None else self._frame.lower(region) & _inside(self._frame)
         if not seen.any():
-            found = listing([name_in(classes, j) for j in np.flatnonzero(np.bincount(decided[decided >= 0]))])
+            found = listing([classes.name(j) for j in np.flatnonzero(np.bincount(decided[decided >= 0]))])
             raise DataError(
                 f"The network sees no pixel of {asked!r} in image {self.scene.position}, where it finds {found}. Name "
                 "one of those, or pass a mask within what it sees as at=."

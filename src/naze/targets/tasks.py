@@ -39,6 +39,12 @@ class Task:
     target: Callable[[Any], NetworkTarget] | None = None
 
 
+def _needs_another(_: Any) -> NetworkTarget:
+    raise ArgumentError(
+        "This model gives embeddings, and no score. Say what to compare with: target=naze.targets.Similarity(other)."
+    )
+
+
 TASKS = (
     Task("text", ("TextClassificationPipeline",)),
     Task("text", ("ZeroShotClassificationPipeline",), target=lambda label: ZeroShot(label=label)),
@@ -53,6 +59,9 @@ TASKS = (
     Task("images", ("ImageClassificationPipeline",)),
     Task("images", ("ObjectDetectionPipeline",), ("ForObjectDetection", *huggingface.TORCHVISION_DETECTORS), Box),
     Task("images", ("ImageSegmentationPipeline",), SEGMENTERS, Region),
+    Task("images", ("ZeroShotImageClassificationPipeline",), target=lambda label: ZeroShot(label=label)),
+    Task("images", ("ImageFeatureExtractionPipeline",), target=_needs_another),
+    Task("text", ("FeatureExtractionPipeline",), ("SentenceTransformer",), _needs_another),
 )
 
 

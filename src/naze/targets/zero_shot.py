@@ -12,20 +12,22 @@ from naze.nets.aims import Aim, Scene
 from naze.nets.encoding import Ending, Tokens
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.validation import listing
+from naze.targets.captions import PhotoLabel
 from naze.targets.texts import Pass, Passed, TextAim, check_types
 
 
 @dataclass(frozen=True)
 class ZeroShot(NetworkTarget):
-    """One of some candidate labels, for a zero-shot pipeline or a bare entailment model.
+    """One of some candidate labels, for a zero-shot pipeline, a bare entailment model, or on photos a model like CLIP.
 
     The raw score is the label's logit of entailment; for labels that stand alone, less that of contradiction.
-    What is left out here is taken from the pipeline.
+    For a photo it is the model's logit for the label's text. What is left out here is taken from the pipeline.
 
     Args:
         labels: The candidates.
         label: The one to explain. By default it is the likeliest.
-        template: The hypothesis, with ``{}`` for the label. By default it is ``"This example is {}."``.
+        template: The hypothesis, with ``{}`` for the label. By default it is ``"This example is {}."``, and for a
+            photo ``"This is a photo of {}."``.
         multi_label: Whether each label stands alone, and does not compete with the others.
 
     Examples:
@@ -50,7 +52,7 @@ class ZeroShot(NetworkTarget):
             raise ArgumentError(f"The template needs {{}} where the label goes; got {self.template!r}.")
 
     def bind(self, scene: Scene) -> Aim:
-        return _Label(scene, self)
+        return _Label(scene, self) if scene.inputs.has_words else PhotoLabel(scene, self)
 
 
 class _Label(TextAim):
