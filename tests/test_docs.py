@@ -18,10 +18,10 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_a_page(page, customers, pipeline, tmp_path, monkeypatch):
+def test_a_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8")
-    names = {"model": pipeline, "X": customers[0], "y": customers[1]} if page.name.startswith("README") else {}
+    names = {}
     if 'load_model("timm' in text:
         networks.pretrained("timm/resnet18.a1_in1k")
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.M | re.S):
