@@ -18,7 +18,7 @@ from naze.solvers.driver import drive
 from naze.solvers.games import Games
 
 MAX_CONDITIONAL_PLAYERS = 18
-PIECE_CELLS, TASK_PIECES = 1 << 14, 32
+PIECE_CELLS = 1 << 17
 
 
 class LinearEngine:
@@ -78,23 +78,18 @@ class LinearEngine:
 
     def _fill(self, table: Table) -> tuple[Array, Array]:
         """`_own_values` and their sums where each column is a player, made in place in pieces that fit the cache."""
-        values, sums = np.empty((len(table), *self.coefficients.shape)), np.empty((len(table), len(self.own_mean)))
-        cells, size = Table(table.cells, table.names), max(PIECE_CELLS // self.coefficients.size, 1)
-        # Repeated for each row of a piece, which NumPy then takes in one long loop.
-        means = np.tile(self.mean, (min(size, len(table)), 1))
-        weights = np.tile(self.coefficients, (len(means), 1, 1))
+        values = np.empty((len(table), *self.coefficients.shape))
+        cells = Table(table.cells, table.names)
 
-        def fill(share: slice) -> None:
-            for start in range(share.start, share.stop, size):
-                rows = slice(start, min(start + size, share.stop))
-                centred = np.array(cells.rows(rows).numbers(), order="C")
-                centred -= means[: len(centred)]
-                np.multiply(centred[..., None], weights[: len(centred)], out=values[rows])
-                sums[rows] = centred @ self.coefficients
+        def fill(rows: slice) -> Array:
+            piece = values[rows]
+            np.subtract(cells.rows(rows).numbers()[:, :, None], self.mean[:, None], out=piece)
+            piece *= self.coefficients
+            return np.asarray(np.einsum("npk->nk", piece))
 
-        shares = batches(len(table), TASK_PIECES * size)
-        list(parallel(fill, shares, self.question.model.threads) if len(shares) > 1 else map(fill, shares))
-        return values, sums
+        pieces = batches(len(table), PIECE_CELLS // self.coefficients.size)
+        sums = parallel(fill, pieces, self.question.model.threads) if len(pieces) > 1 else map(fill, pieces)
+        return values, np.concatenate(list(sums))
 
     def __call__(self, table: Table, advance: Advance, pick: Array | None, check: bool = True) -> Answer:
         if not self.in_place:
