@@ -134,9 +134,16 @@ class Judge:
         size = self.model.batch_rows(self.problem.rows.table)
         if not isinstance(self.mixer, TableMixer | None):
             size *= 8  # encoded rows are small
+        elif 2 * orders.shape[1] >= size:  # a shuffle fills its calls alone, and changes whole columns
+            return np.array([self._one_shuffle(predict, *each, size) for each in zip(players, orders, strict=True)])
         parts = batches(orders.shape[1], size // len(players))
         found = np.concatenate([np.asarray(predict(*self.mix(players, orders, part))) for part in parts])
         return np.ascontiguousarray(found.reshape(-1, len(players), *found.shape[1:]).swapaxes(0, 1))
+
+    def _one_shuffle(self, predict: Callable[..., Any], player: int, order: Array, size: int) -> Array:
+        mask, rows = player == np.arange(len(self.problem.rows.players)), np.arange(len(order), dtype=np.int32)
+        masks = np.broadcast_to(mask, (len(rows), len(mask)))
+        return np.concatenate([np.asarray(predict(masks[i], order[i], rows[i])) for i in batches(len(rows), size)])
 
 
 class Shuffles(Protocol):
@@ -222,7 +229,10 @@ class ScorerJudge(Judge):
         has_methods = adapter.predict_gives_labels or (adapter.method == "predict" and labels.classes is None)
         has_methods = has_methods and self.problem.offsets is None  # they would leave the offsets out
         self.mixer = None if has_methods else self.problem.mixer()
+        self.counts_hits = False
         self._score_baseline()
+        # scikit-learn has now checked the labels, which takes it far longer than counting does.
+        self.counts_hits = self.influence is INFLUENCES["accuracy"] and labels.classes is not None
         if has_methods and self.is_stock:
             self.mixer = self.problem.mixer()
             if not self._mixer_stands_in(self.mixer):
@@ -304,6 +314,9 @@ class _Scored:
         """Of shuffle i, on some of the rows."""
         judge = self.judge
         options = {name: weights[rows] for name, weights in judge.options.items()}
+        if judge.counts_hits:
+            hits = judge.predicted(self, i)[rows] == judge.y[rows]
+            return float(np.average(hits, weights=options.get("sample_weight")))
         if self.stand_in is None:
             shuffled = judge.plain.table(*judge.mix(self.players[[i]], self.orders[[i]], rows)).native
             model = judge.problem.given_model
