@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import shap
 from sklearn.ensemble import GradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import naze
 from benchmarks.data import coded, pipeline_for
@@ -129,6 +129,10 @@ def linear(data):
         peer = partial(by_linear, model, X)
         job = f"Linear model, {kind} of {len(X):,} rows and as many background"
         yield from race(job, ours(model, X, background=X), {"shap": peer}, 1, 2)
+    X, y = data.houses()
+    X = pd.concat([X] * 30, ignore_index=True)
+    model, job = Ridge().fit(X[: len(y)], y), f"Linear model, a frame of {len(X):,} houses and as many background"
+    yield from race(job, ours(model, X, background=X), {"shap": partial(by_linear, model, X)}, 1, 2)
 
 
 SUITES = [kernel, probability, linear]

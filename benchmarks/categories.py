@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 import naze
+from benchmarks import trees
 from benchmarks.harness import difference, race
 
 
@@ -24,25 +25,40 @@ def worst_error(exact, estimate):
     return f"exact; {np.median(shares):.1%} of a row's largest value"
 
 
+def fitted(kind, X, y):
+    labels = [name for name in X if X[name].dtype.kind not in "biuf"]
+    return kind(cat_features=labels, verbose=0, allow_writing_files=False).fit(X, y)
+
+
+def by_catboost(model, rows):
+    labels = model.get_cat_feature_indices()
+    return lambda: model.get_feature_importance(catboost.Pool(rows, cat_features=labels), type="ShapValues")[:, :-1]
+
+
 def defaults(data):
     X, y = census(data)
-    labels = [name for name in X if X[name].dtype.kind not in "biuf"]
-    model = catboost.CatBoostClassifier(cat_features=labels, verbose=0, allow_writing_files=False)
-    model.fit(X[:6_000], y[:6_000])
-
-    def by_catboost(rows):
-        return lambda: model.get_feature_importance(catboost.Pool(rows, cat_features=labels), type="ShapValues")[:, :-1]
+    model = fitted(catboost.CatBoostClassifier, X[:6_000], y[:6_000])
 
     def ours(rows, **options):
         return lambda: naze.shap(model, rows, **options).values
 
     for rows in (X[:1], X[:100], X[:20_000]):
         job = f"No background, {len(rows):,} row{'s' * (len(rows) > 1)}"
-        yield from race(job, ours(rows), {"catboost": by_catboost(rows)}, 0.8, 3, totals)
+        yield from race(job, ours(rows), {"catboost": by_catboost(model, rows)}, 0.8, 3, totals)
     for rows, background in ((X[:20], X[-100:]), (X[:20], X[-5_000:])):
         peers = {"naze's kernel": ours(rows, background=background, method="kernel")}
         job = f"{len(rows)} rows, {len(background):,} background"
         yield from race(job, ours(rows, background=background), peers, 3, None, worst_error)
 
 
-SUITES = [defaults]
+def houses(data):
+    X, y = data.ames()
+    X = X.iloc[:, :20]
+    X = X.fillna({name: "?" for name in X if X[name].dtype.kind not in "biuf"})
+    model = fitted(catboost.CatBoostRegressor, X, np.log1p(np.abs(y)))
+    for rows in (X[:1], X):
+        job = f"Ames, no background, {len(rows):,} row{'s' * (len(rows) > 1)}"
+        yield from race(job, trees.ours(model, rows), {"catboost": by_catboost(model, rows)}, 0.8, 3, totals)
+
+
+SUITES = [defaults, houses]

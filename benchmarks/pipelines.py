@@ -19,6 +19,7 @@ from sklearn.svm import SVC
 import naze
 from benchmarks.data import pipeline_for
 from benchmarks.harness import Row, difference, latencies, race, seconds
+from benchmarks.trees import in_halves, ours
 
 
 def booster():
@@ -39,26 +40,23 @@ class Frequencies(TransformerMixin, BaseEstimator):
         return X
 
 
-def other_steps(data):
+def through(name, steps, X, y):
     """The peer runs the steps by hand, and gives their output to naze with the bare booster."""
+    model, rows, background = make_pipeline(*steps, booster()).fit(X, y), X[:5000], X[-100:]
+
+    def by_hand():
+        return naze.shap(model[-1], model[:-1].transform(rows), background=model[:-1].transform(background)).values
+
+    job = f"{name} before XGBoost, {len(rows):,} rows, 100 background"
+    yield from race(job, ours(model, rows, background=background), {"naze on the booster alone": by_hand}, 0.67, 0.91)
+
+
+def other_steps(data):
     X, y = data.telco()
-    kinds = {
-        "category_encoders": [category_encoders.TargetEncoder()],
-        "feature-engine": [MeanMedianImputer(), MeanEncoder()],
-        "A user's own class": [Frequencies()],
-    }
-    rows, background = X[:5000], X[-100:]
-    for name, steps in kinds.items():
-        model = make_pipeline(*steps, booster()).fit(X, y)
-
-        def whole(model=model):
-            return naze.shap(model, rows, background=background).values
-
-        def by_hand(model=model):
-            return naze.shap(model[-1], model[:-1].transform(rows), background=model[:-1].transform(background)).values
-
-        job = f"{name} before XGBoost, 5,000 rows, 100 background"
-        yield from race(job, whole, {"naze on the booster alone": by_hand}, 0.67, 0.91)
+    yield from through("category_encoders", [category_encoders.TargetEncoder()], X, y)
+    yield from through("feature-engine", [MeanMedianImputer(), MeanEncoder()], X, y)
+    yield from through("A user's own class", [Frequencies()], X, y)
+    yield from through("The same class on Ames's 79 columns", [Frequencies()], *in_halves(*data.ames()))
 
 
 def one_row(data):

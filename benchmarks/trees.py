@@ -19,6 +19,11 @@ def booster(X, y):
     return xgboost.XGBClassifier(n_estimators=300, max_depth=6, learning_rate=0.1).fit(X, y)
 
 
+def in_halves(X, y):
+    """A regression's table as a task of two classes."""
+    return X, (y > np.median(y)).astype(int)
+
+
 def leafwise(X, y):
     return lightgbm.LGBMRegressor(n_estimators=300, num_leaves=63, verbose=-1).fit(X, y)
 
@@ -61,6 +66,11 @@ def cover(data):
     model, rows = leafwise(X, y), X[:5_000]
     peers = {"shap": by_shap(model, rows)}
     yield from race("LightGBM 300 × 63 leaves, 5,000 rows", ours(model, rows), peers, 65, 100)
+
+    wines, quality = data.wine()
+    model = leafwise(wines, quality)
+    job = "LightGBM 300 × 63 leaves, 4,898 wines"
+    yield from race(job, ours(model, wines), {"shap": by_shap(model, wines)}, 65, 100)
 
     for depth, trees in ((12, 50), (None, 10)):
         model, rows = forest(X, y, depth, trees), X[:500]
@@ -105,7 +115,11 @@ def interactions(data):
 
 
 def one_row(data):
-    X, y = data.adult()
+    yield from prepared("One row", *data.adult())
+    yield from prepared("One of Ames's houses", *in_halves(*data.houses()))
+
+
+def prepared(name, X, y):
     model, rows = booster(X, y), [X[i : i + 1] for i in range(1000)]
     for reference, targets in ((None, (10, 30)), (X[-100:], ())):
         explain, peer = naze.Explainer(model, background=reference), shap.TreeExplainer(model, reference)
@@ -113,7 +127,7 @@ def one_row(data):
         gap = difference(explain(rows[0]).values, peer.shap_values(rows[0]))
         for kind, items in (("frame", rows), ("dict", X[:1000].to_dict("records"))):
             middle, slow = np.quantile(latencies(explain, items), [0.5, 0.99])
-            job = f"One row as a {kind}, prepared" + ("" if reference is None else ", 100 background")
+            job = f"{name} as a {kind}, prepared" + ("" if reference is None else ", 100 background")
             mine = f"{seconds(middle)} (99th percentile {seconds(slow)})"
             yield Row(job, mine, f"shap, {seconds(theirs)}", theirs / middle, *targets, agreement=gap)
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 import naze
 from benchmarks.data import pipeline_for
 from benchmarks.harness import Row, race, seconds, timed
-from benchmarks.trees import booster, forest, leafwise
+from benchmarks.trees import booster, forest, in_halves, leafwise
 
 
 def dependence(job, model, X, feature, n_points, *targets):
@@ -60,6 +60,10 @@ def trees(data):
     for job, model in (("LightGBM", leafwise(X, y)), ("forest 50 × depth 12", forest(X, y, 12))):
         yield from dependence(f"{job}, 20,000 rows, 100 points", model, X, X.columns[-1], 100, 15, 50)
         yield from shuffled(f"{job}, 20,000 rows", model, X, y, 2, 5)
+    X, y = data.wine()
+    yield from shuffled("LightGBM, 4,898 wines", leafwise(X, y), X, y, 2, 5)
+    X, y = in_halves(*data.houses())
+    yield from shuffled("XGBoost, 2,930 houses", booster(X, y), X, y, 2, 5)
 
 
 def black_box(data):
@@ -67,6 +71,9 @@ def black_box(data):
     model = make_pipeline(StandardScaler(), MLPClassifier(max_iter=5, random_state=0)).fit(X, y)
     yield from dependence("MLP, 20,000 rows, 100 points", model, X, X.columns[0], 100, 1, 2)
     yield from shuffled("MLP, 20,000 rows", model, X, y, 1, 2)
+    X, y = data.letters()
+    model = make_pipeline(StandardScaler(), MLPClassifier(max_iter=5, random_state=0)).fit(X, y)
+    yield from shuffled("MLP, 20,000 letters", model, X, y, 1, 2)
     X, y = data.telco()
     model = pipeline_for(X, LogisticRegression()).fit(X, y)
     yield from dependence(

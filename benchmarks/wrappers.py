@@ -25,7 +25,7 @@ import naze
 from benchmarks.coverage import covered
 from benchmarks.data import pipeline_for
 from benchmarks.harness import Row, race, seconds, timed
-from benchmarks.trees import ours
+from benchmarks.trees import in_halves, ours
 
 WITHIN, NEAR = 0.67, 0.91
 """1.5 and 1.1 times the members' time."""
@@ -107,13 +107,14 @@ def probabilities(data):
         "adult, LightGBM": (LGBMClassifier(verbose=-1), *data.adult()),
         "adult, XGBoost": (XGBClassifier(), *data.adult()),
         "spam, LightGBM": (LGBMClassifier(verbose=-1), *data.spam()),
+        "Ames, LightGBM": (LGBMClassifier(verbose=-1), *in_halves(*data.houses())),
     }
     for name, (model, X, y) in cases.items():
         rows, options = X.sample(200, random_state=0), {"background": X, "scale": "probability"}
         naze.shap(model.fit(X, y), rows[:1], **options)
         taken, why = timed(lambda model=model, rows=rows, options=options: naze.shap(model, rows, **options))
         converged = f"{why.diagnostics['converged'].mean():.0%} of rows converged"
-        yield Row(f"Probability, {name}, a row of 200 (aim 9 ms)", seconds(taken / len(rows)), agreement=converged)
+        yield Row(f"Probability, {name}, a row of 200", seconds(taken / len(rows)), agreement=converged, aim="9 ms")
         truth = naze.shap(model, rows[:15], **options, n_samples=2_000_000, random_state=1).values
         yield covered(f"Its coverage, {name}", [why[:15]], truth)
 
