@@ -96,6 +96,8 @@ def test_gradients_and_masking_explain_the_same_number_and_add_up(task, scale):
     masked = naze.shap(model, data, target=target, scale=scale)
     deep = naze.shap(model, data, target=target, scale=scale, method="deep")
     assert deep[0].label() == masked[0].label()
+    if scale == "raw":
+        assert_allclose(naze.lrp(model, data, target=target).prediction, masked.prediction, atol=1e-4)
     for why in (masked, deep):
         assert_allclose(why.base_values + why.values.sum(1), masked.prediction, atol=2e-3, rtol=2e-3)
 
@@ -315,3 +317,13 @@ def test_an_encoder_decoder_is_scored_on_the_words_of_its_output(make):
 def test_a_target_that_does_not_fit_is_refused_with_its_cause(make, data, target, message):
     with pytest.raises(naze.NazeError, match=message):
         naze.grad_x_input(make(), data, target=target)
+
+
+def test_t5_hides_words_behind_its_sentinel():
+    tokenizer = bert_tokenizer(mask_token=None, eos_token="[SEP]")
+    tokenizer.add_special_tokens({"additional_special_tokens": ["<extra_id_0>"]})
+    model = t5().module
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    why = naze.shap(model, "the soup", tokenizer=tokenizer, target=8, method="deep")
+    hidden = model(torch.tensor([[2, 18, 18, 3]]), labels=torch.tensor([[8]]))
+    assert_allclose(why.base_values, [-hidden.loss.item()], atol=1e-4)

@@ -81,8 +81,8 @@ class Encoder:
         if (length := len(row["input_ids"])) > self._positions - 2 and length > self._limit:
             raise DataError(
                 f"The text {joined(text)[:30]!r}… has {length:,} tokens, and the model takes {self._limit:,}. Split it "
-                "into parts, or cut it as your application does: build the pipeline with truncation=True, or pass "
-                "naze.Network(model, tokenizer_options={'truncation': True})."
+                "into parts, or cut it as your application does: with truncation=True in the pipeline, with "
+                "naze.Network(model, tokenizer_options={'truncation': True}), or with --truncate."
             )
         return row
 
@@ -194,9 +194,13 @@ def filled(name: str, ids: tuple[int, ...]) -> list[int]:
 
 
 def special_id(tokenizer: Any, *names: str) -> int | None:
-    """Of the first of these tokens that the tokenizer has."""
-    candidates = (getattr(tokenizer, f"{name}_token_id", None) for name in names)
-    return next((each for each in candidates if each is not None), None)
+    """Of the first of these tokens that the tokenizer has. T5's mask is its first sentinel."""
+    for name in names:
+        if (token := getattr(tokenizer, f"{name}_token_id", None)) is not None:
+            return int(token)
+        if name == "mask" and "<extra_id_0>" in tokenizer.all_special_tokens:
+            return int(tokenizer.convert_tokens_to_ids("<extra_id_0>"))
+    return None
 
 
 def _offsets(tokenized: Any, i: int, parts: list[str]) -> Array:

@@ -155,7 +155,10 @@ def _of_cross_encoder(model: Any) -> Network:
     if not any(name.endswith("ForSequenceClassification") for name in lineage(plain.module, "transformers")):
         raise UnsupportedModelError("This CrossEncoder holds no classifier. Pass its predict method in its place.")
     link = "sigmoid" if type(model.activation_fn).__name__ == "Sigmoid" else plain.link
-    return replace(plain, tokenizer=model.tokenizer, link=link, tokenizer_options=text_tasks.tokenizer_options(model))
+    labels = ["score"] if plain.labels == ["LABEL_0"] else plain.labels
+    return Network(
+        plain.module, None, model.tokenizer, labels, link, tokenizer_options=text_tasks.tokenizer_options(model)
+    )
 
 
 def _unwrapped(module: Any) -> Any:
