@@ -34,6 +34,8 @@ _ONLY = f"One of {', '.join(CHECKS)}. Repeatable. By default the first three, an
     "cut",
     "threshold",
     "text_column",
+    "pair_column",
+    "truncate",
     "preprocess",
     "as_json",
     "settings",

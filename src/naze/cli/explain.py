@@ -32,9 +32,12 @@ _OUT = "A .csv, .parquet, .xlsx or .npz file; or a folder, which can be resumed.
         "offset",
         "text",
         "text_column",
+        "pair",
+        "pair_column",
+        "truncate",
         "preprocess",
     ),
-    *("plot", "as_json", "target", "settings", "seed"),
+    *("plot", "as_json", "target", "candidates", "rather_than", "settings", "seed"),
     needs_data=False,
 )
 def explain(
@@ -55,6 +58,7 @@ def explain(
     naze explain model.skops new.parquet --background train.parquet --reasons 4 --id customer --out why/
     naze explain timm/resnet18.a1_in1k cat.jpg --plot cat.png
     naze explain reviews.skops --text "Sturdy, but slow." --method lime --set n_features=3
+    naze explain distilbert/distilgpt2 --text "The Louvre is in" --target Paris --rather-than Lyon
     """
     from naze.cli.cohorts import By
     from naze.cli.photos import explain_photos

@@ -45,6 +45,9 @@ class InputOptions:
     )
     text: Annotated[list[str] | None, Option(help="A text to explain, in place of DATA. Repeatable.")] = None
     text_column: Annotated[str | None, Option(help="The column that holds the texts.")] = None
+    pair: Annotated[list[str] | None, Option(help="The second text of each --text, such as a passage.")] = None
+    pair_column: Annotated[str | None, Option(help="The column that holds the second text of each pair.")] = None
+    truncate: Annotated[bool, Option("--truncate", help="Cut a text that is too long for the network.")] = False
     preprocess: Annotated[
         str | None, Option(metavar="MODULE:ATTRIBUTE", help="What turns a photo into the network's input.")
     ] = None
@@ -84,6 +87,12 @@ class RunOptions:
     """What is handed on to the Python function."""
 
     target: Annotated[str | None, Option(help="The class or output to explain.")] = None
+    candidates: Annotated[
+        str | None, Option(metavar="A,B,C", help="Labels for an entailment model to choose among, zero-shot.")
+    ] = None
+    rather_than: Annotated[str | None, Option(help="What a language model might have said in place of --target.")] = (
+        None
+    )
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Any other option of the Python function. Repeatable."),

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     "cut",
     "threshold",
     "text_column",
+    "pair_column",
+    "truncate",
     "preprocess",
     "target",
     "seed",

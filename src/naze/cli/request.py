@@ -17,6 +17,7 @@ import naze
 from naze.cli.importing import imported, is_import, working_folder_importable
 from naze.cli.options import InputOptions, OutputOptions, RunOptions
 from naze.cli.terminal import FLAGS, note
+from naze.cli.texts import paired, text_target, truncating
 from naze.data.glossary import Glossary
 from naze.data.needs import Need
 from naze.data.photos import SUFFIXES
@@ -66,6 +67,10 @@ class Request:
         check_choice("--decimal", self.input.decimal, (None, ".", ","))
         if self.input.text and self.input.data:
             raise ArgumentError("Give either DATA or --text, not both.")
+        if self.input.pair and len(self.input.pair) != len(self.input.text or ()):
+            raise ArgumentError("--pair gives the second text of a --text. Give as many of each.")
+        if self.input.pair_column and not self.input.text_column:
+            raise ArgumentError("--pair-column names the second texts. Name the first with --text-column.")
         if self.input.positive is not None and not self.input.label:
             raise ArgumentError("--positive names one of the true labels. Name their column with --label.")
         if (self.input.event or self.input.query) and not self.input.label:
@@ -139,6 +144,9 @@ class Request:
 
     @cached_property
     def fitted(self) -> Any:
+        return truncating(self._opened()) if self.input.truncate else self._opened()
+
+    def _opened(self) -> Any:
         if is_import(self.input.model):
             return imported(self.input.model)
         with working_folder_importable() if self.input.trust_pickle else nullcontext():  # for the user's own steps
@@ -258,14 +266,16 @@ class Request:
         given = self.input
         if given.text:
             self._refuse_table_options("--text", *_OF_COLUMNS, "--encoding", "--text-column")
-            return Loaded(given.text)
+            return Loaded(paired(given.text, given.pair))
         if self.data.suffix.lower() == ".txt" and not given.text_column:
             self._refuse_table_options("a file of plain lines", *_OF_COLUMNS)
             return Loaded(read_lines(self.data, given.encoding, note))
         self._refuse_table_options("texts")
-        carry = [name for name in (given.label, given.identifier) if name]
+        carry = [name for name in (given.label, given.identifier, given.pair_column) if name]
         file = TextFile(self.data, carry, self.read_options, note)
-        return self._with_carried(file, file.read(given.text_column))
+        rows = file.read(given.text_column)
+        seconds = list(map(cells.spelled, rows.cells(given.pair_column))) if given.pair_column else None
+        return replace(self._with_carried(file, rows), data=paired(rows.features, seconds))
 
     def _photos(self) -> Loaded:
         self._refuse_table_options("photos", *_OF_COLUMNS, "--encoding")
@@ -377,6 +387,8 @@ class Request:
 
     def _target(self) -> Any:
         target = self.run.target
+        if (bound := text_target(self.run, self.wrapped)) is not None:
+            return bound
         if target is None:
             return None
         classes = self.wrapped.adapter.classes

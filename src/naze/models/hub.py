@@ -9,6 +9,8 @@ from naze.models import huggingface
 from naze.models.torch.network import Network, as_network
 from naze.runtime.errors import FileError, NazeError, UnsupportedModelError, in_short, require
 
+_TEXT_TASKS = ("SequenceClassification", "TokenClassification", "QuestionAnswering")
+
 
 def from_hub_or_folder(source: str) -> Network:
     """Weights come from safetensors or PyTorch's restricted loader, and no code of the repository is run."""
@@ -23,7 +25,7 @@ def from_hub_or_folder(source: str) -> Network:
         what = "folder with config.json and weights" if is_folder else "file or folder, and no model that the hub gives"
         raise FileError(f"{source} is no {what} ({cause}). Check the name.") from error
     network = as_network(module.eval())
-    if "SequenceClassification" in type(module).__name__:
+    if any(task in type(module).__name__ for task in _TEXT_TASKS):
         return replace(network, tokenizer=huggingface.tokenizer(module))
     if getattr(module, "can_generate", bool)():
         return replace(network, tokenizer=huggingface.tokenizer(module), labels=None)
@@ -39,7 +41,7 @@ def _load(source: str, is_folder: bool) -> Any:
         return timm.create_model(f"{'local-dir' if is_folder else 'hf-hub'}:{source}", pretrained=True)
     transformers = require("transformers", "A Hugging Face model", "'naze[hub]'")
     built_as = (config.get("architectures") or ["?"])[0]
-    for task in ("ImageClassification", "SequenceClassification"):
+    for task in ("ImageClassification", *_TEXT_TASKS):
         if task in built_as:
             return getattr(transformers, f"AutoModelFor{task}").from_pretrained(source, trust_remote_code=False)
     known = require("transformers.models.auto.modeling_auto", "A Hugging Face model")
