@@ -13,7 +13,17 @@ from naze.runtime.arrays import Array
 from naze.runtime.jit import at, count_bits, kernel, step
 from naze.trees.kernels.coalitions import LeafMasks
 from naze.trees.kernels.mask import shapley_weights
-from naze.trees.kernels.simd import add_to, aligned, lanes_at_most, lanes_equal, load, lowest_bit, splat, where
+from naze.trees.kernels.simd import (
+    add_to,
+    aligned,
+    lanes_at_most,
+    lanes_at_most_or_nan,
+    lanes_equal,
+    load,
+    lowest_bit,
+    splat,
+    where,
+)
 from naze.trees.layout import LANES
 
 MOST_PLAYERS = 64
@@ -126,16 +136,17 @@ def _shuffle(players: int, state: Any, orders: Array, times: Array) -> Any:
 def _add_steps(terms: Array, times: Array, steps: Array) -> None:
     """A term holds from when its last needed player joins until its first barred one does."""
     for term in terms:
+        # The comparisons that would let NaN pass compile to one instruction for the maximum or minimum.
         start, stop = splat(-1e3, _WAYS), splat(1e3, _WAYS)
         players = term.needed
         while players:
             time = load(times, (lowest_bit(players), 0), _WAYS)
-            start = where(lanes_at_most(time, start), start, time)
+            start = where(lanes_at_most_or_nan(time, start), start, time)
             players &= players - 1
         players = term.barred
         while players:
             time = load(times, (lowest_bit(players), 0), _WAYS)
-            stop = where(lanes_at_most(stop, time), stop, time)
+            stop = where(lanes_at_most_or_nan(stop, time), stop, time)
             players &= players - 1
         value = where(lanes_at_most(start, stop), splat(term.value, _WAYS), 0.0)
         players = term.needed
