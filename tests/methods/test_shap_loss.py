@@ -187,6 +187,15 @@ def test_a_wide_forests_sampled_values_lie_within_their_errors(case, n_backgroun
     np.testing.assert_allclose(why.base_values + why.values.sum(1), why.prediction, atol=1e-5)
 
 
+@pytest.mark.parametrize("n_background", [50, 600])
+def test_a_forests_probability_of_zero_stays_zero_in_a_sample(n_background):
+    model = RandomForestClassifier(10, max_features=None, random_state=0).fit(WIDE * (np.arange(64) < 4), TWO)
+    asked = {"y": 1 - TWO[:4], "background": np.random.default_rng(1).normal(size=(n_background, 64)), "scale": "loss"}
+    why = naze.shap(model, WIDE[:4], **asked)
+    exact = naze.shap(model, WIDE[:4], **asked, groups={"rest": list(range(4, 64))}, method="exact")
+    assert (np.abs(why.values[:, :4] - exact.values[:, :4]) <= 4 * why.std_error[:, :4]).all()
+
+
 def test_a_loss_that_is_the_score_itself_has_the_values_of_tree_shap():
     model = LGBMRegressor(n_estimators=30, verbose=-1, n_jobs=1).fit(WIDE, AMOUNT + WIDE[:, 63] * WIDE[:, 40])
     asked = {"background": WIDE[100:120], "n_samples": 80_000}

@@ -18,7 +18,7 @@ from naze.masking.marginal import AdditiveControl, MarginalMasker
 from naze.masking.mixed_rows import TableMixer
 from naze.masking.tree_rows import TreeMixer
 from naze.methods.shap.engine import Question
-from naze.methods.shap.scores import Chains, Source, in_lanes, outputs_from, sources_of
+from naze.methods.shap.scores import Chains, Source, in_lanes, outputs_from, snapped, sources_of
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS
 from naze.runtime.errors import UnsupportedModelError
@@ -31,6 +31,8 @@ from naze.trees.tree_shap import CHUNK_ROWS, TreeShapley
 
 N_STRATA, N_DEEP_STRATA = 12, 5
 MOST_SCORES = 256
+STEP_ROUNDING = 1e-6
+"""Of a probability that is summed from steps in 32 bits."""
 MAX_WORK = 2e9
 """Nodes times background rows beyond which exact values of a score take seconds to prepare."""
 
@@ -166,7 +168,9 @@ class GuidedRows:
         return steps
 
     def _payoffs(self, explained: Callable[[Array], Array], scores: Array) -> Array:
-        return explained(outputs_from(self.masker.mixer, (scores[:, each] for each in self.guide.places)))
+        places = zip(self.sources, self.guide.places, strict=True)
+        of_sources = (snapped(source.mixer, scores[:, place], STEP_ROUNDING) for source, place in places)
+        return explained(outputs_from(self.masker.mixer, of_sources))
 
     def _slopes(self, row: int, payoffs: Callable[[Array], Array]) -> Array:
         """(strata, scores, k), averaged along the way from each stratum to the row.

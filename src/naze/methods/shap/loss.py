@@ -21,6 +21,7 @@ from naze.methods.labels import Labels
 from naze.methods.losses import Loss, LossFunction, LossName, default_loss
 from naze.methods.shap.engine import Engine, Question, ShapOptions
 from naze.methods.shap.sampled import Batch, BlackBoxEngine
+from naze.methods.shap.scores import snapped
 from naze.methods.shap.tables import TableShap
 from naze.models.outputs import Outputs
 from naze.models.target import Target
@@ -227,7 +228,7 @@ class _LossBatch(Batch):
             return (yield from super().play(row)) if self.terms is None else self._by_terms(row, *self.terms)
         mixer = self._mixer
         values, spent = self.coalitions.shapley_values(
-            mixer.encoded[row], mixer.n_players, lambda scores: self.explained(row, mixer.linked(scores))[:, 0]
+            mixer.encoded[row], mixer.n_players, partial(self._of_scores, row)
         )
         return Estimate(values[:, None], np.zeros((len(values), 1)), spent, len(self.engine.own), enumerated=True), 0.0
 
@@ -239,6 +240,9 @@ class _LossBatch(Batch):
     def _scores(self) -> Array:
         return self._mixer.scores_of(len(self.engine.own) + np.arange(len(self.table)))[:, 0]
 
+    def _of_scores(self, row: int, scores: Array) -> Array:
+        return self.explained(row, self._mixer.linked(snapped(self._mixer, scores, 1e-13)))[:, 0]
+
     def _by_terms(self, row: int, terms: "Terms", starts: Array) -> tuple[Estimate, float]:
         from naze.solvers import passes
 
@@ -249,7 +253,7 @@ class _LossBatch(Batch):
             return passes.Walks(*terms.walk(own, starts, blocks, games.n_players, int(rng.integers(1 << 63))))
 
         def payoffs(scores: Array) -> Array:
-            return self.explained(row, mixer.linked(scores[:, None]))[:, 0]
+            return self._of_scores(row, scores[:, None])
 
         limits = self.engine.budget, question.n_samples is None
         found = passes.estimate(games, starts, self._scores[row], walk, payoffs, *limits)

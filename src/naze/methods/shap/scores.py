@@ -50,6 +50,13 @@ def outputs_from(mixer: Mixer, scores: Iterator[Array]) -> Array:
     return own if isinstance(mixer, TableMixer) else cast("TreeMixer | LinearMixer", mixer).linked(own)
 
 
+def snapped(mixer: "TreeMixer | LinearMixer | TableMixer", scores: Array, rounding: float) -> Array:
+    """A forest's probabilities, summed from steps, with 0 and 1 put back. A logarithm tells 0 from 1e-8."""
+    if isinstance(mixer, TableMixer | LinearMixer) or mixer.model.adapter.raw_unit != "probability":
+        return scores
+    return np.where(np.abs(scores - 0.5) > 0.5 - rounding, scores > 0.5, scores)
+
+
 def in_lanes(by_draw: Array, lanes: int) -> Array:
     """Steps that no order changes, (draws, players, scores), as (scores, blocks, players, lanes)."""
     blocks = by_draw.astype(np.float32).reshape(-1, lanes // 2, *by_draw.shape[1:])
