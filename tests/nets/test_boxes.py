@@ -141,3 +141,12 @@ def test_what_is_not_found_is_refused():
         naze.saliency(nn.Flatten(), squares(), target=Box())
     with pytest.raises(naze.ArgumentError, match="left, top, right, bottom"):
         Box(at=(5, 5, 1, 1))
+
+
+def test_output_turns_another_detectors_answer_into_such_a_list():
+    class Nested(Squares):
+        def forward(self, images):
+            return {"found": super().forward(images)}
+
+    network = naze.Network(Nested(), output=lambda out: out["found"], labels=["nothing", "square"])
+    assert naze.saliency(network, squares(), target=Box("square"))[0].label() == "square (90.0%)"

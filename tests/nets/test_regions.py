@@ -122,3 +122,29 @@ def test_what_has_no_region_is_refused():
         Region(at=np.arange(16).reshape(4, 4))
     with pytest.raises(naze.UnsupportedModelError, match="whole input"):  # it loses its borders
         naze.saliency(nn.Conv2d(3, 2, 5), torch.randn(1, 3, 16, 16), target=Region())
+
+
+def test_one_class_of_a_softmax_is_read_as_its_probability():
+    net, x = UNet(2, Net(lambda scores: (scores + 5).softmax(1)[:, 1:])), 3 * torch.randn(1, 3, 16, 16)
+    chances = net(x)[0, 0].detach()
+    why = naze.saliency(net, x, target=Region(1))
+    assert np.array_equal(why.diagnostics["target_region"][0], chances > 0.5)
+    assert_allclose(why.prediction, chances[chances > 0.5].mean(), atol=1e-6)
+
+
+def test_the_bins_of_a_pooling_pyramid_are_not_taken_for_the_backbone():
+    def pyramid(x, body, wide, head):
+        maps = body(x)
+        bins = wide(nn.functional.adaptive_avg_pool2d(maps, 2))
+        return head(torch.cat([maps, nn.functional.interpolate(bins, maps.shape[2:])], 1))
+
+    net = Net(pyramid, nn.Conv2d(3, 8, 3, 2, 1), nn.Conv2d(8, 16, 1), nn.Conv2d(24, 2, 3, padding=1))
+    assert naze.grad_cam(net, torch.randn(1, 3, 16, 16), target=Region()).diagnostics["layer"] == "layers.0"
+
+
+def test_the_checks_explain_the_same_region_of_a_randomised_model():
+    net, x = UNet(3), torch.randn(4, 3, 16, 16)
+    why = naze.saliency(net, x, target=Region())
+    again = naze.saliency(UNet(3), x, target=list(why.diagnostics["bound"]))
+    assert np.array_equal(again.diagnostics["target_region"], why.diagnostics["target_region"])
+    assert np.array_equal(again.target, why.target)

@@ -156,3 +156,10 @@ def test_each_input_keeps_its_own_channel_axis():
     for method in (naze.saliency, naze.grad_cam, naze.occlusion):
         first, second = method(net, (torch.randn(1, 3, 6, 8), torch.randn(1, 10, 12, 3)))
         assert (first[0].heat().shape, second[0].heat().shape) == ((6, 8), (10, 12))
+
+
+def test_arrays_serve_as_tensors_do():
+    net, codes, numbers = tabular()
+    right = naze.grad_x_input(net, (codes, numbers))
+    for found, own in zip(naze.grad_x_input(net, (codes.numpy(), numbers.double().numpy())), right, strict=True):
+        assert_allclose(found.values, own.values, atol=1e-6)

@@ -110,7 +110,10 @@ def _tensors(call: _Call) -> Inputs | None:
     data = call.data
     if isinstance(data, Mapping | tuple):
         parts = list(data.values() if isinstance(data, Mapping) else data)
-        are_tensors = bool(parts) and all(map(is_tensor, parts))
+        has_axes = call.is_network and any(getattr(part, "ndim", 0) > 1 for part in parts)  # so they are no columns
+        are_tensors = bool(parts) and all(
+            is_tensor(part) or (has_axes and isinstance(part, np.ndarray)) for part in parts
+        )
     elif isinstance(data, list) and data and isinstance(data[0], np.ndarray) and data[0].ndim > 1:
         data, are_tensors = _stacked(data), True
     elif isinstance(data, list):

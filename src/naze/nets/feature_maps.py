@@ -110,8 +110,9 @@ def _result_of(runner: Runner, operation: Operation, layout: Layout) -> Layer:
     trace, shape = runner.trace, operation.shape[1:]
     alike = [each for each in trace.operations if each.shape[1:] == shape]
     count = next(j for j, each in enumerate(alike, 1) if each is operation)
-    names = [each.name for each in trace.layers if each.made_by is operation]
-    names = names or [each.name for each in trace.layers if (each.shape, each.source) == (shape, operation.source)]
+    counts = {id(each): j for j, each in enumerate(alike[:count], 1) if each.source == operation.source}
+    earlier = [each for each in trace.layers if id(each.made_by) in counts]
+    names = [each.name for each in sorted(earlier, key=lambda each: counts[id(each.made_by)])]
     return Layer(names[-1] if names else "the last feature maps", layout, shape, count)
 
 
@@ -209,6 +210,8 @@ def _end_of_backbone(runner: Runner, sources: Sources) -> Layer | None:
     if not convolutions or (len(convolutions) == 1 and _attends(runner)):  # it only cuts the image into patches
         return None
     shapes = {each.shape[1:] for each in convolutions} | {each.received[1:] for each in convolutions[1:]}
+    makers = {each.shape[2:]: each.name for each in reversed(maps)}  # the first of each size
+    shapes = {shape for shape in shapes if "adaptive" not in makers.get(shape[1:], "")}  # a few bins are no map
     shapes = {shape for shape in shapes if layout_of(shape, runner) == Layout(shape[1:])}
     reached, at_a_point = _positions_reached(runner, shapes)
     fewest = 2 ** len(runner.batch.grid) if at_a_point else 0  # as many as are blended into one point of the output

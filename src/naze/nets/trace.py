@@ -41,7 +41,7 @@ class Output(NamedTuple):
     name: str
     shape: tuple[int, ...]
     source: Source = "own"
-    made_by: Operation | None = None  # the last operation before it ended, if that gave its shape
+    made_by: Operation | None = None  # the last operation that gave its tensor
 
 
 @dataclass
@@ -77,6 +77,7 @@ class _Watch(TorchFunctionMode):
     def __init__(self, found: Trace, x: Tensor, held: Iterable[Tensor]) -> None:
         super().__init__()
         self.found = found
+        self.makers: Any = WeakTensorKeyDictionary()
         self._sources: Any = WeakTensorKeyDictionary(dict.fromkeys(held, "other"))
         if self._sources:
             self._sources[x] = "own"
@@ -107,6 +108,7 @@ class _Watch(TorchFunctionMode):
             self.found.recomputes = self.found.recomputes or _in_checkpoint()
             received = tuple(args[0].shape) if _mixes_channels(name, args) else ()
             self.found.operations.append(Operation(name, tuple(result.shape), self.source(result), received))
+            self.makers[result] = self.found.operations[-1]
         return result
 
 
@@ -139,8 +141,9 @@ def trace(module: Any, x: Tensor, run: Callable[[Tensor], Tensor], held: Mapping
 
         def note(name: str, part: Any, args: Any, output: Any) -> None:
             if (tensor := first_tensor(output)) is not None and len(tensor.shape) > 1:
-                last = next((each for each in found.operations[-1:] if each.shape == tensor.shape), None)
-                found.layers.append(Output(name, tuple(tensor.shape[1:]), watch.source(tensor), last))
+                found.layers.append(
+                    Output(name, tuple(tensor.shape[1:]), watch.source(tensor), watch.makers.get(tensor))
+                )
 
         with ExitStack() as hooks, torch.no_grad():
             for name, part in named[1:]:

@@ -89,7 +89,7 @@ class _Lists:
     def __init__(self, scene: Scene, output: Any, asked: Any) -> None:
         height, width = grid_of(scene.batch)
         self._sizes = [width, height, width, height]
-        seen = [*output[0]["labels"].tolist(), asked if isinstance(asked, int) else 0]
+        seen = [*output[0]["labels"].tolist(), asked if isinstance(asked, int | np.integer) else 0]
         self.n_classes = max(len(scene.adapter.known_labels), max(seen) + 1)
 
     def of_class(self, output: Any, position: int) -> list[tuple[Tensor, Tensor]]:
@@ -111,7 +111,7 @@ def _detections(scene: Scene, output: Any, asked: Any) -> _Queries | _Lists:
         return _Lists(scene, output, asked)
     raise UnsupportedModelError(
         f"Box reads a Hugging Face detector, or a list of dicts with boxes, labels and scores as torchvision's gives. "
-        f"This network returned a {type(output).__name__}. Wrap it to return such a list, or pass a target function."
+        f"This network returned a {type(output).__name__}. Make it such a list, with naze.Network(net, output=...)."
     )
 
 
@@ -150,6 +150,13 @@ class _BoxAim(Aim):
         left, top, right, bottom = self._pixels
         height, width = self._frame.shape
         self.notes["target_box"] = np.array([top, bottom, left, right]).clip(0, [height, height, width, width])
+
+    def call(self, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self._picked(module(*args, **kwargs))
+
+    def _picked(self, output: Any) -> Any:
+        pick = self.scene.adapter.network.output
+        return output if pick is None else pick(output)
 
     def _ends(self) -> Array:
         """(2, 2): (x, y) of the network's first corner and of its last, in the image's own pixels."""
@@ -196,7 +203,7 @@ class _BoxAim(Aim):
         """A pipeline is sure to list only its surest object, so its model answers for any other."""
         scene = self.scene
         if not huggingface.is_pipeline(scene.adapter.given) or not self._is_default:
-            return float(self.reported(ask_model(scene)))
+            return float(self.reported(self._picked(ask_model(scene))))
         listed = scene.adapter.given(photo_of(self.batch), threshold=0)
         boxes = np.array([[each["box"][name] for name in CORNERS] for each in listed])
         are_there = np.abs(boxes - self._pixels).max(1) <= 2  # it rounds them

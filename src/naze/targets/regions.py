@@ -119,6 +119,16 @@ def _as_mask(given: Array) -> Array:
     return np.asarray(given != 0)
 
 
+def _has_logits(reading: Reading) -> bool:
+    """Whether the network ends in a sigmoid or a softmax of known scores. A part of a softmax has none of its own."""
+    squashing = reading.squashing
+    if squashing is None or squashing.logits is None:
+        return False
+    chances = (reading.returned.exp() if squashing.is_log else reading.returned).float()
+    is_whole = any((chances.sum(axis) - 1).abs().max() < 1e-2 for axis in (1, -1))
+    return squashing.link == "sigmoid" or is_whole
+
+
 def _by_class(output: Any) -> Any:
     """The masks of a model's queries, weighted by their classes' probabilities, as its own processor does."""
     for classes, masks in _QUERIES:
@@ -137,11 +147,12 @@ class _RegionAim(Aim):
         self._network = network if network.output else replace(network, output=_by_class)
         reading = self.own_output()
         self._link = reading.squashing.link if reading.squashing else _link(scene.adapter)
+        self._has_logits = _has_logits(reading)
         own = self._maps(reading)[0].float()
         self._has_one_channel = len(own) == 1
-        returned = reading.returned
-        is_probability = reading.squashing is None or reading.squashing.logits is None
-        self._middle = 0.5 if is_probability and 0 <= returned.min() <= returned.max() <= 1 else 0.0
+        may_be_chances = not self._has_logits and (reading.squashing or self._link in (None, "probability"))
+        self._are_chances = bool(may_be_chances and 0 <= own.min() <= own.max() <= 1)
+        self._middle = 0.5 if self._are_chances else 0.0
         classes = self._classes(len(own))
         self._position, region, seen = self._chosen(own, classes, asked)
         weights = torch.nn.functional.interpolate(own.new_tensor(seen)[None, None], own.shape[1:], mode="area")[0, 0]
@@ -156,7 +167,8 @@ class _RegionAim(Aim):
     def _maps(self, reading: Reading) -> Tensor:
         """(n, channels, ...), from before any softmax or sigmoid."""
         squashing, grid = reading.squashing, self._grid
-        maps = reading.returned if squashing is None or squashing.logits is None else squashing.logits
+        logits = squashing.logits if squashing is not None and self._has_logits else None
+        maps = reading.returned if logits is None else logits
         maps = maps[:, None] if maps.ndim == len(grid) + 1 else maps
         if maps.shape[1:-1] == grid != maps.shape[2:]:
             maps = maps.movedim(-1, 1)
@@ -242,6 +254,8 @@ class _RegionAim(Aim):
 
     def probability(self, output: Reading) -> Tensor:
         maps = self._maps(output).float()
+        if self._are_chances:
+            return self.score(output)
         if self._link == "softmax":
             return self._mean(self._of_class(maps.softmax(1)))
         return self._mean(self._of_class(maps).sigmoid())
