@@ -14,10 +14,13 @@ from naze.plots.images import grid, overlay
 from naze.plots.matrices import heatmap
 from naze.plots.rules import rules
 from naze.plots.segments import neighbours, regions, segments
+from naze.plots.signals import traces
 from naze.plots.verdicts import check, comparison
+from naze.plots.volumes import slices
 from naze.plots.weak_spots import weak_spots
 from naze.plots.words import highlight
 from naze.results.attribution import Attribution
+from naze.results.items import ImageAttribution
 from naze.results.texts import TextAttribution
 
 __all__ = [
@@ -40,6 +43,8 @@ __all__ = [
     "rules",
     "scatter",
     "segments",
+    "slices",
+    "traces",
     "waterfall",
     "weak_spots",
     "weights",
@@ -53,8 +58,8 @@ def choose(a: Attribution) -> Callable[..., Any]:
         return highlight if len(full) == 1 else bar
     if "step" in full.axes:
         return heatmap
-    if "item" in full.axes:
-        return overlay if len(full) == 1 else grid
+    if isinstance(full, ImageAttribution):
+        return {1: traces, 3: slices}.get(full[0].n_axes, overlay) if len(full) == 1 else grid
     if not full.info.additive and len(full) == 1:
         return weights
     if full.axes.count("feature") == 2:

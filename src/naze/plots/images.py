@@ -1,61 +1,32 @@
-"""Figures of images and signals with their attributions laid over them."""
+"""Figures of images with their attributions laid over them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba
+from matplotlib.colors import Colormap, Normalize
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
-from scipy.ndimage import gaussian_filter
+from matplotlib.patheffects import withStroke
 
-from naze.plots import style
-from naze.plots.style import DOWN, INK, UP, AxesArray, GivenAxes, name, text
-from naze.results.attribution import Attribution
-from naze.results.items import ImageAttribution, ItemAttribution
+from naze.plots import signals, style, volumes
+from naze.plots.captions import caption as caption
+from naze.plots.captions import finish
+from naze.plots.captions import single as single
+from naze.plots.lettering import wrapped
+from naze.plots.pictures import BOTH as BOTH
+from naze.plots.pictures import Look, Window, backdrop, heat_of, limits_of, picture, shrunk
+from naze.plots.style import AxesArray, GivenAxes, text
+from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
+from naze.runtime.validation import check_flags, refuse
 
-MAX_SIDE = 700
-"""Pixels drawn along an image's longer side."""
 MAX_PANELS = 16
-HOT = LinearSegmentedColormap.from_list("hot", [to_rgba(UP, 0), to_rgba(UP, 0.6), to_rgba("#FFE066", 0.85)])
-BOTH = LinearSegmentedColormap.from_list(
-    "both", [to_rgba(DOWN, 0.9), to_rgba(DOWN, 0.55), to_rgba("white", 0), to_rgba(UP, 0.55), to_rgba(UP, 0.9)]
-)
-
-
-Item = TypeVar("Item", bound=ItemAttribution)
-
-
-def single(a: Attribution, kind: type[Item]) -> Item:
-    if not isinstance(a, kind) or len(a.as_rows()) != 1:
-        raise ArgumentError(f"This figure takes the {kind.__name__} of one input. Pick one, as in a[0].")
-    return a.as_rows()[0]
-
-
-def picture(a: ImageAttribution) -> Array:
-    """The input as RGB from 0 to 1. A tensor's range is stretched, since its normalisation is unknown."""
-    pixels = shrunk(_flat(a, a.channels_last()))
-    if a.is_photo and a.data.dtype == np.uint8:
-        pixels = pixels / 255
-    else:
-        pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
-    return np.asarray(pixels[..., :3] if pixels.shape[2] in (3, 4) else pixels.mean(2, keepdims=True).repeat(3, 2))
-
-
-def _flat(a: ImageAttribution, values: Array) -> Array:
-    """Of a volume, the slice in which the values are strongest."""
-    if a.heat().ndim != 3:
-        return values
-    return np.asarray(values[int(np.abs(a.heat()).sum((1, 2)).argmax())])
-
-
-def shrunk(pixels: Array) -> Array:
-    step = -(-max(pixels.shape[:2]) // MAX_SIDE)
-    return pixels[::step, ::step]
+TARGET = "#00E5A0"
+"""Of the outline of a box or a region that is explained. No colour map in common use has it at its strong end."""
 
 
 def show(ax: Axes, a: ImageAttribution, pixels: Array, **options: Any) -> AxesImage:
@@ -64,112 +35,111 @@ def show(ax: Axes, a: ImageAttribution, pixels: Array, **options: Any) -> AxesIm
     return ax.imshow(pixels, extent=(0, width, height, 0), **options)
 
 
-def _heat(a: ImageAttribution) -> Array:
-    """Values by pixel are speckled, so they are drawn a little smoothed."""
-    heat = _flat(a, a.heat())
-    if heat.ndim != 2:
-        return heat
-    heat = shrunk(heat)
-    return np.asarray(gaussian_filter(heat, max(heat.shape) / 250)) if _is_speckled(a) else heat
+def outline_target(ax: Axes, a: ImageAttribution) -> None:
+    """The box or the region that is explained, if it is one."""
+    edge = [withStroke(linewidth=3.2, foreground="black")]
+    if "target_box" in a.diagnostics:
+        _draw_box(ax, a.diagnostics["target_box"], color=TARGET, linewidth=1.8, path_effects=edge)
+    if "target_region" in a.diagnostics and a.diagnostics["target_region"].any():
+        height, width = a.diagnostics["target_region"].shape
+        region = np.pad(shrunk(a.diagnostics["target_region"]), 1).astype(float)
+        rows, columns = (
+            (np.arange(n) - 0.5) * size / (n - 2) for n, size in zip(region.shape, (height, width), strict=True)
+        )
+        ax.contour(columns, rows, region, [0.5], colors=TARGET, linewidths=1.8).set_path_effects(edge)
+        ax.set(xlim=(0, width), ylim=(height, 0))
 
 
-def _is_speckled(a: ImageAttribution) -> bool:
-    return a.info.by_area and a.info.function != "attention"
+def _draw_box(ax: Axes, box: Array, **look: Any) -> None:
+    top, bottom, left, right = box
+    ax.add_artist(Rectangle((left, top), right - left, bottom - top, fill=False, **look))
 
 
-def _pixels_per_value(a: ImageAttribution) -> float:
-    """The same attribution is spread more thinly over a larger copy of a photo."""
-    if not (a.is_photo and a.info.by_area):
-        return 1
+def _area_seen(a: ImageAttribution) -> float:
     top, bottom, left, right = a.diagnostics["box"]
     return float((bottom - top) * (right - left))
 
 
-def _limits(heats: list[Array], speckled: bool) -> Normalize:
-    quantile = 0.995 if speckled else 1
-    peaks = [float(np.quantile(np.abs(heat), quantile)) or float(np.abs(heat).max()) for heat in heats]
-    top = max(peaks) or 1
-    signed = any(heat.min() < 0 for heat in heats)
-    return Normalize(-top if signed else 0, top)
+def _draw(ax: Axes, a: ImageAttribution, heat: Array, limits: Normalize, look: Look) -> AxesImage:
+    if (n_axes := a.n_axes) != 2:
+        return (signals.draw if n_axes == 1 else volumes.draw)(ax, a, heat, limits, look)
+    show(ax, a, backdrop(picture(a, look.window), limits))
+    image = show(ax, a, heat, cmap=look.colours(limits), norm=limits)
+    if a.is_photo and _area_seen(a) < 0.99 * a.data.shape[0] * a.data.shape[1]:
+        _draw_box(ax, a.diagnostics["box"], color="black", linewidth=0.9, alpha=0.5)
+        _draw_box(ax, a.diagnostics["box"], color="white", linewidth=0.9, linestyle=(0, (3, 3)))
+    outline_target(ax, a)
+    return image
 
 
-def caption(a: ItemAttribution) -> str:
-    """The class and its probability, and below them anything that the reader must know."""
-    label = a.label()
-    chance = ""
-    if not np.isnan(a.diagnostics.get("probability", np.nan)):
-        label, _, chance = label.rpartition(" (")
-    label = tr("class {name}", name=label) if label.isdigit() else name(label.split(", ")[0], 26)
-    if chance:
-        label += f" ({chance}"
-    lines = [label, *style.warnings_of(a)]
-    if isinstance(a, ImageAttribution) and a.heat().ndim == 3:
-        lines.append(tr("The strongest of {n:,} slices", n=len(a.heat())))
-    return "\n".join(lines)
+def overlay(
+    a: ImageAttribution,
+    *,
+    cmap: str | Colormap | None = None,
+    opacity: float = 0.8,
+    window: Window | None = None,
+    pooling: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one image under its values, with the target, its probability and a colour bar.
 
-
-def overlay(a: ImageAttribution, *, ax: Axes | None = None) -> Axes:
-    """Draw one image under its values, with the class, its probability and a colour bar.
-
-    A signal is drawn as a line, and a volume as the slice in which the values are strongest.
+    A dashed box is the part that the model saw, and a green outline is the box or region explained. A signal is drawn
+    by `traces`, and a volume by `slices`.
 
     Args:
         a: The attribution of one photo or tensor.
+        cmap: A matplotlib colour map, or its name. By default "plasma"; or, for values of both signs, orange for and
+            blue against.
+        opacity: Of the strongest values, from 0 to 1. Weaker ones fade.
+        window: The levels drawn black and white. By default 0 and 255 for bytes, and for any other one channel those
+            that leave out 0.5% at either end.
+        pooling: The share of the longer side over which values are averaged. By default 1/55 for gradients, whose
+            values are speckled; 0 draws each pixel's own.
         ax: The axes to draw on. By default a new figure is made.
 
     Returns:
-        The axes drawn on. They hold two images: the input in grey, and the values over it.
+        The axes drawn on. They hold two images: the input, and the values over it.
 
     Examples:
-        >>> ax = naze.plots.overlay(naze.grad_cam(net, images)[0])
+        >>> ax = naze.plots.overlay(naze.grad_cam(net, images)[0], cmap="turbo", opacity=0.6)
         >>> ax.images[-1].get_array().shape
         (16, 16)
     """
     a = single(a, ImageAttribution)
-    heat = _heat(a)
-    ax = style.axes(ax, 6.5, 4.6 if heat.ndim == 2 else 3)
-    image = _draw(ax, a, heat, _limits([heat], _is_speckled(a)))
-    ax.set_title(caption(a), **text())
-    style.colour_bar(ax, image, f"{style.method_name(a)} ({style.unit_of(a)})")
-    return ax
-
-
-def _draw(ax: Axes, a: ImageAttribution, heat: Array, limits: Normalize) -> AxesImage:
-    signed = bool(limits.vmin)
-    colours: dict[str, Any] = {"cmap": BOTH if signed else HOT, "norm": limits}
-    if heat.ndim > 2:
-        raise ArgumentError(
-            f"naze draws signals and images, and this input has shape {a.data.shape}. Draw a slice of it."
-        )
-    if heat.ndim == 1:
-        ax.plot(a.channels_last(), color=INK, linewidth=0.9)
-        return ax.imshow(heat[None], extent=(-0.5, len(heat) - 0.5, *ax.get_ylim()), aspect="auto", **colours)
-    grey = picture(a).mean(2)
-    show(ax, a, 0.45 + 0.55 * grey if signed else 0.75 * grey, cmap="gray", vmin=0, vmax=1)
-    if a.is_photo:
-        _outline_seen_part(ax, a, INK if signed else "white")
-    return show(ax, a, heat, **colours)
-
-
-def _outline_seen_part(ax: Axes, a: ImageAttribution, colour: str) -> None:
-    """A dotted box, if the model saw only a part of the photo."""
-    top, bottom, left, right = a.diagnostics["box"]
-    height = bottom - top
-    width = right - left
-    if height * width < 0.99 * a.data.shape[0] * a.data.shape[1]:
-        ax.add_patch(Rectangle((left, top), width, height, fill=False, color=colour, linestyle=":"))
+    if a.n_axes == 1:
+        refuse("a signal", window=window)
+        return signals.traces(a, cmap=cmap, opacity=opacity, pooling=pooling, ax=ax)
+    if a.n_axes == 3:
+        return volumes.slices(a, window=window, cmap=cmap, opacity=opacity, pooling=pooling, ax=ax)
+    look = Look(cmap, opacity, window, pooling)
+    heat = heat_of(a, pooling)
+    wideness = float(np.clip(heat.shape[1] / heat.shape[0], 0.6, 2))
+    ax = style.axes(ax, 4.2 * wideness + 1.4, 4.7)
+    return finish(ax, a, _draw(ax, a, heat, limits_of([heat], a), look))
 
 
 def grid(
-    results: ImageAttribution | Sequence[ImageAttribution] | Mapping[str, ImageAttribution], *, ax: GivenAxes = None
+    results: ImageAttribution | Sequence[ImageAttribution] | Mapping[str, ImageAttribution],
+    *,
+    cmap: str | Colormap | None = None,
+    opacity: float = 0.8,
+    window: Window | None = None,
+    pooling: float | None = None,
+    share: bool | None = None,
+    ax: GivenAxes = None,
 ) -> AxesArray:
     """Draw images under their values side by side: several inputs, classes or methods.
-
-    Panels of one method share their colour scale.
 
     Args:
         results: An attribution of photos or tensors, a list of them, or a dict of them by title. Each input of each
             gets a panel, up to 16 in all.
+        cmap: A matplotlib colour map, or its name, as for `overlay`.
+        opacity: Of the strongest values, from 0 to 1.
+        window: The levels drawn black and white, as for `overlay`.
+        pooling: The share of the longer side over which values are averaged, as for `overlay`.
+        share: Whether panels share a colour scale, which they never do across methods, layers, baselines or units. By
+            default the inputs of one result do, and so do the classes of one input. True adds all others, such as two
+            models; False gives each panel its own.
         ax: An array of axes, one for each panel. By default a new figure is made.
 
     Returns:
@@ -180,24 +150,69 @@ def grid(
         >>> axes.shape
         (4,)
     """
+    look = Look(cmap, opacity, window, pooling)
+    check_flags(share=share is not None and share)
     given = [results] if isinstance(results, ImageAttribution) else results
-    named = given.items() if isinstance(given, Mapping) else [(None, a) for a in given]
-    panels = [(title, one) for title, a in named for one in a.as_rows()]
-    total = len(panels)
-    panels = panels[:MAX_PANELS]
-    first_title = panels[0][0] or ""
-    axes = style.panels(ax, len(panels), width=3.3, height=2.7 + 0.2 * first_title.count("\n"))
-    heats = [_heat(one) for _, one in panels]
-    methods = [(one.method, one.diagnostics.get("layer")) for _, one in panels]
-    for i, ((title, one), heat) in enumerate(zip(panels, heats, strict=True)):
-        alike = [j for j, method in enumerate(methods) if method == methods[i]]
-        in_own_pixels = [heats[j] * _pixels_per_value(panels[j][1]) / _pixels_per_value(one) for j in alike]
-        limits = _limits(in_own_pixels, _is_speckled(one))
-        image = _draw(axes[i], one, heat, limits)
-        axes[i].set_title(f"{title or style.method_name(one)}\n{caption(one)}", **text(fontsize="small"))
+    named = list(given.items()) if isinstance(given, Mapping) else [(None, a) for a in given]
+    if not named or not all(isinstance(a, ImageAttribution) for _, a in named):
+        raise ArgumentError("grid takes the attributions of images, signals or volumes: one, a list or a dict.")
+    places = [(source, i) for source, (_, a) in enumerate(named) for i in range(len(a.as_rows()))]
+    sources = [source for source, _ in places[:MAX_PANELS]]
+    panels = [named[source][1].as_rows()[i] for source, i in places[:MAX_PANELS]]
+    titles = [
+        f"{named[j][0] or style.method_name(one)}\n{caption(one)}" for j, one in zip(sources, panels, strict=True)
+    ]
+    axes = _axes_for(ax, panels, max(title.count("\n") for title in titles))
+    heats = [signals.by_channel(one, pooling) if one.n_axes == 1 else heat_of(one, pooling) for one in panels]
+    scales = _scales(panels, sources, share)
+    for i, one in enumerate(panels):
+        alike = [j for j, scale in enumerate(scales) if scale == scales[i]]
+        in_own_pixels = [heats[j] * _pixels_per_value(panels[j]) / _pixels_per_value(one) for j in alike]
+        image = _draw(axes[i], one, heats[i], limits_of(in_own_pixels, one), look)
+        axes[i].set_title(wrapped(titles[i], 2.9, "small"), **text(fontsize="small"))
         style.colour_bar(axes[i], image, "").ax.tick_params(labelsize="x-small")
-    if total > len(panels):
+    if len(places) > len(panels):
         axes[0].figure.supxlabel(
-            tr("The first {n:,} of {total:,}", n=len(panels), total=total), **text(fontsize="small")
+            tr("The first {n:,} of {total:,}", n=len(panels), total=len(places)), **text(fontsize="small")
         )
     return axes
+
+
+def _axes_for(ax: GivenAxes, panels: list[ImageAttribution], more_lines: int) -> AxesArray:
+    if all(one.n_axes == 2 for one in panels):
+        tallness = max(np.divide(*one.channels_last().shape[:2]) for one in panels)
+        height = 2.6 * float(np.clip(tallness, 0.5, 1.1)) + 0.4 + 0.18 * more_lines
+        return style.panels(
+            ax, len(panels), width=3.4, height=height, most_columns=3 if len(panels) in (5, 6, 9) else 4
+        )
+    n_rows = max(min(one.channels_last().shape[-1], signals.MOST_CHANNELS) for one in panels)
+    return style.panels(ax, len(panels), width=6, height=max(1.6 + 0.3 * n_rows, 4), most_columns=2)
+
+
+def _pixels_per_value(a: ImageAttribution) -> float:
+    """The same attribution is spread more thinly over a larger copy of a photo."""
+    return _area_seen(a) if a.is_photo and a.info.by_area else 1
+
+
+def _scales(panels: list[ImageAttribution], sources: list[int], share: bool | None) -> list[int]:
+    """The number of each panel's colour scale. ``sources`` says which result each is from.
+
+    A result does not name its model, so two are known to be of one only where they ask about two classes of one input.
+    """
+
+    def kind(a: ImageAttribution) -> tuple[Any, ...]:
+        formula = a.output_names[0] if a.function is not None and a.scale == "score" else None
+        return a.method, a.diagnostics.get("layer"), a.scale, a.absent, a.is_photo, a.n_axes, formula
+
+    def are_comparable(i: int, j: int) -> bool:
+        one, other = panels[i], panels[j]
+        if share is False or kind(one) != kind(other):
+            return False
+        if share or sources[i] == sources[j]:
+            return True
+        return one.output_names != other.output_names and np.array_equal(one.data, other.data)
+
+    scales: list[int] = []
+    for i in range(len(panels)):
+        scales.append(next((scales[j] for j in range(i) if are_comparable(i, j)), i))
+    return scales

@@ -7,7 +7,9 @@ from matplotlib.patches import Patch
 from skimage.segmentation import find_boundaries
 
 from naze.plots import style
-from naze.plots.images import caption, picture, show, shrunk, single
+from naze.plots.captions import caption, single
+from naze.plots.images import outline_target, show
+from naze.plots.pictures import picture, shrunk
 from naze.plots.style import DOWN, UP, AxesArray, GivenAxes, text
 from naze.results.base import number
 from naze.results.items import ImageAttribution
@@ -43,6 +45,7 @@ def segments(a: ImageAttribution, *, ax: Axes | None = None) -> Axes:
     pixels[find_boundaries(labels)] = to_rgb("#FFE066")
     ax = style.axes(ax, 6, 4.4)
     show(ax, a, pixels)
+    outline_target(ax, a)
     ax.set_title(tr("{n:,} segments", n=len(a.diagnostics["weights"])), **text())
     return ax
 
@@ -65,7 +68,7 @@ def regions(a: ImageAttribution, *, n: int = 5, ax: Axes | None = None) -> Axes:
     """
     check_count("n", n, required=True)
     a, original, labels = _segmented(a)
-    pixels = 0.7 + 0.3 * original.mean(2, keepdims=True).repeat(3, 2)
+    pixels = 0.6 + 0.15 * original + 0.25 * original.mean(2, keepdims=True)
     weights = a.diagnostics["weights"]
     marks = []
     for sign, colour in ((1, UP), (-1, DOWN)):
@@ -76,6 +79,7 @@ def regions(a: ImageAttribution, *, n: int = 5, ax: Axes | None = None) -> Axes:
         marks.append(Patch(color=colour))
     ax = style.axes(ax, 6, 4.7)
     show(ax, a, pixels)
+    outline_target(ax, a)
     ax.set_title(caption(a), **text())
     style.legend(
         ax, handles=marks, labels=[tr("For"), tr("Against")], loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2

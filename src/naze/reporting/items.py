@@ -15,7 +15,7 @@ from naze.data.glossary import Glossary
 from naze.inputs.base import Inputs
 from naze.inputs.images import Images
 from naze.methods.occlusion import occlusion
-from naze.plots import images, style
+from naze.plots import images, pictures, style
 from naze.problem import Problem
 from naze.reporting.choice import choose
 from naze.reporting.content import Block, Item, Items, Statement, Text
@@ -141,13 +141,14 @@ def _default_names(inputs: Inputs) -> list[Any]:
 
 def _beside(one: Any) -> Any:
     """The original beside its map. The caption is the page's, as real text."""
-    ax = style.axes(None, 7, 3)
-    if one.heat().ndim > 1:
+    ax = None
+    if one.n_axes == 2:
+        ax = style.axes(None, 7, 3)
         figure = ax.figure
         ax.remove()
         original, ax = figure.subplots(1, 2)
-        images.show(original, one, images.picture(one))
-    plots.overlay(one, ax=ax)
+        images.show(original, one, pictures.picture(one))
+    ax = plots.overlay(one, ax=ax)
     for place in ("left", "center"):
         ax.set_title("", loc=place)
     return ax

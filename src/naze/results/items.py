@@ -1,11 +1,12 @@
 """Attributions of inputs that bring their own features: images and other tensors. Texts are in texts.py."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
+from naze.data.photos import SUFFIXES
 from naze.results import summaries
 from naze.results.attribution import Attribution
 from naze.results.base import SelectionError
@@ -13,6 +14,12 @@ from naze.results.diagnostics import along
 from naze.results.importance import Importance
 from naze.runtime.arrays import Array, stacked
 from naze.runtime.errors import ArgumentError
+from naze.runtime.files import PathLike, as_path, atomic
+from naze.runtime.validation import listing
+
+if TYPE_CHECKING:
+    from matplotlib.colors import Colormap
+    from PIL.Image import Image
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,9 +98,60 @@ class ImageAttribution(ItemAttribution):
         """
         if "row" in self.axes:
             raise ArgumentError("heat is of one input. Pick one, as in a[0].")
+        return self.summed(self.values)
+
+    def summed(self, values: Array) -> Array:
+        """Sum anything in the shape of one input's values over its channels, as `heat` does the values.
+
+        Args:
+            values: Such as ``abs(a.values)``.
+
+        Returns:
+            An array in the shape of `heat`.
+        """
         axis = -1 if self.is_photo else self.channel_axis
-        by_channel = axis is not None and self.values.ndim == self.data.ndim > 1
-        return self.values.sum(axis) if by_channel else self.values
+        by_channel = axis is not None and values.ndim == self.data.ndim > 1
+        return values.sum(axis) if by_channel else values
+
+    @property
+    def n_axes(self) -> int:
+        """Of one input, without its channels: 1 for a signal, 2 for an image and 3 for a volume."""
+        return self.channels_last().ndim - 1
+
+    def to_image(
+        self,
+        path: PathLike | None = None,
+        *,
+        cmap: "str | Colormap | None" = None,
+        opacity: float = 0.8,
+        window: tuple[float, float] | None = None,
+        pooling: float | None = None,
+    ) -> "Image":
+        """Lay one image's values over it, as `naze.plots.overlay` does, at its own size and without title or bar.
+
+        Args:
+            path: A file to write it to, such as ``"cat.png"``.
+            cmap: A matplotlib colour map, or its name.
+            opacity: Of the strongest values, from 0 to 1. Weaker ones fade.
+            window: The levels drawn black and white.
+            pooling: The share of the longer side over which values are averaged. By default 1/55 for gradients.
+
+        Returns:
+            A PIL image in RGB.
+
+        Examples:
+            >>> naze.grad_cam(net, images)[0].to_image(cmap="turbo").size
+            (16, 16)
+        """
+        from naze.plots.export import as_image
+
+        if path is not None and as_path(path, "path").suffix.lower() not in SUFFIXES:
+            raise ArgumentError(f"{path} must end in one of {listing(SUFFIXES)}, which sets its format.")
+        image = as_image(self, cmap=cmap, opacity=opacity, window=window, pooling=pooling)
+        if path is not None:
+            with atomic(path) as draft:
+                image.save(draft, quality=92)
+        return image
 
     def channels_last(self) -> Array:
         """One input itself, laid out for drawing.
