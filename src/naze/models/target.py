@@ -10,7 +10,8 @@ from naze.models.outputs import Outputs, checked_outputs
 from naze.models.units import Scale, Unit
 from naze.results.explained import Predicted
 from naze.runtime.arrays import Array, plain, stacked
-from naze.runtime.errors import ArgumentError, blaming, name_of
+from naze.runtime.errors import ArgumentError, blaming
+from naze.runtime.naming import target_name
 
 if TYPE_CHECKING:
     from naze.nets.aims import Aim, Scene
@@ -150,7 +151,7 @@ def choose_target(asked: Any, outputs: Outputs) -> Target:
     if is_bound(asked):
         raise ArgumentError("The targets in naze.targets are for a PyTorch network on texts, photos or tensors.")
     if callable(asked):
-        name = name_of(asked).strip("<>")
+        name = target_name(asked)
         scale = _SCALES.get(outputs.unit, "raw")
         return FunctionTarget(names=(name,), unit="score", label=name, scale=scale, function=asked)
     if asked is None and not outputs.is_binary:

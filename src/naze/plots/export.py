@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import minimum_filter
 
 from naze.plots.captions import single
-from naze.plots.images import TARGET
-from naze.plots.pictures import Look, backdrop, heat_of, in_window, is_speckled, limits_of, sizes_or_values
+from naze.plots.images import TARGET, is_cropped
+from naze.plots.pictures import Look, backdrop, heat_of, in_window, limits_of, sizes_or_values, usual_pooling
 from naze.results.items import ImageAttribution
 from naze.runtime.errors import ArgumentError
 
@@ -22,7 +22,7 @@ def as_image(a: ImageAttribution, **options: Any) -> Image.Image:
     size = levels.shape[1], levels.shape[0]
     heat = heat_of(a, look.pooling)
     limits = limits_of([heat], a)
-    if is_speckled(a) if look.pooling is None else look.pooling:
+    if usual_pooling(a) if look.pooling is None else look.pooling:
         heat = np.asarray(Image.fromarray(heat).resize(size, Image.Resampling.BILINEAR))
     else:
         heat = a.summed(sizes_or_values(a)).astype(np.float32)
@@ -30,6 +30,9 @@ def as_image(a: ImageAttribution, **options: Any) -> Image.Image:
     image = Image.fromarray(pixels)
     colours = Image.fromarray(look.colours(limits)(limits(heat), bytes=True))
     image.paste(colours, mask=colours)
+    if is_cropped(a):
+        top, bottom, left, right = a.diagnostics["box"].tolist()
+        ImageDraw.Draw(image, "RGBA").rectangle((left, top, right, bottom), None, "#FFFFFF90", 1 + max(size) // 900)
     _outline_target(image, a)
     return image
 

@@ -55,6 +55,10 @@ def _draw_box(ax: Axes, box: Array, **look: Any) -> None:
     ax.add_artist(Rectangle((left, top), right - left, bottom - top, fill=False, **look))
 
 
+def is_cropped(a: ImageAttribution) -> bool:
+    return a.is_photo and _area_seen(a) < 0.99 * a.data.shape[0] * a.data.shape[1]
+
+
 def _area_seen(a: ImageAttribution) -> float:
     top, bottom, left, right = a.diagnostics["box"]
     return float((bottom - top) * (right - left))
@@ -65,7 +69,7 @@ def _draw(ax: Axes, a: ImageAttribution, heat: Array, limits: Normalize, look: L
         return (signals.draw if n_axes == 1 else volumes.draw)(ax, a, heat, limits, look)
     show(ax, a, backdrop(picture(a, look.window), limits))
     image = show(ax, a, heat, cmap=look.colours(limits), norm=limits)
-    if a.is_photo and _area_seen(a) < 0.99 * a.data.shape[0] * a.data.shape[1]:
+    if is_cropped(a):
         _draw_box(ax, a.diagnostics["box"], color="black", linewidth=0.9, alpha=0.5)
         _draw_box(ax, a.diagnostics["box"], color="white", linewidth=0.9, linestyle=(0, (3, 3)))
     outline_target(ax, a)
@@ -93,8 +97,9 @@ def overlay(
         opacity: Of the strongest values, from 0 to 1. Weaker ones fade.
         window: The levels drawn black and white. By default 0 and 255 for bytes, and for any other one channel those
             that leave out 0.5% at either end.
-        pooling: The share of the longer side over which values are averaged. By default 1/55 for gradients, whose
-            values are speckled; 0 draws each pixel's own.
+        pooling: The share of the longer side over which values are averaged. By default 0.02 for the sizes of
+            gradients, 0.05 for values by pixel that have both signs, and 0, which is none, for maps, segments
+            and images of up to 32 pixels a side.
         ax: The axes to draw on. By default a new figure is made.
 
     Returns:
@@ -138,8 +143,8 @@ def grid(
         window: The levels drawn black and white, as for `overlay`.
         pooling: The share of the longer side over which values are averaged, as for `overlay`.
         share: Whether panels share a colour scale, which they never do across methods, layers, baselines or units. By
-            default the inputs of one result do, and so do the classes of one input. True adds all others, such as two
-            models; False gives each panel its own.
+            default the classes of one input do, and so do the inputs of one result that have the same target. True
+            adds all others, such as two models; False gives each panel its own.
         ax: An array of axes, one for each panel. By default a new figure is made.
 
     Returns:
@@ -208,9 +213,9 @@ def _scales(panels: list[ImageAttribution], sources: list[int], share: bool | No
         one, other = panels[i], panels[j]
         if share is False or kind(one) != kind(other):
             return False
-        if share or sources[i] == sources[j]:
-            return True
-        return one.output_names != other.output_names and np.array_equal(one.data, other.data)
+        if one.output_names == other.output_names:
+            return bool(share) or sources[i] == sources[j]
+        return bool(share) or np.array_equal(one.data, other.data)
 
     scales: list[int] = []
     for i in range(len(panels)):

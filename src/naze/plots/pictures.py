@@ -19,8 +19,10 @@ from naze.runtime.validation import suggestion
 Window: TypeAlias = tuple[float, float]
 MAX_SIDE = 900
 """Pixels drawn along an image's longer side."""
-POOLING = {1: 1 / 500, 2: 1 / 55, 3: 1 / 55}
-"""By the number of axes, the share of the longest over which values by pixel are averaged."""
+POOLING_OF_SIGNALS, POOLING_OF_SIZES, POOLING_OF_SIGNED = 0.002, 0.02, 0.05
+"""Shares of the longest side. Neighbouring pixels differ in sign, so their net effect shows only over a wider area."""
+LEGIBLE_SIDE = 32
+"""Up to this many pixels, each is drawn large enough to be read by itself."""
 BOTH = LinearSegmentedColormap.from_list(
     "both", [to_rgba(DOWN, 0.9), to_rgba(DOWN, 0.55), to_rgba("white", 0), to_rgba(UP, 0.55), to_rgba(UP, 0.9)]
 )
@@ -119,13 +121,22 @@ def sizes_or_values(a: ImageAttribution) -> Array:
     return a.values if a.info.signed else np.abs(a.values)
 
 
+def usual_pooling(a: ImageAttribution) -> float:
+    if not is_speckled(a) or max(a.channels_last().shape[:-1]) <= LEGIBLE_SIDE:
+        return 0
+    if a.n_axes == 1:
+        return POOLING_OF_SIGNALS
+    return POOLING_OF_SIGNED if a.info.signed else POOLING_OF_SIZES
+
+
 def pooled(a: ImageAttribution, heat: Array, pooling: float | None) -> Array:
     """Each value as the mean of those around it. By default, only for methods whose values are speckled."""
     if pooling is None:
-        pooling = POOLING[heat.ndim] if is_speckled(a) else 0
+        pooling = usual_pooling(a)
     heat = heat.astype(np.float32)
     if heat.ndim != 2 or not a.is_photo:
-        return np.asarray(gaussian_filter(heat, pooling * max(heat.shape)))
+        sides = heat.shape if heat.ndim == 3 else max(heat.shape)  # a volume's few slices are usually thick
+        return np.asarray(gaussian_filter(heat, np.multiply(pooling, sides)))
     scale = np.repeat(np.divide(heat.shape, a.data.shape[:2]), 2)
     top, bottom, left, right = (a.diagnostics["box"] * scale).round().astype(int)
     seen = heat[top:bottom, left:right]

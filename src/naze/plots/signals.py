@@ -19,7 +19,7 @@ from naze.runtime.validation import check_positive
 
 MOST_CHANNELS = 24
 ALIKE = 10
-"""Channels whose ranges are within this factor share one scale, as the leads of an ECG must."""
+"""Channels share one scale, as the leads of an ECG must, if four in five have a range within this factor."""
 _WARM = LinearSegmentedColormap.from_list("warm", ["#FFB000", UP])
 
 
@@ -45,7 +45,7 @@ def traces(
         rate: Samples in a second, for an axis in seconds.
         cmap: A matplotlib colour map, or its name.
         opacity: Of the strongest values, from 0 to 1. Weaker ones fade.
-        pooling: The share of the length over which values are averaged. By default 1/500 for gradients; 0 for none.
+        pooling: The share of the length over which values are averaged. By default 0.002 for gradients; 0 for none.
         ax: The axes to draw on. By default a new figure is made.
 
     Returns:
@@ -131,7 +131,7 @@ def _draw_rows(ax: Axes, times: Array, signal: Array) -> str:
     """Returns what the reader must know of their scale."""
     spans = np.ptp(signal, axis=1, keepdims=True)
     moving = spans[spans > 0]
-    is_shared = not len(moving) or moving.max() <= ALIKE * moving.min()
+    is_shared = not len(moving) or np.mean(ALIKE * moving >= moving.max()) >= 0.8
     heights = (np.full_like(spans, spans.max()) if is_shared else spans) / 0.9
     middles = signal.min(1, keepdims=True) + spans / 2
     rows = np.arange(len(signal))[:, None] - (signal - middles) / np.where(heights > 0, heights, 1)

@@ -39,14 +39,12 @@ def slices(
     Args:
         a: The attribution of one volume.
         axis: Which of its three axes is cut, not counting the channels.
-        at: The positions of the slices. A number cuts the axis into so many stretches, and takes the slice of each in
-            which the values are strongest.
+        at: The positions of the slices. A number takes so many of the strongest, kept a little apart.
         spacing: The size of a voxel along each axis, so that slices keep their proportions.
         window: The levels drawn black and white. By default those that leave out 0.5% at either end.
         cmap: A matplotlib colour map, or its name.
         opacity: Of the strongest values, from 0 to 1. Weaker ones fade.
-        pooling: The share of the longest side over which values are averaged. By default 1/55 for gradients; 0 for
-            none.
+        pooling: The share of each side over which values are averaged, as for `overlay`.
         ax: The axes to draw on. By default a new figure is made.
 
     Returns:
@@ -80,10 +78,20 @@ def _positions(heat: Array, axis: int, at: Any) -> list[int]:
     strengths = np.abs(np.moveaxis(heat, axis, 0)).sum((1, 2))
     n = len(strengths)
     if isinstance(at, Integral) and int(at) > 0:
-        return [int(part[strengths[part].argmax()]) for part in np.array_split(np.arange(n), min(int(at), n))]
+        return _strongest(strengths, min(int(at), n))
     if np.ndim(at) != 1 or not len(at) or not all(isinstance(each, Integral) and -n <= int(each) < n for each in at):
         raise ArgumentError(f"at must be a number of slices, or list positions from 0 to {n - 1}; got {at!r}.")
     return [int(each) % n for each in at]
+
+
+def _strongest(strengths: Array, count: int) -> list[int]:
+    """Neighbouring slices look alike, so each one taken rules out as many as still leaves enough."""
+    reach, chosen = (len(strengths) // count - 1) // 2, []
+    left = strengths.astype(float)
+    for _ in range(count):
+        chosen.append(int(left.argmax()))
+        left[max(chosen[-1] - reach, 0) : chosen[-1] + reach + 1] = -1
+    return sorted(chosen)
 
 
 def _tiling(n: int, tallness: float) -> tuple[int, int]:

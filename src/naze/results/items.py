@@ -134,7 +134,7 @@ class ImageAttribution(ItemAttribution):
             cmap: A matplotlib colour map, or its name.
             opacity: Of the strongest values, from 0 to 1. Weaker ones fade.
             window: The levels drawn black and white.
-            pooling: The share of the longer side over which values are averaged. By default 1/55 for gradients.
+            pooling: The share of the longer side over which values are averaged.
 
         Returns:
             A PIL image in RGB.

@@ -35,7 +35,10 @@ def _formula(code: CodeType) -> str | None:
     with suppress(SyntaxError):  # a notebook's cell may hold magics
         for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):
             if isinstance(node, ast.Lambda):
-                spans = [((each.lineno, each.col_offset), (each.end_lineno, each.end_col_offset)) for each in (node, node.body)]
+                spans = [
+                    ((each.lineno, each.col_offset), (each.end_lineno, each.end_col_offset))
+                    for each in (node, node.body)
+                ]
                 if (start, end) in spans:
                     return ast.unparse(node.body)
     return None
