@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from naze.plots import export as export
 from naze.plots.bars import bar, waterfall, weights
 from naze.plots.changes import changes
 from naze.plots.citations import citations

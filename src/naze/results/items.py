@@ -143,11 +143,11 @@ class ImageAttribution(ItemAttribution):
             >>> naze.grad_cam(net, images)[0].to_image(cmap="turbo").size
             (16, 16)
         """
-        from naze.plots.export import as_image
+        from naze import plots
 
         if path is not None and as_path(path, "path").suffix.lower() not in SUFFIXES:
             raise ArgumentError(f"{path} must end in one of {listing(SUFFIXES)}, which sets its format.")
-        image = as_image(self, cmap=cmap, opacity=opacity, window=window, pooling=pooling)
+        image = plots.export.as_image(self, cmap=cmap, opacity=opacity, window=window, pooling=pooling)
         if path is not None:
             with atomic(path) as draft:
                 image.save(draft, quality=92)
