@@ -24,10 +24,10 @@ from naze.masking.mixed_rows import Mixer
 from naze.masking.mixing import mixer_for
 from naze.masking.offset_rows import OffsetMixer
 from naze.models import witness
-from naze.models.bridge import as_naze_takes, can_bridge
+from naze.models.bridge import as_naze_takes, can_bridge, is_keras
 from naze.models.flattened import Flattened
 from naze.models.function import FunctionAdapter
-from naze.models.keras import KerasAdapter
+from naze.models.keras import KerasAdapter, for_photos
 from naze.models.model import Model
 from naze.models.offsets import Offsets, confirm_container
 from naze.models.outputs import Outputs
@@ -83,6 +83,8 @@ class Problem:
         offset: Any = None,
         takes_offset: bool = False,
     ) -> None:
+        if not only_table and is_keras(model):
+            model = for_photos(model, data, preprocess)
         self.given_model, self.run, self.groups = model, run, groups
         if isinstance(target, Target) and target.scale is not None:
             scale = target.scale

@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 import naze
+from naze.cli.main import main
 
 BACKEND = keras.backend.backend()
 PIXELS = np.random.default_rng(0).uniform(0, 255, (3, 16, 20, 3)).astype("float32")
@@ -50,7 +51,10 @@ class Transfer:
         inner = keras.Input((None, None, 3))
         maps = layers.Conv2D(6, 3, 2, "same", activation="tanh", name="first")(inner)
         maps = layers.ReLU(name="out")(layers.Add()([maps, layers.Conv2D(6, 3, padding="same")(maps)]))
-        self.base, self.dense = keras.Model(inner, maps, name="base"), layers.Dense(units, activation)
+        self.base, self.dense = (
+            keras.Model(inner, maps, name="base"),
+            layers.Dense(units, activation, bias_initializer="ones"),
+        )
         head = [layers.GlobalAveragePooling2D(), layers.Dropout(0.5), self.dense]
         self.model = keras.Sequential([keras.Input((16, 20, 3)), *before, layers.Rescaling(1 / 255), self.base, *head])
 
@@ -101,6 +105,8 @@ def test_grad_cam_finds_the_maps_of_a_nested_base(net):
     for layer in ("out", "base", net.base):
         assert_allclose(naze.grad_cam(net.model, PIXELS, target=2, layer=layer).values, heat.values, atol=1e-6)
     assert before == [vars(layer).keys() for layer in net.base.layers]
+    plain = naze.cam(net.model, PIXELS, target=2)
+    assert_allclose(plain.values.mean((1, 2)) + 1, heat.prediction, atol=1e-4)
     with pytest.raises(naze.ArgumentError, match="first"):
         naze.grad_cam(net.model, PIXELS, layer="frist")
 
@@ -116,6 +122,17 @@ def test_a_photo_needs_no_preprocess_if_the_model_scales_it(net, tmp_path):
         naze.saliency(bare, pixels)
     found = naze.saliency(bare, pixels, preprocess=lambda photo: np.asarray(photo) / 255, target=0)
     assert_allclose(found.prediction, array(bare(pixels[None] / 255))[:, 0], atol=1e-6)
+
+
+def test_masks_and_the_command_prepare_a_photo_as_gradients_do(net, tmp_path):
+    photo, model, out = tmp_path / "photo.png", tmp_path / "model.keras", tmp_path / "why.npz"
+    Image.fromarray(PIXELS[0].astype(np.uint8)).resize((50, 40)).save(photo)
+    heat = naze.grad_cam(net.model, photo, target=1)
+    hidden = naze.occlusion(net.model, photo, target=1, n_segments=4)
+    assert_allclose(hidden.diagnostics["probability"], heat.diagnostics["probability"], atol=1e-6)
+    net.model.save(model)
+    assert main(["explain", str(model), str(photo), "--target", "1", "--out", str(out)]) == 0
+    assert_allclose(naze.load(out).values, heat.values, atol=1e-7)
 
 
 def test_a_result_follows_changed_weights_and_a_removed_activation():

@@ -28,6 +28,7 @@ from naze.fileio.glossary import load_glossary
 from naze.fileio.photos import find_photos
 from naze.fileio.reader import File, Rows, TableFile, TextFile
 from naze.fileio.sniffing import fold, fold_name
+from naze.models.bridge import is_keras
 from naze.models.loading import load_model
 from naze.models.model import Model
 from naze.models.torch.network import is_network
@@ -361,6 +362,8 @@ class Request:
         return getattr(naze, name)
 
     def _default_method(self) -> str:
+        if self.kind == "photo" and is_keras(self.fitted):
+            return "grad_cam"
         if self.kind == "table" or not is_network(self.fitted):
             return "shap"
         return "grad_cam" if self.kind == "photo" else "integrated_gradients"

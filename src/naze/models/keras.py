@@ -1,17 +1,22 @@
 """The models of Keras 3, as black boxes. `bridge/` gives their gradients."""
 
+from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from naze.data.photos import has_channels_last, is_photo_file
 from naze.data.table import Table
 from naze.models.bridge import is_keras
 from naze.models.feeds import Slot, SlotsAdapter, column_names, in_sizes, side_by_side
-from naze.models.torch.network import Link
+from naze.models.torch.network import Link, Network
 from naze.models.units import Task, through_link
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ModelError
+from naze.runtime.errors import ArgumentError, ModelError, require
+from naze.runtime.libraries import lineage
 
 _REGRESSION_LOSSES = ("mse", "mae", "mape", "msle", "mean", "huber", "logcosh", "poisson")
 
@@ -91,6 +96,21 @@ class KerasAdapter(SlotsAdapter):
             names = names or [f"output {j}" for j in range(len(outputs))]
             self._names = column_names(names, [np.size(each[0]) for each in outputs])
         return side_by_side(outputs)
+
+
+def for_photos(model: Any, data: Any, preprocess: Any) -> Any:
+    """The model as a `Network` if photos must be prepared for it, so that every method and check does that alike."""
+    first = next(iter(data), None) if isinstance(data, list | tuple | pd.Series) else data
+    in_bytes = isinstance(first, np.ndarray) and first.dtype == np.uint8 and has_channels_last(first)
+    if preprocess is not None:
+        require("torch", "preprocess=", "'naze[torch]'")
+        return Network(model)
+    if (in_bytes or is_photo_file(first) or lineage(first, "PIL")) and find_spec("torch"):
+        network = Network(model)
+        with suppress(ArgumentError):  # it then gets the photos as they are
+            network.module.preprocessing()
+            return network
+    return model
 
 
 def _inputs(model: Any) -> tuple[Any, list[Slot]]:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from naze.models.bridge import is_bridge
 from naze.models.torch.state import to_numpy
 from naze.nets.feature_maps import find_layer
 from naze.nets.gradients import guided
@@ -106,7 +107,7 @@ def _bias(runner: Runner) -> Array:
     """The last layer's bias for each input's class."""
     from_the_end = (runner.module.get_submodule(each.name) for each in reversed(runner.trace.layers))
     head = next((module for module in from_the_end if hasattr(module, "weight")), None)
-    bias = getattr(head, "bias", None)
+    bias = runner.module.last_bias() if is_bridge(runner.module) else getattr(head, "bias", None)
     n, k = runner.own.shape
     own = to_numpy(bias).astype(float) if bias is not None and len(bias) == k else np.zeros(k)
     return np.asarray(runner.target.each(np.tile(own, (n, 1)), np.arange(n)))

@@ -179,6 +179,10 @@ class KerasBridge(Bridge):
     def parts(self) -> dict[str, Any]:
         return parts_of(self.model)
 
+    def last_bias(self) -> Tensor | None:
+        dense = [part for part in self.parts.values() if isinstance(part, keras.layers.Dense)]
+        return to_torch(keras.ops.convert_to_numpy(dense[-1].bias)) if dense and dense[-1].use_bias else None
+
     def first_layer(self, x: Tensor) -> tuple[Any, Any]:
         """The first layer after the model's own preprocessing, and what it receives for the first input."""
         return first_received(self.model, packed(self.model, [to_numpy(x[:1])]))
