@@ -121,6 +121,12 @@ def test_maps_are_refused_where_the_layers_hold_other_tokens(task, method):
         method(model, data, target=target)
 
 
+def test_the_check_of_attention_measures_the_targets_own_change():
+    network = answering()
+    torch.nn.init.zeros_(network.module.bert.encoder.layer[0].attention.self.value.weight)
+    assert naze.checks.attention(network, [(QUESTION, TEXT)]).verdict == "fail"
+
+
 # Zero-shot
 
 
@@ -252,9 +258,10 @@ def test_attention_starts_from_the_word():
 
 
 def log_chance(network, text, said):
-    ids, n = ids_of(network, f"{text} {said}"), ids_of(network, said).shape[1]
+    encoded, n = network.tokenizer(f"{text} {said}", return_tensors="pt"), ids_of(network, said).shape[1]
+    ids = encoded.input_ids
     labels = torch.where(torch.arange(ids.shape[1]) < ids.shape[1] - n, -100, ids)
-    return -n * network.module(ids, labels=labels).loss.item()
+    return -n * network.module(**encoded, labels=labels).loss.item()
 
 
 def test_a_word_of_several_tokens_is_scored_as_in_training():
@@ -276,9 +283,11 @@ def test_a_generating_pipeline_is_explained_with_its_prefix():
     network = causal()
     pipe = hf.pipeline("text-generation", network.module, tokenizer=network.tokenizer, prefix="this is ")
     why = naze.occlusion(pipe, TEXT)
-    word = VOCABULARY[logits(network.module, network.tokenizer, f"this is {TEXT}")[-1].argmax()]
-    assert why.diagnostics["bound"][0] == Continuation((VOCABULARY.index(word),))
-    right = naze.occlusion(network, f"this is {TEXT}").values[0, 2:]
+    token = int(network.module(ids_of(network, f"this is {TEXT}")).logits[0, -1].argmax())
+    assert why.diagnostics["bound"][0] == Continuation((token,))
+    right = without_each_word(
+        lambda text: network.module(ids_of(network, f"this is {text}")).logits.log_softmax(2)[0, -1, token].item()
+    )
     assert_allclose(why.values[0], right, atol=1e-5)
 
 

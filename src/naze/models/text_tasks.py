@@ -29,6 +29,8 @@ def tokenizer_options(given: Any) -> dict[str, Any]:
     if "QuestionAnsweringPipeline" in kinds:
         return answering_windows(given.tokenizer, own)
     options = {name: own[name] for name in _SHAPING if own.get(name) is not None}
+    if kinds & {"TextGenerationPipeline", "Text2TextGenerationPipeline"}:
+        options["return_token_type_ids"] = False
     if own.get("padding"):  # a length is then one to pad to
         options.setdefault("truncation", False)
     return options | own.get("tokenizer_encode_kwargs", {})

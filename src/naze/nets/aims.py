@@ -149,6 +149,7 @@ class AimedRunner(Runner):
         self._output = []
         picked = super().own_output(part, rules, x)
         output, self._output = self._output[-1], None
+        self._own = {i: value[None] for i, value in enumerate(self.prediction)}
         with torch.no_grad():
             ours = to_numpy(self.aim.reported(output)).astype(float)
         self._reported, adapter = ours.item(), self.session.adapter

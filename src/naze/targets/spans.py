@@ -150,7 +150,7 @@ class _Answer(TextAim):
             ]
             found = [(window, [(int(inside[0]), int(inside[-1]))]) for window, inside in held]
         if not found:
-            raise ArgumentError("The answer is in no part of the context that the model reads. Shorten the texts.")
+            raise ArgumentError("The model reads no such answer, since the context is empty or is cut before it.")
         return found
 
     def _sums(self, logits: Tensor, positions: Tensor) -> Tensor:
