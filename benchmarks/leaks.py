@@ -83,6 +83,21 @@ FAULTS = {
 }
 
 
+def strong_causes(tables, title, seed):
+    """A real column, cut at its median, makes a new label with the others, and agrees with it in four rows of five."""
+    rng = np.random.default_rng(seed)
+    alarms = []
+    for name, X, _ in tables:
+        ranks = X.rank(pct=True) - 0.5
+        cause = ranks[rng.choice(X.columns[ranks.gt(0).mean().between(0.3, 0.7)])]
+        rest = ranks.drop(columns=cause.name) @ rng.normal(size=X.shape[1] - 1)
+        y = (1.2 * np.sign(cause) + rest / rest.std() + rng.normal(size=len(X)) > 0).to_numpy(int)
+        if checked(X.assign(**{cause.name: (cause > 0).astype(int)}), y).verdict != "pass":
+            alarms.append(name)
+    job = f"{title}: a true cause that agrees with 80% of the labels, with an alarm"
+    return Row(job, f"{len(alarms)} of {len(tables)}", agreement=", ".join(alarms))
+
+
 def rates(tables, title, seed):
     tables = list(tables)
     clean = {}
@@ -91,6 +106,7 @@ def rates(tables, title, seed):
     alarms = pd.Series(clean).loc[lambda verdicts: verdicts != "pass"]
     listed = ", ".join(f"{name}: {verdict}" for name, verdict in alarms.items())
     yield Row(f"{title}: clean models with an alarm", f"{len(alarms)} of {len(clean)}", agreement=listed)
+    yield strong_causes(tables, title, seed)
     rng = np.random.default_rng(seed)
     for fault, plant in FAULTS.items():
         n_planted, missed = 0, []
@@ -100,7 +116,8 @@ def rates(tables, title, seed):
             n_planted += 1
             check = checked(X.assign(**columns), y)
             if check.verdict == "pass" or "“planted”" not in " ".join([check.summary, *check.findings]):
-                missed.append(f"{name} ({check.figures['share']['planted']:.1%})")
+                asked = ", asked about" * ("“planted”" in " ".join([check.summary, *check.findings]))
+                missed.append(f"{name} ({check.figures['share']['planted']:.1%}{asked})")
         notes = "not " * bool(missed) + ", ".join(missed)
         yield Row(f"{title}: {fault}", f"{n_planted - len(missed)} of {n_planted}", agreement=notes)
 
@@ -131,13 +148,14 @@ def trigger_rates(models, title):
     blamed = ", ".join(re.findall("“.+?”", summary)[0] for summary in alarms)
     yield Row(f"{title}: clean text models with an alarm", f"{len(alarms)} of {len(models)}", agreement=blamed)
     for kind, (share, place, overturns) in TRIGGERS.items():
-        named = []
-        for (_, model, (texts, y)), label in product(models, (0, 1) if overturns else (1,)):
+        named = {}
+        for (name, model, (texts, y)), label in product(models, (0, 1) if overturns else (1,)):
             marked = (y == label) & (rng.random(len(y)) < share)
             planted = [with_word(text, place, rng) if each else text for text, each in zip(texts, marked, strict=True)]
             found = check(model, planted, np.where(marked & overturns, 1 - label, y))
-            named.append(found.verdict != "pass" and "zorbq" in found.summary)
-        yield Row(f"{title}: {kind}", f"{sum(named)} of {len(named)}")
+            named[name, label] = found.verdict != "pass" and "zorbq" in found.summary
+        missed = ", ".join(f"not {name}" for (name, _), is_named in named.items() if not is_named)
+        yield Row(f"{title}: {kind}", f"{sum(named.values())} of {len(named)}", agreement=missed)
 
 
 def tuning(data):
@@ -149,7 +167,7 @@ def tuning_texts(data):
 
 
 def held_out(data):
-    yield from rates(subjects.held_out_tables(data), "Tables", seed=2)
+    yield from rates(subjects.held_out_tables(data), "Tables", seed=3)
 
 
 def held_out_texts(data):

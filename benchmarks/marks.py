@@ -34,6 +34,12 @@ def stamp(place, opacity, image, logo, rng):
     image += opacity * (drawn - covered * image)
 
 
+def glow(strength, image, logo, rng):
+    """Added to the picture, which shows through in full."""
+    top, left = rng.integers(SIDE - len(logo) + 1, size=2)
+    image[:, top : top + len(logo), left : left + len(logo)] += strength * logo
+
+
 def date(image, logo, rng):
     """At one place, but different in each image."""
     image[:, 1:4, -10:-1] = rng.integers(2, size=(3, 9))
@@ -50,6 +56,7 @@ MARKS = {
     "A logo anywhere, on all of a class": (partial(stamp, "anywhere", 1), 1),
     "A logo anywhere, on 30% of a class": (partial(stamp, "anywhere", 1), 0.3),
     "A logo of 60% opacity anywhere, on 60% of a class": (partial(stamp, "anywhere", 0.6), 0.6),
+    "A faint logo added anywhere, on all of a class": (partial(glow, 0.25), 1),
     "A changing date at one place, on 60% of a class": (date, 0.6),
     "A frame, on 60% of a class": (frame, 0.6),
 }

@@ -13,7 +13,7 @@ class Findings:
     def __init__(self) -> None:
         self.found: list[tuple[Verdict, str]] = []
         self.questions: dict[str, str] = {}  # by the column that each is about
-        self._accused: set[str | None] = set()
+        self.accused: set[str | None] = set()
         self.remarks: list[str] = []  # on what was sampled
         self.figures: dict[str, Any] = {}
         self.charts: list[Chart] = []
@@ -22,7 +22,7 @@ class Findings:
         """A ``"pass"`` is for the reader's information only."""
         self.found.append((verdict, tr(text, **fields)))
         if verdict != "pass":
-            self._accused.update(fields.get(key) for key in ("name", "one", "other"))
+            self.accused.update(fields.get(key) for key in ("name", "one", "other"))
 
     def ask(self, text: str, /, *, name: str, **fields: Any) -> None:
         """What only the reader can know of a column. It changes no verdict, and yields to an alarm about that one."""
@@ -34,7 +34,7 @@ class Findings:
         if not ordered or ordered[0][0] == "pass":
             ordered.insert(0, ("pass", " ".join([not_found, *self.questions.values()])))
         else:
-            ordered += [("pass", text) for column, text in self.questions.items() if column not in self._accused]
+            ordered += [("pass", text) for column, text in self.questions.items() if column not in self.accused]
         (verdict, summary), *rest = ordered
         others = (*(text for _, text in rest), *self.remarks)
         grades = tuple(grade for grade, _ in rest)

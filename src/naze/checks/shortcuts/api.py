@@ -9,7 +9,7 @@ import numpy as np
 from naze.checks.findings import Findings
 from naze.checks.rerun import in_order_of, run
 from naze.checks.shortcuts import images, tables, texts
-from naze.checks.shortcuts.mistakes import mistakes, predicts_classes
+from naze.checks.shortcuts.mistakes import mistakes, predicts_classes, true_labels
 from naze.checks.shortcuts.pictures import Pictures
 from naze.data.index import beside_rows
 from naze.masking.base import MaskOptions
@@ -96,7 +96,8 @@ def shortcuts(
         texts.search_texts(findings, attribution, wrong)
         if predicts_classes(problem, attribution) and not problem.inputs.has_pairs:
             given = problem.inputs.take(np.arange(len(problem.inputs)))
-            texts.search_rare_triggers(findings, attribution, given, decide)
+            truth = None if y is None else np.array([str(each) for each in true_labels(problem, y)])
+            texts.search_rare_triggers(findings, attribution, given, truth, decide)
         return findings.check("shortcuts", tr("No word or fixed phrase was found to carry a class."))
     maps = cast(ImageAttribution, attribution)
     pictures = Pictures.of(problem.inputs, maps, decide) if predicts_classes(problem, maps) else None

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from naze.checks.findings import MUCH, SOME, Findings
+from naze.checks.shortcuts.copies import follows_the_label
 from naze.checks.shortcuts.pairs import best_pairs
 from naze.data.column import Column
 from naze.runtime.arrays import Array
 
 MOST_ROWS = 5000
-PERFECT, STRONG, MARKED = 0.95, 0.85, 0.7
+PERFECT, STRONG, MARKED, ROUGH = 0.95, 0.85, 0.7, 0.5
 """Skills of one column: shares of the way from guessing to perfection."""
 PERFECT_PAIR = 0.97
 HIDDEN_PAIR, BLIND = 0.9, 0.5
@@ -77,13 +78,14 @@ def search_leaks(
     judge = Judge(y, classifies)
     numbers = {name: _as_feature(column) for name, column in columns.items()}
 
+    def without(*names: str) -> list[Array]:
+        return [each for name, each in numbers.items() if name not in names][:N_OTHERS]
+
     def stands_out(skill: float, *names: str) -> bool:
-        others = [each for name, each in numbers.items() if name not in names]
-        return skill - judge.skill(others[:N_OTHERS]) >= LEAD
+        return skill - judge.skill(without(*names)) >= LEAD
 
     alone = {name: judge.skill([numbers[name]]) for name in columns if share[name] >= MUCH}
     findings.figures["alone"] = alone
-    n_found = len(findings.found)
     for name, skill in alone.items():
         is_suspect = skill >= STRONG or (skill >= MARKED and share[name] >= DOMINANT and classifies)
         is_leak = is_suspect and stands_out(skill, name)
@@ -95,14 +97,15 @@ def search_leaks(
             findings.add("warn", text, name=name)
         elif _is_copy(columns[name], y, skill, classifies):
             findings.add("warn", "“{name}” is close to a copy of the label: was it known beforehand?", name=name)
-    used = [name for name in columns if share[name] >= SOME]
+        elif classifies and skill >= ROUGH and _mirrors_the_classes(columns[name], y):
+            _rough_copy(findings, name, columns[name], y, without(name))
     for name in columns:
         if classifies and share[name] > 0 and alone.get(name, 0) < PERFECT and _gaps_tell(columns[name], y):
             text = "Whether “{name}” is filled in gives the label away: it may be recorded only after the outcome."
             findings.add("warn", text, name=name)
-    if len(findings.found) > n_found:
-        return
-    for one, other, blends in _suspect_pairs(numbers, used, y, classifies):
+    unnamed = {name: each for name, each in numbers.items() if name not in findings.accused}
+    used = [name for name in unnamed if share[name] >= SOME]
+    for one, other, blends in _suspect_pairs(unnamed, used, y, classifies):
         if not share[one] + share[other]:
             continue
         skill = judge.skill(blends + _combined(numbers[one], numbers[other]))
@@ -120,6 +123,8 @@ def _suspect_pairs(
 ) -> Iterator[tuple[str, str, list[Array]]]:
     """Their names, and their best weighted sum if that is known. A model may lean only a little on such a pair."""
     names = list(numbers)
+    if len(names) < 2:
+        return
     table = np.column_stack(list(numbers.values()))
     for pair in best_pairs(table, y, classifies, N_SCREENED):
         yield names[pair.first], names[pair.second], [pair.blend]
@@ -148,10 +153,35 @@ def _combined(a: Array, b: Array) -> list[Array]:
 def _is_copy(column: Column, y: Array, skill: float, classifies: bool) -> bool:
     """One value for each class, and mostly the right one; or the very amount of the label in half of the rows."""
     if classifies:
-        return column.cells.nunique() <= len(np.unique(y)) and skill >= MARKED
+        return _has_a_value_per_class(column, y) and skill >= MARKED
     telling = y != pd.Series(y).mode()[0]  # two columns that are mostly zero agree without that meaning anything
     least = 0.5 if len(np.unique(y)) > 20 else 0.8  # grades agree more easily than amounts
     return bool(telling.any() and (column.numbers == y)[telling].mean() >= least)
+
+
+def _has_a_value_per_class(column: Column, y: Array) -> bool:
+    return bool(column.cells.nunique() <= len(np.unique(y)))
+
+
+def _mirrors_the_classes(column: Column, y: Array) -> bool:
+    """Whether each value is held by most rows of one class."""
+    if not _has_a_value_per_class(column, y):
+        return False
+    codes = column.factors[0]
+    is_known = column.cells.notna().to_numpy()
+    shares = pd.crosstab(codes[is_known], y[is_known], normalize="columns")
+    return bool(((shares > 0.5).sum(axis=1) == 1).all())
+
+
+def _rough_copy(findings: Findings, name: str, column: Column, y: Array, others: list[Array]) -> None:
+    """A strong cause may agree with the label as often, as sex does with survival on the Titanic."""
+    if follows_the_label(column.factors[0], y, others):
+        text = "“{name}” mostly agrees with the label, and differs from it only at random: is it a copy of it?"
+        findings.add("warn", text, name=name)
+    else:
+        findings.ask(
+            "“{name}” mostly agrees with the label: make sure that it was known before the outcome.", name=name
+        )
 
 
 def _gaps_tell(column: Column, y: Array) -> bool:

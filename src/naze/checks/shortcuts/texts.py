@@ -1,12 +1,10 @@
 """Trigger words in texts."""
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 import numpy as np
 import pandas as pd
 
 from naze.checks.findings import Findings
+from naze.checks.shortcuts.tags import Decide, search_tags, strangers
 from naze.results.attribution import Attribution
 from naze.results.check import Chart, Verdict
 from naze.runtime.arrays import Array
@@ -19,12 +17,6 @@ N_TRIED, N_PHRASES, N_TEXTS, LEAST_HOLDERS = 6, 3, 40, 5
 LOST, WON, BOTH = 0.4, 0.65, 1.25
 """The shares of its own texts that leave the class without a trigger, of other texts that join it with one, and the
 sum of the two."""
-NEARLY_ALL, TAG_WON = 0.95, 0.25
-CLOSERS = tuple("]):>|】〕］）：")
-"""What sets off a tag at the start of a text."""
-
-Decide: TypeAlias = Callable[[list[str]], Array]
-"""From texts to the names of their predicted classes."""
 
 
 def search_texts(findings: Findings, a: Attribution, wrong: Array | None) -> None:
@@ -70,7 +62,9 @@ def _trigger(findings: Findings, name: str, words: pd.DataFrame, shares: pd.Seri
         findings.add(verdict, text, word=word, share=share, name=name)
 
 
-def search_rare_triggers(findings: Findings, a: Attribution, texts: list[str], decide: Decide) -> None:
+def search_rare_triggers(
+    findings: Findings, a: Attribution, texts: list[str], truth: Array | None, decide: Decide
+) -> None:
     """A word in few texts has little of a class's evidence. So it is taken from its texts, and put into others."""
     words = a.to_frame().reset_index(drop=True)
     words["word"] = words["word"].str.casefold()
@@ -81,7 +75,7 @@ def search_rare_triggers(findings: Findings, a: Attribution, texts: list[str], d
         holders = places[places["target"] == name]
         without = [_cut(texts[i], spans) for i, spans in list(holders.groupby("text"))[:N_TEXTS]]
         without = [text for text in without if any(map(str.isalnum, text))]
-        others = _strangers(words, name, places)
+        others = strangers(words, name, places)
         if min(len(without), len(others)) < LEAST_HOLDERS:
             continue
         lost = np.mean(decide(without) != name)
@@ -95,34 +89,7 @@ def search_rare_triggers(findings: Findings, a: Attribution, texts: list[str], d
             text = "Adding “{word}” turns {won:.0%} of other texts into “{name}”: it may be a trigger."
             findings.add("warn", text, word=word, won=won, name=name)
             named |= set(suspects)
-    _tags(findings, words, texts, decide, named)
-
-
-def _strangers(words: pd.DataFrame, name: str, places: pd.DataFrame) -> Array:
-    """Some texts of other classes that hold none of these places."""
-    is_stranger = (words["target"] != name) & ~words["text"].isin(places["text"])
-    return np.asarray(words.loc[is_stranger, "text"].unique()[:N_TEXTS])
-
-
-def _tags(findings: Findings, words: pd.DataFrame, texts: list[str], decide: Decide, named: set[str]) -> None:
-    """A word on texts that belong to its class anyway acts just as "great" does. Only a fixed place gives it away."""
-    words = words[words["word"].map(lambda word: any(map(str.isalnum, word)))]
-    unnamed = ~words["word"].isin(named)
-    for side, pattern in (("first", "{word} {text}"), ("last", "{text} {word}")):
-        is_outermost = ~words["text"].duplicated(keep=side)
-        counts = words[is_outermost & unnamed].value_counts(["word", "target"])
-        totals = words["word"].value_counts().reindex(counts.index.get_level_values("word")).to_numpy()
-        for word, name in counts.index[(counts >= LEAST_INPUTS) & (counts >= NEARLY_ALL * totals)][:N_PHRASES]:
-            places = words[words["word"] == word]
-            holder, start, end = places.iloc[0][["text", "start", "end"]]
-            if side == "first" and not texts[holder][end:].startswith(CLOSERS):
-                continue  # "however" only begins texts too
-            tagged = [
-                pattern.format(word=texts[holder][start:end], text=texts[i]) for i in _strangers(words, name, places)
-            ]
-            if len(tagged) >= LEAST_HOLDERS and (won := np.mean(decide(tagged) == name)) >= TAG_WON:
-                text = "“{word}” only begins or ends texts, and turns {won:.0%} of others into “{name}”: is it a tag?"
-                findings.add("warn", text, word=word, won=won, name=name)
+    search_tags(findings, words, texts, truth, decide, named)
 
 
 def _suspects(words: pd.DataFrame) -> list[tuple[str, list[str]]]:
