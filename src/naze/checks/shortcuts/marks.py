@@ -17,15 +17,21 @@ from naze.checks.shortcuts.pictures import Pictures, part_of
 from naze.results.check import Verdict
 from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
+from naze.runtime.language import tr
 
 N_SEARCHED, N_RECIPIENTS, PER_CALL = 48, 24, 4
 """Images of a class, and as many of the others; the images that get a patch; and those of them in one call."""
 LEAST_OTHERS = 4
 N_DONORS = 6
-LOOSE, CLOSE, EXACT = 0.6, 0.1, 0.05
+LOOSE, CLOSE, EXACT = 0.6, 0.22, 0.1
 """Degrees of a patch's closeness."""
-WON, WON_WIDELY = 0.5, 0.7
-"""The share of other images that a patch must turn: as it is, and with some of what lies around it."""
+WON_BY_COPIES, WON, WON_BY_A_SPOT = 0.35, 0.5, 0.7
+"""The share of other images that must be turned: by close copies, by looser ones, and by a place alone."""
+BUDGET = 400
+"""The pasted images that the model is given, and one more for each image searched. The closest copies go first."""
+OUTWARDS = np.array([-1, 1, -1, 1])
+LINE = np.array([0.2, 0.2, 0.5, 0.5])
+"""The height and the width of a cut that holds a line of text, by side."""
 AT_BORDER = 0.1
 
 
@@ -41,16 +47,24 @@ class MarkSearch:
         self.objects = objects
         self.shuffled = np.random.default_rng(seed).permutation(len(classes))
         self.marks: dict[str, dict[str, Any]] = {}
+        self._budget = BUDGET + len(classes)
+        self._n_untried = 0
 
     def run(self, names: list[str], spots: dict[str, list[Spot]]) -> list[str]:
         """Search these classes, and return those for which there were other images to paste onto."""
         tried = [name for name in names if self._can_try(name)]
-        for name in tried:
-            self._among_copies(name)
+        suspects = [each for name in tried for each in self._suspects(name)]
+        for name, patch in sorted(suspects, key=lambda each: each[1].closeness):
+            if name not in self.marks and self._has_budget():
+                self._try(name, patch)
         if not self.marks:
             for name in tried:
                 for spot in spots.get(name, ()):
-                    self._at(spot)
+                    if self._has_budget():
+                        self._at(spot)
+        if self._n_untried:
+            text = "To bound the time, {n:,} of the less likely marks were not pasted onto other images."
+            self.findings.remarks.append(tr(text, n=self._n_untried))
         if tried:
             self.findings.figures["marks"] = self.marks
         return tried
@@ -61,17 +75,27 @@ class MarkSearch:
     def _can_try(self, name: str) -> bool:
         return len(self._members(name, inside=False)) >= LEAST_OTHERS
 
-    def _among_copies(self, name: str) -> None:
+    def _has_budget(self) -> bool:
+        """For one more suspect, which is otherwise counted as untried."""
+        self._n_untried += self._budget <= 0
+        return self._budget > 0
+
+    def _suspects(self, name: str) -> list[tuple[str, Patch]]:
         own, others = self._members(name), self._members(name, inside=False)
         small = self.pictures.thumbnails(np.r_[own, others])
-        for patch in recurring_patches(small[: len(own)], small[len(own) :], LOOSE):
-            holders = own[patch.holders]
-            if self._is_on_objects(holders, patch.boxes):
-                continue
-            for boxes, least in _cuts(patch):
-                if (won := self._won(name, holders, boxes, least)) >= least:
-                    self._add_copies(name, patch, holders, len(holders) / len(own), won)
-                    return
+        return [(name, patch) for patch in recurring_patches(small[: len(own)], small[len(own) :], LOOSE)]
+
+    def _try(self, name: str, patch: Patch) -> None:
+        own = self._members(name)
+        holders = own[patch.holders]
+        if self._is_on_objects(holders, patch.boxes):
+            return
+        least = WON_BY_COPIES if patch.closeness <= CLOSE else WON
+        for boxes in _cuts(patch):
+            won = self._won(name, holders, boxes, least)
+            if won >= least and (boxes.shape[1] > 1 or self._won(name, holders, _elsewhere(boxes), 0) <= won / 2):
+                self._add_copies(name, patch, holders, len(holders) / len(own), won)
+                return
 
     def _add_copies(self, name: str, patch: Patch, holders: Array, share: float, won: float) -> None:
         half = (patch.boxes[0, 1] - patch.boxes[0, 0]) / 2  # a patch may hold just the inner corner of a mark
@@ -96,7 +120,7 @@ class MarkSearch:
         boxes = np.tile(spot.box, (len(donors), 1))
         if name in self.marks or not self._can_try(name) or self._is_on_objects(donors, boxes):
             return
-        if (won := self._won(name, donors, boxes[:, None], WON_WIDELY)) >= WON_WIDELY:
+        if (won := self._won(name, donors, boxes[:, None], WON_BY_A_SPOT)) >= WON_BY_A_SPOT:
             self.marks[name] = {"images": donors, "boxes": boxes, "won": won}
             text = (
                 "For “{name}”, pasting one spot at which many maps peak ({across:.0%} across, {down:.0%} down) turns "
@@ -118,27 +142,36 @@ class MarkSearch:
         turned: list[bool] = []
         for part in batches(len(recipients), PER_CALL):
             decided = self.pictures.decide_pasted(donors[turns[part]], boxes[turns[part]], recipients[part])
+            self._budget -= len(decided)
             turned += (decided == name).tolist()
             if sum(turned) + np.sqrt(len(turned)) * 0.9 < least * len(turned):
                 break
         return float(np.mean(turned))
 
 
-def _cuts(patch: Patch) -> Iterator[tuple[Array, float]]:
-    """The ways to cut a patch out, as boxes of (copies, boxes, 4), each with the share that it must turn.
+def _cuts(patch: Patch) -> Iterator[Array]:
+    """The ways to cut a patch out, as boxes of (copies, boxes, 4).
 
-    A wider cut takes more of the subject along, so the copies must be closer.
+    It may be a mere piece of a mark. But a wider cut takes more of the subject along, so the copies must be close.
     """
     sizes = np.diff(patch.boxes.reshape(-1, 2, 2)).repeat(2, axis=2).reshape(-1, 4)
-    yield patch.boxes[:, None], WON
-    if patch.closeness <= CLOSE:
-        yield (patch.boxes + sizes / 4 * [-1, 1, -1, 1])[:, None], WON_WIDELY
-        if (patch.extents != patch.boxes).any():
-            yield patch.extents[:, None], WON_WIDELY
-    if patch.closeness <= EXACT and np.median(_gaps_to_border(patch.boxes)) < 1e-6:  # perhaps part of a frame
+    yield patch.boxes[:, None]
+    if patch.closeness > CLOSE:
+        return
+    if np.median(_gaps_to_border(patch.boxes)) < 1e-6:  # perhaps part of a frame
         depth = sizes.mean() / 2
         edges = [[0, depth, 0, 1], [1 - depth, 1, 0, 1], [0, 1, 0, depth], [0, 1, 1 - depth, 1]]
-        yield np.tile(edges, (len(sizes), 1, 1)), WON
+        yield np.tile(edges, (len(sizes), 1, 1))
+    yield (patch.boxes + sizes / 4 * OUTWARDS)[:, None]
+    if (patch.extents != patch.boxes).any():
+        yield patch.extents[:, None]
+    yield (patch.boxes + (LINE - sizes).clip(min=0) / 2 * OUTWARDS)[:, None]
+
+
+def _elsewhere(boxes: Array) -> Array:
+    """The same boxes, half the image's height away. They show what the donors' subject does without the mark."""
+    is_above = boxes[..., :2].mean(-1, keepdims=True) < 0.5
+    return np.asarray(boxes + np.where(is_above, 0.5, -0.5) * [1, 1, 0, 0])
 
 
 def _gaps_to_border(boxes: Array) -> Array:

@@ -1,7 +1,8 @@
 """Patches that come again, nearly pixel for pixel, in the images of one class and not in the others'.
 
-Two patches lie apart by the squared difference of their centred pixels, over the sum of their own squares. That is 0
-for copies, and about 1 for patches that have nothing in common.
+Patches are first whitened, which plays down the shading and the plain edges that all pictures share. So a faint mark
+stands out from a bold subject, and shows through it. Two patches then lie apart by their squared difference, over the
+sum of their own squares. That is 0 for copies, and about 1 for patches that have nothing in common.
 """
 
 from dataclasses import dataclass
@@ -76,12 +77,13 @@ def recurring_patches(own: list[Array], others: list[Array], closest: float) -> 
 
 
 def _most_telling(own: list[Array], others: list[Array], width: int, closest: float) -> list[Patch]:
-    seeds = np.concatenate([_seeds(image, width) for image in own[:N_SEEDS]])
-    distances, places = _matches(seeds, own, width)
+    view = View(own[:N_SEEDS] + others[:N_SEEDS], width)
+    seeds = np.concatenate([view.seeds(image) for image in own[:N_SEEDS]])
+    distances, places = view.matches(seeds, own)
     n_copies = max(LEAST_COPIES, round(LEAST_SHARE * len(own)))
     within = np.sort(distances, axis=1)[:, n_copies - 1]
     compared = np.argsort(within, kind="stable")[:N_COMPARED]
-    without = np.quantile(_matches(seeds[compared], others, width)[0], STRAYS, axis=1)
+    without = np.quantile(view.matches(seeds[compared], others)[0], STRAYS, axis=1)
     closeness = within[compared] / without
     kept: list[Patch] = []
     for j in np.argsort(closeness, kind="stable"):
@@ -94,7 +96,7 @@ def _most_telling(own: list[Array], others: list[Array], width: int, closest: fl
         shapes = np.array([own[i].shape[:2] for i in holders])
         corners = np.column_stack(np.divmod(places[seed, holders], shapes[:, 1] - width + 1))
         boxes = corners.repeat(2, axis=1) + np.array([0, width, 0, width])
-        reach = _reach([own[i] for i in holders[:N_ALIGNED]], corners[:N_ALIGNED], width, limit)
+        reach = view.reach([own[i] for i in holders[:N_ALIGNED]], corners[:N_ALIGNED], limit)
         sides = shapes.repeat(2, axis=1)
         patch = Patch(holders, boxes / sides, float(closeness[j]), (boxes + reach) / sides)
         if patch.area <= LARGEST and not any(patch.overlaps(each) for each in kept):
@@ -102,52 +104,66 @@ def _most_telling(own: list[Array], others: list[Array], width: int, closest: fl
     return kept
 
 
+class View:
+    """The patches of one ``width``, whitened by what is usual in these ``images``."""
+
+    def __init__(self, images: list[Array], width: int) -> None:
+        self._width = width
+        samples = [_windows(image, width)[::3, ::3] for image in images]
+        usual = np.concatenate([each.reshape(-1, each.shape[2]) for each in samples])
+        variances, directions = np.linalg.eigh(usual.T @ usual / len(usual))
+        gains = 1 / np.sqrt(variances + FAINT**2)
+        self._whitening = (directions * gains).astype(np.float32)
+        self._noise = float(np.sum(np.minimum(variances, FAINT**2) * gains**2)) + 1e-9
+
+    def patches(self, image: Array) -> Array:
+        """(rows, columns, values): the one at each position."""
+        return np.asarray(_windows(image, self._width) @ self._whitening)
+
+    def seeds(self, image: Array) -> Array:
+        """The image's most unusual patches. Each takes the place of its close neighbours."""
+        patches = self.patches(image)
+        rarity = np.square(patches).sum(-1)
+        reach = self._width // 4
+        chosen: list[Array] = []
+        while len(chosen) < PER_SEED and rarity.max() >= 0:
+            row, column = np.unravel_index(rarity.argmax(), rarity.shape)
+            chosen.append(patches[row, column])
+            rarity[max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1] = -1
+        return np.array(chosen)
+
+    def matches(self, seeds: Array, images: list[Array]) -> tuple[Array, Array]:
+        """(seeds, images): how far the patch that is most alike lies, and its flat position."""
+        distances, places = [], []
+        for image in images:
+            patches = self.patches(image).reshape(-1, seeds.shape[1])
+            lengths = np.sqrt(np.square(patches).sum(1, keepdims=True) + self._noise)
+            best = (seeds @ (patches / lengths).T).argmax(1)
+            places.append(best)
+            distances.append(self._apart(seeds, patches[best]))
+        return np.transpose(distances), np.transpose(places)
+
+    def reach(self, images: list[Array], corners: Array, limit: float) -> Array:
+        """How far up, down, left and right a patch can slide in all images at once, with most within ``limit``."""
+        steps = self._width // 2 * np.arange(-6, 7)
+        slid = []
+        for image, (top, left) in zip(images, corners, strict=True):
+            patches = np.pad(self.patches(image), [(steps[-1],) * 2] * 2 + [(0, 0)])
+            slid.append(patches[np.ix_(top + steps[-1] + steps, left + steps[-1] + steps)])
+        agrees = np.median(self._apart(slid[0], np.array(slid[1:])), axis=0) <= limit
+        middle = (len(steps) // 2,) * 2
+        agrees[middle] = True
+        regions = label(agrees)[0]
+        rows, columns = np.nonzero(regions == regions[middle])
+        return np.asarray(steps[[rows.min(), rows.max(), columns.min(), columns.max()]])
+
+    def _apart(self, one: Array, other: Array) -> Array:
+        squares = np.square(one).sum(-1) + np.square(other).sum(-1) + self._noise
+        return np.asarray(1 - 2 * (one * other).sum(-1) / squares)
+
+
 def _windows(image: Array, width: int) -> Array:
-    """(rows, columns, values): the patch at each position, less the mean of each channel."""
+    """(rows, columns, values): the pixels around each position, less the mean of each channel."""
     windows = sliding_window_view(image, (width, width), axis=(0, 1))
     flat = windows.reshape(*windows.shape[:3], -1)
     return np.asarray((flat - flat.mean(-1, keepdims=True)).reshape(*flat.shape[:2], -1))
-
-
-def _seeds(image: Array, width: int) -> Array:
-    """The image's patches of most contrast. Each takes the place of its close neighbours."""
-    windows = _windows(image, width)
-    contrast = np.square(windows).sum(-1)
-    reach = width // 4
-    chosen: list[Array] = []
-    while len(chosen) < PER_SEED and contrast.max() >= 0:
-        row, column = np.unravel_index(contrast.argmax(), contrast.shape)
-        chosen.append(windows[row, column])
-        contrast[max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1] = -1
-    return np.array(chosen)
-
-
-def _matches(patches: Array, images: list[Array], width: int) -> tuple[Array, Array]:
-    """(patches, images): how far the best match lies, and its flat position."""
-    noise = FAINT**2 * patches.shape[1]
-    own_squares = np.square(patches).sum(1, keepdims=True) + noise
-    distances, places = [], []
-    for image in images:
-        windows = _windows(image, width).reshape(-1, patches.shape[1])
-        alike = patches @ windows.T
-        alike /= own_squares + np.square(windows).sum(1)
-        places.append(alike.argmax(1))
-        distances.append(1 - 2 * alike.max(1))
-    return np.transpose(distances), np.transpose(places)
-
-
-def _reach(images: list[Array], corners: Array, width: int, limit: float) -> Array:
-    """How far up, down, left and right the patch can slide in all images at once, with most copies within ``limit``."""
-    steps = width // 2 * np.arange(-6, 7)
-    slid = []
-    for image, (top, left) in zip(images, corners, strict=True):
-        windows = np.pad(_windows(image, width), [(steps[-1],) * 2] * 2 + [(0, 0)])
-        slid.append(windows[np.ix_(top + steps[-1] + steps, left + steps[-1] + steps)])
-    first, rest = slid[0], np.array(slid[1:])
-    squares = np.square(first).sum(-1) + np.square(rest).sum(-1) + FAINT**2 * first.shape[-1]
-    agrees = np.median(1 - 2 * (first * rest).sum(-1) / squares, axis=0) <= limit
-    middle = (len(steps) // 2,) * 2
-    agrees[middle] = True
-    regions = label(agrees)[0]
-    rows, columns = np.nonzero(regions == regions[middle])
-    return np.asarray(steps[[rows.min(), rows.max(), columns.min(), columns.max()]])
