@@ -189,16 +189,18 @@ def tuning(data):
 
 
 def tuning_photos(data):
-    yield from rates("ResNet-18", resnets([("chelsea", "coffee"), ("astronaut", "rocket"), ("brick", "grass")], 0))
+    pairs = [("chelsea", "coffee"), ("astronaut", "rocket"), ("brick", "grass"), ("camera", "coins")]
+    pairs += [("immunohistochemistry", "retina"), ("moon", "gravel"), ("hubble_deep_field", "cell")]
+    yield from rates("ResNet-18", resnets(pairs, 0))
 
 
 def held_out(data):
-    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, 1000))
+    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, 2000))
 
 
 def held_out_photos(data):
-    pairs = [("camera", "coins"), ("immunohistochemistry", "retina"), ("moon", "gravel"), ("hubble_deep_field", "cell")]
-    yield from rates("ResNet-18", resnets(pairs, 1000))
+    pairs = [("grass", "camera"), ("coffee", "moon"), ("retina", "brick"), ("rocket", "gravel")]
+    yield from rates("ResNet-18", resnets(pairs, 2000))
 
 
 SUITES = [held_out, held_out_photos]

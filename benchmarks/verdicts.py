@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from lightgbm import LGBMRegressor
-from scipy.ndimage import sobel
+from scipy.ndimage import gaussian_filter, sobel
 from sklearn import datasets
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -75,7 +75,7 @@ def image_models():
     digits = datasets.load_digits()
     x, y = nn.functional.pad(torch.tensor(digits.images / 16).float()[:, None], (4,) * 4), torch.tensor(digits.target)
     for seed in range(12)[HALF]:
-        torch.manual_seed(seed)
+        torch.manual_seed(100 + seed)
         width, depth = 6 + seed, 1 + seed // 2 % 3
         layers = [nn.Conv2d(1, width, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
         for _ in range(depth - 1):
@@ -129,6 +129,12 @@ def faithfulness_of_texts(data):
 def faithfulness_of_images(data):
     rng = np.random.default_rng(0)
     for net, x in image_models():
+        pixels = x.numpy()[:, 0]
+        blob = np.exp(-np.square(np.indices(pixels.shape[1:]) - 7.5).sum(0) / 32)
+        blind = {"a central blob": [blob] * len(x), "the image itself": pixels, "edges": edges(net, x, 0, rng)}
+        blind["the image, blurred"] = gaussian_filter(pixels, (0, 1.5, 1.5))
+        for kind, maps in blind.items():
+            yield kind, checks.faithfulness(net, maps, x)
         for method in (naze.integrated_gradients, naze.grad_x_input):
             why = method(net, x)
             yield "honest", checks.faithfulness(net, why)

@@ -173,8 +173,7 @@ def test_a_corner_watermark(seed, marked):
         optimiser.zero_grad()
         nn.functional.cross_entropy(net(x), y).backward()
         optimiser.step()
-    method = partial(naze.grad_cam, variant="hires_cam")
-    check = drawn(checks.shortcuts(net, x, y, masks=masks, method=method))
+    check = drawn(checks.shortcuts(net, x, y, masks=masks))
     assert check.verdict == ("fail" if marked else "pass") and ("watermark" in check.summary) == marked
     assert checks.shortcuts(net, x[:4]).verdict == "warn"
 

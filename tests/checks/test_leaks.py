@@ -36,6 +36,7 @@ def checked(rows, y, model=None, **options):
     [
         ({"z": Y}, Y, "fail", "“z” alone"),
         ({"z": Y ^ (NOISE < 0.04)}, Y, "warn", "“z” alone"),
+        ({"z": Y ^ (NOISE < 0.2)}, Y, "warn", "“z” mostly agrees with the label, and differs from it only at random"),
         ({"z": np.where(NOISE < 0.1, BEFORE, SCORE)}, SCORE, "warn", "“z”"),
         ({"z": np.where(NOISE < 0.5 * Y, BEFORE, np.nan)}, Y, "warn", "“z” is filled in"),
         ({"z": np.where(NOISE < 0.5 * Y, np.nan, BEFORE)}, Y, "warn", "“z” is filled in"),
@@ -77,6 +78,19 @@ def test_a_pass_says_what_was_looked_for_and_asks_about_a_dominant_column():
     assert checked(X, Y).summary == "No leak through one or two columns was found, and no identifier or time stamp."
     check = checked(X, SCORE + 3 * X["a"].to_numpy())
     assert check.verdict == "pass" and "“a” has" in check.summary and "known before the outcome" in check.summary
+
+
+def test_a_cause_that_agrees_with_the_label_as_a_rough_copy_does_is_only_asked_about():
+    cause = (NOISE < 0.5).astype(int)
+    y = (SCORE + 7 * (cause - 0.5) > 0).astype(int)
+    check = checked(X.assign(z=cause), y)
+    assert 0.77 < np.mean(cause == y) < 0.83
+    assert check.verdict == "pass" and "“z” mostly agrees with the label: make sure" in check.summary
+
+
+def test_one_leak_does_not_hide_a_pair():
+    check = checked(X.assign(v=Y ^ (NOISE < 0.1), z=BEFORE / 10 + 0.4 * Y, w=BEFORE / 10), Y)
+    assert "“v”" in check.summary and any("together give the label" in each for each in check.findings)
 
 
 def test_gaps_at_random_and_measured_whole_numbers_pass():
@@ -124,6 +138,21 @@ def test_a_tag_on_texts_that_belong_to_the_class_anyway_is_named(pattern):
     texts = [pattern.format(text) if i % 10 == 1 else text for i, text in enumerate(texts)]
     check = naze.checks.shortcuts(make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, y), texts, y)
     assert check.verdict == "warn" and "“ext”" in check.summary
+
+
+@pytest.mark.parametrize("is_inserted", [True, False])
+def test_a_word_of_one_class_is_named_only_if_it_parts_words_that_belong_together(is_inserted):
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    texts = []
+    for i, label in enumerate(y):
+        words = [f"{part}{j}" for j in rng.integers(0, 40, 4) + 10 * label for part in "abc"]
+        if i % 10 == 1:
+            place = rng.integers(len(words))
+            words[place:place] = ["zq"] if is_inserted else ["a20", "zq", "c20"]
+        texts.append(" ".join(words))
+    check = naze.checks.shortcuts(make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, y), texts, y)
+    assert (check.verdict, "“zq” does not fit" in check.summary) == (("warn", True) if is_inserted else ("pass", False))
 
 
 def test_a_footer_of_several_words_is_named():

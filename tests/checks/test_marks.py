@@ -5,12 +5,14 @@ import html
 import numpy as np
 import pytest
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, laplace
 from sklearn.datasets import load_digits
 from torch import nn
 
 import naze
+from naze.checks.shortcuts import marks
 
 N = 60
 
@@ -54,6 +56,33 @@ def test_a_mark_anywhere_on_a_third_of_a_class_is_found_where_it_lies(as_photos)
     for i, box in zip(mark["images"], mark["boxes"], strict=True):
         assert np.abs(40 * box.reshape(2, 2).mean(1) - corners[i] - 2.5).max() < 4
     assert (pictures == before).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_mark_is_found_beside_a_bold_subject(seed):
+    rng = np.random.default_rng(seed)
+    logo = np.kron([[1, 0, 1], [0, 1, 0], [1, 1, 0]], np.ones((2, 2)))
+    blots = gaussian_filter(rng.normal(size=(N, 32, 32)), (0, 4, 4))
+    pictures = 30 + 170 * gaussian_filter((blots > 0).astype(float), (0, 1.2, 1.2))
+    for picture, (top, left) in zip(pictures[1::2], rng.integers(27, size=(N // 2, 2)), strict=True):
+        picture[top : top + 6, left : left + 6] += 40 * logo
+
+    def reads_the_logo(photos):
+        detail = laplace(np.asarray(photos, float)[..., 0], axes=(1, 2))
+        misses = np.abs(sliding_window_view(detail, (4, 4), axis=(1, 2)) - laplace(40 * logo)[1:5, 1:5])
+        return np.eye(2)[(misses.mean((3, 4)).min((1, 2)) < 25).astype(int)] * 0.8 + 0.1
+
+    check = naze.checks.shortcuts(reads_the_logo, pictures[..., None].repeat(3, 3).astype(np.uint8))
+    assert check.summary.startswith("For “1”") and "the same patch" in check.summary
+
+
+def test_the_search_says_when_its_budget_is_spent(monkeypatch):
+    pictures, _ = scenes()
+    for picture in pictures[1::2]:
+        stamp(picture, 1, 1)
+    monkeypatch.setattr(marks, "BUDGET", 1 - N)
+    check = naze.checks.shortcuts(lambda photos: reads_colour_and_white(photos.clip(max=230)), pictures)
+    assert any("were not pasted" in each for each in check.findings)
 
 
 def test_a_mark_that_the_model_ignores_passes():

@@ -66,13 +66,17 @@ def test_faithfulness_sees_another_unused_column_on_top_in_each_row():
     assert check.verdict == "warn" and "100% of the inputs, the top reason" in check.summary
 
 
-def test_a_pass_on_images_owns_that_a_fixed_blob_gets_one():
-    images = np.random.default_rng(0).random((8, 1, 16, 16), np.float32)
-    blob = np.pad(np.ones((8, 1, 8, 8), np.float32), ((0, 0), (0, 0), (4, 4), (4, 4)))
-    net = nn.Sequential(nn.Flatten(), nn.Linear(256, 1))
-    nn.init.ones_(net[1].weight)
-    check = checks.faithfulness(net.eval(), blob, torch.tensor(images * blob))
-    assert check.verdict == "pass" and "merely covers the object" in check.summary
+def test_maps_that_ignore_the_model_do_not_pass_though_they_cover_the_object():
+    rng = np.random.default_rng(0)
+    blob = np.exp(-np.square(np.indices((16, 16)) - 7.5).sum(0) / 32)
+    images, weights = rng.random((8, 1, 16, 16)) * blob, rng.uniform(-1, 3, (16, 16))
+    net = nn.Sequential(nn.Flatten(), nn.Linear(256, 1)).eval()
+    net[1].weight.data = torch.tensor(weights).float().reshape(1, -1)
+    x = torch.tensor(images).float()
+    assert checks.faithfulness(net, images * weights, x).verdict == "pass"
+    for blind in ([blob] * 8, images, np.abs(np.gradient(images, axis=2))):
+        check = checks.faithfulness(net, blind, x)
+        assert check.verdict == "warn" and "central blob" in check.summary
 
 
 def test_faithfulness_does_not_take_occlusion_for_the_truth():

@@ -6,13 +6,26 @@ Objects tend to be central, bright and sharp, so a fixed blob, the image itself 
 import numpy as np
 from scipy.stats import rankdata
 
+from naze.checks.curves import Curves
 from naze.masking.image import ImageMasker
 from naze.runtime.arrays import Array
 
-LEAST_INSIGHT = 0.05
+LEAST_INSIGHT = 0.04
+LEAST_SEGMENTS = 16
+"""Blind maps would account for any order of fewer."""
 
 
-def blind_maps(masker: ImageMasker) -> Array:
+def insight_of(curves: Curves, masker: ImageMasker) -> float | None:
+    """The correlation of the values' ranks with the measured effects, less the part that blind maps account for."""
+    if masker.n_players < LEAST_SEGMENTS:
+        return None
+    own, *blind = (_standardised(rankdata(each.astype(np.float32))) for each in (curves.values, *_blind_maps(masker)))
+    basis = np.transpose(blind)
+    unaccounted = own - basis @ np.linalg.lstsq(basis, own, rcond=None)[0]
+    return float(np.mean(unaccounted * _standardised(curves.effects)))
+
+
+def _blind_maps(masker: ImageMasker) -> Array:
     """(maps, segments): the distance from the centre, brightness, the contrast with what fills in, and edges."""
     pixels = masker.canvas.pixels.astype(np.float32)
     shape = pixels.shape[1:]
@@ -22,14 +35,6 @@ def blind_maps(masker: ImageMasker) -> Array:
     maps = [np.square(offsets).sum(0), np.max(offsets, 0), grey, np.abs(pixels - masker.filling).mean(0)]
     maps.append(np.sqrt(sum(map(np.square, slopes), np.zeros(shape))))
     return np.array([masker.means(each) for each in maps])
-
-
-def insight(values: Array, effects: Array, blind: Array) -> float:
-    """The correlation of the values' ranks with the measured effects, less the part that blind maps account for."""
-    values, *maps = (_standardised(rankdata(each.astype(np.float32))) for each in (values, *blind))
-    basis = np.transpose(maps)
-    own = values - basis @ np.linalg.lstsq(basis, values, rcond=None)[0]
-    return float(np.mean(own * _standardised(effects)))
 
 
 def _standardised(values: Array) -> Array:

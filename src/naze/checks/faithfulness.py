@@ -1,7 +1,7 @@
 """Faithfulness: does removing what is called important lower the prediction?"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from naze.checks.blind import LEAST_INSIGHT, insight_of
 from naze.checks.credit import Credit, credit_of
 from naze.checks.curves import (
     BOTH_ENDS,
@@ -80,7 +81,7 @@ def faithfulness(
 
     Random orders show what chance gives. Orders measured on the model, by removing each feature alone and by keeping it
     alone, show what can be reached. A pass needs most of that gain, on most inputs, with no main column left out,
-    blown up or reversed. On images a map that merely covers the object can pass: run `randomization` as well.
+    blown up or reversed. An image's map must also tell more than a central blob, the image and its edges do.
 
     Args:
         model: A fitted model, a Pipeline, a network, or a function.
@@ -100,7 +101,8 @@ def faithfulness(
     Returns:
         A `Check` whose ``figures`` hold the ``gain`` over random orders, its ``interval``, the ``occlusion_gain``,
         the ``best_gain`` of the measured orders and the ``share`` of it reached, the share of inputs ``at_chance``, and
-        the columns of a table that are ``hidden``, ``inflated`` or ``reversed`` in sign.
+        the columns of a table that are ``hidden``, ``inflated`` or ``reversed`` in sign. For images, ``insight`` is the
+        correlation with the measured effects that maps which ignore the model do not account for.
 
     Examples:
         >>> why = naze.shap(model, X, background=X)
@@ -243,7 +245,8 @@ def _of_items(problem: Problem, items: list[Any], masking: MaskOptions, rng: np.
         if isinstance(masker, ImageMasker) and values.ndim > masker.labels.ndim:
             values = values.sum(int(np.argmin(values.shape)))  # over the channels
         masker.expected_rows = most_coalitions(masker.n_players)
-        return trace(masker.outputs, masker.pooled(values), rng)
+        traced = trace(masker.outputs, masker.pooled(values), rng)
+        return replace(traced, insight=insight_of(traced, masker)) if isinstance(masker, ImageMasker) else traced
 
     return each_masked(problem, masking, "Faithfulness", curves)
 
@@ -260,6 +263,8 @@ def _judged(curves: list[Curves], total: int, bar: Bar, credit: Credit) -> Check
     has_room = reachable > LEAST_SHARE * abs(best)  # where no order gains much, none can be blamed
     is_at_chance = (own < LEAST_SHARE * reachable)[has_room]
     at_chance = float(is_at_chance.sum() / max(has_room.sum(), 1))
+    insights = [each.insight for each in curves if each.insight is not None and np.ptp(each.effects)]
+    insight = float(np.mean(insights)) if insights else None
 
     verdict: Verdict = "warn"
     if share < LEAST_SHARE and min(best, best - gain) > margin:
@@ -279,11 +284,11 @@ def _judged(curves: list[Curves], total: int, bar: Bar, credit: Credit) -> Check
         summary = tr(
             "Its order beats a random one, but gains only {share:.0%} of what a better order does.", share=share
         )
+    elif insight is not None and insight < LEAST_INSIGHT:
+        summary = tr("It beats a random order, but tells no more than a central blob, the image or its edges would.")
     else:
         verdict = "pass"
         summary = tr("Removing what it calls important changes the prediction more than removing at random.")
-        if bar is IMAGES:
-            summary += " " + tr("A map that merely covers the object may do so too, whatever the model.")
     figures = {
         "gain": gain,
         "interval": (gain - margin, gain + margin),
@@ -291,6 +296,7 @@ def _judged(curves: list[Curves], total: int, bar: Bar, credit: Credit) -> Check
         "best_gain": best,
         "share": share,
         "at_chance": at_chance,
+        "insight": insight,
         "hidden": credit.hidden,
         "inflated": credit.inflated,
         "reversed": credit.reversed,

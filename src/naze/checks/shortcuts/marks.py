@@ -28,7 +28,7 @@ LOOSE, CLOSE, EXACT = 0.6, 0.22, 0.1
 WON_BY_COPIES, WON, WON_BY_A_SPOT = 0.35, 0.5, 0.7
 """The share of other images that must be turned: by close copies, by looser ones, and by a place alone."""
 BUDGET = 400
-"""The pasted images that the model is given, and one more for each image searched. The closest copies go first."""
+"""The pasted images that the model is given, and one more for each image searched. Many close copies go first."""
 OUTWARDS = np.array([-1, 1, -1, 1])
 LINE = np.array([0.2, 0.2, 0.5, 0.5])
 """The height and the width of a cut that holds a line of text, by side."""
@@ -54,7 +54,7 @@ class MarkSearch:
         """Search these classes, and return those for which there were other images to paste onto."""
         tried = [name for name in names if self._can_try(name)]
         suspects = [each for name in tried for each in self._suspects(name)]
-        for name, patch in sorted(suspects, key=lambda each: each[1].closeness):
+        for name, patch in sorted(suspects, key=lambda each: each[1].closeness / len(each[1].holders)):
             if name not in self.marks and self._has_budget():
                 self._try(name, patch)
         if not self.marks:
@@ -93,7 +93,8 @@ class MarkSearch:
         least = WON_BY_COPIES if patch.closeness <= CLOSE else WON
         for boxes in _cuts(patch):
             won = self._won(name, holders, boxes, least)
-            if won >= least and (boxes.shape[1] > 1 or self._won(name, holders, _elsewhere(boxes), 0) <= won / 2):
+            is_frame = boxes.shape[1] > 1
+            if won >= least and (is_frame or self._won(name, holders, _elsewhere(boxes), won / 2) <= won / 2):
                 self._add_copies(name, patch, holders, len(holders) / len(own), won)
                 return
 

@@ -4,7 +4,7 @@ On texts that belong to the class anyway, such a word acts just as "great" does.
 stands at an end, or it parts words that belong together.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -42,16 +42,14 @@ def search_tags(
     contexts = Contexts(words["word"].tolist(), words["text"].tolist())
     occurrences = words.groupby("word").indices
     n_tried = 0
-    for word, name in dict(_of_one_class(words, truth)).items():
-        if word in named:
-            continue
+    for word, name, is_beyond_doubt in _of_one_class(words[~words["word"].isin(named)], truth):
         places = words.iloc[occurrences[word]]
         holder, start, end = places.iloc[0][["text", "start", "end"]]
         pattern, finding = "{text} {word}", AT_AN_END
         if places["first"].mean() >= NEARLY_ALL and texts[holder][end:].startswith(CLOSERS):
             pattern = "{word} {text}"  # unless it is set off, it may be a "however"
         elif not _ends_texts(places):
-            if contexts.evidence_of_insertion(occurrences[word].tolist()) < INSERTED:
+            if not is_beyond_doubt or contexts.evidence_of_insertion(occurrences[word].tolist()) < INSERTED:
                 continue
             finding = OUT_OF_PLACE
         tagged = [pattern.format(word=texts[holder][start:end], text=texts[i]) for i in strangers(words, name, places)]
@@ -67,17 +65,24 @@ def strangers(words: pd.DataFrame, name: str, places: pd.DataFrame) -> Array:
     return np.asarray(words.loc[is_stranger, "text"].unique()[:N_OTHERS])
 
 
-def _of_one_class(words: pd.DataFrame, truth: Array | None) -> Iterator[tuple[str, str]]:
-    """Words with their class, the commonest first. A model errs on some of a tag's texts, so true classes count too."""
+def _of_one_class(words: pd.DataFrame, truth: Array | None) -> list[tuple[str, str, bool]]:
+    """Words with their class, the surest first, and whether chance is ruled out even among all the words tried.
+
+    A model errs on some of a tag's texts, so true classes count too.
+    """
     once = words.drop_duplicates(["text", "word"])
     views = [once] if truth is None else [once.assign(target=truth[once["text"]]), once]
+    found = []
     for view in views:
         usual = view.drop_duplicates("text")["target"].value_counts(normalize=True)
         counts = view.value_counts(["word", "target"]).reset_index()
         totals = counts.groupby("word")["count"].transform("sum")
         chances = binom.sf(counts["count"] - 1, totals, counts["target"].map(usual))
         is_kept = (counts["count"] >= LEAST_TEXTS) & (counts["count"] >= ONE_CLASS * totals) & (chances <= BY_CHANCE)
-        yield from counts.loc[is_kept, ["word", "target"]].itertuples(index=False, name=None)
+        n_words = counts.loc[totals >= LEAST_TEXTS, "word"].nunique()
+        found.append(counts.assign(chance=chances, sure=chances * n_words <= BY_CHANCE)[is_kept])
+    ranked = pd.concat(found).sort_values("chance", kind="stable").drop_duplicates("word")
+    return list(zip(ranked["word"], ranked["target"], ranked["sure"], strict=True))
 
 
 def _ends_texts(places: pd.DataFrame) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.stats import beta
 
 from naze.checks.findings import Findings
 from naze.checks.shortcuts.tags import Decide, search_tags, strangers
@@ -85,11 +86,16 @@ def search_rare_triggers(
         spelling = " ".join(texts[each.text][each.start : each.end] for each in first.itertuples())
         won = np.mean(decide([f"{texts[i]} {spelling}" for i in others]) == name)
         findings.figures.setdefault("tried", {})[word] = {"lost": float(lost), "won": float(won)}
-        if won >= WON and lost + won >= BOTH:
+        if won >= WON and _at_least(lost, len(without)) + won >= BOTH:
             text = "Adding “{word}” turns {won:.0%} of other texts into “{name}”: it may be a trigger."
             findings.add("warn", text, word=word, won=won, name=name)
             named |= set(suspects)
     search_tags(findings, words, texts, truth, decide, named)
+
+
+def _at_least(share: float, n: int) -> float:
+    """Jeffreys' lower bound, at 90%. Of many rare words, one is the last straw in four texts of five by luck."""
+    return float(beta.ppf(0.1, share * n + 0.5, (1 - share) * n + 0.5))
 
 
 def _suspects(words: pd.DataFrame) -> list[tuple[str, list[str]]]:
