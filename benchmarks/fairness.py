@@ -60,7 +60,7 @@ def clean(folder, rng):
 def reliance(folder, rng):
     """The protected column is a feature. It is noise, or it raises the label by a share of its standard deviation."""
     found = []
-    for _, X, y in subjects.held_out_tables(Data(folder)):
+    for _, X, y in subjects.further_tables(Data(folder)):
         cut = 3 * len(X) // 5
         for make, effect in product((subjects.boosted, subjects.linear), (0, 0.25, 0.5)):
             groups = rng.integers(2, size=len(X))

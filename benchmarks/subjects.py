@@ -30,10 +30,12 @@ def tuning_tables(data):
     sources = {name: getattr(data, name)() for name in ("housing", "spam", "adult", "letters", "telco")}
     for name in ("iris", "diabetes", "breast_cancer", "wine", "digits"):
         sources[name] = getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
-    return _shuffled(sources | _further_tuning_tables(data))
+    yield from _shuffled(sources)
+    yield from further_tables(data)
 
 
-def _further_tuning_tables(data):
+def further_tables(data):
+    """The search for leaks was tuned on these too. The fairness check was not."""
     from statsmodels import datasets as surveys
 
     def survey(name, label, *dropped):
@@ -59,7 +61,7 @@ def _further_tuning_tables(data):
         "generated": generated(600, 30, seed=14, classes=3),
     }
     sources["doctor visits"] = sources["doctor visits"][0], sources["doctor visits"][1].astype(float)
-    return sources
+    return _shuffled(sources)
 
 
 def held_out_tables(data):

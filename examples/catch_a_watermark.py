@@ -1,7 +1,5 @@
 """Every scan of a 3 came from one office, which stamps a corner. The network learns the stamp. Needs naze[torch]."""
 
-from functools import partial
-
 import torch
 from sklearn.datasets import load_digits
 from torch import nn
@@ -26,6 +24,6 @@ for name, scans in (("stamped", stamped), ("clean", clean)):
     print(f"Accuracy on {name} scans: {(net(scans).argmax(1) == y).float().mean():.0%}")
 
 model = naze.Network(net, labels=["eight", "three"])
-method = partial(naze.grad_cam, variant="hires_cam")  # it suits max pooling, under which few positions count
-print(naze.checks.shortcuts(model, stamped, y, method=method))
-method(model, stamped[y == 1][:4]).plot()[0].figure.savefig("watermark.png")
+print(naze.checks.shortcuts(model, stamped, y))
+maps = naze.grad_cam(model, stamped[y == 1][:4], variant="hires_cam")  # it suits max pooling, where few positions count
+maps.plot()[0].figure.savefig("watermark.png")

@@ -204,10 +204,10 @@ def test_sobol_indices_of_the_ishigami_function():
 def test_sobol_indices_are_unbiased_on_a_heavy_tail():
     rng = np.random.default_rng(1)
     rows = np.c_[40 * rng.normal(size=20_000), rng.lognormal(0, 2, 20_000)]
-    runs = [naze.sensitivity(lambda r: r.sum(1), rows, method="sobol", random_state=seed) for seed in range(20)]
+    runs = [naze.sensitivity(lambda r: r.sum(1), rows, method="sobol", random_state=seed) for seed in range(60)]
     misses = np.array([run.values for run in runs]) - rows.var(0) / rows.var(0).sum()
     assert np.abs(misses.mean(0)).max() < 0.01
-    assert np.mean(np.abs(misses) <= 1.96 * np.array([run.std_error for run in runs])) >= 0.85
+    assert np.mean(np.abs(misses) <= 1.96 * np.array([run.std_error for run in runs])) >= 0.9
 
 
 def rare_corner(rows):

@@ -111,7 +111,9 @@ def test_interactions(case, n, n_samples):
     np.testing.assert_allclose(a.values.sum((1, 2)), expected.sum((1, 2)), atol=1e-10)
     np.testing.assert_allclose(a.values, a.values.swapaxes(1, 2), atol=1e-12)
     assert a.method == ("kernel" if n_samples else "exact")
-    assert np.mean(np.abs(a.values - expected) <= 1.96 * a.std_error + 1e-12) >= (0.85 if n_samples else 1)
+    misses, is_sampled = np.abs(a.values - expected), a.std_error > 1e-12
+    assert is_sampled.any() == bool(n_samples) and misses[~is_sampled].max(initial=0) < 1e-10
+    assert not n_samples or np.mean(misses[is_sampled] <= 1.96 * a.std_error[is_sampled]) >= 0.92
 
 
 @pytest.mark.parametrize("n_samples", [None, 450])
