@@ -25,9 +25,8 @@ N_SEEDS, PER_SEED, N_COMPARED = 16, 40, 100
 LEAST_COPIES, LEAST_SHARE = 4, 0.12
 LARGEST = 0.25
 """Where copies agree on more of the image than this, they show the same scene."""
-FEW_STRAYS, MANY_STRAYS, UNMISTAKABLE = 0.05, 0.25, 0.15
-"""The share of the other classes' images that may hold the patch too, as a mark does not turn every image. Many may, if
-its copies have this closeness."""
+STRAYS = 0.05
+"""The share of the other classes' images that may hold the patch too."""
 FAINT = 0.02
 """Differences under this share of the pixels' range are noise."""
 
@@ -84,8 +83,7 @@ def _most_telling(own: list[Array], others: list[Array], width: int, closest: fl
     n_copies = max(LEAST_COPIES, round(LEAST_SHARE * len(own)))
     within = np.sort(distances, axis=1)[:, n_copies - 1]
     compared = np.argsort(within, kind="stable")[:N_COMPARED]
-    past_few, past_many = np.quantile(view.matches(seeds[compared], others)[0], [FEW_STRAYS, MANY_STRAYS], axis=1)
-    without = np.where(within[compared] <= UNMISTAKABLE * past_many, past_many, past_few)
+    without = np.quantile(view.matches(seeds[compared], others)[0], STRAYS, axis=1)
     closeness = within[compared] / without
     kept: list[Patch] = []
     for j in np.argsort(closeness, kind="stable"):
