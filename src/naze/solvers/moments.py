@@ -1,6 +1,5 @@
 """The weighted sums that a line is fitted from. Their terms are the features, then the output, then a constant."""
 
-from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +9,8 @@ from naze.runtime.jit import at, count_bits, kernel, step
 
 MOST_PATTERN_BITS = 12
 LOWEST_BITS = 0x0101010101010101
+PARTS = 4
+"""Of a sum that most samples may add to, so that each addition need not wait for the last."""
 
 
 class Moments(Protocol):
@@ -67,26 +68,13 @@ class BitMoments:
         return gram
 
     def keep(self, chosen: Array) -> None:
-        self.design, self.patterns = _design(len(chosen)), _patterns(self.samples, chosen)
+        self.k, self.patterns = len(chosen), _patterns(self.samples, chosen)
 
     def held(self) -> Array:
-        design, held = self.design, slice(self.cut, None)
-        total, of_y, of_squares = _sums(self.patterns[held], self.y[held], self.weights[held], design.shape[1])
-        gram: Array = design * total @ design.T
-        gram[-2] = gram[:, -2] = design @ of_y
-        gram[-2, -2] = of_squares.sum()
-        return gram
+        return _gram_of_patterns(self.patterns[self.cut :], self.y[self.cut :], self.weights[self.cut :], self.k)
 
     def misses(self, line: Array) -> Array:
-        design = _design(len(line) - 1, with_output=False)
-        return np.asarray(design * _squared_misses(self.patterns, self.y, self.weights, line @ design) @ design.T)
-
-
-@cache
-def _design(k: int, with_output: bool = True) -> Array:
-    """(the terms of k features, every pattern), with zeros for the output."""
-    features = np.arange(1 << k) >> np.arange(k)[:, None] & 1
-    return np.vstack([features, np.zeros((int(with_output), 1 << k)), np.ones(1 << k)])
+        return _misses_of_patterns(self.patterns, self.y, self.weights, line)
 
 
 @kernel
@@ -106,18 +94,19 @@ def _fill_gram(samples: Array, counts: Array, y: Array, weights: Array, gram: Ar
     _place_by_count(counts, weights, starts, places, weight_of)
     weighted = weights[:n] * y[:n]
     _add_totals(weights, y, weighted, gram)
-    words, eights = np.empty((p + 7, starts[-1]), np.uint64), np.empty(n, np.uint8)
-    by_count, by_byte = np.zeros(64 * starts[-1], np.uint8), np.empty((2, 256))
+    words, eights = np.empty((starts[-1], p + 7), np.uint64), np.empty(n, np.uint8)
+    by_count, by_byte = np.zeros(64 * starts[-1], np.uint8), np.empty((PARTS, 256))
     for first in range(0, p, 8):
         _pack_eight(samples[first : first + 8], eights)
         _spread(eights, weighted, places, by_count, by_byte)
-        _transpose(by_count.view(np.uint64), words[first : first + 8])
+        _transpose(by_count.view(np.uint64), words, first)
         for i in range(first, min(first + 8, p)):
             for byte in range(256):
-                gram[i, p] += (byte >> i - first & 1) * (by_byte[0, byte] + by_byte[1, byte])
+                gram[i, p] += (byte >> i - first & 1) * by_byte[0, byte]
+    both = np.empty(p, np.int64)
     for count in range(p + 1):
         if starts[count] < starts[count + 1]:
-            _add_pairs(words.view(np.int64), starts[count], starts[count + 1], weight_of[count], gram)
+            _add_pairs(words.view(np.int64), starts[count], starts[count + 1], weight_of[count], both, gram)
     for i in range(p):
         gram[i, p + 1] = gram[i, i]
     for i in range(p + 2):
@@ -161,34 +150,41 @@ def _pack_eight(features: Array, eights: Array) -> None:
 
 @step
 def _spread(eights: Array, weighted: Array, places: Array, by_count: Array, by_byte: Array) -> None:
-    """Put the bytes in their places, and sum ``weighted`` for each value of a byte: in two halves, which overlap."""
-    for byte in range(256):
-        by_byte[0, byte] = by_byte[1, byte] = 0.0
+    """Put the bytes in their places, and sum ``weighted`` for each value of a byte, into ``by_byte[0]``."""
+    for part, byte in np.ndindex(by_byte.shape):
+        by_byte[part, byte] = 0.0
     for s in range(len(eights)):
         byte = eights[s]
         by_count[places[s]] = byte
-        by_byte[s & 1, byte] += weighted[s]
+        by_byte[s & PARTS - 1, byte] += weighted[s]
+    for part in range(1, PARTS):
+        for byte in range(256):
+            by_byte[0, byte] += by_byte[part, byte]
 
 
 @step
-def _transpose(by_sample: Array, words: Array) -> None:
+def _transpose(by_sample: Array, words: Array, first: int) -> None:
     """From a byte for each sample to a word for each feature and 64 samples, in an order that all features share."""
-    for w in range(words.shape[1]):
+    for w in range(len(words)):
         for bit in range(8):
             word = np.uint64(0)
             for k in range(8):
                 word |= (at(by_sample, 8 * w + k) >> np.uint64(bit) & np.uint64(LOWEST_BITS)) << np.uint64(k)
-            words[bit, w] = word
+            words[w, np.uint64(first + bit)] = word
 
 
 @step
-def _add_pairs(words: Array, start: int, stop: int, weight: float, gram: Array) -> None:
+def _add_pairs(words: Array, start: int, stop: int, weight: float, both: Array, gram: Array) -> None:
     for i in range(len(gram) - 2):
         for j in range(i + 1):
-            both = 0
-            for w in range(np.uint64(start), np.uint64(stop)):
-                both += count_bits(words[i, w] & words[j, w])
-            gram[j, i] += weight * both
+            both[j] = 0
+        for w in range(start, stop):
+            features = words[w]
+            own = features[i]
+            for j in range(i + 1):
+                both[j] += count_bits(own & features[j])
+        for j in range(i + 1):
+            gram[j, i] += weight * both[j]
 
 
 @kernel
@@ -201,20 +197,49 @@ def _patterns(samples: Array, chosen: Array) -> Array:
     return patterns
 
 
+@step
+def _sum_over_supersets(sums: Array, k: int) -> None:
+    """From a sum for each pattern of k features, to one over the patterns that have at least those."""
+    for bit in range(k):
+        for start in range(0, len(sums), 2 << bit):
+            for i in range(np.uint64(start), np.uint64(start + (1 << bit))):
+                sums[i] += sums[i + np.uint64(1 << bit)]
+
+
+@step
+def _term(i: int, k: int) -> int:
+    """The pattern of one feature, or of the constant."""
+    return 1 << i if i < k else 0
+
+
 @kernel
-def _sums(patterns: Array, y: Array, weights: Array, size: int) -> Array:
-    """For each pattern: of the weights, and of them times the output and its square."""
-    sums = np.zeros((3, size))
+def _gram_of_patterns(patterns: Array, y: Array, weights: Array, k: int) -> Array:
+    total, of_y, of_squares = np.zeros(1 << k), np.zeros(1 << k), 0.0
     for s in range(len(patterns)):
-        sums[0, patterns[s]] += weights[s]
-        sums[1, patterns[s]] += weights[s] * y[s]
-        sums[2, patterns[s]] += weights[s] * y[s] ** 2
-    return sums
+        total[patterns[s]] += weights[s]
+        of_y[patterns[s]] += weights[s] * y[s]
+        of_squares += weights[s] * y[s] ** 2
+    _sum_over_supersets(total, k)
+    _sum_over_supersets(of_y, k)
+    gram = np.empty((k + 2, k + 2))
+    for i in range(k + 2):
+        for j in range(k + 2):
+            gram[i, j] = (of_y if i == k or j == k else total)[_term(i, k) | _term(j, k)]
+    gram[k, k] = of_squares
+    return gram
 
 
 @kernel
-def _squared_misses(patterns: Array, y: Array, weights: Array, predicted: Array) -> Array:
-    sums = np.zeros(len(predicted))
+def _misses_of_patterns(patterns: Array, y: Array, weights: Array, line: Array) -> Array:
+    k = len(line) - 1
+    predicted, sums, gram = np.full(1 << k, line[k]), np.zeros(1 << k), np.empty((k + 1, k + 1))
+    for bit in range(k):
+        for pattern in range(1 << bit):
+            predicted[pattern + (1 << bit)] = predicted[pattern] + line[bit]
     for s in range(len(patterns)):
         sums[patterns[s]] += (weights[s] * (y[s] - predicted[patterns[s]])) ** 2
-    return sums
+    _sum_over_supersets(sums, k)
+    for i in range(k + 1):
+        for j in range(k + 1):
+            gram[i, j] = sums[_term(i, k) | _term(j, k)]
+    return gram
