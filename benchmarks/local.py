@@ -20,7 +20,6 @@ from sklearn.pipeline import make_pipeline
 import naze
 from benchmarks.harness import Row, race, seconds, timed
 from benchmarks.trees import booster, in_halves
-from naze.data.column import Column
 
 
 def dense(explanation, label, p):
@@ -57,15 +56,6 @@ def quality(job, ours, theirs, neighbours):
         yield Row(f"{job}, defaults: {name}", f"{mine:.3f}", f"lime, {peer:.3f}", peer / mine, 1)
 
 
-def in_own_bins(X, rows, nears):
-    """For each row's neighbours, which of naze's conditions they meet."""
-    bins = [Column(column).bins_apart(4) for column in X.T]
-    return [
-        np.column_stack([each.of(near[:, j]) == each.of(row[[j]]) for j, each in enumerate(bins)])
-        for row, near in zip(rows, nears, strict=True)
-    ]
-
-
 def tables(data):
     for X, y in (data.adult(), data.spam(), in_halves(*data.wine()), in_halves(*data.houses())):
         X, rng = X.to_numpy(), np.random.default_rng(0)
@@ -85,17 +75,12 @@ def tables(data):
         for n, targets in ((1, (2, 5)), (10, (10, 30)), (200, (40, 100))):
             job = f"Table LIME, {p} columns, defaults, {n} row{'s' * (n > 1)}"
             yield from race(job, partial(ours, rows[:n]), {"lime": partial(theirs, rows[:n])}, *targets, correlation)
-        bins, neighbours, nears = LimeTabularExplainer(X).discretizer.discretize, [], []
+        bins, neighbours = LimeTabularExplainer(X).discretizer.discretize, []
         for row in rows[:40]:
             near = np.where(rng.random((500, p)) < 0.8, row, X[rng.integers(len(X), size=(500, p)), np.arange(p)])
             neighbours.append((bins(near) == bins(row), model.predict_proba(near)[:, 1]))
-            nears.append(near)
         runs = [ours(rows[:40], random_state=s) for s in (0, 1)], [theirs(rows[:40], s) for s in (0, 1)]
         yield from quality(f"Table LIME, {p} columns", *runs, neighbours)
-        own = zip(in_own_bins(X, rows[:40], nears), (y for _, y in neighbours), strict=True)
-        mine, peer = local_error(runs[0][0], own), local_error(runs[1][0], neighbours)
-        job = f"Table LIME, {p} columns, defaults: that error by each one's own bins"
-        yield Row(job, f"{mine:.3f}", f"lime, {peer:.3f}", peer / mine, 1)
 
 
 def matched(job, ours, theirs, counts, neighbours):
