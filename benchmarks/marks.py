@@ -195,7 +195,7 @@ def tuning_photos(data):
 
 
 def held_out(data):
-    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, 2000))
+    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, 3000))
 
 
 def held_out_photos(data):

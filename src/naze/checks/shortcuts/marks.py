@@ -23,10 +23,10 @@ N_SEARCHED, N_RECIPIENTS, PER_CALL = 48, 24, 4
 """Images of a class, and as many of the others; the images that get a patch; and those of them in one call."""
 LEAST_OTHERS = 4
 N_DONORS = 6
-LOOSE, CLOSE, EXACT = 0.6, 0.22, 0.1
+LOOSE, CLOSE, EXACT = 0.4, 0.22, 0.1
 """Degrees of a patch's closeness."""
 WON_BY_COPIES, WON, WON_BY_A_SPOT = 0.35, 0.5, 0.7
-"""The share of other images that must be turned: by close copies, by looser ones, and by a place alone."""
+"""The share of other images that must be turned: by close copies, by looser or wider cuts, and by a place alone."""
 BUDGET = 400
 """The pasted images that the model is given, and one more for each image searched. Many close copies go first."""
 OUTWARDS = np.array([-1, 1, -1, 1])
@@ -90,8 +90,7 @@ class MarkSearch:
         holders = own[patch.holders]
         if self._is_on_objects(holders, patch.boxes):
             return
-        least = WON_BY_COPIES if patch.closeness <= CLOSE else WON
-        for boxes in _cuts(patch):
+        for boxes, least in _cuts(patch):
             won = self._won(name, holders, boxes, least)
             is_frame = boxes.shape[1] > 1
             if won >= least and (is_frame or self._won(name, holders, _elsewhere(boxes), won / 2) <= won / 2):
@@ -150,23 +149,25 @@ class MarkSearch:
         return float(np.mean(turned))
 
 
-def _cuts(patch: Patch) -> Iterator[Array]:
-    """The ways to cut a patch out, as boxes of (copies, boxes, 4).
+def _cuts(patch: Patch) -> Iterator[tuple[Array, float]]:
+    """The ways to cut a patch out, as boxes of (copies, boxes, 4), each with the share that it must turn.
 
     It may be a mere piece of a mark. But a wider cut takes more of the subject along, so the copies must be close.
     """
     sizes = np.diff(patch.boxes.reshape(-1, 2, 2)).repeat(2, axis=2).reshape(-1, 4)
-    yield patch.boxes[:, None]
     if patch.closeness > CLOSE:
+        yield patch.boxes[:, None], WON
         return
+    yield patch.boxes[:, None], WON_BY_COPIES
     if np.median(_gaps_to_border(patch.boxes)) < 1e-6:  # perhaps part of a frame
         depth = sizes.mean() / 2
         edges = [[0, depth, 0, 1], [1 - depth, 1, 0, 1], [0, 1, 0, depth], [0, 1, 1 - depth, 1]]
-        yield np.tile(edges, (len(sizes), 1, 1))
-    yield (patch.boxes + sizes / 4 * OUTWARDS)[:, None]
-    if (patch.extents != patch.boxes).any():
-        yield patch.extents[:, None]
-    yield (patch.boxes + (LINE - sizes).clip(min=0) / 2 * OUTWARDS)[:, None]
+        yield np.tile(edges, (len(sizes), 1, 1)), WON
+    yield (patch.boxes + sizes / 4 * OUTWARDS)[:, None], WON_BY_COPIES
+    if patch.is_detail:
+        if (patch.extents != patch.boxes).any():
+            yield patch.extents[:, None], WON
+        yield (patch.boxes + (LINE - sizes).clip(min=0) / 2 * OUTWARDS)[:, None], WON
 
 
 def _elsewhere(boxes: Array) -> Array:

@@ -23,6 +23,7 @@ N_KEPT, N_ALIGNED = 2, 6
 N_SEEDS, PER_SEED, N_COMPARED = 16, 40, 100
 """The images that patches are cut from, the patches from each, and how many of those meet the other classes."""
 LEAST_COPIES, LEAST_SHARE = 4, 0.12
+DETAIL = 1 / 6
 LARGEST = 0.25
 """Where copies agree on more of the image than this, they show the same scene."""
 STRAYS = 0.05
@@ -36,13 +37,15 @@ class Patch:
     """``boxes`` (copies, 4) holds the top, bottom, left and right of each copy, as shares of its image's sides.
 
     ``holders`` are those images. ``closeness`` is how far apart the copies lie, over how far the best matches in other
-    classes do. ``extents`` are the boxes, widened as far as the copies go on agreeing.
+    classes do. ``extents`` are the boxes, widened as far as the copies go on agreeing. A *detail* is
+    small beside its image, yet has pixels enough to be more than a plain edge.
     """
 
     holders: Array
     boxes: Array
     closeness: float
     extents: Array
+    is_detail: bool
 
     @property
     def area(self) -> float:
@@ -98,7 +101,8 @@ def _most_telling(own: list[Array], others: list[Array], width: int, closest: fl
         boxes = corners.repeat(2, axis=1) + np.array([0, width, 0, width])
         reach = view.reach([own[i] for i in holders[:N_ALIGNED]], corners[:N_ALIGNED], limit)
         sides = shapes.repeat(2, axis=1)
-        patch = Patch(holders, boxes / sides, float(closeness[j]), (boxes + reach) / sides)
+        is_detail = width == MOST_WIDTH and width < DETAIL * side_of(own[0])
+        patch = Patch(holders, boxes / sides, float(closeness[j]), (boxes + reach) / sides, is_detail)
         if patch.area <= LARGEST and not any(patch.overlaps(each) for each in kept):
             kept.append(patch)
     return kept
