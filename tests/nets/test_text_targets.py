@@ -127,6 +127,11 @@ def test_the_check_of_attention_measures_the_targets_own_change():
     assert naze.checks.attention(network, [(QUESTION, TEXT)]).verdict == "fail"
 
 
+def test_the_search_for_shortcuts_takes_no_answer_for_a_class():
+    pairs = [(QUESTION, TEXT), (QUESTION, "sport")]
+    assert list(naze.checks.shortcuts(answering(), pairs).figures["words"]) == ["output"]
+
+
 # Zero-shot
 
 

@@ -124,6 +124,7 @@ class NetworkTarget:
     unit: ClassVar[Unit] = "score"
     has_probability: ClassVar[bool] = False
     is_local: ClassVar[bool] = False  # whether it belongs to one place of an image
+    is_class: ClassVar[bool] = False  # whether its labels are a few fixed names, and quote no input
     scale: ClassVar[Scale] = "raw"  # on which the checks take it
 
     def suited_to(self, adapter: Any) -> "NetworkTarget":

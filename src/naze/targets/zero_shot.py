@@ -42,6 +42,7 @@ class ZeroShot(NetworkTarget):
 
     unit = "logit"
     has_probability = True
+    is_class = True
 
     def __post_init__(self) -> None:
         check_types(self, label=str, template=str, multi_label=bool)

@@ -25,6 +25,8 @@ def search_texts(findings: Findings, a: Attribution, wrong: Array | None) -> Non
     words["word"] = words["word"].str.casefold()
     words["value"] = words["value"].clip(lower=0)
     findings.figures["words"] = {}
+    if "bound" in a.diagnostics and not getattr(a.function, "is_class", False):
+        words["target"] = tr("output")  # each text has an answer of its own, which may be private
     for name, of_class in words.groupby("target"):
         shares = _leading_words(findings, name, of_class)
         _trigger(findings, name, of_class, shares)
