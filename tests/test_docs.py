@@ -15,6 +15,7 @@ from naze.cli.main import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+HUB_MODEL = re.compile(r'\b(?:load_model|pipeline|from_pretrained|CrossEncoder)\([^()]*?"([\w-]+/[\w.-]+)"')
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -22,10 +23,10 @@ def test_a_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8")
     names = {}
-    if 'load_model("timm' in text:
-        networks.pretrained("timm/resnet18.a1_in1k")
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.M | re.S):
         if language == "python":
+            for name in HUB_MODEL.findall(code):
+                networks.pretrained(name)  # skips the page where the hub is out of reach
             exec(code, names)
         for line in re.findall(r"^naze (.*)", code, re.M) if language == "sh" else ():
             assert app(shlex.split(line), standalone_mode=False) == 0
