@@ -2,9 +2,6 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-OLDEST ?= 3.11
-NEWEST ?= 3.14
-
 .PHONY: demo test docs versions bench programs
 
 demo: $(VENV)/.base
@@ -20,16 +17,17 @@ test: $(VENV)/.test programs docs
 docs: $(VENV)/.docs
 	$(BIN)/sphinx-build -q --fail-on-warning --fresh-env docs site
 
-# The tests with every declared lower bound on the oldest Python, and with the newest releases on the newest.
+# The tests with every declared lower bound, and then with the newest releases, which some test tools would hold back.
 versions: $(VENV)/.test programs
 	$(BIN)/uv pip compile -q pyproject.toml --extra dask --extra hub --extra spark --no-deps \
-		--resolution lowest-direct --python $(OLDEST) > $(VENV)/lowest.txt
-	$(call tested,oldest,$(OLDEST),--constraint $(VENV)/lowest.txt)
-	$(call tested,newest,$(NEWEST),--upgrade "pandas>=3")
+		--resolution lowest-direct > $(VENV)/oldest.txt
+	$(call tested,oldest,--constraint $(VENV)/oldest.txt)
+	$(BIN)/uv pip compile -q pyproject.toml --upgrade > $(VENV)/newest.txt
+	$(call tested,newest,--upgrade --override $(VENV)/newest.txt)
 
 define tested
-	$(BIN)/uv venv -q --allow-existing --python $(2) .versions/$(1)
-	$(BIN)/uv pip install -q --python .versions/$(1) -e ".[test]" $(3)
+	$(BIN)/uv venv -q --allow-existing --python $(BIN)/python .versions/$(1)
+	$(BIN)/uv pip install -q --python .versions/$(1) -e ".[test]" $(2)
 	.versions/$(1)/bin/pytest -q -n auto
 endef
 
