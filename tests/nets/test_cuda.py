@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from language_models import NOTES, language_model, tokenizer
 from networks import bert, cnn, images, to_tensor
 from torch import nn
 from toy_networks import Net
@@ -94,6 +95,24 @@ def test_autocast_changes_nothing():
     with torch.autocast("cuda"):
         found = METHODS["deep"](net, images())
     assert_alike(found, METHODS["deep"](net, images()))
+
+
+@pytest.mark.parametrize("kind", ["llama", "gemma2", "gpt2", "t5"])
+@pytest.mark.parametrize("options", [{"answer": "Doors open at nine. Take bus 4."}, {"max_new_tokens": 8}])
+def test_citations(kind, options):
+    cite = partial(naze.cite, prompt="When do you open?", sources=NOTES, tokenizer=tokenizer(), **options)
+    found, expected = cite(on_gpu(language_model(kind))), cite(language_model(kind))
+    assert (found.answer, found.verdicts) == (expected.answer, expected.verdicts)
+    for name in ("values", "alone", "together", "without_any"):
+        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), atol=0.02)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_citations_in_half_precision(dtype):
+    cite = partial(naze.cite, prompt="When?", sources=NOTES, answer="Doors open at nine.", tokenizer=tokenizer())
+    found, expected = cite(on_gpu(language_model(), dtype)), cite(language_model())
+    assert np.isfinite(found.values).all()
+    np.testing.assert_allclose(found.without_any, expected.without_any, rtol=0.2)
 
 
 def test_checks_and_the_report(tmp_path):
