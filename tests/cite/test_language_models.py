@@ -1,10 +1,13 @@
 """Citations from a model's probabilities, against its own loss on prompts that the test writes out."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 import transformers
 from language_models import KINDS, NOTES, TEMPLATE, language_model, tokenizer
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 import naze
 from naze.methods.cite import network
@@ -117,6 +120,16 @@ def test_a_model_without_gradients_has_every_source_removed():
         cited = naze.cite(model, QUESTION, sources=NOTES, answer=ANSWER, tokenizer=tokenizer())
     assert cited.measured.all()
     assert_measured_truly(cited, model)
+
+
+def test_an_answer_that_the_model_cannot_spell_is_refused():
+    inner = Tokenizer(models.WordLevel({"<unk>": 0, "Doors": 3, "open": 4, ".": 5}, "<unk>"))
+    inner.pre_tokenizer = pre_tokenizers.Whitespace()
+    narrow = transformers.PreTrainedTokenizerFast(tokenizer_object=inner, unk_token="<unk>")
+    cite = partial(naze.cite, language_model("t5"), QUESTION, sources=NOTES, tokenizer=narrow)
+    assert cite(answer="Doors open at 9.").measured.any()
+    with pytest.raises(naze.DataError, match="no tokens for most of '入場料"):
+        cite(answer=ANSWER)
 
 
 class Planted:

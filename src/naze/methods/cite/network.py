@@ -5,7 +5,7 @@ little of a sentence's fall without any, the rest are ranked again in their abse
 """
 
 from collections.abc import Iterable
-from itertools import pairwise, takewhile
+from itertools import compress, pairwise, takewhile
 
 import numpy as np
 
@@ -68,6 +68,8 @@ class NetworkTrials(Trials):
         spans = [Span(j, *edges) for j, edges in enumerate(pairwise([0, *ends]))]  # each with the space before it
         tokens, owners = writer.answer_tokens(writer.text(prompt.messages), written.rstrip(), spans)
         self._members = owners == np.arange(len(spans))[:, None]
+        for (_, start, end), own in zip(self.sentences, self._members, strict=True):
+            writer.check_spelling(self.answer[start:end], list(compress(tokens, own)))
         whole, bare = self._tokens(Removal()), self._tokens(self.everything)
         if not 0 < len(tokens) <= (room := writer.room(len(whole))):
             raise DataError(
