@@ -140,3 +140,11 @@ def test_a_model_without_names_takes_the_order_of_the_data_and_not_of_the_backgr
     why = naze.load("why.npz")
     np.testing.assert_allclose(why.prediction, model.predict(rows.to_numpy()), atol=1e-5)
     assert why.base_values[0] == pytest.approx(model.predict(rows.to_numpy()).mean(), abs=1e-5)
+
+
+def test_a_file_of_another_release_is_not_called_damaged(tmp_path, monkeypatch):
+    model = make_pipeline(make_column_transformer(("passthrough", [0])), Ridge()).fit(X, X.sum(axis=1))
+    skops.io.dump(model, tmp_path / "model.skops")
+    monkeypatch.delattr("sklearn.linear_model._ridge.Ridge")
+    with pytest.raises(naze.FileError, match=r"Ridge.*another release"):
+        naze.load_model(tmp_path / "model.skops")

@@ -43,7 +43,7 @@ _TRUSTED = {
     "sklearn.gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.calibration._SigmoidCalibration",
-    "sklearn.compose._column_transformer._RemainderColsList",
+    "sklearn.compose._column_transformer._RemainderColsList",  # of scikit-learn 1.6
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.neighbors._ball_tree.BallTree",
@@ -168,7 +168,13 @@ def _skops(path: Path, trusting: bool) -> Any:
             f"{path} names code that would run when the model is used: {listing(unknown)}. "
             "If you trust its source, add --trust-pickle (trust_pickle=True in Python)."
         )
-    model = io.load(path, trusted=types)
+    try:
+        model = io.load(path, trusted=types)
+    except (AttributeError, ImportError) as error:
+        raise FileError(
+            f"{path} needs a class that is not installed here ({error}). It was probably saved with another release "
+            "of scikit-learn. Install that release, or fit and save the model again with this one."
+        ) from error
     check_trees(model)
     return model
 
