@@ -15,6 +15,7 @@ from .methods.cite.api import cite as cite
 from .methods.coefficients import coefficients as coefficients
 from .methods.counterfactuals.api import counterfactuals as counterfactuals
 from .methods.drift.api import drift as drift
+from .methods.explain import explain as explain
 from .methods.friedman_h import friedman_h as friedman_h
 from .methods.gradients import grad_x_input as grad_x_input
 from .methods.gradients import guided_backprop as guided_backprop

@@ -147,6 +147,9 @@ def test_photos_and_a_model_by_import(run):
     one_by_one, together = pd.read_csv("a.csv"), naze.load("a.npz").to_frame()
     assert list(map(Path, one_by_one["id"])) == [Path("a/1.JPG"), Path("b/2.png")]
     np.testing.assert_allclose(one_by_one[["prediction", "sum"]], together[["prediction", "sum"]], atol=1e-5)
+    for options, method in (([], "grad_cam"), (["--set", "n_steps=4"], "integrated_gradients")):
+        assert run("explain", "mine:net", "p", *options, "--out", "a.npz").code == 0
+        assert naze.load("a.npz").method == method
     assert run("report", "mine:net", "p").code == 0 and "actually b" in Path("report.html").read_text()
     assert "one of the inputs" in run("explain", "mine:net", "p", "--plot", "p/b/2.png").err
     Image.new("1", (10_000, 9000)).save("huge.png")

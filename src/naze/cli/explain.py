@@ -14,10 +14,7 @@ from naze.runtime.validation import refuse
 if TYPE_CHECKING:
     from naze.cli.request import Request
 
-_METHODS = (
-    f"One of {', '.join(FUNCTIONS)}. By default shap; for a network's photos grad_cam, and for its texts "
-    "integrated_gradients."
-)
+_METHODS = f"One of {', '.join(FUNCTIONS)}. By default, the one that measured best for such a model."
 _WAYS = "A .npz of naze counterfactuals on the same DATA. It adds what would change it to each of --reasons."
 _OUT = "A .csv, .parquet, .xlsx or .npz file; or a folder, which can be resumed."
 
@@ -79,7 +76,7 @@ def explain(
     to_folder = out is not None and (out.is_dir() or not out.suffix)
     if not to_folder:
         request.check_output(out)
-    function = request.local_method(method)
+    function = request.local_method(method, scale)
     options = request.options(function, scale=scale)
     if request.kind == "table":
         TableRun(request, function, options, reasons, cohorts, to_folder, ways).run()

@@ -28,7 +28,6 @@ from naze.fileio.glossary import load_glossary
 from naze.fileio.photos import find_photos
 from naze.fileio.reader import File, Rows, TableFile, TextFile
 from naze.fileio.sniffing import fold, fold_name
-from naze.models.bridge import is_keras
 from naze.models.loading import load_model
 from naze.models.model import Model
 from naze.models.torch.network import is_network
@@ -355,18 +354,20 @@ class Request:
 
     # The function to call
 
-    def local_method(self, name: str | None) -> Any:
-        """The function that explains single predictions: the one named, or the one that suits the model and data."""
-        name = (name or self._default_method()).lower().replace("-", "_")
-        check_choice("--method", name, FUNCTIONS)
-        return getattr(naze, name)
+    def local_method(self, name: str | None, scale: str | None = None) -> Any:
+        """The function that explains single predictions: the one named, or the best that takes the options given."""
+        if name:
+            name = name.lower().replace("-", "_")
+            check_choice("--method", name, FUNCTIONS)
+            return getattr(naze, name)
+        from naze.methods.explain import CHOICES, best_method
 
-    def _default_method(self) -> str:
-        if self.kind == "photo" and is_keras(self.fitted):
-            return "grad_cam"
-        if self.kind == "table" or not is_network(self.fitted):
-            return "shap"
-        return "grad_cam" if self.kind == "photo" else "integrated_gradients"
+        if self.kind == "table":
+            return CHOICES["table"][0]
+        settings = dict(map(_setting, self.run.settings or ()))
+        preprocess = imported(self.input.preprocess) if self.input.preprocess else None
+        taking = [*settings, *["scale"] * bool(scale)]
+        return best_method(self.fitted, self.loaded.data[:1], taking, target=self._target(), preprocess=preprocess)
 
     def options(self, function: Callable[..., Any], **given: Any) -> dict[str, Any]:
         """The keywords for ``function``. An option that it does not take is refused, never dropped."""

@@ -11,7 +11,9 @@ import numpy as np
 from naze import checks
 from naze.inputs.images import Images
 from naze.methods.cam import grad_cam
+from naze.methods.explain import best_method
 from naze.methods.occlusion import occlusion
+from naze.methods.shap.api import shap
 from naze.models.cost import microseconds_per_row
 from naze.problem import Problem
 from naze.results.check import Check
@@ -37,21 +39,21 @@ class Choice:
 
 
 def choose(problem: Problem, options: dict[str, Any], seed: int) -> Choice:
-    """Grad-CAM for a network's images, unless it is unfaithful and another method is not; otherwise occlusion."""
+    """The method of `naze.explain`. SHAP is too dear for so many inputs, and gives way to occlusion."""
+    method = best_method(problem.given_model, problem.inputs.data, **options)
+    method = occlusion if method is shap else method
+    a = _explained(method, problem, options)
     if problem.inputs.has_words:
-        return Choice(occlusion, _explained(occlusion, problem, options), TESTED_TEXTS)
-    if problem.is_network:
-        with suppress(UnsupportedModelError):
-            return _for_a_network(problem, options, seed)
-    return Choice(occlusion, _explained(occlusion, problem, options), TESTED_IMAGES)
+        return Choice(method, a, TESTED_TEXTS)
+    is_cheap = problem.is_network and microseconds_per_row(problem.model) <= SMALL_MICROSECONDS
+    is_small = is_cheap and a[0].heat().size <= SMALL_PIXELS
+    choice = Choice(method, a, TESTED_SMALL_IMAGES if is_small else TESTED_IMAGES)
+    return _unless_unfaithful(choice, problem, options, seed, is_small) if method is grad_cam else choice
 
 
-def _for_a_network(problem: Problem, options: dict[str, Any], seed: int) -> Choice:
+def _unless_unfaithful(choice: Choice, problem: Problem, options: dict[str, Any], seed: int, is_small: bool) -> Choice:
     """Grad-CAM takes a mean over positions, which misleads where the last layers tell positions apart."""
-    model, n = problem.given_model, len(problem.inputs)
-    a = _explained(grad_cam, problem, options)
-    is_small = microseconds_per_row(problem.model) <= SMALL_MICROSECONDS and a[0].heat().size <= SMALL_PIXELS
-    choice = Choice(grad_cam, a, TESTED_SMALL_IMAGES if is_small else TESTED_IMAGES)
+    model, n, a = problem.given_model, len(problem.inputs), choice.attribution
 
     def test(attribution: Any) -> Check:
         return checks.faithfulness(model, attribution, random_state=seed, **options)

@@ -1,0 +1,144 @@
+"""The method that suits each family of models. `explain`, the commands and the report all ask here.
+
+The measurements behind the table are those of ``benchmarks/choices.py``.
+"""
+
+import inspect
+from collections.abc import Callable, Collection
+from importlib.util import find_spec
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from naze.methods.cam import grad_cam
+from naze.methods.gradients import integrated_gradients
+from naze.methods.lrp import lrp
+from naze.methods.occlusion import occlusion
+from naze.methods.shap.api import shap
+from naze.models.bridge import can_bridge, is_bridge, is_keras
+from naze.problem import Problem
+from naze.results.attribution import Attribution
+from naze.runtime.errors import UnsupportedModelError
+from naze.runtime.libraries import is_jax_array, lineage
+from naze.runtime.validation import refuse
+
+Method: TypeAlias = Callable[..., Any]
+Family: TypeAlias = Literal["table", "black box", "convolutional", "other network", "Keras or JAX"]
+
+CHOICES: dict[Family, tuple[Method, ...]] = {
+    "table": (shap,),
+    "black box": (shap,),
+    "convolutional": (grad_cam, lrp, integrated_gradients, occlusion),
+    "other network": (lrp, integrated_gradients, occlusion),
+    "Keras or JAX": (grad_cam, integrated_gradients, occlusion),
+}
+"""The best comes first. Each of the others is for a model that those before it refuse."""
+
+
+def explain(
+    model: Any,
+    data: Any,
+    *,
+    background: Any = None,
+    target: Any = None,
+    preprocess: Any = None,
+    tokenizer: Any = None,
+    batch_size: int | None = None,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Attribution:
+    """Explain each prediction by the method that was measured to be most faithful for its cost on such a model.
+
+    That is `shap` for tables and for models with no gradients, `grad_cam` for convolutional networks, and `lrp` for
+    transformers and other PyTorch networks. Where one cannot serve, `integrated_gradients` does, and then `occlusion`.
+    A later release may choose otherwise: call a method by its name to fix it, or to set its own options.
+
+    Args:
+        model: A fitted model, a Pipeline, a network, a Hugging Face pipeline, or a function.
+        data: Rows of a table, photos (paths, PIL images, uint8 arrays), strings, or tensors that are ready for the
+            model.
+        background: For a table or sequences, the reference rows. A tree model may go without.
+        target: A class label, or an output's index or name; one for each input; a function of the outputs; or one of
+            `naze.targets`. By default a table gets the positive class of two and otherwise every output, and an image
+            or a text its predicted class.
+        preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
+            or Hugging Face model brings its own.
+        tokenizer: For a network's texts: its Hugging Face tokenizer, if the model does not name one.
+        batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
+        random_state: The seed of any sampling. None draws a new one.
+        n_jobs: Threads; by default all cores, or as PyTorch is set.
+        progress: Whether to show a bar. By default it appears on a terminal or in a notebook, after two seconds.
+
+    Returns:
+        What that method returns: an `Attribution`, whose ``method``, summary and figures name it.
+
+    Examples:
+        >>> naze.explain(model, X, background=X).shape
+        (200, 3)
+        >>> naze.explain(transformer, "the film was good").method
+        'lrp'
+    """
+    asked = {"background": background, "target": target, "preprocess": preprocess, "tokenizer": tokenizer}
+    family = family_of(Problem(model, data, takes_offset=True, **asked))
+    if family != "table":
+        refuse("images or texts, unless you name Deep SHAP: naze.shap(method='deep')", background=background)
+    run = {"batch_size": batch_size, "random_state": random_state, "n_jobs": n_jobs, "progress": progress}
+    result: Attribution = _first_that_serves(CHOICES[family], model, data, asked | run)[1]
+    return result
+
+
+def best_method(model: Any, data: Any, taking: Collection[str] = (), **asked: Any) -> Method:
+    """The function that `explain` would call; or the next in line, if that alone is ``taking`` some options.
+
+    Where there is a choice, the first input is explained to see which serves.
+    """
+    problem = Problem(model, data, **asked)
+    methods = CHOICES[family_of(problem)]
+    methods = tuple(each for each in methods if set(taking) <= set(inspect.signature(each).parameters)) or methods
+    if len(methods) == 1:
+        return methods[0]
+    first = problem.inputs.take(np.zeros(1, int))
+    return _first_that_serves(methods, model, first, asked | {"progress": False})[0]
+
+
+def family_of(problem: Problem) -> Family:
+    if problem.is_table:
+        return "table"
+    if not problem.is_network:
+        return "Keras or JAX" if _has_foreign_gradients(problem) else "black box"
+    module = problem.model.estimator
+    if is_bridge(module):
+        return "Keras or JAX"
+    return "convolutional" if problem.inputs.has_pixels and _is_convolutional(module) else "other network"
+
+
+def _has_foreign_gradients(problem: Problem) -> bool:
+    """A plain function counts as one of JAX only if it is given JAX's arrays."""
+    model = problem.given_model
+    is_jax = is_jax_array(problem.inputs.data) or any(lineage(model, name) for name in ("flax", "equinox", "jaxlib"))
+    has_them = can_bridge(model) and (is_keras(model) or is_jax)
+    return has_them and problem.inputs.noun == "images" and find_spec("torch") is not None
+
+
+def _is_convolutional(module: Any) -> bool:
+    """A transformer has one convolution, to cut its patches; or attention, and most of its weights in dense layers."""
+    parts = [type(part).__name__ for part in module.modules()]
+    kernels = [each.numel() for each in module.parameters() if each.ndim > 2 and len(each) > 1]
+    dense = sum(each.numel() for each in module.parameters() if each.ndim == 2)
+    cuts_patches = len(kernels) == 1 and any("LayerNorm" in name or "RMSNorm" in name for name in parts)
+    attends = dense > sum(kernels) and any("Attention" in name for name in parts)
+    return bool(kernels) and not cuts_patches and not attends
+
+
+def _first_that_serves(
+    methods: tuple[Method, ...], model: Any, data: Any, options: dict[str, Any]
+) -> tuple[Method, Any]:
+    method, *others = methods
+    taken = inspect.signature(method).parameters
+    try:
+        return method, method(model, data, **{name: value for name, value in options.items() if name in taken})
+    except UnsupportedModelError:
+        if not others:
+            raise
+    return _first_that_serves(tuple(others), model, data, options)
