@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from naze.inputs.tensors import Tensors
 from naze.methods.cam import grad_cam
 from naze.methods.gradients import integrated_gradients
 from naze.methods.lrp import lrp
@@ -80,7 +81,7 @@ def explain(
         'lrp'
     """
     asked = {"background": background, "target": target, "preprocess": preprocess, "tokenizer": tokenizer}
-    family = family_of(Problem(model, data, takes_offset=True, **asked))
+    family = _family(_problem(model, data, asked))
     if family != "table":
         refuse("images or texts, unless you name Deep SHAP: naze.shap(method='deep')", background=background)
     run = {"batch_size": batch_size, "random_state": random_state, "n_jobs": n_jobs, "progress": progress}
@@ -93,8 +94,8 @@ def best_method(model: Any, data: Any, taking: Collection[str] = (), **asked: An
 
     Where there is a choice, the first input is explained to see which serves.
     """
-    problem = Problem(model, data, **asked)
-    methods = CHOICES[family_of(problem)]
+    problem = _problem(model, data, asked)
+    methods = CHOICES[_family(problem)]
     methods = tuple(each for each in methods if set(taking) <= set(inspect.signature(each).parameters)) or methods
     if len(methods) == 1:
         return methods[0]
@@ -102,7 +103,14 @@ def best_method(model: Any, data: Any, taking: Collection[str] = (), **asked: An
     return _first_that_serves(methods, model, first, asked | {"progress": False})[0]
 
 
-def family_of(problem: Problem) -> Family:
+def _problem(model: Any, data: Any, asked: dict[str, Any]) -> Problem:
+    """Nothing shows that a plain function is one of JAX, unless it is given JAX's arrays."""
+    if is_jax_array(data) and data.ndim > 2 and can_bridge(model) and asked.get("background") is None:
+        return Problem.of_network(model, data, **asked)
+    return Problem(model, data, takes_offset=True, **asked)
+
+
+def _family(problem: Problem) -> Family:
     if problem.is_table:
         return "table"
     if not problem.is_network:
@@ -114,17 +122,16 @@ def family_of(problem: Problem) -> Family:
 
 
 def _has_foreign_gradients(problem: Problem) -> bool:
-    """A plain function counts as one of JAX only if it is given JAX's arrays."""
+    """Photos that naze cannot prepare reach such a model as they are, with no gradient."""
     model = problem.given_model
-    is_jax = is_jax_array(problem.inputs.data) or any(lineage(model, name) for name in ("flax", "equinox", "jaxlib"))
-    has_them = can_bridge(model) and (is_keras(model) or is_jax)
-    return has_them and problem.inputs.noun == "images" and find_spec("torch") is not None
+    is_known = is_keras(model) or any(lineage(model, name) for name in ("flax", "equinox", "jaxlib"))
+    return is_known and isinstance(problem.inputs, Tensors) and find_spec("torch") is not None
 
 
 def _is_convolutional(module: Any) -> bool:
     """A transformer has one convolution, to cut its patches; or attention, and most of its weights in dense layers."""
     parts = [type(part).__name__ for part in module.modules()]
-    kernels = [each.numel() for each in module.parameters() if each.ndim > 2 and len(each) > 1]
+    kernels = [each.numel() for name, each in module.named_parameters() if each.ndim > 2 and "weight" in name]
     dense = sum(each.numel() for each in module.parameters() if each.ndim == 2)
     cuts_patches = len(kernels) == 1 and any("LayerNorm" in name or "RMSNorm" in name for name in parts)
     attends = dense > sum(kernels) and any("Attention" in name for name in parts)
