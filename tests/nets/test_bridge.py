@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 import naze
-from naze.cli.main import main
+from naze.cli.main import app
 
 BACKEND = keras.backend.backend()
 PIXELS = np.random.default_rng(0).uniform(0, 255, (3, 16, 20, 3)).astype("float32")
@@ -131,7 +131,7 @@ def test_masks_and_the_command_prepare_a_photo_as_gradients_do(net, tmp_path):
     hidden = naze.occlusion(net.model, photo, target=1, n_segments=4)
     assert_allclose(hidden.diagnostics["probability"], heat.diagnostics["probability"], atol=1e-6)
     net.model.save(model)
-    assert main(["explain", str(model), str(photo), "--target", "1", "--out", str(out)]) == 0
+    assert app(["explain", str(model), str(photo), "--target", "1", "--out", str(out)], standalone_mode=False) == 0
     assert_allclose(naze.load(out).values, heat.values, atol=1e-7)
 
 
@@ -188,6 +188,15 @@ def test_what_has_no_right_answer_is_refused(net):
     if BACKEND != "torch":
         with pytest.raises(naze.UnsupportedModelError, match="not PyTorch's"):
             naze.guided_backprop(net.model, PIXELS)
+        with pytest.raises(naze.UnsupportedModelError, match="weights"):
+            naze.checks.randomization(naze.Network(net.model), PIXELS)
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="only there are the operations PyTorch's")
+def test_rules_and_random_weights_serve_keras_on_its_torch_backend(net):
+    why = naze.shap(net.model, PIXELS[:1], background=0 * PIXELS[:1], method="deep", target=1)
+    assert_allclose(why.values.sum(), array(net.logits(PIXELS[:1]) - net.logits(0 * PIXELS[:1]))[0, 1], atol=1e-4)
+    assert min(naze.checks.randomization(net.model, PIXELS).figures["similarity"].values()) < 0.9
 
 
 @pytest.mark.skipif(BACKEND != "jax", reason="it starts the run on the other backend")

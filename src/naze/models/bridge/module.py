@@ -1,13 +1,15 @@
 """The PyTorch module that stands for a model of another library."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from math import prod
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from naze.models.bridge import bridge
 from naze.models.feeds import in_sizes, side_by_side
 from naze.models.torch.network import Link
 from naze.models.torch.state import to_numpy
@@ -38,8 +40,11 @@ class Bridge(torch.nn.Module):
         if not isinstance(model, torch.nn.Module):
             self.register_buffer("precision", torch.zeros(0, dtype=getattr(torch, dtype)))
 
-    def __deepcopy__(self, memo: Any) -> NoReturn:
-        raise UnsupportedModelError("naze changes the weights of PyTorch modules only, and not of Keras or JAX.")
+    def __deepcopy__(self, memo: Any) -> "Bridge":
+        """A copy is only made to change its weights."""
+        if self.is_opaque:
+            raise UnsupportedModelError("naze changes a network's weights only in PyTorch, not in JAX or TensorFlow.")
+        return bridge(deepcopy(self.model, memo))
 
     def own_call(self, *args: Tensor, **kwargs: Tensor) -> Any:
         """For the witness: the user's object, called as they would call it."""
