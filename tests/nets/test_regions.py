@@ -148,3 +148,12 @@ def test_the_checks_explain_the_same_region_of_a_randomised_model():
     again = naze.saliency(UNet(3), x, target=list(why.diagnostics["bound"]))
     assert np.array_equal(again.diagnostics["target_region"], why.diagnostics["target_region"])
     assert np.array_equal(again.target, why.target)
+
+
+def test_the_layer_is_found_where_most_of_the_image_gives_no_gradient():
+    net = nn.Sequential(nn.Conv2d(3, 8, 3, 2, 1, bias=False), nn.Conv2d(8, 4, 3, padding=1, bias=False), nn.ReLU())
+    x = torch.zeros(1, 3, 32, 32)
+    x[..., :4, :4] = 1
+    heat = naze.grad_cam(net.append(nn.Conv2d(4, 2, 1)), x, target=Region(1, at=x[0, 0]))
+    assert heat.diagnostics["layer"] == "0"
+    assert not heat.values[0, 8:].any()

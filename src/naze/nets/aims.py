@@ -1,6 +1,5 @@
 """A `NetworkTarget` bound to one input, and the runner that explains it."""
 
-from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -65,6 +64,7 @@ class Aim:
 
     target: NetworkTarget
     label: str
+    reads_map = False  # whether the module has an output for each position of an image
 
     def __init__(self, scene: Scene, batch: Batch | None = None) -> None:
         self.scene, self.batch = scene, batch or scene.batch
@@ -90,10 +90,6 @@ class Aim:
     def probability(self, output: Any) -> Tensor:
         """(m,), if the target ``has_probability``."""
         raise NotImplementedError
-
-    def at_one_point(self, output: Any) -> Tensor | None:
-        """A number from one position of the output, if that is a map."""
-        return None
 
     def reported(self, output: Any) -> Tensor:
         """What people are told: the probability if there is one."""
@@ -138,9 +134,9 @@ class AimedRunner(Runner):
     def _reader(self) -> Any:
         return self.aim
 
-    def at_one_point(self, x: Tensor, rules: Rules) -> Tensor | None:
-        with rules or nullcontext(), blaming(self.module):
-            return self.aim.at_one_point(self.aim.run(self.module, x.clone(), self.rows))
+    @property
+    def gives_map(self) -> bool:
+        return self.aim.reads_map
 
     def _scores_in(self, reading: Reading, n: int, rules: Rules) -> Tensor:
         return reading.returned

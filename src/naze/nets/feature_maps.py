@@ -181,23 +181,32 @@ def _some_output(runner: Runner, scores: Tensor) -> Tensor:
 
 
 class _Reached(TorchFunctionMode):
-    """For each map of some shapes, in order, counts the positions at which a gradient arrives."""
+    """For each map of some shapes, in order, notes whether any gradient arrives."""
 
     def __init__(self, shapes: set[tuple[int, ...]]) -> None:
         super().__init__()
-        self.positions: dict[tuple[int, ...], list[int]] = {shape: [] for shape in shapes}
+        self.by_shape: dict[tuple[int, ...], list[bool]] = {shape: [] for shape in shapes}
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
-        if is_map(result) and (counts := self.positions.get(tuple(result.shape[1:]))) is not None:
+        if is_map(result) and (found := self.by_shape.get(tuple(result.shape[1:]))) is not None:
             if result.requires_grad:
-                result.register_hook(partial(self._note, counts, len(counts)))
-            counts.append(0)
+                result.register_hook(partial(self._note, found, len(found)))
+            found.append(False)
         return result
 
     @staticmethod
-    def _note(counts: list[int], j: int, gradient: Tensor) -> None:
-        counts[j] = int(gradient.any(1).sum())
+    def _note(found: list[bool], j: int, gradient: Tensor) -> None:
+        found[j] = bool(gradient.any())
+
+
+def _drawn_on(runner: Runner, shapes: set[tuple[int, ...]]) -> list[Operation]:
+    """The operations that give one of these shapes and move the output explained."""
+    x, reached = runner.x[:1].detach().requires_grad_(), _Reached(shapes)
+    runner.back(_some_output(runner, runner.scores(x, runner.rows[:1], reached)), [x])
+    in_turn = {shape: iter(found) for shape, found in reached.by_shape.items()}
+    operations = runner.trace.operations
+    return [each for each in operations if each.shape[1:] in shapes and next(in_turn[each.shape[1:]], False)]
 
 
 def _end_of_backbone(runner: Runner, sources: Sources) -> Layer | None:
@@ -212,17 +221,14 @@ def _end_of_backbone(runner: Runner, sources: Sources) -> Layer | None:
     shapes = {each.shape[1:] for each in convolutions} | {each.received[1:] for each in convolutions[1:]}
     makers = {each.shape[2:]: each.name for each in reversed(maps)}  # the first of each size
     shapes = {shape for shape in shapes if "adaptive" not in makers.get(shape[1:], "")}  # a few bins are no map
-    shapes = {shape for shape in shapes if layout_of(shape, runner) == Layout(shape[1:])}
-    reached, at_a_point = _positions_reached(runner, shapes)
-    fewest = 2 ** len(runner.batch.grid) if at_a_point else 0  # as many as are blended into one point of the output
-    candidates = []
-    for operation in (each for each in runner.trace.operations if each.shape[1:] in shapes):
-        counts = reached[operation.shape[1:]]
-        positions = counts.pop(0) if counts else 0
-        is_in_head = operation.shape[2:] == convolutions[-1].shape[2:]
-        is_own = operation.source in sources and operation.shape[0] == 1
-        if is_own and not operation.name.startswith(("cat", "concat")) and positions > (fewest if is_in_head else 0):
-            candidates.append(operation)
+    used = _drawn_on(runner, shapes)
+    if runner.gives_map:  # at the head's resolution, only maps whose positions are still to be mixed say anything new
+        last_mixing = max((j for j, each in enumerate(used) if each.spreads), default=0)
+        used = [each for j, each in enumerate(used) if j < last_mixing or each.shape[2:] != convolutions[-1].shape[2:]]
+    own = [each for each in used if each.source in sources and each.shape[0] == 1]
+    candidates = [
+        each for each in own if "cat" not in each.name and layout_of(each.shape[1:], runner) == Layout(each.shape[2:])
+    ]
     if not candidates:
         return None
     best = max(reversed(candidates), key=lambda each: (each.shape[1], -prod(each.shape[2:])))
@@ -231,14 +237,3 @@ def _end_of_backbone(runner: Runner, sources: Sources) -> Layer | None:
 
 def _attends(runner: Runner) -> bool:
     return any("attention" in each.name or each.name == "matmul" for each in runner.trace.operations)
-
-
-def _positions_reached(runner: Runner, shapes: set[tuple[int, ...]]) -> tuple[dict[tuple[int, ...], list[int]], bool]:
-    """From the middle of the output, if that is a map, which the second entry tells; otherwise from the target."""
-    x = runner.x[:1].detach().requires_grad_()
-    y = runner.at_one_point(x, reached := _Reached(shapes))
-    is_a_map = y is not None
-    if y is None:
-        y = _some_output(runner, runner.scores(x, runner.rows[:1], reached := _Reached(shapes)))
-    runner.back(y, [x])
-    return reached.positions, is_a_map

@@ -51,11 +51,6 @@ class Session:
     tried_folding: bool = False
 
 
-def middle_of(maps: Tensor, rank: int) -> Tensor:
-    """A number that depends on all channels at the middle position, and on no other."""
-    return maps[(..., *(size // 2 for size in maps.shape[-rank:]))].square().sum()
-
-
 class Runner:
     """A borrowed module and a batch. The first pass over the inputs themselves settles each one's target."""
 
@@ -207,12 +202,11 @@ class Runner:
         """Each input's gradient at a tensor of the pass of the `distinct` ones."""
         return self.back(y, [tensor])[0]
 
-    def at_one_point(self, x: Tensor, rules: Rules) -> Tensor | None:
-        """A number from the middle of the output for a stand-in for the first input, if that output is a map."""
+    @property
+    def gives_map(self) -> bool:
+        """Whether the network has an output for each position, as a segmenter has."""
         output, grid = self.trace.output, self.batch.grid
-        if len(output) != len(grid) + 1 and output != grid:
-            return None
-        return middle_of(self.scores(x, self.rows[:1], rules), len(grid))
+        return len(output) == len(grid) + 1 or output == grid
 
     def back(self, y: Tensor, tensors: list[Tensor], keep: bool = False) -> list[Tensor]:
         """The gradient at each of some tensors; zero at one that the output does not use."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from math import prod
 from traceback import walk_stack
 from typing import Any, Literal, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
@@ -33,6 +34,7 @@ class Operation(NamedTuple):
     shape: tuple[int, ...]  # with the batch axis
     source: Source = "own"
     received: tuple[int, ...] = ()  # the shape of its input, if it is a convolution that mixes channels
+    spreads: bool = False  # whether it is a convolution over several positions
 
 
 class Output(NamedTuple):
@@ -106,8 +108,9 @@ class _Watch(TorchFunctionMode):
             self.found.bytes += tensor.nbytes * (1 + 2 * args[0].shape[2] // args[0].shape[3] if attends else 1)
         if is_map(result):
             self.found.recomputes = self.found.recomputes or _in_checkpoint()
+            spreads = name.startswith("conv") and len(args) > 1 and prod(args[1].shape[2:]) > 1
             received = tuple(args[0].shape) if _mixes_channels(name, args) else ()
-            self.found.operations.append(Operation(name, tuple(result.shape), self.source(result), received))
+            self.found.operations.append(Operation(name, tuple(result.shape), self.source(result), received, spreads))
             self.makers[result] = self.found.operations[-1]
         return result
 

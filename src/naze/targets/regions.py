@@ -19,7 +19,6 @@ from naze.models.torch.scores import Reading, read
 from naze.models.torch.state import to_numpy
 from naze.nets.aims import Aim, Scene
 from naze.nets.layers import enlarged
-from naze.nets.runner import middle_of
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError, UnsupportedModelError
 from naze.runtime.libraries import lineage
@@ -140,6 +139,8 @@ def _by_class(output: Any) -> Any:
 
 
 class _RegionAim(Aim):
+    reads_map = True
+
     def __init__(self, scene: Scene, asked: Region) -> None:
         super().__init__(scene)
         self._grid, self._frame = grid_of(self.batch), frame_of(self.batch)
@@ -222,7 +223,7 @@ class _RegionAim(Aim):
         region = decided == position if region is None else region
         seen = region if self._frame is None else self._frame.lower(region) & _inside(self._frame)
         if not seen.any():
-            found = listing([classes.name(j) for j in np.flatnonzero(np.bincount(decided[decided >= 0]))])
+            found = listing([classes.name(int(j)) for j in np.flatnonzero(np.bincount(decided[decided >= 0]))])
             raise DataError(
                 f"The network sees no pixel of {asked!r} in image {self.scene.position}, where it finds {found}. Name "
                 "one of those, or pass a mask within what it sees as at=."
@@ -259,9 +260,6 @@ class _RegionAim(Aim):
         if self._link == "softmax":
             return self._mean(self._of_class(maps.softmax(1)))
         return self._mean(self._of_class(maps).sigmoid())
-
-    def at_one_point(self, output: Reading) -> Tensor:
-        return middle_of(self._maps(output), len(self._grid))
 
     def witnessed(self) -> float:
         """A pipeline gives masks and no scores, so its model is asked."""
