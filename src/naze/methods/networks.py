@@ -92,7 +92,7 @@ def explain_network(problem: Problem, method: str, algorithm: Algorithm, baselin
     return problem.result(method, explained, _name_of(runner.batch.default_baseline if baseline is None else baseline))
 
 
-def explain_maps(problem: Problem, method: str, algorithm: Algorithm) -> Any:
+def explain_maps(problem: Problem, method: str, algorithm: Algorithm) -> Attribution:
     """As `explain_network`. Of several inputs, each image or signal gets the map of its own branch."""
     inputs = problem.inputs
     if not isinstance(inputs, Tensors) or not (branches := inputs.branches()):
@@ -107,7 +107,8 @@ def explain_maps(problem: Problem, method: str, algorithm: Algorithm) -> Any:
             refusals.append(error)
     if not found:
         raise refusals[0]
-    return inputs.like_inputs(found)
+    several: Attribution = inputs.like_inputs(found)
+    return several
 
 
 def _each_input(runner: Runner, found: BatchValues, by_area: bool) -> Iterator[Explained]:

@@ -66,7 +66,7 @@ def _on_input(runner: Runner, layer: Layer, maps: Tensor) -> Tensor:
     """(n, channels, *grid), without what lay over the network's own padding."""
     grid = runner.batch.grid
     padded = tuple(round(size / share) for size, share in zip(grid, layer.shares or [1] * len(grid), strict=True))
-    return enlarged(maps, padded)[(..., *map(slice, grid))]
+    return enlarged(maps, padded)[tuple(map(slice, (*maps.shape[:2], *grid)))]
 
 
 def _finished(runner: Runner, maps: list[Tensor], layer: Layer, **fields: Any) -> BatchValues:

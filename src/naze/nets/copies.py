@@ -51,7 +51,7 @@ class CopiesRunner(Runner):
         return self.session.choose(self.own[:1].repeat(self._n, 0), np.arange(self._n))
 
     def variants(self, i: int, inputs: Array) -> Array:
-        keys = [sha256(np.ascontiguousarray(each)).digest() for each in inputs]
+        keys = [sha256(each.tobytes()).digest() for each in inputs]
         new = [j for j, key in enumerate(keys) if key not in self._known]
         with self.hurrying(MANY_PASSES), torch.no_grad():
             for part in self.parts(len(new)) if new else ():

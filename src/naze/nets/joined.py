@@ -96,7 +96,7 @@ class JoinedBatch(Batch):
     def run(self, call: Call, x: Tensor, rows: Tensor) -> Reading:
         held = {key: part[rows] for key, part in self.parts.items() if key not in self._floats}
         widths = [each.cells.numel() * each.width for each in self.lookups]
-        floats, *vectors = x.split([x.shape[1] - sum(widths), *widths], 1)
+        floats, *vectors = torch.split(x, [x.shape[1] - sum(widths), *widths], 1)
         moved = {key: part.clone() for key, part in split(floats, self._floats).items()}
         arguments = {key: (held | moved)[key] for key in self.parts}
         if not self.lookups:

@@ -76,7 +76,8 @@ def find_lookups(run: Callable[[Arguments], Any], parts: Arguments) -> list[Look
     total = sum(sizes)
     given = torch.cat([part.long().reshape(2, -1) for part in pair.values()], 1).ravel()
     follow = _Follow()
-    for part, numbers in zip(pair.values(), torch.arange(2 * total).view(2, total).split(sizes, 1), strict=True):
+    every = torch.arange(2 * total).view(2, total)
+    for part, numbers in zip(pair.values(), torch.split(every, sizes, 1), strict=True):
         follow.numbers[part] = numbers.reshape(part.shape).contiguous().to(part.device)
     with suppress(Exception), torch.no_grad(), follow:  # a failure is for the real pass to report
         run(pair)

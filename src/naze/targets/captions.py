@@ -37,10 +37,10 @@ class PhotoLabel(Aim):
         self._texts = [self._template.format(label) for label in self._labels]
         with torch.no_grad(), blaming(module):
             texts = torch.nn.functional.normalize(self._embedder.of_texts(self._texts).float())
-        self._weights = texts.T * (
+        self._weights: Tensor = texts.T * (
             module.logit_scale.exp() if hasattr(module, "logit_scale") else 1 / module.temperature
         )
-        self._bias = getattr(module, "logit_bias", 0)
+        self._bias: Tensor | float = getattr(module, "logit_bias", 0)
         self._chosen = int(self.own_output().argmax()) if asked.label is None else self._labels.index(asked.label)
         self.label = self._labels[self._chosen]
         self.target = replace(asked, labels=self._labels, label=self.label, template=self._template)

@@ -69,7 +69,7 @@ class Embedder:
 
     def compare(self, embeddings: Tensor, other: Tensor) -> Tensor:
         """(n,), from (n, width) and the (1, width) of the other input."""
-        return (embeddings * other).sum(1) * embeddings.square().sum(1).rsqrt() / other.norm()
+        return (embeddings * other).sum(1) * embeddings.square().sum(1).rsqrt() / other.square().sum().sqrt()
 
     def _network_for_texts(self) -> Network:
         if self.adapter.network.tokenizer is None:
