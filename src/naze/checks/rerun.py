@@ -1,6 +1,5 @@
 """Running any method again, on other inputs or with other options."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +13,13 @@ from naze.inputs.tables import TableInputs
 from naze.results.attribution import Attribution
 from naze.results.methods import LOSS_SCALES
 from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.signatures import parameters_of
 
 COMPARED_ROWS, COMPARED_COLUMNS = 1000, 200
 
 
 def accepts(method: Callable[..., Any], name: str) -> bool:
-    return name in inspect.signature(method).parameters
+    return name in parameters_of(method)
 
 
 def run(method: Callable[..., Any], model: Any, data: Any, /, **options: Any) -> Any:

@@ -1,6 +1,5 @@
 """A model's score on shuffled rows: from naze's own walk of its trees, from its methods, or by the user's function."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -21,6 +20,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import ArgumentError, ModelError, NazeError, blaming, name_of
 from naze.runtime.libraries import lineage
+from naze.runtime.signatures import parameters_of
 from naze.runtime.validation import suggestion
 
 _METHODS = ("predict", "predict_proba", "decision_function")
@@ -71,7 +71,7 @@ def _scorer_and_name(scoring: Any) -> tuple[Any, str]:
         return get_scorer(scoring), scoring
     if "_BaseScorer" in lineage(scoring, "sklearn"):
         return scoring, name_of(getattr(scoring, "_score_func", scoring))
-    if not callable(scoring) or next(iter(inspect.signature(scoring).parameters), "") == "y_true":
+    if not callable(scoring) or next(iter(parameters_of(scoring)), "") == "y_true":
         raise ArgumentError(
             "scoring takes a name, or a function (model, X, y). Wrap a metric in sklearn.metrics.make_scorer."
         )

@@ -1,9 +1,9 @@
 """How a text, or a pair of texts, becomes the tokens that a network reads."""
 
-import inspect
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import Parameter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ from naze.models.torch.state import placement
 from naze.nets.batches import Arguments
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError, UnsupportedModelError, blaming
+from naze.runtime.signatures import parameters_of
 
 Row: TypeAlias = dict[str, list[int]]
 """One sequence: its ``input_ids``, and whatever else the tokenizer gives for each token."""
@@ -157,14 +158,14 @@ class Encoder:
 
     def argument_names(self, row: Row) -> dict[Any, str]:
         """For each argument that the module takes, the entry of ``row`` that goes there."""
-        parameters = inspect.signature(self.network.module.forward).parameters
+        parameters = parameters_of(self.network.module.forward)
         if "input_ids" in parameters:
             return {name: name for name in row if name in parameters}
         positional = [each.name for each in parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
         if not positional and any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
             return {name: name for name in row}
         wants_mask = len(positional) > 1 and "mask" in positional[1] and "pad" not in positional[1]
-        required = wants_mask and parameters[positional[1]].default is inspect.Parameter.empty
+        required = wants_mask and parameters[positional[1]].default is Parameter.empty
         return {0: "input_ids", 1: "attention_mask"} if required else {0: "input_ids"}
 
 

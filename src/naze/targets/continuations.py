@@ -1,6 +1,5 @@
 """What a language model says next."""
 
-import inspect
 import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -16,6 +15,7 @@ from naze.nets.batches import called
 from naze.nets.encoding import Ending, filled
 from naze.runtime.errors import ArgumentError, UnsupportedModelError, blaming
 from naze.runtime.language import tr
+from naze.runtime.signatures import parameters_of
 from naze.targets.texts import Pass, Passed, TextAim, check_types, quoted
 
 Said: TypeAlias = str | int | tuple[int, ...]
@@ -167,7 +167,7 @@ class _Next(TextAim):
     def _pass(self, leading: tuple[int, ...]) -> Pass:
         """The call in which the model is given all but the last token of what is said."""
         module = self.network.module
-        taken = inspect.signature(module.forward).parameters
+        taken = parameters_of(module.forward)
         quicker = {"use_cache": False, "logits_to_keep": len(leading) + 1}
         more: dict[str, Any] = {name: value for name, value in quicker.items() if name in taken}
         if self.has_encoder:

@@ -5,7 +5,6 @@ read before, in pieces, and the backward pass stops at the cached values, or at 
 over the prompt, and the pass costs only as much as the sentence is long.
 """
 
-import inspect
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +17,7 @@ from naze.nets.language.writer import Writer, shared_start
 from naze.nets.rules.relevance import Relevance
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ModelError, WitnessError, blaming
+from naze.runtime.signatures import parameters_of
 
 PIECE = 1024
 """The most tokens of a prompt that a causal model reads at once."""
@@ -33,7 +33,7 @@ class Reader:
         self.module = writer.module
         self.answer = answer
         inner = getattr(self.module, "get_base_model", lambda: self.module)()  # within PEFT's wrapper
-        self._takes = inspect.signature(inner.forward).parameters
+        self._takes = parameters_of(inner.forward)
 
     def log_probabilities(self, prompt: list[int]) -> Array:
         """Of each token of the answer."""
