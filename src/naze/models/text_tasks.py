@@ -33,7 +33,7 @@ def tokenizer_options(given: Any) -> dict[str, Any]:
         options["return_token_type_ids"] = False
     if own.get("padding"):  # a length is then one to pad to
         options.setdefault("truncation", False)
-    return options | own.get("tokenizer_encode_kwargs", {})
+    return {**options, **own.get("tokenizer_encode_kwargs", {})}
 
 
 def answering_windows(tokenizer: Any, own: dict[str, Any]) -> dict[str, Any]:
