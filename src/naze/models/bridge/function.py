@@ -49,7 +49,7 @@ class FunctionBridge(Bridge):
         returned = []
 
         def function(moved: list[Any], fixed: dict[int, Any]) -> list[Any]:
-            given, named = arguments.unflatten(rejoined(moved, fixed))
+            given, named = jax.tree.unflatten(arguments, rejoined(moved, fixed))
             call = jax.vmap(self.model) if takes_one_input(self.model, *given, **named) else self.model
             outputs, structure = jax.tree.flatten(call(*given, **named))
             returned.append(structure)
@@ -60,4 +60,4 @@ class FunctionBridge(Bridge):
         outputs = in_compiled_sizes(lambda arrays: derivatives.forward(*split_by_kind(arrays)), parts, cells)
         moved = split_by_kind(parts)[0]
         outputs = attached(outputs, moved, parts, lambda x, slopes: derivatives.backward(*split_by_kind(x), slopes))
-        return returned[0].unflatten(outputs)
+        return jax.tree.unflatten(returned[0], outputs)

@@ -120,8 +120,8 @@ class KerasBridge(Bridge):
 
     def forward(self, *args: Tensor, **kwargs: Tensor) -> Any:
         scores, outline = self._scores(self._in_order(args, kwargs))
-        links = {"softmax": partial(torch.softmax, dim=-1), "sigmoid": torch.sigmoid, None: lambda each: each}
-        outputs = [links[link](each) for link, each in zip(outline.links, scores, strict=True)]
+        links: dict[Any, Any] = {"softmax": partial(torch.softmax, dim=-1), "sigmoid": torch.sigmoid}
+        outputs = [links[link](each) if link else each for link, each in zip(outline.links, scores, strict=True)]
         return keras.tree.pack_sequence_as(outline.structure, outputs)
 
     def outline(self, x: Tensor) -> Outline:

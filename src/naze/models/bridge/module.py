@@ -101,7 +101,7 @@ def in_compiled_sizes(call: Pass, tensors: list[Tensor], cells: int) -> list[Ten
         return side_by_side(first)
 
     flat = torch.from_numpy(in_sizes(joined, list(map(to_numpy, tensors)), cells_per_row=CELLS_PER_INPUT_CELL * cells))
-    pieces = flat.split([prod(each.shape[1:]) for each in first], 1)
+    pieces = torch.split(flat, [prod(each.shape[1:]) for each in first], 1)
     return [piece.reshape(-1, *each.shape[1:]).to(each.dtype) for piece, each in zip(pieces, first, strict=True)]
 
 
@@ -127,7 +127,7 @@ def attached(
     def in_batches(slopes: list[Tensor]) -> list[Tensor]:
         return in_compiled_sizes(lambda arrays: pull(arrays[:n], arrays[n:]), [*given, *slopes], cells)
 
-    return list(Attached.apply(outputs, in_batches, *sources))  # type: ignore[no-untyped-call]
+    return list(Attached.apply(outputs, in_batches, *sources))
 
 
 def split_by_kind(parts: list[Any]) -> tuple[list[Any], dict[int, Any]]:
