@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import transformers as hf
 from language_models import NOTES, language_model, tokenizer
 from networks import bert, cnn, images, to_tensor
 from torch import nn
-from toy_networks import Net
+from toy_images import UNet, clip, detr, photo, segformer
+from toy_networks import SIZE, TEXT, Net, bert_tokenizer
+from toy_texts import answering, bart, causal, t5, tagging, zero_shot
 
 import naze
+from naze.targets import Contrast, Region, Similarity, ZeroShot
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
@@ -125,3 +129,95 @@ def test_checks_and_the_report(tmp_path):
     naze.report(moved, x.cuda(), torch.arange(12).cuda() % 4, path=tmp_path / "images.html")
     naze.report(on_gpu(bert()), TEXTS * 4, path=tmp_path / "texts.html")
     assert all(page.stat().st_size for page in tmp_path.iterdir())
+
+
+# Tasks. Each gives a model on a device, its inputs, and a target.
+
+
+def on(device, network):
+    getattr(network, "module", network).to(device)
+    return network
+
+
+def detector(device):
+    processor = hf.DetrImageProcessor(size={"shortest_edge": 32, "longest_edge": 64})
+    return hf.pipeline("object-detection", detr(), image_processor=processor, device=device)
+
+
+def segmenter(device):
+    processor = hf.SegformerImageProcessor(size={"height": 40, "width": 60})
+    return hf.pipeline("image-segmentation", segformer(), image_processor=processor, device=device)
+
+
+def text_encoder():
+    return naze.Network(hf.BertModel(hf.BertConfig(**SIZE, intermediate_size=16)).eval(), tokenizer=bert_tokenizer())
+
+
+def dual_encoder():
+    model, processor = clip()
+    return naze.Network(model, processor, tokenizer=bert_tokenizer(model_input_names=["input_ids", "attention_mask"]))
+
+
+class Listing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.district, self.head = nn.Conv2d(3, 8, 3), nn.Embedding(20, 4), nn.Linear(14, 2)
+
+    def forward(self, photo, district, sizes):
+        return self.head(torch.cat([self.body(photo).tanh().mean((2, 3)), self.district(district), sizes], 1))
+
+
+def listings():
+    return {"photo": images(), "district": torch.tensor([4, 17]), "sizes": torch.randn(2, 2)}
+
+
+LABELS = ["sport", "unusually cold", "cooking"]
+TEXT_TASKS = {
+    "pair": lambda device: (on(device, bert()), [tuple(TEXTS)], None),
+    "zero-shot": lambda device: (zero_shot(device=device), TEXT, ZeroShot(LABELS)),
+    "span": lambda device: (on(device, answering()), [("was this cold", TEXT)], None),
+    "word": lambda device: (tagging(device=device, aggregation_strategy="average"), TEXT, "was unusually"),
+    "continuation": lambda device: (on(device, causal()), TEXT, None),
+    "contrast": lambda device: (on(device, causal()), TEXT, Contrast("unusually cold", "sport")),
+    "T5": lambda device: (on(device, t5()), TEXT, "cold soup"),
+    "BART": lambda device: (on(device, bart()), TEXT, Contrast("sport", "unusually")),
+    "similar text": lambda device: (on(device, text_encoder()), TEXT, Similarity("this is sport", pooling="mean")),
+}
+IMAGE_TASKS = {
+    "box": lambda device: (detector(device), photo(), None),
+    "segment": lambda device: (segmenter(device), photo(), None),
+    "region": lambda device: (on(device, UNet(3)), images(), Region(at=(4, 4))),
+    "similar image": lambda device: (on(device, cnn()), images(1), Similarity(images(1, seed=2)[0])),
+    "caption": lambda device: (on(device, dual_encoder()), photo(), ZeroShot(LABELS)),
+    "several inputs": lambda device: (on(device, Listing()), listings(), 1),
+    "several classes": lambda device: (on(device, cnn()), images(1), [2, 0, 3]),
+}
+FEW_STEPS = partial(naze.integrated_gradients, n_steps=8)
+
+
+def assert_alike_on_both(task, method):
+    """Without cuDNN, whose TF32 could make another object the surest, or move the border of a region."""
+    results = []
+    for device in ("cuda", "cpu"):
+        torch.manual_seed(0)
+        model, data, target = task(device)
+        with torch.backends.cudnn.flags(enabled=False):
+            why = method(model, data, target=target)
+        results.append([each for each in why.values() if each is not None] if isinstance(why, dict) else [why])
+    for found, expected in zip(*results, strict=True):
+        assert_alike(found, expected, 1e-2)
+        assert found.target.tolist() == expected.target.tolist()
+
+
+@pytest.mark.filterwarnings("ignore::naze.NazeWarning")
+@pytest.mark.parametrize("method", [naze.grad_x_input, naze.lrp, naze.occlusion, FEW_STEPS])
+@pytest.mark.parametrize("task", TEXT_TASKS)
+def test_tasks_on_texts(task, method):
+    assert_alike_on_both(TEXT_TASKS[task], method)
+
+
+@pytest.mark.filterwarnings("ignore::naze.NazeWarning")
+@pytest.mark.parametrize("method", [naze.grad_cam, partial(naze.occlusion, segments="grid", n_segments=4), FEW_STEPS])
+@pytest.mark.parametrize("task", IMAGE_TASKS)
+def test_tasks_on_images(task, method):
+    assert_alike_on_both(IMAGE_TASKS[task], method)

@@ -57,6 +57,14 @@ def test_words_are_occluded_under_the_pooling_given(pooling):
     assert OTHER in why[0].label()
 
 
+def test_both_sides_are_explained_in_one_call():
+    net, x = torch.nn.Flatten(), torch.randn(2, 1, 2, 2, requires_grad=True)
+    (right,) = torch.autograd.grad(cosine_similarity(*net(x).split(1)), x)
+    x = x.detach()
+    why = naze.grad_x_input(net, x, target=[Similarity(x[1]), Similarity(x[0])])
+    assert_allclose(why.values, x * right, atol=1e-6)
+
+
 def test_pooling_is_never_guessed(tmp_path):
     with pytest.raises(naze.ArgumentError, match="pooling='mean'"):
         naze.occlusion(encoder(), TEXT, tokenizer=bert_tokenizer(), target=Similarity(OTHER))

@@ -7,17 +7,8 @@ import pytest
 import torch
 import transformers as hf
 from numpy.testing import assert_allclose
-from toy_networks import (
-    ENCODER_DECODER,
-    SIZE,
-    TEXT,
-    VOCABULARY,
-    bert,
-    bert_tokenizer,
-    decoder_tokenizer,
-    logits,
-    without_each_word,
-)
+from toy_networks import TEXT, bert, bert_tokenizer, logits, without_each_word
+from toy_texts import answering, bart, causal, t5, tagging, zero_shot
 
 import naze
 from naze.targets import Continuation, Contrast, Span, Word, ZeroShot
@@ -25,49 +16,8 @@ from naze.targets import Continuation, Contrast, Span, Word, ZeroShot
 pytestmark = pytest.mark.filterwarnings("ignore::naze.NazeWarning")
 
 LABELS = ["sport", "unusually cold", "cooking"]
-TAGS = ["O", "B-FOOD", "I-FOOD", "B-HEAT", "I-HEAT"]
 QUESTION = "was this cold"
 LONG = f"{TEXT} . this example is sport . cooking is unusual ."
-
-
-def named(labels):
-    return {"id2label": dict(enumerate(labels)), "label2id": {name: j for j, name in enumerate(labels)}}
-
-
-def zero_shot(longest=64, **options):
-    model, tokenizer = (
-        bert(**named(["contradiction", "neutral", "entailment"])),
-        bert_tokenizer(model_max_length=longest),
-    )
-    return hf.pipeline("zero-shot-classification", model, tokenizer=tokenizer, **options)
-
-
-def answering(**options):
-    model = hf.BertForQuestionAnswering(hf.BertConfig(**SIZE, intermediate_size=16, **options)).eval()
-    return naze.Network(model, tokenizer=bert_tokenizer(model_max_length=options.get("max_position_embeddings", 512)))
-
-
-def tagging(longest=64, **options):
-    model = hf.BertForTokenClassification(hf.BertConfig(**SIZE, intermediate_size=16, **named(TAGS))).eval()
-    return hf.pipeline("token-classification", model, tokenizer=bert_tokenizer(model_max_length=longest), **options)
-
-
-def causal():
-    return naze.Network(
-        hf.GPT2LMHeadModel(hf.GPT2Config(**SIZE)).eval(), tokenizer=decoder_tokenizer(unk_token="[UNK]")
-    )
-
-
-def t5(kind=hf.T5ForConditionalGeneration):
-    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
-    config = hf.T5Config(vocab_size=len(VOCABULARY), eos_token_id=3, decoder_start_token_id=0, **sizes)
-    return naze.Network(kind(config).eval(), tokenizer=bert_tokenizer(eos_token="[SEP]"))
-
-
-def bart(kind=hf.BartForConditionalGeneration):
-    ids = {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3, "decoder_start_token_id": 3}
-    config = hf.BartConfig(vocab_size=len(VOCABULARY), d_model=16, init_std=0.3, **ids, **ENCODER_DECODER)
-    return naze.Network(kind(config).eval(), tokenizer=bert_tokenizer(eos_token="[SEP]"))
 
 
 def ids_of(network, text):
@@ -223,7 +173,7 @@ def test_every_entity_has_the_pipelines_score(strategy):
     pipe = tagging(aggregation_strategy=strategy)
     found = pipe(LONG)
     targets = [Word(LONG[each["start"] : each["end"]], start=each["start"]) for each in found]
-    why = naze.grad_x_input(pipe, [LONG] * len(found), target=targets)
+    why = naze.grad_x_input(pipe, LONG, target=targets)
     assert_allclose(why.diagnostics["probability"], [each["score"] for each in found], atol=1e-5)
     assert naze.occlusion(pipe, LONG)[0].label() == why[0].label()
 

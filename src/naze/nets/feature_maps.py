@@ -226,9 +226,8 @@ def _end_of_backbone(runner: Runner, sources: Sources) -> Layer | None:
         last_mixing = max((j for j, each in enumerate(used) if each.spreads), default=0)
         used = [each for j, each in enumerate(used) if j < last_mixing or each.shape[2:] != convolutions[-1].shape[2:]]
     own = [each for each in used if each.source in sources and each.shape[0] == 1]
-    candidates = [
-        each for each in own if "cat" not in each.name and layout_of(each.shape[1:], runner) == Layout(each.shape[2:])
-    ]
+    own = [each for each in own if not each.name.startswith(("cat", "concat"))]
+    candidates = [each for each in own if layout_of(each.shape[1:], runner) == Layout(each.shape[2:])]
     if not candidates:
         return None
     best = max(reversed(candidates), key=lambda each: (each.shape[1], -prod(each.shape[2:])))
