@@ -74,8 +74,10 @@ def test_values_of_all_inputs_add_up_from_the_models_own_base(seed, method):
         lambda codes, table: sum(table(each) for each in codes.unbind(1)),
         lambda codes, table: table(codes.t()).sum(0),
         lambda codes, table: table(torch.cat([codes[:, 2:], codes[:, :2]], 1).long()).sum(1),
+        lambda codes, table: table(codes[:, 0]) + table(torch.where(codes[:, 1] < 9, codes[:, 1], 0)),
+        lambda codes, table: table(codes[:, 1]) + table(torch.tensor([4, 2, 7])[codes[:, 0]]),
     ],
-    ids=["offsets", "columns", "batch second", "reordered"],
+    ids=["offsets", "columns", "batch second", "reordered", "guarded", "recoded"],
 )
 @pytest.mark.parametrize("method", [naze.integrated_gradients, naze.occlusion])
 def test_each_code_of_an_additive_model_gets_its_own_effect(look_up, method):
@@ -163,3 +165,25 @@ def test_arrays_serve_as_tensors_do():
     right = naze.grad_x_input(net, (codes, numbers))
     for found, own in zip(naze.grad_x_input(net, (codes.numpy(), numbers.double().numpy())), right, strict=True):
         assert_allclose(found.values, own.values, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda codes, table: table(codes[:, 0]) + table(codes[:, 1] ** 2),
+        lambda codes, table: table(codes[:, 0]) + codes[:, 1:].float(),
+        lambda codes, table: table(codes).sum(1) + table(3 * codes[:, 0] + codes[:, 1]),
+    ],
+    ids=["unknown step", "a count", "crossed"],
+)
+def test_a_code_that_cannot_be_followed_is_refused(look_up):
+    net = Several(lambda codes, x, table: look_up(codes, table) + x, nn.Embedding(9, 1))
+    with pytest.raises(naze.UnsupportedModelError, match=r"cell \d of input 0"):
+        naze.occlusion(net, (torch.tensor([[1, 2]]), torch.ones(1, 1)))
+
+
+def test_only_a_mask_is_passed_along():
+    net = Several(lambda income, mask: 3 * income * mask)
+    why = naze.grad_x_input(net, {"masked_income": torch.full((1, 1), 2.0), "padding_mask": torch.ones(1, 1)})
+    assert why["padding_mask"] is None
+    assert_allclose(why["masked_income"].values, [[6]])

@@ -92,9 +92,11 @@ class Tensors(ItemInputs):
 
     def branches(self) -> dict[Any, Self]:
         """Of several inputs, each that a map may lie over, to be explained while the others are held."""
+        from naze.nets.joined import is_mask
+
         found = {}
         for key, part in self._parts.items() if len(self._parts) > 1 else ():
-            if part.ndim > 2 and "float" in str(part.dtype) and "mask" not in str(key):
+            if part.ndim > 2 and "float" in str(part.dtype) and not is_mask(key):
                 found[key] = branch = copy(self)
                 branch._branch = key
         return found

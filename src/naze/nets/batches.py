@@ -38,6 +38,11 @@ class Batch:
         """The positions that a map covers."""
         return tuple(self.x.shape[2:])
 
+    @property
+    def has_positions(self) -> bool:
+        """Whether it holds an image or a signal."""
+        return not self.has_tokens and bool(self.grid)
+
     def run(self, call: Call, x: Tensor, rows: Tensor) -> Reading:
         """The module on ``x``, whose entries stand in for the inputs ``rows``."""
         raise NotImplementedError

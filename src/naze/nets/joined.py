@@ -19,9 +19,14 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError, blaming
 
 
+def is_mask(key: Any) -> bool:
+    """Whether an input's name says that it is only passed along, as ``attention_mask`` is."""
+    return str(key).rpartition("_")[2] in ("mask", "masks")
+
+
 def is_moved(key: Any, part: Tensor) -> bool:
     """Whether one of several inputs is explained by its own numbers."""
-    return part.is_floating_point() and "mask" not in str(key)
+    return part.is_floating_point() and not is_mask(key)
 
 
 def looked_up(parts: Arguments, lookups: list[Lookup]) -> set[Any]:
@@ -46,6 +51,10 @@ class JoinedBatch(Batch):
         self.shapes = {key: tuple(part.shape[1:]) for key, part in parts.items() if key in explained}
         self.cells = self._cells()
         self.x = self.joined(parts)
+
+    @property
+    def has_positions(self) -> bool:
+        return any(len(shape) > 1 for shape in self._floats.values())
 
     def _cells(self) -> Array:
         sizes = [part[0].numel() for part in self.parts.values()]
@@ -108,7 +117,7 @@ class JoinedBatch(Batch):
         return np.concatenate([to_numpy(self.parts[key][i]).ravel() for key in self.shapes])
 
     def describe(self, i: int, values: Array, errors: Array | None, by_area: bool) -> Explained:
-        by_cell = partial(np.bincount, self.cells)
+        by_cell = partial(np.bincount, self.cells, minlength=sum(map(prod, self.shapes.values())))
         return Explained(
             values=by_cell(values).astype(values.dtype),
             std_error=0.0 if errors is None else np.sqrt(by_cell(errors**2)).astype(values.dtype),

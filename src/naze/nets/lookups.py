@@ -8,9 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from naze.nets.batches import Arguments
+from naze.runtime.errors import UnsupportedModelError
 
 _REARRANGES = {
     *("getitem", "select", "narrow", "index_select", "unbind", "split", "chunk", "tensor_split", "cat", "stack"),
@@ -19,6 +21,7 @@ _REARRANGES = {
 _BY_CELL = {
     *("long", "int", "to", "type", "clone", "contiguous", "detach", "round", "abs", "clamp", "clip", "clamp_min"),
     *("clamp_max", "add", "radd", "iadd", "sub", "mul", "mod", "remainder", "floordiv", "floor_divide", "bucketize"),
+    *("where", "masked_fill", "minimum", "maximum", "fmod", "div", "floor", "rsub", "rmul", "neg"),
 }
 
 
@@ -40,12 +43,19 @@ class Lookup:
 
 
 class _Follow(TorchFunctionMode):
-    """Puts the cells' own numbers through whatever rearranges the inputs, and notes those that reach a lookup."""
+    """Puts the cells' own numbers through whatever rearranges the inputs, and notes those that reach a lookup.
+
+    Attributes:
+        lost: The numbers of cells that went into an operation which is not followed.
+        crossed: Those of them that were combined with other cells, as for a code of two columns.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.numbers: Any = WeakTensorKeyDictionary()
         self.reached: list[tuple[Any, Tensor, int]] = []
+        self.lost: list[Tensor] = []
+        self.crossed: list[Tensor] = []
 
     def _of(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -62,11 +72,22 @@ class _Follow(TorchFunctionMode):
         elif name in _REARRANGES and args and (numbers := self._of(args[0])) is not None:
             moved = function(numbers, *args[1:], **kwargs)
             self.numbers.update(zip(result, moved, strict=True) if isinstance(result, tuple) else [(result, moved)])
-        elif name in _BY_CELL and isinstance(result, Tensor):
-            followed = [self.numbers[each] for each in args if isinstance(each, Tensor) and each in self.numbers]
-            if len(followed) == 1:
-                self.numbers[result] = followed[0].expand(result.shape).contiguous()
+        elif isinstance(result, Tensor):
+            given = args[:1] if name in ("to", "type") else tree_leaves((args, kwargs))
+            self._follow_cells(name, given, result)
         return result
+
+    def _follow_cells(self, name: str, given: list[Any], result: Tensor) -> None:
+        followed = [self.numbers[each] for each in given if isinstance(each, Tensor) and each in self.numbers]
+        is_recoded = name == "getitem" and len(given) == 2 and given[0].ndim == 1 and not result.is_floating_point()
+        if followed and (name in _BY_CELL or (is_recoded and followed[0].shape == result.shape)):
+            first, *others = (each.expand(result.shape) for each in followed)
+            if all(torch.equal(first, other) for other in others):
+                self.numbers[result] = first.contiguous()
+                return
+            self.crossed += followed
+        if not name.startswith("new") and not name.endswith("like"):
+            self.lost += followed
 
 
 def find_lookups(run: Callable[[Arguments], Any], parts: Arguments) -> list[Lookup]:
@@ -87,7 +108,29 @@ def find_lookups(run: Callable[[Arguments], Any], parts: Arguments) -> list[Look
             rows = numbers.unbind(axis)
             if len(rows) == 2 and torch.equal(rows[0] + total, rows[1]):
                 lookups.append(Lookup(count, rows[0], axis, width, bool((given[numbers] != codes).any())))
+    _refuse_lost_codes(follow, lookups, parts)
     return lookups
+
+
+def _refuse_lost_codes(follow: _Follow, lookups: list[Lookup], parts: Arguments) -> None:
+    """An input of whole numbers is explained by its vectors alone, so any other use of a cell would get no credit."""
+    sizes = [part[0].numel() for part in parts.values()]
+
+    def among(numbers: list[Tensor]) -> tuple[Tensor, ...]:
+        found = torch.zeros(sum(sizes), dtype=torch.bool)
+        for each in numbers:
+            found[each.cpu() % len(found)] = True
+        return torch.split(found, sizes)
+
+    has_untraced = len(follow.reached) > len(lookups)
+    kinds = among([each.cells for each in lookups]), among(follow.lost), among(follow.crossed if has_untraced else [])
+    for (key, part), traced, lost, crossed in zip(parts.items(), *kinds, strict=True):
+        if traced.any() and not part.is_floating_point() and (missed := (lost & ~traced) | crossed).any():
+            raise UnsupportedModelError(
+                f"The network uses cell {int(missed.int().argmax())} of input {key!r} in a way that naze cannot follow "
+                "to an nn.Embedding, so it would get no credit. Pass counts as floats, and compute derived codes "
+                "outside the network."
+            )
 
 
 class LookingUp(TorchFunctionMode):
