@@ -157,3 +157,26 @@ def test_an_embedding_serves_as_the_other():
         naze.saliency(net, x, target=Similarity(other[:3]))
     with pytest.raises(naze.ArgumentError, match="a Similarity for each"):
         Similarity(["one", "two"])
+
+
+def test_a_signal_is_not_taken_for_an_embedding():
+    narrow, wide = (torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(6, width)) for width in (4, 6))
+    x = torch.randn(2, 1, 6)
+    for net, target in [
+        (narrow, Similarity(x[1])),
+        (wide, Similarity(x[1], is_embedding=False)),
+        (wide, Similarity(wide(x[1:]), is_embedding=True)),
+    ]:
+        right = cosine_similarity(*net(x).split(1)).item()
+        assert_allclose(naze.saliency(net, x[:1], target=target).prediction, right, atol=1e-6)
+    with pytest.raises(naze.ArgumentError, match="Say which"):
+        naze.saliency(wide, x[:1], target=Similarity(x[1]))
+
+
+def test_a_folder_that_is_saved_again_gives_its_new_pooling(tmp_path):
+    folder = saved(tmp_path)
+    for pooling in ("max", "mean"):
+        (tmp_path / "pool/config.json").write_text(json.dumps({"pooling_mode": pooling}))
+        model = hf.AutoModel.from_pretrained(folder)
+        why = naze.saliency(model, TEXT, target=Similarity(OTHER))
+        assert_allclose(why.prediction, likeness(model, pooling)(TEXT), atol=1e-5)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from weakref import WeakKeyDictionary
 
 from naze.runtime.errors import ArgumentError, ModelError, UnsupportedModelError
 from naze.runtime.libraries import is_tensor
@@ -23,6 +23,8 @@ _STORED: dict[str, Pooling] = {
     "lasttoken": "last",
 }
 _PROJECTED = ("sentence_embedding", "image_embeds", "text_embeds")
+_OF_MODULES: WeakKeyDictionary[Any, Pooling | None] = WeakKeyDictionary()
+"""Read once for each loaded model, since its folder may be saved again."""
 
 
 def pooled(output: Any, pooling: Pooling | None, module: Any, mask: Tensor | None = None) -> Tensor:
@@ -71,13 +73,14 @@ def _own_pooling(module: Any, output: Mapping[str, Any]) -> Pooling | None:
     if "last_hidden_state" not in output:
         return "pooler" if "pooler_output" in output else None
     if getattr(module, "main_input_name", None) == "input_ids":
-        return _stored_pooling(module.name_or_path) if module.name_or_path else None
+        if module not in _OF_MODULES:
+            _OF_MODULES[module] = _stored_pooling(module.name_or_path) if module.name_or_path else None
+        return _OF_MODULES[module]
     pooler = getattr(module, "pooler", None)
     has_weights = pooler is not None and any(True for _ in pooler.parameters())
     return "pooler" if "pooler_output" in output and not has_weights else None
 
 
-@lru_cache(8)
 def _stored_pooling(source: str) -> Pooling | None:
     """As sentence-transformers saves it beside the model."""
     steps = {each["type"].rpartition(".")[2]: each["path"] for each in _stored(source, "modules.json") or ()}

@@ -14,7 +14,8 @@ from naze.models import huggingface
 from naze.models.pooling import Pooling
 from naze.models.target import NetworkTarget
 from naze.nets.aims import Aim, Scene
-from naze.nets.batches import as_tensor
+from naze.nets.batches import TensorBatch, as_tensor
+from naze.nets.photos import PhotoBatch
 from naze.runtime.errors import ArgumentError, blaming
 from naze.runtime.libraries import is_tensor
 from naze.runtime.validation import check_choice
@@ -34,6 +35,7 @@ class Similarity(NetworkTarget):
         pooling: How the states of the tokens become one vector: ``"mean"``, ``"cls"``, ``"max"``, ``"last"``, or
             ``"pooler"`` for the model's ``pooler_output``. By default it is what the model's own files say; where
             they do not, it must be given.
+        is_embedding: Whether a tensor is an embedding, and not an input. It must be given only if the shape fits both.
 
     Examples:
         >>> why = naze.saliency(net, images[:1], target=naze.targets.Similarity(images[1]))
@@ -44,6 +46,7 @@ class Similarity(NetworkTarget):
     other: Any
     _: KW_ONLY
     pooling: Pooling | None = None
+    is_embedding: bool | None = None
     unit = "similarity"
 
     def __post_init__(self) -> None:
@@ -63,6 +66,8 @@ class Similarity(NetworkTarget):
 
 
 class _Likeness(Aim):
+    target: Similarity
+
     def __init__(self, scene: Scene, asked: Similarity, embedder: Embedder) -> None:
         super().__init__(scene, embedder.batch())
         self.target, self._embedder = asked, embedder
@@ -79,14 +84,33 @@ class _Likeness(Aim):
         is_dual = huggingface.is_dual_encoder(embedder.module)
         if isinstance(other, str) and (not is_photo_file(other) if is_dual else has_words):
             return embedder.of_text(other), quoted(other)
-        if getattr(other, "ndim", 0) == 1 or (getattr(other, "ndim", 0) == 2 and len(other) == 1):
+        if hasattr(other, "ndim") and self._is_embedding(tuple(other.shape)):
             return as_tensor(other).reshape(1, -1).to(self.batch.x.device), ""
         if has_words and not is_dual:
             raise ArgumentError(f"This model compares a text with a text or an embedding; got {self.target!r}.")
         if is_photo(other):
             return embedder.of_photo(other), Path(other).name if isinstance(other, str | PathLike) else ""
-        lacks_batch_axis = other.ndim < (4 if has_words else self.batch.x.ndim)
+        shape = self._shape_of_input()
+        lacks_batch_axis = other.ndim < (4 if has_words else self.batch.x.ndim if shape is None else len(shape) + 1)
         return embedder.of_tensor(other[None] if lacks_batch_axis else other), ""
+
+    def _shape_of_input(self) -> tuple[int, ...] | None:
+        """If the user gave it as one tensor."""
+        batch = self.batch
+        return batch.data(0).shape if isinstance(batch, TensorBatch) and not isinstance(batch, PhotoBatch) else None
+
+    def _is_embedding(self, shape: tuple[int, ...]) -> bool:
+        if self.target.is_embedding is not None:
+            return self.target.is_embedding
+        is_vector = shape[:-1] in ((), (1,))
+        if not is_vector or shape != self._shape_of_input():
+            return is_vector
+        if shape[-1] == self.own_output().shape[1]:
+            raise ArgumentError(
+                f"A tensor of shape {shape} may be an input of this network or one of its embeddings. Say which: "
+                "Similarity(other, is_embedding=False), or True."
+            )
+        return False
 
     def call(self, module: Any, /, *args: Any, **kwargs: Any) -> Tensor:
         return self._embedder.embed(module, *args, **kwargs)
