@@ -46,7 +46,13 @@ def test_gradients_go_to_the_words_of_both_texts():
 
 @pytest.mark.parametrize(
     "data",
-    [[PAIR], [list(PAIR)], {"text": PAIR[0], "text_pair": PAIR[1]}, pd.DataFrame([PAIR], ["a"]), pd.Series([PAIR])],
+    [
+        [PAIR],
+        [list(PAIR)],
+        {"text": PAIR[0], "text_pair": PAIR[1]},
+        pd.DataFrame([PAIR[::-1]], ["a"], ["text_pair", "text"]),
+        pd.Series([PAIR]),
+    ],
 )
 def test_a_reranker_is_explained_by_its_own_score_however_low(data):
     model = bert(num_labels=1)
@@ -64,7 +70,8 @@ def test_a_cross_encoder_is_explained_as_it_predicts(tmp_path, activation):
     bert_tokenizer().save_pretrained(tmp_path)
     ranker = library.CrossEncoder(str(tmp_path), max_length=16, activation_fn=activation, device="cpu")
     pairs = [PAIR, (PAIR[0], LONG)]
-    assert_allclose(naze.lime(ranker, pairs, n_samples=100).prediction, ranker.predict(pairs), atol=1e-5)
+    frame = pd.DataFrame(pairs, columns=["query", "passage"])
+    assert_allclose(naze.lime(ranker, frame, n_samples=100).prediction, ranker.predict(pairs), atol=1e-5)
     right = without_each_word_of_pair(lambda *pair: ranker.predict([pair])[0])
     assert_allclose(naze.occlusion(ranker.predict, [PAIR]).values[0], right, atol=1e-5)
     with pytest.raises(naze.DataError, match="takes a pair"):
@@ -92,6 +99,11 @@ def test_the_checks_take_pairs():
     why = naze.occlusion(model, pairs, **options)
     assert naze.checks.faithfulness(model, why, **options).figures["gain"] > 0
     assert naze.checks.shortcuts(model, pairs, attribution=why, **options).figures["words"]
+
+
+def test_a_label_is_not_taken_for_a_second_text():
+    with pytest.raises(naze.DataError, match="Pass the column of texts"):
+        naze.occlusion(bert(), pd.DataFrame({"text": [TEXT], "label": ["sport"]}), tokenizer=bert_tokenizer())
 
 
 def test_pairs_and_single_texts_do_not_mix():

@@ -18,6 +18,7 @@ from naze.inputs.tensors import Tensors
 from naze.inputs.texts import Texts
 from naze.models import huggingface
 from naze.models.model import Model
+from naze.models.text_tasks import is_cross_encoder
 from naze.models.torch.adapter import TorchAdapter
 from naze.runtime.errors import DataError
 from naze.runtime.libraries import is_tensor, lineage
@@ -54,7 +55,8 @@ def detect(
 def _as_items(model: Model, data: Any, has_background: bool) -> list[Any]:
     if model.takes == "photos" and (decoded := _decoded_photos(data)):
         return decoded
-    if model.takes == "text" and isinstance(model.adapter, TorchAdapter) and (pairs := pairs_in(data)):
+    reads_texts = model.takes == "text" and isinstance(model.adapter, TorchAdapter)
+    if reads_texts and (pairs := pairs_in(data, is_cross_encoder(model.adapter.given))):
         return pairs
     if isinstance(data, str | PathLike) or lineage(data, "PIL"):
         return [data]

@@ -18,11 +18,16 @@ def as_pair(item: Any) -> tuple[str, str] | None:
     return (str(item[0]), str(item[1])) if is_pair else None
 
 
-def pairs_in(data: Any) -> list[Any]:
-    """The pairs of a dict or of a frame of two columns; none for anything else."""
+def pairs_in(data: Any, takes_only_pairs: bool) -> list[Any]:
+    """The pairs of a dict or of a frame of two columns; none for anything else. A second column may be a label."""
     if isinstance(data, pd.DataFrame) and data.shape[1] == 2:
-        keys = next((list(keys) for keys in _KEYS if set(keys) == set(data)), list(data))
-        return list(data[keys].itertuples(index=False, name=None))
+        keys = next((list(keys) for keys in _KEYS if set(keys) == set(data)), None)
+        if keys is None and not takes_only_pairs:
+            raise DataError(
+                f"This network takes texts, and the frame has the columns {list(data)}. Pass the column of texts; or, "
+                "for pairs, name them 'text' and 'text_pair', or 'question' and 'context'."
+            )
+        return list(data[keys or list(data)].itertuples(index=False, name=None))
     return [data] if isinstance(data, Mapping) and as_pair(data) else []
 
 
