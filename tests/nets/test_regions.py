@@ -157,3 +157,12 @@ def test_the_layer_is_found_where_most_of_the_image_gives_no_gradient():
     heat = naze.grad_cam(net.append(nn.Conv2d(4, 2, 1)), x, target=Region(1, at=x[0, 0]))
     assert heat.diagnostics["layer"] == "0"
     assert not heat.values[0, 8:].any()
+
+
+def test_the_range_of_one_channel_does_not_decide_what_it_means():
+    net, x = Net(lambda x: x[:, :1]), torch.rand(1, 3, 8, 8)
+    with pytest.raises(naze.ArgumentError, match="link='probability'"):
+        naze.saliency(net, x, target=Region())
+    for link, threshold in [("probability", 0.5), ("sigmoid", 0)]:
+        why = naze.saliency(naze.Network(net, link=link), x, target=Region(1))
+        assert np.array_equal(why.diagnostics["target_region"][0], x[0, 0] > threshold)

@@ -151,8 +151,15 @@ class _RegionAim(Aim):
         self._has_logits = _has_logits(reading)
         own = self._maps(reading)[0].float()
         self._has_one_channel = len(own) == 1
-        may_be_chances = not self._has_logits and (reading.squashing or self._link in (None, "probability"))
-        self._are_chances = bool(may_be_chances and 0 <= own.min() <= own.max() <= 1)
+        are_in_range = bool(0 <= own.min() <= own.max() <= 1)
+        is_given = asked.label is not None and isinstance(asked.at, np.ndarray)
+        if self._has_one_channel and are_in_range and self._link is None and not is_given:
+            raise ArgumentError(
+                "The network's one channel lies between 0 and 1, and naze cannot tell if it holds probabilities. Pass "
+                "naze.Network(net, link='probability') if it does, and link='sigmoid' if it holds logits."
+            )
+        may_be_chances = not self._has_logits and (reading.squashing or self._link == "probability")
+        self._are_chances = bool(may_be_chances and are_in_range)
         self._middle = 0.5 if self._are_chances else 0.0
         classes = self._classes(len(own))
         self._position, region, seen = self._chosen(own, classes, asked)
