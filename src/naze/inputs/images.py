@@ -37,6 +37,7 @@ class Images(ItemInputs):
     def __init__(self, photos: list[Any], index: Any = None, for_network: bool = False) -> None:
         self.data, self.index = photos, index
         self._for_network = for_network
+        self._last_viewer: Viewer | None = None  # it keeps what the preprocessing does to each size
 
     def pixels(self, i: int) -> Array:
         """A copy, as (height, width, channels)."""
@@ -66,7 +67,9 @@ class Images(ItemInputs):
         if adapter.network.preprocess is None:
             module = adapter.estimator
             adapter.equip(module.preprocessing() if is_bridge(module) else huggingface.preprocessing(module), None)
-        return Viewer(adapter.network)
+        if self._last_viewer is None or self._last_viewer.network is not adapter.network:
+            self._last_viewer = Viewer(adapter.network)
+        return self._last_viewer
 
     def batches(self, adapter: TorchAdapter) -> Iterator[Batch]:
         from naze.nets.photos import photo_batches
