@@ -22,8 +22,11 @@ def from_hub_or_folder(source: str) -> Network:
         raise
     except Exception as error:  # each format of weights has errors of its own
         cause = in_short(error)[:200]
-        what = "folder with config.json and weights" if is_folder else "file or folder, and no model that the hub gives"
-        raise FileError(f"{source} is no {what} ({cause}). Check the name.") from error
+        if is_folder:
+            raise FileError(f"{source} is no folder with config.json and weights ({cause}). Check the path.") from error
+        raise FileError(
+            f"{source} is no file or folder, and the hub did not give it ({cause}). Check the name and your connection."
+        ) from error
     network = as_network(module.eval())
     if any(task in type(module).__name__ for task in _TEXT_TASKS):
         return replace(network, tokenizer=huggingface.tokenizer(module))
