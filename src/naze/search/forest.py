@@ -23,6 +23,7 @@ NODE = np.dtype(
         ("output", "i4"),  # the first that its tree feeds
         ("first_switch", "i4"),
         ("end_switch", "i4"),
+        ("is_numeric", "?"),
         ("missing_left", "?"),
         ("starts_left", "?"),  # where the player's first option goes
     ],
@@ -44,7 +45,7 @@ def goes_left(node: Any, sets: Array, value: float) -> bool:
     """As `Nodes` defines it. A kernel's cache follows only its own package, so no step of another is inlined."""
     if np.isnan(value):
         return bool(node.missing_left)
-    if node.category == NUMERIC:
+    if node.is_numeric:
         return bool(value <= node.threshold)
     if not -1 < value < 32 * sets[node.category]:
         return False
@@ -79,7 +80,7 @@ def _find_switches(nodes: Array, sets: Array, encoded: Array, starts: Array, is_
             switches = np.concatenate((switches, switches))
         node.first_switch = n
         node.starts_left = goes_left(node, sets, values[0])
-        if is_sorted[node.column] and node.category == NUMERIC:
+        if is_sorted[node.column] and node.is_numeric:
             switches[n] = offsets[node.player] + _only_switch(node, sets, values)
             n += 1
         else:
@@ -108,6 +109,7 @@ def lay_out(trees: TreeEnsemble, owners: Array, encoded: list[Array], offsets: A
     nodes["right"] = given.right + root
     nodes["player"] = owners[given.column]
     nodes["output"] = np.repeat(trees.output, sizes)
+    nodes["is_numeric"] = given.category == NUMERIC
     for name in ("threshold", "column", "category", "missing_left"):
         nodes[name] = getattr(given, name)
     starts = np.cumsum([0, *map(len, encoded)])
