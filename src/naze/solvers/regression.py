@@ -14,7 +14,6 @@ Its variance is the sum of W^2 e^2 (1 - pi) / pi^2 (Horvitz and Thompson 1952). 
 showed an interaction, so no error is given as less than the largest value over the number of pairs.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +29,8 @@ NUGGET = 0.01
 """The prior's share for terms of order five and more."""
 MOST_FITTED = 512
 """With more players, g has no higher terms: their fit takes memory as the square of the players."""
+KEPT_DESIGNS, KEPT_BYTES = 128, 1 << 26
+"""The most that is kept of designs, which the rows of a call share."""
 
 
 class Design(NamedTuple):
@@ -60,7 +61,29 @@ def _distinct(n: int, size: int, count: int, seed: int) -> Array:
     return found[:count]
 
 
-@lru_cache(128)
+class _RecentDesigns:
+    """`design`, with the latest answers kept as far as they fit `KEPT_BYTES`."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[int, int, int], Design] = {}
+
+    def __call__(self, n: int, n_pairs: int, seed: int) -> Design:
+        key = n, n_pairs, seed
+        if (found := self._kept.get(key)) is not None:
+            return found
+        found, kept, size = design(*key), {}, 0
+        for other, each in ({key: found} | self._kept).items():
+            size += each.subsets.nbytes + each.chance.nbytes
+            if size > KEPT_BYTES or len(kept) == KEPT_DESIGNS:
+                break
+            kept[other] = each
+        self._kept = kept  # replaced whole, so threads need no lock
+        return found
+
+
+_recent_design = _RecentDesigns()
+
+
 def design(n: int, n_pairs: int, seed: int) -> Design:
     """Every size gets one pair, and the rest go by size^-1/2 (n - size)^-1/2. A larger design extends a smaller."""
     sizes = np.arange(2, n // 2 + 1)
@@ -132,7 +155,7 @@ class _SameSize:
         self.payoffs = np.stack(ends, 1)[:, None]  # (games, pairs, the subset and its complement, k)
 
     def extend(self, n_pairs: int) -> Play:  # type: ignore[return]
-        games, self.design = self.games, design(self.n, n_pairs, self.seed)
+        games, self.design = self.games, _recent_design(self.n, n_pairs, self.seed)
         new = self.design.subsets[self.payoffs.shape[1] :]
         added = np.empty((len(self.members), len(new), 2, len(games.full)))
         for pairs in batches(len(new), games.request_rows // 2):
