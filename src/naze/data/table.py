@@ -14,6 +14,9 @@ from naze.data.needs import Needs, as_trained
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 
+FEW_CELLS = 10_000
+"""Copying fewer is quicker than finding out whether they need it."""
+
 
 class Table:
     """A 2-D NumPy array; the subclasses hold the other containers.
@@ -274,16 +277,19 @@ class PandasTable(Table):
         """Beside a column of floats, pandas makes floats of all."""
         if cells.dtype != np.float64 or not any(dtype.kind in "iu" for dtype in self._dtypes):
             return False
-        return bool(cells.size and np.fmax.reduce(cells, None) >= 2**53)
+        return bool(cells.size and max(np.fmax.reduce(cells, None), -np.fmin.reduce(cells, None)) >= 2**53)
 
     @cached_property
     def _dtypes(self) -> set[Any]:
-        blocks = getattr(self.native._mgr, "blocks", None)  # much quicker than the public dtypes
+        blocks = getattr(getattr(self.native, "_mgr", None), "blocks", None)  # much quicker than the public dtypes
         return set(self.native.dtypes) if blocks is None else {block.dtype for block in blocks}
 
     @property
     def shares_cells(self) -> bool:
-        return len(getattr(self.native._mgr, "blocks", ())) < 2  # several are collected in a new array
+        if self.cells.size < FEW_CELLS:
+            return True
+        first = self.arrays[0]  # columns are either all viewed, or all collected in a new array
+        return not isinstance(first, np.ndarray) or np.may_share_memory(self.cells, first)
 
     @property
     def index(self) -> Any:
