@@ -331,6 +331,14 @@ def test_a_fit_by_counting_bits_is_the_fit_by_products(p, n, most, distance):
     fits = []
     for samples in (bits, bits.astype(float)):
         weights = sparse_fit.kernel_weights(samples, np.ones(p), distance, 2.0)
-        fits.append(sparse_fit.fit(samples, y, weights, most, "lasso"))
+        fits.append(sparse_fit.fit(samples, y, weights, most, "lasso", by_count=samples is bits))
     for name, by_bits in vars(fits[0]).items():
         np.testing.assert_allclose(by_bits, getattr(fits[1], name), rtol=1e-7, atol=1e-10)
+
+
+def test_bools_with_any_weights_get_weighted_least_squares():
+    rng = np.random.default_rng(0)
+    bits, y, weights = rng.random((4, 300)) < 0.5, rng.normal(size=300), rng.random(300) ** 4
+    root = np.sqrt(weights)
+    expected = np.linalg.lstsq(np.c_[bits.T, np.ones(300)] * root[:, None], y * root)[0]
+    np.testing.assert_allclose(sparse_fit.fit(bits, y, weights, 4, "lasso").weights, expected[:4], atol=1e-8)

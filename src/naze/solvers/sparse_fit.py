@@ -71,14 +71,22 @@ class Fit:
     r2: float
 
 
-def fit(samples: Array, y: Array, weights: Array, n_features: int, selection: str, whole: bool = False) -> Fit:
+def fit(
+    samples: Array,
+    y: Array,
+    weights: Array,
+    n_features: int,
+    selection: str,
+    whole: bool = False,
+    by_count: bool = False,
+) -> Fit:
     """Choose features and measure the fit on separate samples, then fit the chosen ones to all of them.
 
-    ``samples`` of bools must have `kernel_weights`.
+    ``by_count`` promises that ``samples`` are bools, and that weights depend only on how many of them are true.
     """
     p, n = samples.shape
     cut = fitted_count(n, whole)
-    has_bits = samples.dtype == bool and min(n_features, p) <= MOST_PATTERN_BITS
+    has_bits = by_count and min(n_features, p) <= MOST_PATTERN_BITS
     moments: Moments = (BitMoments if has_bits else DenseMoments)(samples, y - y[0], weights, cut)
     first = moments.fitted()
     chosen = _choose_terms(first, y[0], min(n_features, cut // 2), selection)

@@ -33,6 +33,7 @@ class Neighbours:
         point: The input itself, in the same features.
         complete: Whether these are all the neighbours that exist, so that none need be held out.
         n_crossed: The first neighbours are four runs of so many: two of parents, and two of their crossings.
+        by_count: Whether the samples are bools, whose weights depend only on how many are true.
     """
 
     samples: Array
@@ -41,6 +42,7 @@ class Neighbours:
     weights: Array
     complete: bool = False
     n_crossed: int = 0
+    by_count: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,9 @@ class Fitter:
     def line(self, near: Neighbours, unasked: Array | None = None) -> Line:
         """``unasked`` are further samples that the model has not seen, which steady a fit to probabilities."""
         most = self.n_features or self.default_features
-        fit = sparse_fit.fit(near.samples, near.outputs, near.weights, most, self.selection, near.complete)
+        fit = sparse_fit.fit(
+            near.samples, near.outputs, near.weights, most, self.selection, near.complete, near.by_count
+        )
         if unasked is not None:
             weights = self.weights(unasked, near.point)
             fit = sparse_fit.steadied(fit, near.samples, near.outputs, near.weights, unasked, weights)

@@ -1,6 +1,7 @@
 """LIME for tables: neighbours are drawn from the background's columns."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,8 @@ def _lines(
         pick = problem.target.pick
         weights = fitter.weights(near.samples, near.point)
         wanted = outputs if pick is None else outputs[[pick[row]]]
-        fitted = (Neighbours(near.samples, near.point, each, weights, n_crossed=near.n_crossed) for each in wanted)
-        fits.append([fitter.line(each) for each in fitted])
+        around = partial(Neighbours, near.samples, near.point, n_crossed=near.n_crossed, by_count=n_bins is not None)
+        fits.append([fitter.line(around(each, weights)) for each in wanted])
         conditions.append(near.conditions)
         units.append(near.units)
 
