@@ -22,6 +22,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import naze
 from naze.data import palette
+from naze.models.sklearn.probing import Tried
 
 pytestmark = pytest.mark.filterwarnings("ignore:::feature_engine")
 
@@ -291,6 +292,13 @@ def test_sampled_values_hold_a_rare_rule_that_the_trial_found(rule, in_a_vote):
     )
     why = naze.shap(model, row, background=X)
     assert why.method == "kernel" and (np.abs(why.values[0] - expected) <= 4 * why.std_error[0] + 1e-9).all()
+
+
+def test_a_trial_that_fails_leaves_no_background_row_out(monkeypatch):
+    X = table(3000)
+    model = boosted(FunctionTransformer(lambda rows: rows.assign(ab=rows["a"] * rows["b"])), X=X, y=X.sum(axis=1))
+    monkeypatch.setattr(Tried, "mixes_rarely", property(lambda _: 1 / 0))
+    assert naze.shap(model, X[:1] + 2, background=X).diagnostics["background_sampled"] == len(X)
 
 
 def test_a_step_that_always_mixes_leaves_the_background_to_a_sample():

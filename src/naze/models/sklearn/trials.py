@@ -84,8 +84,8 @@ class Trials:
         try:
             with _quietly():
                 return any(rule.mixes_rarely for rule in self.rules)
-        except Exception:  # as in `rules`
-            return False
+        except Exception:  # the user's own code; to assume a rule costs only time
+            return True
 
     def hold_for(self, table: Table) -> bool:
         """Whether what has been found so far is true of further rows too."""
