@@ -12,8 +12,8 @@ import numpy as np
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.solvers import draws, rare
-from naze.solvers.control import ControlledMean, unseen, widening
-from naze.solvers.games import QUIET_SHARE, Estimate, Games, Play
+from naze.solvers.control import ControlledMean, shortfall_of, unseen, widening
+from naze.solvers.games import Estimate, Games, Play
 
 LEAST_DRAWS = 16
 """Fewer give no usable standard error."""
@@ -75,7 +75,7 @@ def sample_games(games: Games, budget: int, adaptive: bool, rng: np.random.Gener
         observed = Estimate(values, error, spent, mean.n)
         least = np.maximum(_one_more_draw(games, largest, mean.n), rare_players.error(seen, mean.n))
         estimate = observed.with_least_error(least, rare_players.can_matter)
-        shortfall = _shortfall(games, observed, estimate, budget)
+        shortfall = shortfall_of(games, observed, estimate, spent / budget)
         if broke or mean.n == len(order) or shortfall <= 1:
             return estimate
         wanted = min(int(mean.n * _growth(shortfall)), len(order))
@@ -91,16 +91,6 @@ def _one_more_draw(games: Games, largest: Array, n: int) -> Array:
     if not largest.all():
         largest = np.where(largest > 0, largest, _largest(games.full - games.empty))
     return largest / n / 1.96
-
-
-def _shortfall(games: Games, observed: Estimate, estimate: Estimate, budget: int) -> float:
-    """The factor by which the error must yet fall. ``estimate`` is ``observed`` with the least errors."""
-    shortfall = observed.shortfall(games)
-    # The least error falls with the draws themselves, and the rest with their root.
-    shortfall = max(shortfall, np.sqrt(estimate.shortfall(games)))
-    if observed.is_quiet(games):
-        shortfall = max(shortfall, np.sqrt(QUIET_SHARE * budget / max(estimate.rows, 1)))
-    return float(shortfall)
 
 
 def _of_one_draw(noise: Array, twins: int) -> Array:
@@ -144,7 +134,7 @@ def pass_through_games(games: Games, budget: int, adaptive: bool, rng: np.random
         error = np.sqrt((total != 0) * _of_one_draw(noise, n // 2) / n)
         observed = Estimate(total / n, error, done * pass_cost(games), len(games))
         estimate = observed.with_least_error(_one_more_draw(games, largest, n), games.can_matter)
-        shortfall = _shortfall(games, observed, estimate, budget)
+        shortfall = shortfall_of(games, observed, estimate, estimate.rows / budget)
         if done == most or shortfall <= 1:
             return estimate
         wanted = min(int(done * _growth(shortfall)) + 1, most)

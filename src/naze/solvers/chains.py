@@ -15,12 +15,12 @@ import numpy as np
 
 from naze.runtime.arrays import Array
 from naze.solvers import chain_sums
-from naze.solvers.control import unseen, widening
-from naze.solvers.games import QUIET_SHARE, Estimate, Games
+from naze.solvers.control import allot, shortfall_of, unseen, widening
+from naze.solvers.games import Estimate, Games
 
-LANES = 32
-PAIRS_PER_BLOCK = LANES // 4
 FIRST_PAIRS, LEAST_PAIRS = 192, 24
+EVEN_SHARE = 0.3
+"""Of the draws, which go by the size of the strata whatever they need."""
 MOST_PLAYERS = 30_000  # times have 16 bits
 ROUND_CELLS = 1 << 19
 """Steps that are worked on at once."""
@@ -37,6 +37,7 @@ class Guidance:
         scores: (references, scores): those of each reference.
         steps: From references and the times at which the players join, (blocks, players, lanes), to what each player
             adds then to each score, and after those to any further controls: (controls, blocks, players, lanes).
+        lanes: Of a block. A pair of draws takes four.
         payoffs: From (cells, scores) to (cells, k).
         slopes: (strata, controls, k).
         known: (strata, players, k): the mean of the slopes times the steps.
@@ -48,6 +49,7 @@ class Guidance:
     strata: list[Array]
     scores: Array
     steps: Callable[[Array, Array], Array]
+    lanes: int
     payoffs: Callable[[Array], Array]
     slopes: Array
     known: Array
@@ -84,18 +86,18 @@ class _Sampler:
 
     def run(self, budget: int, adaptive: bool) -> Estimate:
         games, wanted, spread = self.games, FIRST_PAIRS, self.shares
-        affordable = budget // _pair_cost(games.n_players)
+        cost, per_block = _pair_cost(games.n_players), self.guidance.lanes // 4
+        affordable = budget // cost
         while True:
-            self._draw(self._allot(min(wanted, affordable) // PAIRS_PER_BLOCK * PAIRS_PER_BLOCK, spread))
+            n_pairs = min(wanted, affordable) // per_block * per_block
+            self._draw(allot(n_pairs, self.pairs, EVEN_SHARE * self.shares, spread))
             observed, least, spread = self._result()
             found = observed.with_least_error(least, self.guidance.can_matter)
-            shortfall = max(observed.shortfall(games), np.sqrt(found.shortfall(games)))
+            shortfall = shortfall_of(games, observed, found, self.n_pairs * cost / budget)
             found = replace(found, std_error=np.sqrt(found.std_error**2 + self.fixed_variance))
             if replace(found, std_error=np.sqrt(self.fixed_variance)).shortfall(games) < 0.95:  # the aim is in reach
                 shortfall = max(shortfall, min(found.shortfall(games), 1.2))
-            if observed.is_quiet(games):  # it may have missed what varies
-                shortfall = max(shortfall, np.sqrt(QUIET_SHARE * budget / _pair_cost(games.n_players) / self.n_pairs))
-            affordable = (budget - self.rows) // _pair_cost(games.n_players)
+            affordable = (budget - self.rows) // cost
             if (adaptive and shortfall <= 1) or affordable < LEAST_PAIRS or self.n_pairs >= budget:
                 return found
             growth = min(max(shortfall**2, 1.1), 3) if adaptive else 4
@@ -105,27 +107,20 @@ class _Sampler:
     def n_pairs(self) -> int:
         return int(self.pairs.sum())
 
-    def _allot(self, n_pairs: int, spread: Array) -> Array:
-        """New pairs for each stratum, toward shares that follow ``spread`` but never fall far below its size."""
-        aim = (self.n_pairs + n_pairs) * (0.3 * self.shares + 0.7 * spread / spread.sum())
-        lacking = np.cumsum(np.maximum(aim - self.pairs, 0))
-        ends: Array = np.round(lacking * (n_pairs / lacking[-1])).astype(int)
-        return np.diff(ends, prepend=0)
-
     def _draw(self, pairs: Array) -> None:
         strata = np.repeat(np.arange(len(pairs)), 2 * pairs)
         stretch = np.arange(len(strata)) // 2 - (np.cumsum(pairs) - pairs)[strata]
         places = ((stretch + self.rng.random(len(strata))) * (self.sizes / np.maximum(pairs, 1))[strata]).astype(int)
         places = np.minimum(places, self.sizes[strata] - 1) + (np.cumsum(self.sizes) - self.sizes)[strata]
         width = self.games.n_players * max(self.guidance.slopes.shape[1:])
-        size = max(ROUND_CELLS // (width * LANES), 1) * LANES // 2
+        size = max(ROUND_CELLS // (width * self.guidance.lanes), 1) * self.guidance.lanes // 2
         for start in range(0, len(strata), size):
             self._play(self.references[places[start : start + size]], strata[start : start + size])
         self.pairs += pairs
 
     def _play(self, references: Array, strata: Array) -> None:
         games, guidance, n, p = self.games, self.guidance, len(references), self.games.n_players
-        orders, times = np.zeros((n, p), np.int16), np.empty((2 * n // LANES, p, LANES), np.int16)
+        orders, times = np.zeros((n, p), np.int16), np.empty((2 * n // guidance.lanes, p, guidance.lanes), np.int16)
         chain_sums.shuffle(self.rng.random((n, p), np.float32), orders, times)
         steps, counts = guidance.steps(references, times), np.empty(n, np.int64)
         n_scores = guidance.scores.shape[1]

@@ -1,9 +1,10 @@
-"""The mean of Shapley values over a sample of the background, corrected by what is known of all of it."""
+"""What the samplers share: when to stop, where to draw next, and a mean that is corrected by control variates."""
 
 import numpy as np
 from scipy.special import stdtrit
 
 from naze.runtime.arrays import Array
+from naze.solvers.games import QUIET_SHARE, Estimate, Games
 
 
 def widening(degrees: int) -> float:
@@ -14,6 +15,25 @@ def widening(degrees: int) -> float:
 def unseen(variance: Array, n: int, players: tuple[int, ...]) -> Array:
     """Effects that are rare and large may not have shown in n draws, so each player owes some of typical size."""
     return np.asarray(variance.mean(players, keepdims=True) * 3 / max(n, 1))
+
+
+def shortfall_of(games: Games, observed: Estimate, found: Estimate, spent: float) -> float:
+    """The factor by which the error must yet fall, once a share ``spent`` of the budget is gone.
+
+    ``found`` is ``observed`` with the least errors. Those fall with the draws themselves, and the rest with their root.
+    """
+    shortfall = max(observed.shortfall(games), np.sqrt(found.shortfall(games)))
+    if observed.is_quiet(games):  # it may have missed what varies
+        shortfall = max(shortfall, np.sqrt(QUIET_SHARE / max(spent, 1e-300)))
+    return float(shortfall)
+
+
+def allot(n: int, taken: Array, least: Array | float, need: Array) -> Array:
+    """``n`` more draws for parts that have ``taken`` some: toward their ``least`` shares, the rest by ``need``."""
+    least = np.broadcast_to(least, taken.shape)
+    aim = (taken.sum() + n) * (least + (1 - least.sum()) * need / need.sum())
+    lacking = np.cumsum(np.maximum(aim - taken, 1e-9))
+    return np.diff(np.round(lacking * (n / lacking[-1])).astype(int), prepend=0)
 
 
 class ControlledMean:

@@ -12,13 +12,14 @@ import numpy as np
 
 from naze.runtime.arrays import Array
 from naze.runtime.jit import kernel
-from naze.solvers.control import unseen, widening
-from naze.solvers.games import QUIET_SHARE, Estimate, Games
-from naze.trees.kernels.terms import ORDERS
+from naze.solvers.control import allot, shortfall_of, unseen, widening
+from naze.solvers.games import Estimate, Games
 
 LEAST_BLOCKS = 48
 MOST_BLOCKS = 2048
 """In one round."""
+EVEN_SHARE = 0.2
+"""Of the blocks, which are spread evenly whatever the references need."""
 
 
 class Walks(NamedTuple):
@@ -37,8 +38,9 @@ class Walks(NamedTuple):
     scores: Array
 
 
-def least_budget(n_games: int, n_players: int) -> int:
-    return -(-LEAST_BLOCKS // n_games) * n_games * 2 * ORDERS * n_players
+def least_budget(n_games: int, n_players: int, n_orders: int) -> int:
+    """With ``n_orders`` in a block."""
+    return -(-LEAST_BLOCKS // n_games) * n_games * 2 * n_orders * n_players
 
 
 def estimate(
@@ -62,29 +64,28 @@ def estimate(
     blocks, taken, rows = np.full(n, -(-LEAST_BLOCKS // n)), np.zeros(n, int), 0
     while True:
         walks = walk(blocks)
+        n_orders = walks.orders.shape[1]
         if not taken.any():
-            known, costs = slopes @ walks.known / n, 2 * ORDERS * np.maximum(walks.sizes, 1)
+            known, costs = slopes @ walks.known / n, 2 * n_orders * np.maximum(walks.sizes, 1)
             can_matter = walks.known.any(0)
         given = payoffs(walks.scores.ravel()) if walks.scores.size else np.zeros(0)
         given = np.ascontiguousarray(given, float).reshape(walks.scores.shape)
         _add_moments(walks, blocks, given, slopes, gains, moments, largest)
         taken, rows = taken + blocks, rows + int(blocks @ costs)
 
-        draws = ORDERS * taken
+        draws = n_orders * taken
         scatter = np.maximum(moments[1] - moments[0] ** 2 / draws[:, None], 0) / (draws[:, None] - 1)
         variance = (1 / draws) @ scatter / n**2
         total = int(draws.sum())
         variance = (variance + (variance > 0) * unseen(variance, total, (0,))) * widening(total - n) ** 2
         observed = Estimate((known + (1 / draws) @ moments[0] / n)[:, None], np.sqrt(variance)[:, None], rows, n)
         found = observed.with_least_error((largest / draws).max(keepdims=True) / n / 1.96, can_matter)
-        shortfall = max(observed.shortfall(games), np.sqrt(found.shortfall(games)))
-        if shortfall < 0.05 and observed.is_quiet(games):  # it may have missed what varies
-            shortfall = np.sqrt(QUIET_SHARE * budget / rows)
+        shortfall = shortfall_of(games, observed, found, rows / budget)
         if adaptive and shortfall <= 1:
             return found
         growth = min(max(shortfall**2, 1.2), 4) if adaptive else 4
         need = np.sqrt(scatter @ (variance / (variance.max() + 1e-300)) ** 2) + 1e-300
-        blocks = _allot(min(int(taken.sum() * (growth - 1)), MOST_BLOCKS), taken, need, costs, budget - rows)
+        blocks = _affordable(min(int(taken.sum() * (growth - 1)), MOST_BLOCKS), taken, need, costs, budget - rows)
         if blocks.sum() < 4:
             return found
 
@@ -97,13 +98,11 @@ def _slopes(starts: Array, end: float, payoffs: Callable[[Array], Array]) -> Arr
     return np.asarray((above - below) / np.where(ends[1] - ends[0] > 1e-6 * abs(end), ends[1] - ends[0], np.inf))
 
 
-def _allot(n_blocks: int, taken: Array, need: Array, costs: Array, budget: int) -> Array:
-    """New blocks within the budget, toward shares that follow ``need`` but never fall far below an even one."""
-    aim = (taken.sum() + n_blocks) * (0.2 / len(taken) + 0.8 * need / need.sum())
-    lacking = np.maximum(aim - taken, 1e-9)
-    shares = lacking / lacking.sum()
-    n_blocks = min(n_blocks, int(budget / (shares @ costs)))
-    blocks = np.diff(np.round(np.cumsum(shares) * n_blocks).astype(int), prepend=0)
+def _affordable(n_blocks: int, taken: Array, need: Array, costs: Array, budget: int) -> Array:
+    """New blocks for each reference: ``n_blocks`` in all, or as many as the budget allows."""
+    blocks = allot(n_blocks, taken, EVEN_SHARE / len(taken), need)
+    if (cost := blocks @ costs) > budget:
+        blocks = allot(max(n_blocks * budget // cost, 0), taken, EVEN_SHARE / len(taken), need)
     return np.where(np.cumsum(blocks * costs) <= budget, blocks, 0)
 
 
@@ -117,7 +116,7 @@ def _add_moments(
         size, slope = walks.sizes[reference], slopes[reference]
         sums, squares, most = moments[0, reference], moments[1, reference], largest[reference]
         for _ in range(blocks[reference]):
-            for order in range(ORDERS):
+            for order in range(walks.orders.shape[1]):
                 # The odd part of the game: half of the difference between a coalition and its complement.
                 before = -gains[reference] / 2
                 for line in range(start, start + size):

@@ -18,15 +18,18 @@ from naze.masking.marginal import AdditiveControl, MarginalMasker
 from naze.masking.mixed_rows import TableMixer
 from naze.masking.tree_rows import TreeMixer
 from naze.methods.shap.engine import Question
+from naze.methods.shap.sampled import Task
 from naze.methods.shap.scores import Chains, Source, in_lanes, outputs_from, snapped, sources_of
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS
 from naze.runtime.errors import UnsupportedModelError
+from naze.solvers import chains
 from naze.solvers.chains import MOST_PLAYERS, Guidance
 from naze.solvers.control import widening
-from naze.solvers.games import Games
+from naze.solvers.games import Estimate, Games
 from naze.trees.dealt_shap import N_HALVED, DealtShapley, is_worth_estimating
 from naze.trees.kernels.simd import aligned
+from naze.trees.layout import LANES
 from naze.trees.tree_shap import CHUNK_ROWS, TreeShapley
 
 N_STRATA, N_DEEP_STRATA = 12, 5
@@ -130,8 +133,11 @@ class GuidedRows:
             self.errors[:, stratum, solve.players, place] = np.sqrt(variance) * widening(N_HALVED)
         self.known[:, stratum, solve.players, place] = values
 
-    def guidance(self, row: int, explained: Callable[[Array], Array], games: Games) -> Guidance:
-        """``explained`` maps the model's own outputs to the row's payoffs."""
+    def estimate(self, task: Task) -> Estimate:
+        guidance = self._guidance(task.row, task.explained, task.games)
+        return chains.estimate(task.games, guidance, task.budget, task.adaptive, task.rng)
+
+    def _guidance(self, row: int, explained: Callable[[Array], Array], games: Games) -> Guidance:
         guide = self.guide
         payoffs = partial(self._payoffs, explained)
         can_matter = games.can_matter[guide.players] if len(guide.inexact) else self.known[row].any((0, 2))
@@ -151,6 +157,7 @@ class GuidedRows:
             strata=guide.strata,
             scores=guide.scores,
             steps=partial(self._steps, row, slopes.shape[1]),
+            lanes=LANES,
             payoffs=payoffs,
             slopes=slopes,
             known=known,
@@ -159,10 +166,10 @@ class GuidedRows:
 
     def _steps(self, row: int, n_controls: int, references: Array, times: Array) -> Array:
         guide = self.guide
-        chains = Chains(self.first + row, references, times, lambda of: self.masker.active(row, of)[:, guide.players])
+        orders = Chains(self.first + row, references, times, lambda of: self.masker.active(row, of)[:, guide.players])
         steps, starts = aligned((n_controls, *times.shape), np.float32), guide.scores[references]
         for source, place in zip(self.sources, guide.places, strict=True):
-            chains.add_steps(source, starts[:, place], self.scores[row, place], steps[place])
+            orders.add_steps(source, starts[:, place], self.scores[row, place], steps[place])
         if guide.stand_in is not None:
             steps[starts.shape[1] :] = in_lanes(-guide.stand_in(references)[:, guide.players], times.shape[2])
         return steps

@@ -20,8 +20,7 @@ from naze.masking.mixed_rows import TableMixer
 from naze.methods.labels import Labels
 from naze.methods.losses import Loss, LossFunction, LossName, default_loss
 from naze.methods.shap.engine import Engine, Question, ShapOptions
-from naze.methods.shap.sampled import Batch, BlackBoxEngine
-from naze.methods.shap.scores import snapped
+from naze.methods.shap.sampled import Batch, BlackBoxEngine, Sampler
 from naze.methods.shap.tables import TableShap
 from naze.models.outputs import Outputs
 from naze.models.target import Target
@@ -30,19 +29,10 @@ from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, ModelError
-from naze.runtime.seeds import generator_for
-from naze.solvers import exact
 from naze.solvers.games import Estimate, Games
 
 if TYPE_CHECKING:
-    from naze.masking.tree_rows import TreeMixer
-    from naze.trees.kernels.coalitions import Coalitions
-    from naze.trees.kernels.terms import Terms
-
-MOST_REFERENCES = 400
-MOST_LEAF_MASKS = 1 << 25
-MOST_SCORES = 1 << 20
-"""For one row. Beyond either, sampling is quicker than reading all coalitions from the trees."""
+    from naze.methods.shap.loss_trees import AllCoalitions
 
 
 def loss_shap(
@@ -152,49 +142,24 @@ class _LossEngine(BlackBoxEngine):
     def __init__(self, question: Question, method: str) -> None:
         super().__init__(question, method)
         self.base = np.full(1, np.nan)  # each row has its own
-        self.coalitions = self._coalitions()
+        self.coalitions: AllCoalitions | None = None
+        if self._may_be_forest:
+            from naze.methods.shap.loss_trees import all_coalitions
 
-    @cached_property
-    def _forest(self) -> "TreeMixer | None":
-        """The mixer, if the games are plain ones of a single forest."""
-        if not isinstance(self.masker, MarginalMasker) or isinstance(self.mixer, TableMixer):
+            self.coalitions = all_coalitions(self)
+
+    @property
+    def _may_be_forest(self) -> bool:
+        """Otherwise the kernels need not be loaded."""
+        is_plain = isinstance(self.masker, MarginalMasker) and self.question.unions is None
+        return is_plain and not isinstance(self.mixer, TableMixer)
+
+    def _guide(self) -> Sampler | None:
+        if not self._may_be_forest:
             return None
-        from naze.masking.tree_rows import TreeMixer
+        from naze.methods.shap.loss_trees import term_guide
 
-        return self.mixer if isinstance(self.mixer, TreeMixer) and self.question.unions is None else None
-
-    def _has_few_masks(self, mixer: "TreeMixer", most: int) -> bool:
-        return 0 < sum(len(program.splits) for program in mixer.programs) * len(mixer.pool) <= most
-
-    def _coalitions(self) -> "Coalitions | None":
-        """For one forest with few players, and leaves few enough to compare with every background row."""
-        if (mixer := self._forest) is None:
-            return None
-        from naze.trees.kernels.coalitions import MOST_PLAYERS, Coalitions
-
-        is_small = mixer.n_players <= MOST_PLAYERS and len(mixer.intercept) << mixer.n_players <= 1 << 22
-        if not is_small or not self._has_few_masks(mixer, MOST_LEAF_MASKS):
-            return None
-        return Coalitions(mixer.programs, mixer.intercept, mixer.encoded)
-
-    def reads_terms(self) -> bool:
-        """For one score of a forest, against so few background rows that playing all is quicker than a sample."""
-        mixer, question = self._forest, self.question
-        if mixer is None or self.method != "kernel" or len(mixer.intercept) > 1 or len(self.own) > MOST_REFERENCES:
-            return False
-        from naze.solvers.passes import least_budget
-        from naze.trees.kernels.terms import MOST_PLAYERS
-
-        is_affordable = (question.n_samples or np.inf) >= least_budget(len(self.own), mixer.n_players)
-        return is_affordable and mixer.n_players <= MOST_PLAYERS and self._has_few_masks(mixer, MOST_LEAF_MASKS // 4)
-
-    @cached_property
-    def terms(self) -> "tuple[Terms, Array]":
-        """With the scores of the background."""
-        from naze.trees.kernels.terms import Terms
-
-        mixer = cast("TreeMixer", self.mixer)
-        return Terms(mixer.programs, mixer.intercept, mixer.encoded), mixer.scores_of(np.arange(len(self.own)))[:, 0]
+        return term_guide(self) or super()._guide()
 
     def batch(self, table: Table, pick: Array | None) -> Batch:
         assert pick is not None
@@ -208,56 +173,20 @@ class _LossBatch(Batch):
         self.target = cast(LossTarget, engine.target)
         self.rows = rows
         self.prediction = self.target.loss(self.own, rows)[:, None]
-        self.terms = engine.terms if engine.reads_terms() and self.samples() else None
 
     @cached_property
     def is_enumerated(self) -> list[bool]:
         """For each row, whether all of its coalitions are affordable by way of the trees."""
-        engine = self.engine
-        if self.coalitions is None:
-            return [False] * len(self.table)
-        references = np.arange(len(engine.own))
-        limit = min(MOST_SCORES // len(self.coalitions.intercept), engine.question.n_samples or MOST_SCORES)
-        return [exact.cost(self.masker.active(row, references).sum(1)) <= limit for row in range(len(self.table))]
+        coalitions = self.coalitions
+        return [coalitions is not None and coalitions.are_few(self.masker, row) for row in range(len(self.table))]
 
     def samples(self) -> bool:
         return not all(self.is_enumerated)
 
     def play(self, row: int) -> Generator[tuple[Array, Array], Array, tuple[Estimate, float]]:
         if self.coalitions is None or not self.is_enumerated[row]:
-            return (yield from super().play(row)) if self.terms is None else self._by_terms(row, *self.terms)
-        mixer = self._mixer
-        values, spent = self.coalitions.shapley_values(
-            mixer.encoded[row], mixer.n_players, partial(self._of_scores, row)
-        )
-        return Estimate(values[:, None], np.zeros((len(values), 1)), spent, len(self.engine.own), enumerated=True), 0.0
-
-    @property
-    def _mixer(self) -> "TreeMixer":
-        return cast("TreeMixer", cast(MarginalMasker, self.masker).mixer)
-
-    @cached_property
-    def _scores(self) -> Array:
-        return self._mixer.scores_of(len(self.engine.own) + np.arange(len(self.table)))[:, 0]
-
-    def _of_scores(self, row: int, scores: Array) -> Array:
-        return self.explained(row, self._mixer.linked(snapped(self._mixer, scores, 1e-13)))[:, 0]
-
-    def _by_terms(self, row: int, terms: "Terms", starts: Array) -> tuple[Estimate, float]:
-        from naze.solvers import passes
-
-        mixer, question, games = self._mixer, self.engine.question, self.games(row)
-        own, rng = terms.failed(mixer.encoded[row, None])[0], generator_for(question.seed, self.table.row(row))
-
-        def walk(blocks: Array) -> passes.Walks:
-            return passes.Walks(*terms.walk(own, starts, blocks, games.n_players, int(rng.integers(1 << 63))))
-
-        def payoffs(scores: Array) -> Array:
-            return self._of_scores(row, scores[:, None])
-
-        limits = self.engine.budget, question.n_samples is None
-        found = passes.estimate(games, starts, self._scores[row], walk, payoffs, *limits)
-        return found, found.shortfall(games)
+            return (yield from super().play(row))
+        return self.coalitions.solve(self.masker, row, partial(self.explained, row)), 0.0
 
     def explained(self, row: int, own: Array) -> Array:
         return self.target.against(self.rows[row], own)

@@ -1,10 +1,10 @@
 """SHAP for any model, from its predictions alone: exact where that is cheap, and otherwise sampled."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,14 +25,35 @@ from naze.solvers import exact, plan
 from naze.solvers.driver import drive
 from naze.solvers.games import TOLERANCE, Estimate, Games
 
-if TYPE_CHECKING:
-    from naze.methods.shap.guide import Guide, GuidedRows
-
 DEFAULT_CAP = 200_000
 """Model rows for one input, where ``n_samples`` is left out; more only if the features need more."""
 GUIDED_CAP = 500_000
 """The same where naze reads the scores behind the output, which makes a row far cheaper."""
 AUTO_EXACT = 20_000
+
+
+class Task(NamedTuple):
+    """One row to be sampled. ``explained`` maps the model's own outputs to its payoffs."""
+
+    row: int
+    games: Games
+    explained: Callable[[Array], Array]
+    budget: int
+    adaptive: bool
+    rng: np.random.Generator
+
+
+class RowSampler(Protocol):
+    def estimate(self, task: Task) -> Estimate: ...
+
+
+class Sampler(Protocol):
+    """A way to sample that reads the scores behind the output."""
+
+    @property
+    def cells_per_row(self) -> int: ...
+
+    def for_rows(self, masker: MarginalMasker, table: Table) -> RowSampler: ...
 
 
 class BlackBoxEngine:
@@ -55,26 +76,22 @@ class BlackBoxEngine:
         self.control: AdditiveControl | None = None
         is_marginal = self.method == "kernel" and question.dependence is None
         self.plays_all = is_marginal and model.trials is not None and model.trials.found_rare_rule
-        self.guide = None if self.plays_all or self.reads_terms() else self._guide()
+        self.guide = None if self.plays_all else self._guide()
         if self.guide is not None:
             self.cells_per_row = max(self.cells_per_row, self.guide.cells_per_row)
         self.budget = self._budget()
         sampled = self.method == "kernel" and len(background) >= 50
-        if sampled and self.guide is None and not self.reads_terms() and not isinstance(background, SparseTable):
+        if sampled and self.guide is None and not isinstance(background, SparseTable):
             self.control = AdditiveControl(players, background, self.empty)
 
     def _budget(self) -> int:
         """The most model rows for one input. The parts of a background together get half as many as the whole."""
         question = self.question
         least = plan.least_budget(len(question.players), question.pairs)
-        cap = GUIDED_CAP if (self.guide or self.reads_terms()) and not self.calls_model else DEFAULT_CAP
+        cap = GUIDED_CAP if self.guide and not self.calls_model else DEFAULT_CAP
         for_all = plan.budget_for_all(len(self.own), len(question.players), question.pairs) if self.plays_all else 0
         budget = question.n_samples or max(cap, 4 * least, for_all)
         return budget if question.n_parts == 1 else max(budget // (2 * question.n_parts), least)
-
-    def reads_terms(self) -> bool:
-        """Whether it samples in a way of its own, which needs neither a guide nor a control."""
-        return False
 
     @property
     def calls_model(self) -> bool:
@@ -84,7 +101,7 @@ class BlackBoxEngine:
         sources = sources_of(self.mixer, np.arange(len(self.question.players.columns)))
         return any(isinstance(source.mixer, TableMixer) for source in sources)
 
-    def _guide(self) -> "Guide | None":
+    def _guide(self) -> Sampler | None:
         """Where exact values of the model's scores answer the same question."""
         question, masker = self.question, self.masker
         is_plain = self.method == "kernel" and question.unions is None and not question.pairs
@@ -169,7 +186,7 @@ class Batch:
         self.own = engine.question.model(table)
         self.prediction = engine.target.of(self.own)
         self.masker = engine.masker.for_rows(table)
-        self.guided: GuidedRows | None = None
+        self.guided: RowSampler | None = None
         if engine.guide is not None and isinstance(self.masker, MarginalMasker) and self.samples():
             self.guided = engine.guide.for_rows(self.masker, table)
 
@@ -213,8 +230,7 @@ class Batch:
         if self.guided is None or plan.should_enumerate(games, engine.budget, adaptive):
             estimate = yield from plan.estimate(games, engine.budget, adaptive, rng, seed)
         else:
-            from naze.solvers import chains
-
-            guidance = self.guided.guidance(row, partial(self.explained, row), games)
-            estimate = chains.estimate(games, guidance, engine.budget, adaptive, rng)
+            estimate = self.guided.estimate(
+                Task(row, games, partial(self.explained, row), engine.budget, adaptive, rng)
+            )
         return estimate, estimate.shortfall(games)
