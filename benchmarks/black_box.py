@@ -113,8 +113,8 @@ def probability(data):
     second = naze.shap(model, X[:1000], background=X, scale="probability", random_state=1)
     tops = [np.argsort(-a.values[:1000], axis=1)[:, :4] for a in (first, second)]
     shared = np.mean([len(set(a) & set(b)) for a, b in zip(*tops, strict=True)])
-    job = "Probability of a boosted Pipeline, 7,043 rows, 7,043 background (aim 60 s)"
-    yield Row(job, seconds(taken), agreement=f"two seeds share {shared:.2f} of the top 4")
+    job = "Probability of a boosted Pipeline, 7,043 rows, 7,043 background"
+    yield Row(job, seconds(taken), agreement=f"two seeds share {shared:.2f} of the top 4", aim="60 s")
 
 
 def by_linear(model, X):

@@ -17,9 +17,9 @@ from benchmarks.harness import Row, race, seconds, timed
 from naze import checks
 
 
-def alone(jobs):
+def alone(jobs, aim=""):
     for job, call in jobs.items():
-        yield Row(job, seconds(timed(call, most=2)[0]))
+        yield Row(job, seconds(timed(call, most=2)[0]), aim=aim)
 
 
 def table(data):
@@ -38,7 +38,7 @@ def table(data):
     )
     with tempfile.TemporaryDirectory() as folder:
         taken, path = timed(lambda: naze.report(model, X, y, path=Path(folder, "report.html")), most=1)
-        yield Row("Report (limits 30 s, 5 MB)", f"{seconds(taken)}, {path.stat().st_size / 1e6:.1f} MB")
+        yield Row("Report", f"{seconds(taken)}, {path.stat().st_size / 1e6:.1f} MB", aim="limits 30 s, 5 MB")
 
 
 def image(data):
@@ -46,8 +46,13 @@ def image(data):
     a = naze.grad_cam(net, photo)
     yield from alone(
         {
-            "Faithfulness, one ResNet-18 photo (aim 20 s)": lambda: checks.faithfulness(net, a),
-            "Randomisation of saliency, the same (aim 20 s)": lambda: checks.randomization(net, photo),
+            "Faithfulness, one ResNet-18 photo": lambda: checks.faithfulness(net, a),
+            "Randomisation of saliency, the same": lambda: checks.randomization(net, photo),
+        },
+        aim="20 s",
+    )
+    yield from alone(
+        {
             "Occlusion, the same": lambda: naze.occlusion(net, photo),
             "SmoothGrad, the same": lambda: naze.smoothgrad(net, photo),
             "Deep SHAP against black, the same": lambda: naze.shap(net, photo, background="black", method="deep"),

@@ -68,7 +68,7 @@ def memory(data):
         ("LIME, 300 samples", "naze.lime(model, X[:1], n_samples=300)"),
     ):
         used = printed(objects, f"working_memory(lambda: {call})")
-        yield Row(f"Working memory, {job} (limit 1,500 MB)", f"{used:.0f} MB")
+        yield Row(f"Working memory, {job}", f"{used:.0f} MB", aim="limit 1,500 MB")
 
 
 SUITES = [maps, memory]

@@ -82,13 +82,13 @@ def slow_model(data):
     with tempfile.TemporaryDirectory() as folder:
         X.assign(label=y).to_csv(Path(folder) / "rows.csv", index=False)
         joblib.dump(pipeline_for(X, SVC()).fit(X, y), Path(folder) / "model.joblib")
-        for command, limits in (("check", "; floor 60 s, goal 20 s"), ("report", "")):
+        for command, aim in (("check", "floor 60 s, goal 20 s"), ("report", "")):
             arguments = [command, "model.joblib", "rows.csv", "--label", "label", "--trust-pickle"]
             start = perf_counter()
             done = subprocess.run([sys.executable, "-m", "naze.cli", *arguments], cwd=folder, capture_output=True)
             if done.returncode not in (0, 3):
                 raise RuntimeError(done.stderr.decode())
-            yield Row(f"`naze {command}`, SVC Pipeline, 5,000 rows{limits}", seconds(perf_counter() - start))
+            yield Row(f"`naze {command}`, SVC Pipeline, 5,000 rows", seconds(perf_counter() - start), aim=aim)
 
 
 SUITES = [other_steps, one_row, slow_model]

@@ -39,11 +39,13 @@ def printed(objects, code, **environment):
 
 
 def start_up(data):
-    for name, command in (
-        ("`import naze` (limit 0.3 s)", [sys.executable, "-c", "import naze"]),
-        ("`naze --help` (limit 0.5 s)", [Path(sys.executable).with_name("naze"), "--help"]),
+    for name, limit, command in (
+        ("`import naze`", 0.3, [sys.executable, "-c", "import naze"]),
+        ("`naze --help`", 0.5, [Path(sys.executable).with_name("naze"), "--help"]),
     ):
-        yield Row(name, seconds(timed(lambda command=command: subprocess.check_output(command))[0]))
+        yield Row(
+            name, seconds(timed(lambda command=command: subprocess.check_output(command))[0]), aim=f"limit {limit} s"
+        )
     X, y = data.adult()
     objects = booster(X, y), X[:100]
     for kind, options in (("by cover", ""), ("with a background", "background=X")):
@@ -51,7 +53,7 @@ def start_up(data):
         with tempfile.TemporaryDirectory() as cache:
             for state, limit in (("cold", 20), ("warm", 1.5)):
                 taken = printed(objects, code, NUMBA_CACHE_DIR=cache)
-                yield Row(f"First call {kind}, cache {state} (limit {limit} s)", seconds(taken))
+                yield Row(f"First call {kind}, cache {state}", seconds(taken), aim=f"limit {limit} s")
 
 
 def memory(data):
@@ -66,7 +68,7 @@ def memory(data):
         ("100 unpruned trees, 5,000 rows", (deep, X[:5000]), "naze.shap(model, X)"),
     ):
         used = printed(objects, f"naze.shap(model, X[:9], background=X[:9]); working_memory(lambda: {call})")
-        yield Row(f"Working memory, {job} (limit 500 MB)", f"{used:.0f} MB")
+        yield Row(f"Working memory, {job}", f"{used:.0f} MB", aim="limit 500 MB")
 
 
 def growth(data):
@@ -91,7 +93,7 @@ def interrupt(data):
         start = time.perf_counter()
         process.send_signal(signal.SIGINT)
         process.wait()
-        yield Row("From Ctrl-C to the end of the process (limit 1 s)", seconds(time.perf_counter() - start))
+        yield Row("From Ctrl-C to the end of the process", seconds(time.perf_counter() - start), aim="limit 1 s")
 
 
 SUITES = [start_up, memory, growth, interrupt]

@@ -65,7 +65,7 @@ def clusters(data):
         taken, found = timed(importance, 9, 2)
         overhead = f"{seconds(taken)}, overhead {taken / plain - 1:.0%}"
         return Row(
-            f"The same by {name}, once started (aim 30%)", overhead, agreement=f"{np.abs(found - expected).max():.0e}"
+            f"The same by {name}, once started", overhead, agreement=f"{np.abs(found - expected).max():.0e}", aim="30%"
         )
 
     with LocalCluster(2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as local, Client(local):

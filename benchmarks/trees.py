@@ -166,12 +166,11 @@ def deep_forests(data):
         misses = np.abs(why.values[:40] - exact)
         error = np.median(misses.max(1) / np.abs(exact).max(1))
         covered = np.mean(misses <= 1.96 * why.std_error[:40])
-        yield Row(
-            f"{job} (limit 90 s, 2%)", seconds(taken), agreement=f"error {error:.1%}; intervals cover {covered:.0%}"
-        )
+        agreement = f"error {error:.1%}; intervals cover {covered:.0%}"
+        yield Row(job, seconds(taken), agreement=agreement, aim="limit 90 s, 2%")
         background = X[:20_000]
         taken, _ = timed(ours(model, X[:1], background=background))
-        yield Row(f"The same forest, one row against {len(background):,} (limit 0.5 s)", seconds(taken))
+        yield Row(f"The same forest, one row against {len(background):,}", seconds(taken), aim="limit 0.5 s")
 
 
 def other_shapes(data):

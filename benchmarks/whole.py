@@ -2,6 +2,7 @@
 
 import numpy as np
 from sklearn import inspection
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -14,20 +15,26 @@ from benchmarks.trees import booster, forest, in_halves, leafwise
 
 
 def dependence(job, model, X, feature, n_points, *targets):
+    """scikit-learn's "brute" is the mean prediction over the rows, as naze's is.
+
+    For a forest its default is "recursion", which weighs branches by their training counts and never reads the rows.
+    That is another curve wherever features depend on each other.
+    """
     grid = np.linspace(*X[feature].quantile([0.05, 0.95]), n_points)
 
-    def theirs():
-        return inspection.partial_dependence(model, X, [feature], custom_values={feature: grid}, method="brute")[
-            "average"
-        ][0]
+    def theirs(method):
+        return inspection.partial_dependence(model, X, [feature], custom_values={feature: grid}, method=method)
 
-    peers = {"scikit-learn": theirs}
-    yield from race(
-        f"Partial dependence, {job}",
-        lambda: naze.partial_dependence(model, X, feature, grid=grid).average,
-        peers,
-        *targets,
-    )
+    def ours():
+        return naze.partial_dependence(model, X, feature, grid=grid).average
+
+    job, peers = f"Partial dependence, {job}", {"scikit-learn": lambda: theirs("brute")["average"][0]}
+    if not isinstance(model, RandomForestRegressor):
+        yield from race(job, ours, peers, *targets)
+        return
+    yield from race(f'{job}; against `method="brute"`, the same mean over the rows', ours, peers, *targets)
+    by_default = {"scikit-learn": lambda: theirs("auto")["average"][0]}
+    yield from race(f"{job}; against its default, another curve from the trees' counts", ours, by_default)
 
 
 def shuffled(job, model, X, y, *targets):
