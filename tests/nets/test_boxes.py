@@ -61,18 +61,18 @@ def test_a_detector_with_a_sigmoid_for_each_class_agrees_with_its_pipeline():
     assert_allclose(naze.saliency(model, x).prediction, model(x).logits.max().item(), atol=1e-4)
 
 
-def test_grad_cam_of_detr_is_that_of_its_backbone():
+def test_grad_cam_of_detr_is_that_of_its_encoder():
     model, x = detr(), torch.randn(1, 3, 32, 32)
-    stage, caught = next(part for name, part in model.named_modules() if name.endswith("stages.1")), []
-    with stage.register_forward_hook(lambda _, __, maps: caught.append(maps)):
+    caught = []
+    with model.model.encoder.register_forward_hook(lambda _, __, output: caught.append(output.last_hidden_state)):
         chances = model(x.clone().requires_grad_()).logits.softmax(-1)[..., :-1]
     (gradient,) = torch.autograd.grad(chances.max().logit(), caught[0])
-    right = nn.functional.interpolate((gradient * caught[0]).sum(1, keepdim=True).relu(), (32, 32), mode="bilinear")
+    right = nn.functional.interpolate((gradient * caught[0]).sum(2).view(1, 1, 4, 4).relu(), (32, 32), mode="bilinear")
     heat = naze.grad_cam(model, x)
     assert heat.method == "hires_cam"
     assert heat.values.any()
     assert_allclose(heat.values, right[:, 0].detach(), atol=1e-5)
-    assert "backbone" in naze.grad_cam(model, x, target=lambda scores: scores[:, 1, 0]).diagnostics["layer"]
+    assert naze.grad_cam(model, x, target=lambda scores: scores[:, 1, 0]).diagnostics["layer"] == "model.encoder"
     given = naze.grad_cam(
         model, {"pixel_values": x, "pixel_mask": torch.ones(1, 32, 32, dtype=int)}, variant="hires_cam"
     )

@@ -231,7 +231,15 @@ def _end_of_backbone(runner: Runner, sources: Sources) -> Layer | None:
     if not candidates:
         return None
     best = max(reversed(candidates), key=lambda each: (each.shape[1], -prod(each.shape[2:])))
-    return _result_of(runner, best, Layout(best.shape[2:]))
+    return _encoded(runner, best.shape[2:]) or _result_of(runner, best, Layout(best.shape[2:]))
+
+
+def _encoded(runner: Runner, grid: tuple[int, ...]) -> Layer | None:
+    """Where an encoder goes on from the backbone with a token for each cell, as DETR's does: what the queries read."""
+    for each in () if runner.gives_map else reversed(runner.trace.layers):
+        if each.name.rpartition(".")[2] == "encoder" and each.shape[:-1] == (prod(grid),) and each.source != "other":
+            return _output_of(runner, each, Layout(grid, True))
+    return None
 
 
 def _attends(runner: Runner) -> bool:
