@@ -120,3 +120,20 @@ def test_a_title_names_a_function_by_its_formula():
 def test_a_wrong_option_is_named(option):
     with pytest.raises(naze.ArgumentError, match=f"{next(iter(option))}|colour map"):
         attribution(SPOT).plot(**option)
+
+
+def test_the_label_of_the_colour_bar_is_within_the_figure():
+    figure = attribution(2e-4 * (SPOT - 0.1), method="occlusion").plot().figure
+    figure.canvas.draw()
+    assert figure.get_tightbbox().x1 < figure.get_figwidth()
+
+
+def test_a_large_object_is_not_drawn_faintly_beside_a_small_one():
+    small = attribution(10 * SPOT, target="ball", target_box=np.array([10, 20, 50, 60]))
+    large = attribution(SPOT, target="dog", target_box=np.array([0, 60, 0, 80]))
+    for share, tops in [(None, [10, 1]), (True, [10, 10])]:
+        assert [ax.images[-1].norm.vmax for ax in naze.plots.grid([small, large], share=share)] == tops
+
+
+def test_the_one_output_of_a_reranker_is_called_its_score():
+    assert attribution(SPOT, target="LABEL_0").plot().get_title() == "score"

@@ -32,6 +32,8 @@ def caption(a: ItemAttribution) -> str:
         label, _, chance = label.rpartition(" (")
     if label.isdigit():
         label = tr("class {name}", name=label)
+    elif label == "LABEL_0" and not chance:  # what transformers calls the one output of a reranker
+        label = tr("score")
     elif label in ("lambda", UNNAMED):
         label = tr("target function")
     elif not set(label) & set('[(“"'):  # ImageNet lists each class's synonyms

@@ -1,11 +1,12 @@
 """Figures of images with their attributions laid over them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, Normalize
+from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
@@ -119,7 +120,9 @@ def overlay(
     look = Look(cmap, opacity, window, pooling)
     heat = heat_of(a, pooling)
     wideness = float(np.clip(heat.shape[1] / heat.shape[0], 0.6, 2))
-    ax = style.axes(ax, 4.2 * wideness + 1.4, 4.7)
+    if ax is None:
+        ax = style.axes(None, 4.2 * wideness + 1.5, 4.7)
+        cast(Figure, ax.figure).set_layout_engine("compressed")  # the usual one cuts the label beside a fixed aspect
     return finish(ax, a, _draw(ax, a, heat, limits_of([heat], a), look))
 
 
@@ -144,7 +147,7 @@ def grid(
         pooling: The share of the longer side over which values are averaged, as for `overlay`.
         share: Whether panels share a colour scale, which they never do across methods, layers, baselines or units. By
             default the classes of one input do, and so do the inputs of one result that have the same target. True
-            adds all others, such as two models; False gives each panel its own.
+            adds all others, such as two models or two detected objects; False gives each panel its own.
         ax: An array of axes, one for each panel. By default a new figure is made.
 
     Returns:
@@ -213,6 +216,8 @@ def _scales(panels: list[ImageAttribution], sources: list[int], share: bool | No
         one, other = panels[i], panels[j]
         if share is False or kind(one) != kind(other):
             return False
+        if "target_box" in one.diagnostics or "target_region" in one.diagnostics:  # a small one's values are denser
+            return bool(share)
         if one.output_names == other.output_names:
             return bool(share) or sources[i] == sources[j]
         return bool(share) or np.array_equal(one.data, other.data)
