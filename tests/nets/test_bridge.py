@@ -199,6 +199,19 @@ def test_rules_and_random_weights_serve_keras_on_its_torch_backend(net):
     assert min(naze.checks.randomization(net.model, PIXELS).figures["similarity"].values()) < 0.9
 
 
+def test_a_setting_that_is_changed_in_place_is_followed():
+    class Scale(keras.layers.Layer):
+        def call(self, rows):
+            return rows * self.factors[0]
+
+    layer, rows = Scale(), np.ones((1, 2), "float32")
+    layer.factors = [2.0]
+    model = keras.Sequential([keras.Input((2,)), layer])
+    for factor in (2.0, 5.0):
+        layer.factors[0] = factor
+        assert_allclose(naze.grad_x_input(model, rows, target=1).values, [[0, factor]])
+
+
 @pytest.mark.skipif(BACKEND != "jax", reason="it starts the run on the other backend")
 def test_keras_on_pytorch():
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", "-k", "not jax", __file__]

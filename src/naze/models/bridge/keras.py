@@ -78,7 +78,16 @@ def _program(model: Any) -> Program:
 
 def _settings(part: Any) -> list[tuple[str, Any]]:
     public = [(name, value) for name, value in vars(part).items() if not name.startswith("_")]
-    return [(name, value if isinstance(value, int | float | str) else id(value)) for name, value in public]
+    return [(name, _content(value)) for name, value in public]
+
+
+def _content(value: Any) -> Any:
+    """Such that a list or an array that was changed in place differs."""
+    if isinstance(value, list | tuple | dict):
+        return list(map(_content, value.items() if isinstance(value, dict) else value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.shape, hash(value.tobytes())
+    return value if isinstance(value, int | float | str) else id(value)
 
 
 def _shapes(parts: list[Any]) -> tuple[Any, ...]:
