@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from naze.models.target import NetworkTarget
+from naze.models.torch.witness import on_text
 from naze.nets.aims import Aim, Scene
 from naze.nets.encoding import Ending, Tokens
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
@@ -124,10 +125,12 @@ class _Label(TextAim):
         return logits.softmax(1)[:, self.chosen]
 
     def witnessed(self) -> float:
-        if self.pipe is None:
-            return float((self.logits.sigmoid() if self.stands_alone else self.logits.softmax(0))[self.chosen])
         target = self.target
         labels = list(target.labels or ())
+        if self.pipe is None:
+            pairs = [(str(self.text), str(target.template).format(label)) for label in labels]
+            logits = torch.cat([self._logit(on_text(self.scene.calling(self.users_module), pair)) for pair in pairs])
+            return float((logits.sigmoid() if self.stands_alone else logits.softmax(0))[self.chosen])
         answer = self.pipe(self.text, labels, hypothesis_template=target.template, multi_label=target.multi_label)
         return float(answer["scores"][answer["labels"].index(self.label)])
 
