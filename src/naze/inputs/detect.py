@@ -55,8 +55,8 @@ def detect(
 def _as_items(model: Model, data: Any, has_background: bool) -> list[Any]:
     if model.takes == "photos" and (decoded := _decoded_photos(data)):
         return decoded
-    reads_texts = model.takes == "text" and isinstance(model.adapter, TorchAdapter)
-    if reads_texts and (pairs := pairs_in(data, is_cross_encoder(model.adapter.given))):
+    network = model.adapter if isinstance(model.adapter, TorchAdapter) else None
+    if model.takes == "text" and network is not None and (pairs := pairs_in(data, is_cross_encoder(network.given))):
         return pairs
     if isinstance(data, str | PathLike) or lineage(data, "PIL"):
         return [data]

@@ -60,7 +60,8 @@ def choose(a: Attribution) -> Callable[..., Any]:
     if "step" in full.axes:
         return heatmap
     if isinstance(full, ImageAttribution):
-        return {1: traces, 3: slices}.get(full[0].n_axes, overlay) if len(full) == 1 else grid
+        by_axes: dict[int, Callable[..., Any]] = {1: traces, 3: slices}
+        return by_axes.get(full[0].n_axes, overlay) if len(full) == 1 else grid
     if not full.info.additive and len(full) == 1:
         return weights
     if full.axes.count("feature") == 2:

@@ -9,7 +9,7 @@ from matplotlib.colors import Colormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
-from matplotlib.patheffects import withStroke
+from matplotlib.patheffects import AbstractPathEffect, withStroke
 
 from naze.plots import signals, style, volumes
 from naze.plots.captions import caption as caption
@@ -38,7 +38,7 @@ def show(ax: Axes, a: ImageAttribution, pixels: Array, **options: Any) -> AxesIm
 
 def outline_target(ax: Axes, a: ImageAttribution) -> None:
     """The box or the region that is explained, if it is one."""
-    edge = [withStroke(linewidth=3.2, foreground="black")]
+    edge: list[AbstractPathEffect] = [withStroke(linewidth=3.2, foreground="black")]
     if "target_box" in a.diagnostics:
         _draw_box(ax, a.diagnostics["target_box"], color=TARGET, linewidth=1.8, path_effects=edge)
     if "target_region" in a.diagnostics and a.diagnostics["target_region"].any():

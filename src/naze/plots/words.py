@@ -37,7 +37,7 @@ def _shown(a: TextAttribution, parts: Array) -> Array:
     """The first of the words that the model read. Each text of a pair gets its share of the room."""
     first, second = (np.flatnonzero(were_read(a) & (parts == k)) for k in (0, 1))
     first = first[: max(MAX_WORDS // 2, MAX_WORDS - len(second))]
-    return np.r_[first, second[: MAX_WORDS - len(first)]]
+    return np.concatenate([first, second[: MAX_WORDS - len(first)]])
 
 
 def _typeset(a: TextAttribution, parts: Array, shown: Array) -> list[_Word]:

@@ -170,7 +170,7 @@ class _BoxAim(Aim):
 
     def _as_pixels(self, shares: Tensor) -> Array:
         start, end = self._ends()
-        return np.sort(start + to_numpy(shares).reshape(2, 2) * (end - start), 0).ravel()
+        return np.asarray(np.sort(start + to_numpy(shares).reshape(2, 2) * (end - start), 0).ravel())
 
     def _chosen(self, output: Any, positions: Any, at: Tensor | None, asked: Box) -> tuple[int, Tensor]:
         best, chosen = LOST, None

@@ -71,9 +71,8 @@ class _Window(NamedTuple):
         return float(sum(self.chances[0, first] * self.chances[1, last] for first, last in spans))
 
     def characters(self, span: tuple[int, int], in_whole_words: bool = False) -> tuple[int, int]:
-        first, last = span
-        if in_whole_words:
-            first, last = (np.flatnonzero(self.in_context & (self.tokens.words == self.tokens.words[j])) for j in span)
+        words = self.tokens.words
+        first, last = (np.flatnonzero(self.in_context & (words == words[j])) if in_whole_words else [j] for j in span)
         return int(self.tokens.spans[first, 0].min()), int(self.tokens.spans[last, 1].max())
 
 

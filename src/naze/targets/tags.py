@@ -68,7 +68,7 @@ class _Tag(TextAim):
     def __init__(self, scene: Scene, asked: Word) -> None:
         super().__init__(scene, "Word", takes_pair=None)
         is_asked = self.network.tokenizer.is_fast and isinstance(self.text, str)  # otherwise it gives no places
-        self.pipe = self.pipeline("TokenClassificationPipeline") if is_asked else None
+        self.pipe: Any = self.pipeline("TokenClassificationPipeline") if is_asked else None
         strategy = None if self.pipe is None else self.pipe._postprocess_params.get("aggregation_strategy")
         self.strategy = getattr(strategy, "value", "none")
         with blaming(self.pipe):
