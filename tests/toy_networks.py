@@ -1,5 +1,6 @@
 """Networks of unusual shapes and tasks, and their explanations written out."""
 
+import pytest
 import torch
 import transformers as hf
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -40,6 +41,12 @@ def cnn(n_outputs, channels=3):
 def compiled(module):
     torch.compiler.reset()  # after too many compilations, PyTorch silently stops compiling
     return torch.compile(module, backend="eager")
+
+
+def scripted(module, example):
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch no longer makes TorchScript")
+    return torch.jit.trace(module, example)
 
 
 def bert_tokenizer(**options):

@@ -6,7 +6,7 @@ import torch
 import transformers as hf
 from numpy.testing import assert_allclose
 from torch import nn
-from toy_networks import TEXT, Net, bert, bert_tokenizer, cnn
+from toy_networks import TEXT, Net, bert, bert_tokenizer, cnn, scripted
 
 import naze
 
@@ -118,7 +118,7 @@ def test_plain_scores_have_no_probability():
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_a_softmax_that_torchscript_hides_is_not_applied_again():
     net, rows = nn.Sequential(nn.Linear(4, 3), nn.Softmax(1)), torch.randn(9, 4)
-    why = naze.shap(torch.jit.trace(net, rows), rows, background=rows, scale="probability")
+    why = naze.shap(scripted(net, rows), rows, background=rows, scale="probability")
     assert_allclose(why.prediction, net(rows).detach(), atol=1e-6)
 
 
@@ -126,7 +126,7 @@ def test_a_softmax_that_torchscript_hides_is_not_applied_again():
 @pytest.mark.parametrize(
     "end",
     [
-        lambda net: torch.jit.script(nn.Sequential(net, nn.Sigmoid())),
+        lambda net: scripted(nn.Sequential(net, nn.Sigmoid()), torch.ones(2, 3, 8, 8)),
         lambda net: Net(lambda x, net: net(x).sigmoid().clamp(1e-6, 1 - 1e-6), net),
         lambda net: Net(lambda x, net: (net(x).sigmoid() + net(-x).sigmoid()) / 2, net),
         lambda net: Net(lambda x, net: torch.stack([net(x).sigmoid(), 1 - net(-x).sigmoid()]).mean(0), net),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from networks import bert, cnn, images
 from torch import nn
 from torch.nn import functional as F
-from toy_networks import Net
+from toy_networks import Net, scripted
 from transformers.activations import ACT2FN
 
 import naze
@@ -163,5 +163,9 @@ def test_steps_that_hide_from_the_rules_are_refused():
     x = torch.randn(2, 5, 3)
     with pytest.raises(naze.UnsupportedModelError, match="no rule for this network's 'lstm'"):
         naze.lrp(Net(lambda x, lstm: lstm(x)[0][:, -1], nn.LSTM(3, 2, batch_first=True)), x)
+
+
+def test_torchscript_is_refused():
+    x = torch.randn(2, 5, 3)
     with pytest.raises(naze.UnsupportedModelError, match="TorchScript"):
-        naze.lrp(torch.jit.trace(nn.Sequential(nn.Flatten(), nn.Linear(15, 2)), x), x)
+        naze.lrp(scripted(nn.Sequential(nn.Flatten(), nn.Linear(15, 2)), x), x)
