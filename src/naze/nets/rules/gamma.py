@@ -64,7 +64,7 @@ class Gamma(Relevance):
         return args[0].copy_(result) if in_place else result
 
     def _favoured(self, z: Tensor, sizes: Tensor, gamma: float, is_convolved: bool) -> Tensor:
-        result: Tensor = _Favour.apply(z, sizes, gamma)  # type: ignore[no-untyped-call]
+        result: Tensor = _Favour.apply(z, sizes, gamma)
         if is_convolved:
             self._convolved[result] = z, sizes, gamma
         return result

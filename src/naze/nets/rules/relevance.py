@@ -64,7 +64,7 @@ class _Secant(torch.autograd.Function):
 
 
 def _shared(x: Tensor, share: float) -> Tensor:
-    return _Share.apply(x, share) if moves(x) else x  # type: ignore[no-untyped-call]
+    return _Share.apply(x, share) if moves(x) else x
 
 
 class Relevance(Operations):
@@ -108,7 +108,7 @@ class Relevance(Operations):
 
     def _rule(self, name: str, moving: list[int], xs: list[Tensor]) -> Callable[[Any], Tensor] | None:
         if name in CURVES and moving == [0]:
-            return lambda f: _Secant.apply(xs[0], f)  # type: ignore[no-untyped-call]
+            return lambda f: _Secant.apply(xs[0], f)
         if len(xs) < 2 or not (name in PRODUCTS or name == "div"):
             return None
         held = [self._roles.get(x) == "factor" for x in xs]
