@@ -44,9 +44,10 @@ def test_the_command(run, tmp_path, monkeypatch):  # noqa: F811
     done = run(*command, "--out", "a.html", "--plot", "a.png")
     assert done.code == 0 and "[3] 入場は五百円。" in done.out and "Rests on no source" in done.out
     assert "naze-cite" in (tmp_path / "a.html").read_text("utf-8") and (tmp_path / "a.png").exists()
-    monkeypatch.setattr(sys.modules["hosted"], "chat", lambda prompt: 1 / 0)
+    assert "from the cache" in run(*command).out and "from the cache" not in done.out
     rows = json.loads(run(*command, "--json", "--out", "a.csv").out)["values"]
     assert [row["source"] for row in rows if row["cited"]] == ["1", "3"] and len(pd.read_csv("a.csv")) == 12
+    monkeypatch.setattr(sys.modules["hosted"], "chat", lambda prompt: 1 / 0)
     for wrong in (["Why?", "--sources", "absent.txt"], [], ["Why?", "--out", "a.doc"], ["Why not?"]):
         failed = run("cite", "hosted:chat", *wrong)
         assert failed.code in (1, 2) and failed.err.startswith("naze: ") and "--date" not in failed.err

@@ -3,6 +3,7 @@
 import random
 import shelve
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -70,9 +71,62 @@ def test_calls_overlap_and_a_cache_saves_them_all(tmp_path):
     results = []
     for _ in range(2):
         with shelve.open(tmp_path / "answers") as cache:
-            results.append(naze.cite(chat, "When?", sources=filler(4), cache=cache))
+            results.append(naze.cite(chat, "When?", sources=filler(4), cache=cache, n_jobs=4))
     assert [each.n_calls for each in results] == [8, 0]
     np.testing.assert_array_equal(results[0].values, results[1].values)
+    assert "cache" not in repr(results[0]) and "from the cache: 8" in repr(results[1])
+
+
+class Client:
+    def __init__(self, said):
+        self.said = said
+
+    def __call__(self, prompt):
+        return self.said
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda said: lambda prompt: said,
+        lambda said: lambda prompt, own=said: own,
+        lambda said: partial(lambda prompt, own: own, own=said),
+        lambda said: {"Yes.": lambda prompt: "Yes.", "No.": lambda prompt: "No."}[said],
+        lambda said: Client(said).__call__,
+        Client,
+    ],
+)
+def test_functions_that_share_a_cache_get_their_own_answers(make):
+    cache = {}
+    results = [naze.cite(make(said), "When?", sources=filler(2), cache=cache) for said in ("Yes.", "No.", "Yes.")]
+    assert [each.answer for each in results] == ["Yes.", "No.", "Yes."] and results[2].n_calls == 0
+
+
+def test_calls_that_finish_are_kept_though_an_earlier_one_fails():
+    cache, fourth = {}, threading.Event()
+
+    def chat(prompt):
+        if prompt == "When?":
+            fourth.wait(20)
+            raise ConnectionError
+        if "Note 2" not in prompt:
+            fourth.set()
+        return "Tuesday."
+
+    with pytest.raises(naze.ModelError, match="ConnectionError"):
+        naze.cite(chat, "When?", sources=filler(3), cache=cache, n_jobs=2)
+    assert len(cache) >= 5
+
+
+def test_by_default_a_function_runs_on_the_callers_thread():
+    threads = set()
+    naze.cite(lambda prompt: threads.add(threading.current_thread()) or "No.", "When?", sources=filler(3))
+    assert threads == {threading.current_thread()}
+
+
+def test_no_need_of_sources_is_claimed_without_a_measurement():
+    cited = naze.cite(lambda prompt: "Tuesday.", "It is late. It rains. When?")
+    assert cited.verdicts == ("untraced",) and "Needs" not in repr(cited)
 
 
 def test_a_function_that_never_repeats_itself_gets_no_citation():

@@ -106,6 +106,53 @@ def test_a_long_prompt_is_read_in_pieces_and_its_start_only_once(monkeypatch):
     assert sum(read) < length + 4 * readers.TRIAL + 40 * cited.n_calls
 
 
+def test_a_pipelines_prefix_and_settings_apply():
+    piped = partial(transformers.pipeline, "text-generation", language_model(), tokenizer=tokenizer())
+    with pytest.raises(naze.UnsupportedModelError, match="documents="):
+        naze.cite(piped(documents=[{"text": "Take bus 4."}]), QUESTION)
+    pipe = piped(prefix="Take bus 4. ", repetition_penalty=0.05)
+    own = pipe(QUESTION, do_sample=False, max_new_tokens=8, return_tensors=True)[0]["generated_token_ids"][-8:]
+    assert naze.cite(pipe, QUESTION, max_new_tokens=8).answer == tokenizer().decode(own).strip()
+    assert_measured_truly(naze.cite(pipe, QUESTION, sources=NOTES, answer=ANSWER), pipe.model, "Take bus 4. {}")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "joined"),
+    [("It is Paris", ", France", ", France"), ("A city (", "Paris", "Paris"), ("It is", "Paris", " Paris")],
+)
+def test_an_answer_is_spaced_as_it_would_be_written_and_the_last_word_is_measured(prompt, answer, joined):
+    model, encode = language_model(), tokenizer().encode
+    cited = naze.cite(model, prompt, answer=answer, tokenizer=tokenizer())
+
+    def chance(text):
+        labels = torch.tensor([[-100] * len(encode(text)) + encode(joined)])
+        return -model(torch.tensor([encode(text) + encode(joined)]), labels=labels).loss.item() * len(encode(joined))
+
+    assert cited.alone[-1, 0] == pytest.approx(chance(prompt) - chance(prompt.rsplit(" ", 1)[0]), abs=2e-3)
+
+
+def test_positions_that_depend_on_the_length_are_not_cached(monkeypatch):
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [9.0] * 4, "factor": 10.0}
+    sizes = {"original_max_position_embeddings": 40}
+    monkeypatch.setitem(KINDS, "llama", KINDS["llama"] | sizes | {"rope_scaling": rope | sizes})
+    monkeypatch.setattr(readers, "PIECE", 7)
+    model = language_model()
+    form = "Dogs are welcome.\n\n" * 12 + "{}"
+    cited = naze.cite(
+        model, form.format("{sources}\n\n" + QUESTION), sources=NOTES, answer=ANSWER, tokenizer=tokenizer()
+    )
+    assert_measured_truly(cited, model, form)
+
+
+def test_lack_of_memory_is_not_answered_with_a_hungrier_reader(monkeypatch):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError("out of memory")
+
+    monkeypatch.setattr(readers.CachingReader, "_after", exhausted)
+    with pytest.raises(naze.ModelError, match="out of memory"):
+        naze.cite(language_model(), QUESTION, sources=NOTES, answer=ANSWER, tokenizer=tokenizer())
+
+
 def test_a_model_that_draws_random_numbers_is_refused():
     model = language_model()
     model.lm_head.register_forward_hook(lambda _, __, logits: logits + torch.randn_like(logits))

@@ -1,6 +1,7 @@
 """A language model's prompt, with the sources in it that can be left out."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import cycle
@@ -111,6 +112,13 @@ def sentence_spans(text: str) -> list[Span]:
             spans.append(Span(len(spans), start, end))
             start = None
     return spans
+
+
+def continuing(before: str, said: str) -> str:
+    """What is said, with a space before it where it begins a word in a script that spaces them."""
+    is_wide = any(unicodedata.east_asian_width(each) in "WF" for each in before[-1:] + said[:1])
+    is_joined = is_wide or before[-1:].isspace() or unicodedata.category(before[-1:] or " ") in ("Ps", "Pi")
+    return f" {said}" if said[:1].isalnum() and not is_joined else said
 
 
 def prompt_of(prompt: Any, sources: Any) -> Prompt:

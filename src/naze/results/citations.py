@@ -16,7 +16,7 @@ from naze.runtime.language import tr
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Verdict: TypeAlias = Literal["cited", "none", "spread", "unsteady"]
+Verdict: TypeAlias = Literal["cited", "none", "spread", "untraced", "unsteady"]
 Scale: TypeAlias = Literal["log-probability", "share of the words"]
 
 
@@ -41,12 +41,14 @@ class Citations(Result):
         without_any: Its fall without any source at all. NaN where a function would have got an empty prompt.
         thresholds: The least fall that counts, for each sentence.
         verdicts: For each sentence ``"cited"``; ``"none"`` if it rests on no source; ``"spread"`` if it needs the
-            sources, but none of those tried; or ``"unsteady"`` if a function does not repeat it even with all.
+            sources, but none of those tried; ``"untraced"`` if none of those tried mattered, and ``without_any`` is
+            NaN; or ``"unsteady"`` if a function does not repeat it even with all.
         scale: ``"log-probability"``, in nats; or for a function the ``"share of the words"`` that it no longer writes.
         prompt: The contents of the messages, with the sources in them.
         places: A source's position, and where it starts and ends in ``prompt``, for each time that it stands there.
         n_calls: How many prompts were read, or calls made of a function.
         is_cut: The answer stopped at ``max_new_tokens``, or at the end of the model's window.
+        n_cached: How many of a function's answers came from ``cache``.
     """
 
     answer: str
@@ -65,6 +67,7 @@ class Citations(Result):
     places: Array
     n_calls: int
     is_cut: bool = False
+    n_cached: int = 0
 
     @property
     def sentences(self) -> list[str]:
@@ -181,6 +184,8 @@ class Citations(Result):
             said.append(tr("Rests on no source."))
         elif verdict == "spread":
             said.append(tr("Needs the sources, but no single one of those tried."))
+        elif verdict == "untraced":
+            said.append(tr("No source that was tried made a difference."))
         elif together >= 2 * self.alone[cited, sentence].sum() and cited.sum() > 1:
             said.append(tr("These stand in for each other: {fall} without all of them.", fall=self.amount(together)))
         elif cited.sum() > 1 and not np.isnan(together):
@@ -194,6 +199,8 @@ class Citations(Result):
         said = [tr("Sources measured by removal: {n:,} of {total:,}.", **counts)]
         if counts["n"] < counts["total"]:
             said[0] += " " + tr("The others were only ranked.")
+        if self.n_cached:
+            said[0] += " " + tr("Answers taken from the cache: {n:,}.", n=self.n_cached)
         return [*said, tr("The answer was cut short.")] if self.is_cut else said
 
 

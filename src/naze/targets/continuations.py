@@ -1,6 +1,5 @@
 """What a language model says next."""
 
-import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -8,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from naze.data.prompts import continuing
 from naze.models import text_tasks
 from naze.models.target import NetworkTarget
 from naze.nets.aims import Aim, Scene
@@ -156,9 +156,7 @@ class _Next(TextAim):
     def _following(self, said: str) -> tuple[int, ...]:
         """As the tokenizer would cut it in that place."""
         before = self.text if isinstance(self.text, str) else self.text[1]
-        is_wide = any(unicodedata.east_asian_width(each) in "WF" for each in before[-1:] + said[:1])
-        is_joined = is_wide or before[-1:].isspace() or unicodedata.category(before[-1:] or " ") in ("Ps", "Pi")
-        said = f" {said}" if said[:1].isalnum() and not is_joined else said
+        said = continuing(before, said)
         start, whole, alone = self.tokenizer([before, before + said, said], add_special_tokens=False)["input_ids"]
         return tuple(whole[len(start) :] if whole[: len(start)] == start else alone)
 

@@ -47,8 +47,9 @@ def cite(
             begins with a special token.
         max_new_tokens: The longest answer that the model may write. By default 256.
         max_calls: The most calls of a function. By default 50.
-        cache: A dict or a ``shelve`` that keeps one function's answers from one use to the next.
-        n_jobs: PyTorch's threads; or the calls of a function at a time, by default 4.
+        cache: A dict or a ``shelve`` that keeps a function's answers from one use to the next. Functions are told
+            apart by their names, their code and the strings that they hold.
+        n_jobs: PyTorch's threads; or the calls of a function at a time, by default 1.
         progress: Show a progress bar. By default only for slow work, in a terminal or a notebook.
 
     Returns:
@@ -99,6 +100,6 @@ def cite(
         max_calls=max_calls or 50,
         max_sources=max_sources,
         cache={} if cache is None else cache,
-        threads=4 if n_jobs is None else thread_count(n_jobs),
+        threads=1 if n_jobs is None else thread_count(n_jobs),
         progress=progress,
     )

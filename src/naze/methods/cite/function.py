@@ -4,9 +4,12 @@ Shared words say which sources to remove first. Where no single removal loses a 
 does and that has no member to spare. The sentences' searches advance in rounds, and a round's calls run side by side.
 """
 
+import inspect
 import json
 import re
 from collections.abc import Callable, Generator, Iterable, MutableMapping
+from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
@@ -46,11 +49,14 @@ class Caller:
         threads: int,
     ) -> None:
         self._function = function
+        self._identity = _identity(function)
         self._prompt = prompt
         self._cache = cache
         self._bar = bar
         self._threads = threads
+        self._own: set[str] = set()
         self.n_asked = 0
+        self.n_cached = 0
         self.n_calls = 0
 
     def given(self, removed: Removal) -> Any:
@@ -64,12 +70,21 @@ class Caller:
     def answers(self, requests: list[tuple[Removal, int]]) -> list[str]:
         """Each request is a removal, and which of the function's answers to it is meant."""
         prompts = [self.given(removed) for removed, _ in requests]
-        texts = [json.dumps([prompt, draw], default=str) for prompt, (_, draw) in zip(prompts, requests, strict=True)]
-        keys = [sha256(text.encode()).hexdigest() for text in texts]
+        asked = [[self._identity, prompt, draw] for prompt, (_, draw) in zip(prompts, requests, strict=True)]
+        keys = [sha256(json.dumps(each, default=str).encode()).hexdigest() for each in asked]
         new = {key: prompt for key, prompt in zip(keys, prompts, strict=True) if key not in self._cache}
-        for key, answer in zip(new, parallel(self._call, list(new.values()), self._threads), strict=True):
-            self._cache[key] = answer
-            self._bar.advance(1)
+        found: dict[str, str] = {}
+
+        def call(key: str) -> None:
+            found[key] = self._call(new[key])
+
+        try:
+            for _ in map(call, new) if self._threads == 1 else parallel(call, list(new), self._threads):
+                self._bar.advance(1)
+        finally:  # what was paid for is kept, and by this thread, since a shelf serves only one
+            self._cache.update(found.copy())
+        self.n_cached += sum(key not in new and key not in self._own for key in keys)
+        self._own.update(keys)
         self.n_asked += len(requests)
         self.n_calls += len(new)
         return [self._cache[key] for key in keys]
@@ -83,6 +98,25 @@ class Caller:
                 "in a function that returns the text alone."
             )
         return answer
+
+
+def _identity(function: Any) -> list[Any]:
+    """What tells functions apart from one run to the next: name, code, and the strings held, such as a model's name."""
+    if isinstance(function, partial):
+        return [*_identity(function.func), _strings([*function.args, *function.keywords.values()])]
+    owner = getattr(function, "__self__", function)
+    named = function if inspect.isroutine(function) else type(function)
+    found = [getattr(named, "__module__", ""), named.__qualname__, _strings(getattr(owner, "__dict__", {}).values())]
+    with suppress(TypeError, ValueError, OSError):  # not all have variables, or a source
+        variables = inspect.getclosurevars(function)
+        held = [value for _, value in sorted({**variables.globals, **variables.nonlocals}.items())]
+        found.append(_strings([*held, *(function.__defaults__ or ()), *function.__code__.co_consts]))
+        found.append(inspect.getsource(function))
+    return found
+
+
+def _strings(values: Iterable[Any]) -> list[str]:
+    return [value for value in values if isinstance(value, str)]
 
 
 def cite_function(
@@ -103,7 +137,7 @@ def cite_function(
             raise ModelError("The function's answer is empty, so there is nothing to cite. Change the prompt.")
         trials = FunctionTrials(caller, prompt, answer.strip(), max_calls)
         trials.search(max_sources)
-    trials.n_calls = caller.n_calls
+    trials.n_calls, trials.n_cached = caller.n_calls, caller.n_cached
     return trials.result()
 
 

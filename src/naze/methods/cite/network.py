@@ -93,10 +93,19 @@ class NetworkTrials(Trials):
             self.n_calls += 1
         return self.known(removed, sentence)
 
+    def _owned_tokens(self, removed: list[int]) -> tuple[list[int], Array]:
+        spans = unmarked(self._writer.text(self.prompt.marked(removed)))
+        return self._writer.prompt_tokens(self._writer.text(self.prompt.without(removed)), spans)
+
+    def _unranked(self, sentence: int) -> list[int]:
+        """The source of the prompt's last token, from which the answer starts, and which no cached value stands for."""
+        if sentence or self._writer.has_encoder:
+            return []
+        return [i for i in self._owned_tokens([])[1][-1:].tolist() if i >= 0]
+
     def _relevance(self, removed: list[int], sentence: int) -> Array:
         """Of each source, to those of the sentence's tokens that need a source."""
-        spans = unmarked(self._writer.text(self.prompt.marked(removed)))
-        tokens, owners = self._writer.prompt_tokens(self._writer.text(self.prompt.without(removed)), spans)
+        tokens, owners = self._owned_tokens(removed)
         weights = self._members[sentence] * (self._needs.clip(min=0) + SMALL)
         return np.bincount(owners + 1, self._reader.relevance(tokens, weights), len(self.everything) + 1)[1:]
 
@@ -120,7 +129,7 @@ class NetworkTrials(Trials):
         leader, *others = self._ranked([], sentence)
         ranks = self.ranks[:, sentence]
         rivals = takewhile(lambda i: total >= threshold and ranks[i] >= RIVAL * ranks[leader], others[:2])
-        chain = [max([leader, *rivals], key=lambda i: self.fall([i], sentence))]
+        chain = [max([leader, *rivals, *self._unranked(sentence)], key=lambda i: self.fall([i], sentence))]
         gains = [self.fall(chain, sentence)]
         while total >= threshold and len(chain) < min(most, len(self.everything)):
             if sum(gains) >= (ENOUGH if gains[-1] >= threshold else LITTLE) * total:

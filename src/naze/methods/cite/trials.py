@@ -27,6 +27,7 @@ class Trials:
         self.cited: list[list[int]] = [[] for _ in sentences]
         self.unsteady = np.zeros(len(sentences), bool)
         self.n_calls = 0
+        self.n_cached = 0
 
     def known(self, removed: Iterable[int], sentence: int) -> float:
         """The fall, or NaN if this removal has not been tried."""
@@ -63,6 +64,7 @@ class Trials:
             places=np.array(places),
             n_calls=self.n_calls,
             is_cut=is_cut,
+            n_cached=self.n_cached,
         )
 
     def _verdict(self, sentence: int) -> Verdict:
@@ -70,4 +72,7 @@ class Trials:
             return "unsteady"
         if self.cited[sentence]:
             return "cited"
-        return "none" if self.known(self.everything, sentence) < self.thresholds[sentence] else "spread"
+        without_any = self.known(self.everything, sentence)
+        if np.isnan(without_any):
+            return "untraced"
+        return "none" if without_any < self.thresholds[sentence] else "spread"

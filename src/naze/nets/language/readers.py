@@ -5,7 +5,6 @@ read before, in pieces, and the backward pass stops at the cached values, or at 
 over the prompt, and the pass costs only as much as the sentence is long.
 """
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -183,9 +182,22 @@ def open_reader(writer: Writer, answer: list[int], whole: list[int], bare: list[
 
     if writer.has_encoder:
         return tried(EncodingReader(writer, answer))
-    with suppress(ModelError):  # a recurrent model has a state that cannot be cut back
-        return tried(CachingReader(writer, answer))
+    if len(whole) + len(answer) <= _steady_length(writer.module.config.get_text_config()):
+        try:
+            return tried(CachingReader(writer, answer))
+        except ModelError as error:  # a recurrent model has a state that cannot be cut back
+            if isinstance(error.__cause__, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+                raise
     return tried(Reader(writer, answer))
+
+
+def _steady_length(config: Any) -> float:
+    """Beyond it, LongRoPE turns every position otherwise, so that the keys of a start depend on what follows."""
+    rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
+    if rope.get("rope_type", rope.get("type")) != "longrope":
+        return np.inf
+    name = "original_max_position_embeddings"
+    return float(min(filter(None, (rope.get(name), getattr(config, name, None), config.max_position_embeddings))))
 
 
 def _cache(layers: Layers) -> Any:

@@ -1,18 +1,21 @@
 """A language model with its tokenizer: prompts and answers as its tokens, and the answer that it writes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
-from unicodedata import east_asian_width
 
 import numpy as np
 import torch
 
-from naze.data.prompts import Messages, Prompt, Span
-from naze.models import huggingface
+from naze.data.prompts import Messages, Prompt, Span, continuing
+from naze.models import huggingface, text_tasks
 from naze.models.torch.network import as_network
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError, UnsupportedModelError, blaming
+
+_NOT_KEPT = ("_", "transformers_version", "max_length", "temperature", "top_", "min_p", "typical_p")
+"""The starts of those of a pipeline's settings that serve sampling, the length or its own records."""
+_NOT_FOLLOWED = {"tools", "documents", "tokenizer_encode_kwargs", "add_special_tokens", "continue_final_message"}
 
 
 def shared_start(a: Sequence[int], b: Sequence[int]) -> int:
@@ -20,18 +23,36 @@ def shared_start(a: Sequence[int], b: Sequence[int]) -> int:
     return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
+def _settings(pipeline: Any) -> dict[str, Any]:
+    """Those for generation. Earlier releases of transformers keep them in a config, and later ones as keywords."""
+    if others := sorted(_NOT_FOLLOWED.intersection(pipeline._preprocess_params)):
+        raise UnsupportedModelError(
+            f"The pipeline changes its prompts by {others[0]}=, which naze.cite does not follow. Pass its model, and "
+            "the prompt as the model should read it."
+        )
+    given = dict(getattr(pipeline, "_generate_kwargs", {}))
+    if (config := given.pop("generation_config", getattr(pipeline, "generation_config", None))) is not None:
+        given = config.to_diff_dict() | given
+    if stops := pipeline._forward_params.get("stop_strings", given.get("stop_strings")):
+        given |= {"stop_strings": stops, "tokenizer": pipeline.tokenizer}
+    return {key: value for key, value in given.items() if not key.startswith(_NOT_KEPT)}
+
+
 @dataclass(frozen=True)
 class Writer:
-    """``is_chat`` says that prompts go through the tokenizer's chat template."""
+    """``is_chat`` says that prompts go through the tokenizer's chat template. The rest are a pipeline's own."""
 
     module: Any
     tokenizer: Any
     is_chat: bool
+    prefix: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, model: Any, tokenizer: Any, prompt: Prompt, chat: bool | None) -> Self:
+        prefix, settings = "", {}
         if huggingface.is_pipeline(model):
-            module, own = model.model, model.tokenizer
+            module, own, prefix, settings = model.model, model.tokenizer, text_tasks.prefix(model), _settings(model)
         else:
             network = as_network(model)
             module, own = network.module, network.tokenizer
@@ -48,21 +69,21 @@ class Writer:
         has_template = bool(getattr(tokenizer, "chat_template", None))
         if chat is None:
             is_formatted = prompt.messages[0]["content"].startswith(tuple(tokenizer.all_special_tokens))
-            chat = not prompt.is_string or (has_template and not is_formatted)
+            chat = not prompt.is_string or (has_template and not is_formatted and not prefix)
         if chat and not has_template:
             raise ArgumentError("This model has no chat template. Give the prompt as one string, without chat=True.")
         if not chat and not prompt.is_string:
             raise ArgumentError("Messages need the chat template. Leave chat= out, or give the prompt as one string.")
-        return cls(module, tokenizer, chat)
+        return cls(module, tokenizer, chat, prefix, settings)
 
     @property
     def has_encoder(self) -> bool:
-        return bool(self.module.config.is_encoder_decoder)
+        return text_tasks.has_encoder(self.module)
 
     def text(self, messages: Messages) -> str:
         """What the model reads. Like a pipeline, it continues a last message that is its own."""
         if not self.is_chat:
-            return str(messages[0]["content"])
+            return self.prefix + str(messages[0]["content"])
         begun = messages[-1]["role"] == "assistant"
         with blaming(self.tokenizer, "Check that its chat template takes these messages"):
             return str(
@@ -89,10 +110,8 @@ class Writer:
 
     def following(self, prompt: str, answer: str) -> str:
         """A given answer as it would follow the prompt: after a space, where it continues a line of spaced words."""
-        meeting = prompt[-1:] + answer[0]
-        is_spaced = not any(each.isspace() or east_asian_width(each) in "WF" for each in meeting)
         opens_turn = self.is_chat and prompt.endswith((">", "]"))
-        return f" {answer}" if is_spaced and not opens_turn and not self.has_encoder else answer
+        return answer if opens_turn or self.has_encoder else continuing(prompt, answer)
 
     def answer_tokens(self, prompt: str, answer: str, spans: Sequence[Span]) -> tuple[list[int], Array]:
         """The same for an answer, split as it is when it follows the prompt."""
@@ -148,13 +167,12 @@ class Writer:
         """The answer, without sampling; and whether it was cut short."""
         most = int(min(max_new_tokens, self.room(len(prompt))))
         ids = torch.tensor([prompt], device=self.module.device)
-        ends = np.ravel(self.module.generation_config.eos_token_id).tolist()
-        options = {"do_sample": False, "num_return_sequences": 1, "return_dict_in_generate": False}
+        ends = np.ravel(self.settings.get("eos_token_id", self.module.generation_config.eos_token_id)).tolist()
         padding = ends[0] if self.tokenizer.pad_token_id is None else self.tokenizer.pad_token_id
+        options = self.settings | {"do_sample": False, "num_return_sequences": 1, "return_dict_in_generate": False}
+        options |= {"max_new_tokens": most, "pad_token_id": padding}
         with blaming(self.module), torch.no_grad():
-            written = self.module.generate(
-                input_ids=ids, attention_mask=torch.ones_like(ids), max_new_tokens=most, pad_token_id=padding, **options
-            )[0].tolist()
+            written = self.module.generate(input_ids=ids, attention_mask=torch.ones_like(ids), **options)[0].tolist()
         before = written[:1] if self.has_encoder else prompt
         whole, start = (
             self.tokenizer.decode(each, skip_special_tokens=True, clean_up_tokenization_spaces=False)
