@@ -1,11 +1,13 @@
-"""How much a check may ask of a table's model. It is counted in model rows, so the same input gives the same answer."""
+"""How much a check may ask of a model. It is counted in model rows, so the same input gives the same answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import ceil, isqrt
 from time import perf_counter
 from typing import Any
+
+import numpy as np
 
 from naze.checks.curves import most_coalitions
 from naze.methods.shap.api import shap
@@ -27,6 +29,9 @@ LONG = 15.0
 TIMED_ROWS = 256
 DONORS = 8
 """The background rows against which each coalition of a deletion curve is played."""
+LEAST_TEXTS = 3
+WORDS_PER_ROW = 8
+"""A network takes about as long for a text of so many words as its size says of a row."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,12 @@ class Budget:
         rows = min(max(total // per_row, least), most)
         n_samples = max(per_row, min(total // rows, 2 * per_row))
         return Allowance(rows, partial(method, n_samples=n_samples), n_samples)
+
+
+def texts_to_trace(model: Model, lengths: Sequence[int]) -> int:
+    """How many of the first texts, with so many words each, may have their deletion curves traced."""
+    rows = np.cumsum([most_coalitions(n) * max(n / WORDS_PER_ROW, 1) for n in lengths])
+    return max(int((rows * microseconds_per_row(model) <= SECONDS * 1e6).sum()), LEAST_TEXTS)
 
 
 def with_remarks(check: Check, remarks: list[str]) -> Check:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from naze import checks
+from naze.checks.budget import texts_to_trace
 from naze.inputs.images import Images
 from naze.methods.cam import grad_cam
 from naze.methods.explain import best_method
@@ -44,7 +45,7 @@ def choose(problem: Problem, options: dict[str, Any], seed: int) -> Choice:
     method = occlusion if method is shap else method
     a = _explained(method, problem, options)
     if problem.inputs.has_words:
-        return Choice(method, a, TESTED_TEXTS)
+        return Choice(method, a, texts_to_trace(problem.model, [len(one.values) for one in a[:TESTED_TEXTS]]))
     is_cheap = problem.is_network and microseconds_per_row(problem.model) <= SMALL_MICROSECONDS
     is_small = is_cheap and a[0].heat().size <= SMALL_PIXELS
     choice = Choice(method, a, TESTED_SMALL_IMAGES if is_small else TESTED_IMAGES)

@@ -63,7 +63,7 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
 
     page.check("shortcuts", shortcuts)
     page.check("faithfulness", lambda: choice.faithfulness or checks.faithfulness(model, a[:few], **seeded))
-    if method is not occlusion:
+    if method is not occlusion and not reads:
         page.check("randomization", lambda: checks.randomization(model, first, method=method, **seeded))
     if not reads:
         page.check("stability", lambda: checks.stability(model, first, method=method, **seeded))
