@@ -1,6 +1,7 @@
-"""Integrated Gradients against captum."""
+"""Integrated Gradients against captum, with the default steps on both sides and the same baseline."""
 
 import copy
+from time import process_time
 
 import numpy as np
 import torch
@@ -8,31 +9,66 @@ from captum import attr
 from PIL import Image
 
 import naze
-from benchmarks.harness import race
-from benchmarks.networks import resnet, tensors
+from benchmarks.choices import reviewer
+from benchmarks.harness import Row, seconds
+from benchmarks.networks import resnet
+
+FINE_STEPS = 331
+"""For the reference. A prime, so that it shares no node with either side."""
+N_PHOTOS, N_TEXTS = 3, 6
 
 
-def integrated(data):
-    """The fewest steps that match the error of captum's 50, from a black baseline, over two photos."""
-    net, peer, x = resnet().module, copy.deepcopy(resnet().module), tensors(data, 2)
-    black, targets = resnet().pixels(Image.new("RGB", (224, 224))), net(x).argmax(1)
-
-    def ours(n_steps):
-        return naze.integrated_gradients(net, x, baseline=black, n_steps=n_steps).values
-
-    def theirs():
-        method = attr.IntegratedGradients(peer)
-        return torch.cat([method.attribute(x[[i]], black[None], targets[i]) for i in range(2)]).detach().numpy()
-
-    reference = ours(1000)
-
-    def error(values):
-        return np.mean([np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(values, reference, strict=True)])
-
-    aim = error(theirs())
-    n_steps = next(n for n in range(32, 200, 4) if error(ours(n)) <= aim)
-    job, peers = f"Integrated Gradients, 2 images, {n_steps} steps against 50", {"captum": theirs}
-    yield from race(job, lambda: ours(n_steps), peers, 1.4, 2, lambda a, b: f"errors {error(a):.3f}, {error(b):.3f}")
+def race(job, inputs, ours, theirs):
+    """In CPU time. An input's error is its distance from the reference, over the reference's length."""
+    times, errors = np.zeros((2, 2, len(inputs)))
+    ours(inputs[0], n_steps=16)
+    for i, each in enumerate(inputs):
+        reference = ours(each, n_steps=FINE_STEPS)
+        for side, method in enumerate((ours, theirs)):
+            start = process_time()
+            values = method(each)
+            times[side, i] = process_time() - start
+            errors[side, i] = np.linalg.norm(values - reference) / np.linalg.norm(reference)
+    mine, peer = times.mean(1)
+    agreement = "errors: mean {:.3f} and {:.3f}, worst {:.3f} and {:.3f}".format(*errors.mean(1), *errors.max(1))
+    yield Row(
+        f"{job}, each of {len(inputs)}", seconds(mine), f"captum, {seconds(peer)}", peer / mine, 1.3, 2, agreement
+    )
+    mine, peer = times[:, np.argmax(times[0] / times[1])]
+    yield Row(f"{job}, the worst for naze", seconds(mine), f"captum, {seconds(peer)}", peer / mine, 0.25)
 
 
-SUITES = [integrated]
+def photos(data):
+    net, peer = resnet().module, attr.IntegratedGradients(copy.deepcopy(resnet().module))
+    black = resnet().pixels(Image.new("RGB", (224, 224)))[None]
+
+    def ours(x, **options):
+        return naze.integrated_gradients(net, x, baseline=black, **options).values
+
+    def theirs(x):
+        return peer.attribute(x, black, net(x).argmax(1)).detach().numpy()
+
+    mirrored = [resnet().pixels(photo).flip(-1)[None] for photo in data.photos()[-N_PHOTOS:]]
+    yield from race("ResNet-18, photos", mirrored, ours, theirs)
+
+
+def texts(data):
+    net, tokenizer = reviewer().module, reviewer().tokenizer
+    peer = attr.LayerIntegratedGradients(lambda ids: net(ids).logits, net.get_input_embeddings())
+
+    def masked(ids):
+        return torch.cat([ids[:, :1], torch.full_like(ids[:, 1:-1], tokenizer.mask_token_id), ids[:, -1:]], 1)
+
+    def ours(ids, **options):
+        return naze.integrated_gradients(net, ids, baseline=masked(ids), **options).values
+
+    def theirs(ids):
+        return peer.attribute(ids, masked(ids), net(ids).logits.argmax(1)).sum(-1).detach().numpy()
+
+    reviews = [text for text in data.reviews()[0][700:] if 5 <= len(text.split()) <= 9][:N_TEXTS]
+    yield from race(
+        "DistilBERT, texts", [tokenizer(text, return_tensors="pt").input_ids for text in reviews], ours, theirs
+    )
+
+
+SUITES = [photos, texts]

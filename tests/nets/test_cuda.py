@@ -25,6 +25,8 @@ TEXTS = ["the film was not bad", "good, unbelievable"]
 GRADIENTS = {
     "saliency": naze.saliency,
     "grad_x_input": naze.grad_x_input,
+    "lrp": naze.lrp,
+    "explain": naze.explain,
     "smoothgrad": partial(naze.smoothgrad, n_samples=4),
     "integrated_gradients": naze.integrated_gradients,
     "deep": partial(naze.shap, method="deep", background="zeros"),

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from torch import nn
 from toy_networks import Net, cnn
@@ -58,8 +60,26 @@ def test_tf32_counts_on_a_gpu_only_for_the_operations_that_use_it(monkeypatch):
         torch.backends.cuda.matmul.allow_tf32 = False
 
 
-def test_integrated_gradients_refuses_a_step_too_steep_for_any_grid():
+def test_integrated_gradients_finds_a_step_too_steep_for_any_even_grid():
     net, row = Net(lambda x: (1e5 * (x - 0.37)).tanh() + x), torch.ones(1, 2)
-    with pytest.raises(naze.UnsupportedModelError, match="misses the change"):
-        naze.integrated_gradients(net, row, target=1)
+    assert_allclose(naze.integrated_gradients(net, row, target=1).values, [[0, 3]], atol=1e-5)
     assert naze.integrated_gradients(net, row, target=1, n_steps=8).diagnostics["gap"] == pytest.approx(2 / 3)
+
+
+@given(st.floats(0.02, 0.98), st.floats(1, 4.5))
+def test_integrated_gradients_shares_a_steep_step_by_its_closed_form(place, power):
+    """A function of w . x gives each feature the share w x of its change, wherever on the way that happens."""
+    w, row = torch.tensor([0.7, -0.2, 0.5], dtype=torch.float64), torch.ones(1, 3, dtype=torch.float64)
+    net = Net(lambda x: (10**power * (x @ w - place)).tanh()[:, None] + x[:, :1] ** 2)
+    change = (net(row) - net(0 * row)).item() - 1
+    why = naze.integrated_gradients(net, row)
+    assert_allclose(why.values[0], change * w.numpy() + [1, 0, 0], atol=0.05)
+    assert why.diagnostics["converged"].all() and why.diagnostics["steps"].max() <= 144
+
+
+def test_integrated_gradients_refuses_a_jump_at_a_bounded_cost():
+    seen = []
+    net = Net(lambda x: seen.append(len(x)) or 3 * x.round() + x)
+    with pytest.raises(naze.UnsupportedModelError, match="misses the change"):
+        naze.integrated_gradients(net, torch.ones(1, 2), target=1)
+    assert sum(seen) < 160

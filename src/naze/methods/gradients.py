@@ -217,8 +217,9 @@ def integrated_gradients(
             predicted class. A final softmax or sigmoid is looked behind.
         baseline: ``"black"`` (the default for photos), ``"blur"``, ``"zeros"`` (for tensors), a number, one input, or a
             set of inputs to average over. For text, ``"mask"`` (the default), ``"pad"``, ``"unk"`` or ``"zeros"``.
-        n_steps: By default the steps double until the gap is under 1% and the error under 3%, up to 1,024. Values that
-            then miss their sum by over 5% are refused.
+        n_steps: So many steps, evenly spaced in the square root of the way. By default they go where the gradient
+            changes most: 24 to 48, and up to 144 while a steep part is unresolved or the error is over 15%. Values
+            that then miss their sum by over 5% are refused. The little that sound ones miss is shared among them.
         scale: ``"raw"``; or ``"probability"``, for a network whose link is known.
         preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
             or Hugging Face model brings its own.
@@ -244,12 +245,12 @@ def integrated_gradients(
     problem = Problem.of_network(
         model, data, target=target, scale=scale, preprocess=preprocess, tokenizer=tokenizer, run=run
     )
-    from naze.nets import gradients
+    from naze.nets.integrated import integrated
 
     starts = references(problem, baseline)
     return explain_network(
         problem,
         "integrated_gradients",
-        lambda runner, advance: gradients.integrated(runner, starts, n_steps, advance),
+        lambda runner, advance: integrated(runner, starts, n_steps, advance),
         baseline,
     )

@@ -1,0 +1,115 @@
+"""How faithful each method is, and at what cost: the measurements behind `naze.explain`.
+
+Features are put in, and taken out, in the order of a method's values. Its score is the mean output of the first less
+that of the second, so a random order scores zero. No code of naze's checks takes part.
+"""
+
+from functools import cache, partial
+from time import process_time
+
+import numpy as np
+import torch
+from PIL import Image
+from skimage.data import astronaut
+from sklearn.datasets import load_sample_images
+
+import naze
+from benchmarks.harness import Row, seconds
+from benchmarks.networks import resnet
+
+SHARES = np.array([0.1, 0.25, 0.45, 0.7])
+N_TEXTS, SIDE, PATCH = 48, 224, 16
+VIEWS = ((0, 0, 1, 1), (0, 0, 0.7, 0.7), (0.3, 0.3, 1, 1))
+"""Each photo counts whole, and as two crops."""
+REVIEWER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+VIT = "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+
+COMMON = {
+    "LRP": naze.lrp,
+    "Integrated Gradients, 16 steps": partial(naze.integrated_gradients, n_steps=16),
+    "Grad-CAM": naze.grad_cam,
+    "Gradient × input": naze.grad_x_input,
+}
+ATTENTION = {"Gradient attention": partial(naze.attention, kind="gradient"), "Attention rollout": naze.attention}
+
+
+@cache
+def reviewer():
+    return naze.load_model(REVIEWER)
+
+
+def score(values, outputs):
+    """``outputs`` takes rows that say which features are present."""
+    ties = np.random.default_rng(0).random(len(values))
+    ranks = np.lexsort((ties, -values)).argsort()
+    first = ranks < np.ceil(SHARES * len(values))[:, None]
+    with torch.no_grad():
+        inserted, deleted = outputs(np.concatenate([first, ~first])).reshape(2, -1)
+    return float((inserted - deleted).mean())
+
+
+def rows(title, network, inputs, methods, judge, views=1):
+    """Each method beside the one that `naze.explain` takes. The views of one photo count as one input."""
+    chosen = naze.explain(network, inputs[:1]).method
+    costs, scores = {}, {}
+    for name, method in methods.items():
+        method(network, inputs[:1])
+        start = process_time()
+        found = method(network, inputs)
+        costs[name] = (process_time() - start) / len(inputs)
+        scores[name] = np.reshape([judge(*pair) for pair in zip(inputs, found, strict=True)], (-1, views)).mean(1)
+        if found.method == chosen:
+            default = name
+    for name in sorted(scores, key=lambda name: -scores[name].mean()):
+        lead = scores[name] - scores[default]
+        beside = f"{lead.mean():+.2f} ± {lead.std(ddof=1) / len(lead) ** 0.5:.2f}" if name != default else "the default"
+        yield Row(f"{title}: {name}", seconds(costs[name]), agreement=f"{scores[name].mean():.2f} ({beside})")
+
+
+def texts(data):
+    """An absent word is removed. The output is the log-odds of the predicted class."""
+    network = reviewer()
+
+    def judge(text, found):
+        words = np.array([text[start:end] for start, end in found.diagnostics["spans"]])
+        sign = 1 if found.target == network.labels[1] else -1
+
+        def outputs(present):
+            tokens = network.tokenizer([" ".join(words[row]) for row in present], padding=True, return_tensors="pt")
+            return sign * network.module(**tokens).logits.diff()
+
+        return score(found.values, outputs)
+
+    reviews = [text for text in data.reviews()[0][500:] if 6 <= len(text.split()) <= 20][:N_TEXTS]
+    methods = COMMON | ATTENTION | {"Deep SHAP": partial(naze.shap, method="deep"), "Occlusion": naze.occlusion}
+    yield from rows("DistilBERT", network, reviews, methods, judge)
+
+
+def of_photos(title, network, data, methods):
+    """An absent patch takes the mean colour of ImageNet. The output is the logit of the predicted class."""
+    photos = data.photos() + [Image.fromarray(each) for each in load_sample_images().images]
+    photos += [Image.fromarray(astronaut())] * bool(data.folder)
+    crops = [photo.crop(tuple(np.tile(photo.size, 2) * view)) for photo in photos for view in VIEWS]
+    n = SIDE // PATCH
+
+    def judge(x, found):
+        def outputs(present):
+            masks = torch.as_tensor(present.reshape(-1, 1, n, n).repeat(PATCH, 2).repeat(PATCH, 3))
+            return network.module((x * masks).contiguous(memory_format=torch.channels_last))[:, target]
+
+        target = network.labels.index(found.target)
+        return score(found.values.reshape(-1, n, PATCH, n, PATCH).sum((0, 2, 4)).ravel(), outputs)
+
+    methods = methods | {"Deep SHAP": partial(naze.shap, method="deep", background="zeros")}
+    yield from rows(title, network, torch.stack([network.pixels(crop) for crop in crops]), methods, judge, len(VIEWS))
+
+
+def vit(data):
+    yield from of_photos("ViT-tiny", naze.load_model(VIT), data, COMMON | ATTENTION)
+
+
+def cnn(data):
+    yield from of_photos("ResNet-18", resnet(), data, COMMON)
+
+
+SUITES = [texts, vit, cnn]

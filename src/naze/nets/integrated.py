@@ -1,0 +1,155 @@
+"""Integrated Gradients on a batch, at a bounded cost."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from naze.models.torch.precision import precision_of
+from naze.models.torch.state import to_numpy
+from naze.nets.quadrature import Nodes
+from naze.nets.runner import Runner
+from naze.nets.sums import WRONG_GAP, for_each, gap_of, precise_zeros, sums
+from naze.nets.values import BatchValues
+from naze.runtime.arrays import Array
+from naze.runtime.batching import batches
+from naze.runtime.errors import MismatchError, ModelError, warn
+
+USUAL_STEPS, MOST_STEPS = 48, 144
+GOOD_ERROR, MOST_ERROR = 0.03, 0.15
+"""Steps are added for the first up to `USUAL_STEPS`, and for the second up to `MOST_STEPS`."""
+MOST_GAP = 0.01
+MOST_MISS = 0.025
+"""Of the output's travel along the path: what the gradient may leave unexplained between two nodes."""
+KEPT_BYTES = 128 << 20
+"""For the gradients of the paths that are refined together."""
+
+
+def integrated(runner: Runner, baseline: Any, n_steps: int | None, advance: Callable[[float], None]) -> BatchValues:
+    """The mean over the baselines. Each input and baseline is refined on its own."""
+    runner.predict()
+    baselines = runner.batch.baselines(baseline)
+    n, count = len(runner.x), baselines.shape[1]
+    values: Any = 0
+    base, steps, error = np.zeros((3, n))
+    converged = np.ones(n, bool)
+    with runner.hurrying((n_steps or USUAL_STEPS) * n * count):
+        for start in baselines.transpose(0, 1):
+            paths = _Paths(runner, start.expand_as(runner.x), lambda done: advance(done / count))
+            paths.integrate(n_steps)
+            values = values + paths.values / count
+            base = base + paths.base / count
+            steps = steps + paths.steps
+            error = np.maximum(error, paths.error)
+            converged = converged & paths.converged
+    change = runner.prediction - base
+    if n_steps is None and not converged.all():
+        _complain(values, change, error, ~converged)
+    notes = {"steps": steps.astype(int), "gap": gap_of(values, change), "error": error, "converged": converged}
+    return BatchValues(values, base=base, errors=np.nan, notes=notes)
+
+
+def _complain(values: Tensor, change: Array, error: Array, failed: Array) -> None:
+    missed = np.abs(to_numpy(sums(values)) - change)
+    size = np.maximum(np.abs(change), to_numpy(values.flatten(1).norm(dim=1)))
+    gap = gap_of(values, change)[failed].max()
+    finding = f"After {MOST_STEPS} steps, Integrated Gradients misses the change in the output by {gap:.0%}"
+    if (missed > WRONG_GAP * size)[failed].any():
+        raise MismatchError(
+            f"{finding}: the network has a step with no usable gradient on the way, such as a lookup of category "
+            "codes or a rounding. Use naze.shap, or another baseline. With n_steps= you get the values as they are, "
+            "with their gap."
+        )
+    warn(
+        f"{finding}, and its values may be {error[failed].max():.0%} off. The result's diagnostics say for which "
+        "inputs. Use naze.explain, another baseline, or a larger n_steps=."
+    )
+
+
+class _Paths:
+    """The lines from one baseline to each input. A token's value is that of its whole embedding."""
+
+    def __init__(self, runner: Runner, start: Tensor, advance: Callable[[float], None]) -> None:
+        self.runner, self.start, self.advance = runner, start, advance
+        self.way = precise_zeros(start) + runner.x - start
+        self.base = to_numpy(runner.outputs(start, runner.rows))
+        self.values = self._by_feature(torch.zeros_like(self.way))
+        self.steps, self.error = np.zeros((2, len(start)))
+        self.converged = np.zeros(len(start), bool)
+
+    def _by_feature(self, values: Tensor) -> Tensor:
+        return values.sum(-1, keepdim=True) if self.runner.batch.has_tokens else values
+
+    def _at(self, paths: Array, t: Array) -> tuple[Array, Tensor]:
+        """For each path and its t, the output at a = t^2 and the derivative of the values by t."""
+        rows = torch.as_tensor(paths, device=self.way.device)
+        way = self.way[rows]
+        x = (self.start[rows] + for_each(torch.as_tensor(t**2), way) * way).to(self.start).requires_grad_()
+        y = self.runner.output(x, rows)
+        slopes = self._by_feature(self.runner.back(y, [x])[0] * way) * for_each(torch.as_tensor(2 * t), way)
+        if not slopes.sum().isfinite():
+            raise ModelError("The network's gradient is NaN or infinite on the way. Use another baseline.")
+        return to_numpy(y), slopes.flatten(1)
+
+    def _probe(self, paths: Array, t: Array) -> tuple[Array, Tensor]:
+        each_path, each_t = paths.repeat(t.shape[1]), t.ravel()
+        outputs, slopes = zip(
+            *(self._at(each_path[part], each_t[part]) for part in self.runner.parts(t.size)), strict=True
+        )
+        self.advance(t.size / MOST_STEPS)
+        return np.concatenate(outputs).reshape(t.shape), torch.cat(slopes).reshape(*t.shape, -1)
+
+    def integrate(self, n_steps: int | None) -> None:
+        if n_steps is not None:
+            self._evenly(n_steps)
+            return
+        paths = np.arange(len(self.start))
+        for part in batches(len(paths), max(KEPT_BYTES // (MOST_STEPS * self.values[0].nbytes), 1)):
+            nodes = Nodes.first(self._probe, paths[part], self.base[part])
+            while len(nodes.paths):
+                nodes = nodes.refined(self._probe)
+                nodes = nodes.only(~self._finish(nodes))
+
+    def _finish(self, nodes: Nodes) -> Array:
+        """Keep the values of the paths that need, or may have, no more steps; and tell which those are."""
+        values, paths = nodes.values, nodes.paths
+        gap = (self.runner.prediction - self.base)[paths] - to_numpy(values.sum(1))
+        total = to_numpy(values.abs().sum(1))
+        rounding = 2 * precision_of(self.runner.module).epsilon * np.abs(nodes.outputs).max(1)
+        is_sound = (
+            (nodes.misses.max(1) <= MOST_MISS * nodes.travel + rounding)
+            & (np.abs(gap) <= np.minimum(MOST_GAP * total, WRONG_GAP * nodes.travel) + rounding)
+            & (nodes.error <= MOST_ERROR)
+        )
+        is_done = (is_sound & ((nodes.error <= GOOD_ERROR) | (nodes.steps >= USUAL_STEPS))) | (
+            nodes.steps >= MOST_STEPS
+        )
+        # The exact values add up. So the little that sound ones miss is shared among them by size, and moves each by
+        # no more than MOST_GAP. A gap that only rounding explains is left to be seen.
+        share = np.where(is_sound & (np.abs(gap) <= MOST_GAP * total), gap / total.clip(min=1e-30), 0)
+        values = values + values.abs() * for_each(torch.as_tensor(share), values)
+        self.values[paths.tolist()] = values.reshape(-1, *self.values.shape[1:])
+        self.steps[paths], self.error[paths], self.converged[paths] = nodes.steps, nodes.error, is_sound
+        self.advance(is_done.sum() * (1 - nodes.steps / MOST_STEPS))
+        return np.asarray(is_done)
+
+    def _evenly(self, n: int) -> None:
+        """The trapezoid rule in t, which keeps no gradient. Every other node gives the estimate of the error."""
+        t = np.arange(1, n + 1) / n
+        weights = np.where(t == 1, 0.5, 1) / n
+        half = weights * (np.arange(n)[::-1] % 2 == 0)
+        half = half / (half @ (2 * t))
+        values, coarse = (torch.zeros_like(self.values).flatten(1) for _ in range(2))
+        for part in self.runner.parts(len(values) * n):
+            paths, node = np.divmod(np.arange(part.start, part.stop), n)
+            _, slopes = self._at(paths, t[node])
+            for total, each in ((values, weights), (coarse, half)):
+                weighted = slopes * for_each(torch.as_tensor(each[node]), slopes)
+                total.index_add_(0, torch.as_tensor(paths, device=total.device), weighted)
+            self.advance(len(paths) / n)
+        self.values = values.reshape(self.values.shape)
+        self.steps += n
+        self.error = to_numpy((values - coarse).norm(dim=1) / values.norm(dim=1).clamp(min=1e-30))
+        self.converged = (self.error <= GOOD_ERROR) & (gap_of(values, self.runner.prediction - self.base) <= MOST_GAP)
