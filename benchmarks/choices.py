@@ -20,16 +20,12 @@ from benchmarks.networks import resnet
 SHARES = np.array([0.1, 0.25, 0.45, 0.7])
 N_TEXTS, SIDE, PATCH = 48, 224, 16
 VIEWS = ((0, 0, 1, 1), (0, 0, 0.7, 0.7), (0.3, 0.3, 1, 1))
-"""Each photo counts whole, and as two crops."""
+"""Each photo counts whole, and as crops."""
 REVIEWER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 VIT = "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 
-COMMON = {
-    "LRP": naze.lrp,
-    "Integrated Gradients, 16 steps": partial(naze.integrated_gradients, n_steps=16),
-    "Grad-CAM": naze.grad_cam,
-    "Gradient × input": naze.grad_x_input,
-}
+ONE_PASS = {"LRP": naze.lrp, "Grad-CAM": naze.grad_cam, "Gradient × input": naze.grad_x_input}
+INTEGRAL = {"Integrated Gradients, 16 steps": partial(naze.integrated_gradients, n_steps=16)}
 ATTENTION = {"Gradient attention": partial(naze.attention, kind="gradient"), "Attention rollout": naze.attention}
 
 
@@ -81,15 +77,17 @@ def texts(data):
         return score(found.values, outputs)
 
     reviews = [text for text in data.reviews()[0][500:] if 6 <= len(text.split()) <= 20][:N_TEXTS]
-    methods = COMMON | ATTENTION | {"Deep SHAP": partial(naze.shap, method="deep"), "Occlusion": naze.occlusion}
+    methods = (
+        ONE_PASS | INTEGRAL | ATTENTION | {"Deep SHAP": partial(naze.shap, method="deep"), "Occlusion": naze.occlusion}
+    )
     yield from rows("DistilBERT", network, reviews, methods, judge)
 
 
-def of_photos(title, network, data, methods):
+def of_photos(title, network, data, methods, views):
     """An absent patch takes the mean colour of ImageNet. The output is the logit of the predicted class."""
     photos = data.photos() + [Image.fromarray(each) for each in load_sample_images().images]
     photos += [Image.fromarray(astronaut())] * bool(data.folder)
-    crops = [photo.crop(tuple(np.tile(photo.size, 2) * view)) for photo in photos for view in VIEWS]
+    crops = [photo.crop(tuple(np.tile(photo.size, 2) * view)) for photo in photos for view in views]
     n = SIDE // PATCH
 
     def judge(x, found):
@@ -101,15 +99,15 @@ def of_photos(title, network, data, methods):
         return score(found.values.reshape(-1, n, PATCH, n, PATCH).sum((0, 2, 4)).ravel(), outputs)
 
     methods = methods | {"Deep SHAP": partial(naze.shap, method="deep", background="zeros")}
-    yield from rows(title, network, torch.stack([network.pixels(crop) for crop in crops]), methods, judge, len(VIEWS))
+    yield from rows(title, network, torch.stack([network.pixels(crop) for crop in crops]), methods, judge, len(views))
 
 
 def vit(data):
-    yield from of_photos("ViT-tiny", naze.load_model(VIT), data, COMMON | ATTENTION)
+    yield from of_photos("ViT-tiny", naze.load_model(VIT), data, ONE_PASS | ATTENTION, VIEWS[:2])
 
 
 def cnn(data):
-    yield from of_photos("ResNet-18", resnet(), data, COMMON)
+    yield from of_photos("ResNet-18", resnet(), data, ONE_PASS | INTEGRAL, VIEWS)
 
 
 SUITES = [texts, vit, cnn]

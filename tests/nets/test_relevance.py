@@ -169,3 +169,18 @@ def test_torchscript_is_refused():
     x = torch.randn(2, 5, 3)
     with pytest.raises(naze.UnsupportedModelError, match="TorchScript"):
         naze.lrp(scripted(nn.Sequential(nn.Flatten(), nn.Linear(15, 2)), x), x)
+
+
+def test_an_image_beside_another_input_keeps_the_gamma_rule():
+    class Both(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.branch = cnn()
+
+        def forward(self, image, numbers):
+            return self.branch(image) + numbers
+
+    net, x = Both(), images()
+    beside, _ = naze.lrp(net, (x, torch.ones(2, 4)), target=1)
+    alone = naze.lrp(net.branch, x, target=1)
+    torch.testing.assert_close(torch.tensor(beside.values), torch.tensor(alone.values), atol=1e-6, rtol=1e-4)

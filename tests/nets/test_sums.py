@@ -69,7 +69,7 @@ def test_integrated_gradients_finds_a_step_too_steep_for_any_even_grid():
 @given(st.floats(0.02, 0.98), st.floats(1, 4.5))
 def test_integrated_gradients_shares_a_steep_step_by_its_closed_form(place, power):
     """A function of w . x gives each feature the share w x of its change, wherever on the way that happens."""
-    w, row = torch.tensor([0.7, -0.2, 0.5], dtype=torch.float64), torch.ones(1, 3, dtype=torch.float64)
+    w, row = torch.tensor([0.7, -0.2, 0.5]), torch.ones(1, 3)
     net = Net(lambda x: (10**power * (x @ w - place)).tanh()[:, None] + x[:, :1] ** 2)
     change = (net(row) - net(0 * row)).item() - 1
     why = naze.integrated_gradients(net, row)

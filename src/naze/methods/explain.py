@@ -123,9 +123,11 @@ def _family(problem: Problem) -> Family:
 
 def _has_foreign_gradients(problem: Problem) -> bool:
     """Photos that naze cannot prepare reach such a model as they are, with no gradient."""
-    model = problem.given_model
+    model, inputs = problem.given_model, problem.inputs
     is_known = is_keras(model) or any(lineage(model, name) for name in ("flax", "equinox", "jaxlib"))
-    return is_known and isinstance(problem.inputs, Tensors) and find_spec("torch") is not None
+    if not is_known or not inputs.has_pixels or not find_spec("torch"):
+        return False
+    return isinstance(inputs, Tensors) or "float" in str(getattr(inputs.data[0], "dtype", ""))
 
 
 def _is_convolutional(module: Any) -> bool:

@@ -47,8 +47,7 @@ def relevance(runner: Runner) -> BatchValues:
         raise UnsupportedModelError(
             "TorchScript hides this network's steps from the rules of LRP. Use naze.integrated_gradients."
         )
-    has_positions = not runner.batch.has_tokens and bool(runner.batch.grid)
-    rules = Gamma() if has_positions else Relevance()
+    rules = Gamma() if runner.batch.has_positions else Relevance()
     gradient = torch.cat([runner.own_gradient(part, rules) for part in runner.parts(len(runner.x), weight=3)])
     if rules.unruled:
         raise UnsupportedModelError(
