@@ -59,24 +59,31 @@ def rows(title, network, inputs, methods, judge, views=1):
     for name in sorted(scores, key=lambda name: -scores[name].mean()):
         lead = scores[name] - scores[default]
         beside = f"{lead.mean():+.2f} ± {lead.std(ddof=1) / len(lead) ** 0.5:.2f}" if name != default else "the default"
-        yield Row(f"{title}: {name}", seconds(costs[name]), agreement=f"{scores[name].mean():.2f} ({beside})")
+        yield Row(
+            f"{title}, {len(inputs)} inputs: {name}",
+            seconds(costs[name]),
+            agreement=f"{scores[name].mean():.2f} ({beside})",
+        )
 
 
 def texts(data):
     """An absent word is removed. The output is the log-odds of the predicted class."""
-    network = reviewer()
+    network, known = reviewer(), {}
 
     def judge(text, found):
         words = np.array([text[start:end] for start, end in found.diagnostics["spans"]])
         sign = 1 if found.target == network.labels[1] else -1
 
         def outputs(present):
-            tokens = network.tokenizer([" ".join(words[row]) for row in present], padding=True, return_tensors="pt")
-            return sign * network.module(**tokens).logits.diff()
+            variants = [" ".join(words[row]) for row in present]
+            if new := sorted(set(variants) - set(known)):
+                logits = network.module(**network.tokenizer(new, padding=True, return_tensors="pt")).logits
+                known.update(zip(new, logits.diff()[:, 0].tolist(), strict=True))
+            return sign * np.array([known[each] for each in variants])
 
         return score(found.values, outputs)
 
-    reviews = [text for text in data.reviews()[0][500:] if 6 <= len(text.split()) <= 20][:N_TEXTS]
+    reviews = [text for text in data.reviews()[0][500:] if 6 <= len(text.split()) <= 12][:N_TEXTS]
     methods = (
         ONE_PASS | INTEGRAL | ATTENTION | {"Deep SHAP": partial(naze.shap, method="deep"), "Occlusion": naze.occlusion}
     )
