@@ -17,6 +17,7 @@ FAMILIES = [
     "pipelines",
     "networks",
     "integrated",
+    "cite",
     "gpu",
     "local",
     "whole",

@@ -19,7 +19,7 @@ def read_prompt(path: Path) -> Any:
 
 def read_passages(paths: list[Path]) -> dict[str, Any]:
     """By name. Where there are several paths, each name begins with its own."""
-    passages = {}
+    passages: dict[str, str] = {}
     for path in paths:
         own = _passages(path)
         if not own:
