@@ -3,6 +3,7 @@
 import io
 import tempfile
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import naze
+from benchmarks.choices import reviewer
 from benchmarks.data import pipeline_for
 from benchmarks.harness import Row, race, seconds, timed
 from naze import checks
@@ -60,6 +62,15 @@ def image(data):
     )
 
 
+def reviews(data):
+    network, (texts, y) = reviewer(), data.reviews()
+    labels = [network.labels[int(each)] for each in y[:40]]
+    with tempfile.TemporaryDirectory() as folder:
+        start = process_time()
+        naze.report(network, texts[:40], labels, path=Path(folder, "report.html"))
+        yield Row("Report on 40 short reviews, DistilBERT, in CPU time", seconds(process_time() - start), aim="10 s")
+
+
 def long_text(data):
     texts, y = data.reviews()
     model, text = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(texts, y), " ".join(texts[:100])
@@ -88,4 +99,4 @@ def figures(data):
     yield from race("Beeswarm of a million rows (naze draws 10,000)", ours, {"shap": theirs}, compare=lambda *_: "")
 
 
-SUITES = [table, image, long_text, figures]
+SUITES = [table, image, reviews, long_text, figures]
