@@ -56,7 +56,8 @@ def test_falls_are_those_of_the_models_own_loss(kind, monkeypatch):
     monkeypatch.setattr(readers, "PIECE", 7)
     model = language_model(kind).train()
     random_state = torch.get_rng_state()
-    cited = naze.cite(model, QUESTION, sources=NOTES, answer=ANSWER.strip(), tokenizer=tokenizer())
+    answer = ANSWER.strip() if model.config.is_encoder_decoder else ANSWER
+    cited = naze.cite(model, QUESTION, sources=NOTES, answer=answer, tokenizer=tokenizer())
     assert model.training and all(each.requires_grad and each.grad is None for each in model.parameters())
     assert torch.equal(random_state, torch.get_rng_state())
     assert_measured_truly(cited, model.eval())
@@ -116,19 +117,18 @@ def test_a_pipelines_prefix_and_settings_apply():
     assert_measured_truly(naze.cite(pipe, QUESTION, sources=NOTES, answer=ANSWER), pipe.model, "Take bus 4. {}")
 
 
-@pytest.mark.parametrize(
-    ("prompt", "answer", "joined"),
-    [("It is Paris", ", France", ", France"), ("A city (", "Paris", "Paris"), ("It is", "Paris", " Paris")],
-)
-def test_an_answer_is_spaced_as_it_would_be_written_and_the_last_word_is_measured(prompt, answer, joined):
+@pytest.mark.parametrize(("prompt", "answer"), [("It is Paris", ","), ("A city (", "Paris"), ("It is", "open")])
+def test_an_answer_is_spaced_as_the_model_would_write_it_and_the_last_word_is_measured(prompt, answer):
     model, encode = language_model(), tokenizer().encode
     cited = naze.cite(model, prompt, answer=answer, tokenizer=tokenizer())
 
-    def chance(text):
+    def chance(text, joined):
         labels = torch.tensor([[-100] * len(encode(text)) + encode(joined)])
         return -model(torch.tensor([encode(text) + encode(joined)]), labels=labels).loss.item() * len(encode(joined))
 
-    assert cited.alone[-1, 0] == pytest.approx(chance(prompt) - chance(prompt.rsplit(" ", 1)[0]), abs=2e-3)
+    joined = max((answer, f" {answer}"), key=partial(chance, prompt))
+    expected = chance(prompt, joined) - chance(prompt.rsplit(" ", 1)[0], joined)
+    assert cited.alone[-1, 0] == pytest.approx(expected, abs=2e-3)
 
 
 def test_positions_that_depend_on_the_length_are_not_cached(monkeypatch):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
+from language_models import language_model, tokenizer
 from numpy.testing import assert_allclose
 from toy_networks import TEXT, bert, bert_tokenizer, logits, without_each_word
 from toy_texts import answering, bart, causal, t5, tagging, zero_shot
@@ -291,3 +292,28 @@ def test_t5_hides_words_behind_its_sentinel():
     why = naze.shap(model, "the soup", tokenizer=tokenizer, target=8, method="deep")
     hidden = model(torch.tensor([[2, 18, 18, 3]]), labels=torch.tensor([[8]]))
     assert_allclose(why.base_values, [-hidden.loss.item()], atol=1e-4)
+
+
+def test_the_model_decides_whether_a_space_belongs():
+    model, encode = language_model("gpt2"), tokenizer().encode
+    network = naze.Network(model, tokenizer=tokenizer())
+
+    def chance(prompt, said):
+        ids, n = torch.tensor([encode(prompt) + encode(said)]), len(encode(said))
+        return model(ids).logits[0, -n - 1 : -1].log_softmax(1)[range(n), ids[0, -n:]].sum().item()
+
+    chosen = set()
+    for prompt in ("Take bus 4.", "Doors open at $", "Dogs are ("):
+        for word in ("open", "Doors"):
+            best = max((word, f" {word}"), key=partial(chance, prompt))
+            why = naze.grad_x_input(network, prompt, target=word)
+            assert why.target.tolist() == [f"“{best}”"]
+            assert_allclose(why.prediction, chance(prompt, best), atol=1e-3)
+            contrast = naze.grad_x_input(network, prompt, target=Contrast(word, " at"))
+            assert_allclose(contrast.prediction, chance(prompt, best) - chance(prompt, " at"), atol=1e-3)
+            given = naze.grad_x_input(network, prompt, target=f" {word}")
+            assert_allclose(given.prediction, chance(prompt, f" {word}"), atol=1e-3)
+            cited, as_spelt = (naze.cite(network, prompt, answer=each) for each in (word, f" {word}"))
+            assert cited.to_frame().equals(as_spelt.to_frame()) == (best != word)
+            chosen.add(best == word)
+    assert chosen == {True, False}

@@ -1,7 +1,6 @@
 """A language model's prompt, with the sources in it that can be left out."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import cycle
@@ -114,11 +113,10 @@ def sentence_spans(text: str) -> list[Span]:
     return spans
 
 
-def continuing(before: str, said: str) -> str:
-    """What is said, with a space before it where it begins a word in a script that spaces them."""
-    is_wide = any(unicodedata.east_asian_width(each) in "WF" for each in before[-1:] + said[:1])
-    is_joined = is_wide or before[-1:].isspace() or unicodedata.category(before[-1:] or " ") in ("Ps", "Pi")
-    return f" {said}" if said[:1].isalnum() and not is_joined else said
+def spellings(before: str, said: str) -> list[str]:
+    """The ways in which ``said`` may follow. Only a model can tell whether a space belongs, as after "www.google."."""
+    is_settled = not before or before[-1].isspace() or not said[:1].strip()
+    return [said] if is_settled else [f" {said}", said]
 
 
 def prompt_of(prompt: Any, sources: Any) -> Prompt:

@@ -1,13 +1,14 @@
 """What a language model says next."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from naze.data.prompts import continuing
+from naze.data.prompts import spellings
 from naze.models import text_tasks
 from naze.models.target import NetworkTarget
 from naze.nets.aims import Aim, Scene
@@ -30,8 +31,9 @@ class Continuation(NetworkTarget):
     The raw score is the logarithm of its probability, over all of its tokens.
 
     Args:
-        text: A word or several, a token's id, or a tuple of ids. A space is put before it where one belongs. By
-            default it is a causal model's likeliest next token, or all that an encoder-decoder generates.
+        text: A word or several, a token's id, or a tuple of ids. A text that begins with a space is taken as it is.
+            Any other gets one if a causal model finds that likelier. By default it is a causal model's likeliest next
+            token, or all that an encoder-decoder generates.
 
     Examples:
         >>> naze.targets.Continuation("Paris").text
@@ -89,7 +91,9 @@ class _Next(TextAim):
         self.encoder = replace(self.encoder, prefix=text_tasks.prefix(self.pipe))
         self.prompt = self.encoder.tokens(self.text)
         self._check_prompt()
+        self._outputs: dict[tuple[int, ...], Any] = {}
         self.said = [self._own() if each is None else self._ids(each) for each in asked]
+        self._outputs.clear()
         self.target = Continuation(*self.said) if len(asked) == 1 else Contrast(*self.said)
         self.label = self._label()
         self.passes = [self._pass(ids) for ids in dict.fromkeys(ids[:-1] for ids in self.said)]
@@ -108,17 +112,22 @@ class _Next(TextAim):
                 )
 
     def _label(self) -> str:
-        first, *rest = (
-            quoted(self.tokenizer.decode(ids, skip_special_tokens=True) or self.tokenizer.decode(ids))
-            for ids in self.said
-        )
+        first, *rest = map(self._spelt, self.said)
         return tr("{text} rather than {other}", text=first, other=rest[0]) if rest else first
+
+    def _spelt(self, ids: tuple[int, ...]) -> str:
+        """With the space before it, which some tokenizers give back only after another token."""
+        decode = partial(self.tokenizer.decode, clean_up_tokenization_spaces=False)
+        words = self.tokenizer.decode(ids, skip_special_tokens=True) or decode(ids)
+        last = self.prompt.row["input_ids"][-1:]
+        is_spaced = not self.has_encoder and decode([*last, *ids]).startswith(f"{decode(last)} ")
+        return quoted(words, lead=" " if is_spaced and words.strip() else "")
 
     # The ids of what is said
 
     def _own(self) -> tuple[int, ...]:
         if not self.has_encoder:
-            return (int(self._by_token(self.plainly(self.prompt))[0, -1].argmax()),)
+            return (int(self._by_token(self._after(()))[0, -1].argmax()),)
         module = self.network.module
         settings = (self.pipe or module).generation_config
         has_length = settings.max_new_tokens or (settings.max_length or 0) > LONGEST_OUTPUT
@@ -154,11 +163,23 @@ class _Next(TextAim):
         return max(len(self.tokenizer), getattr(getattr(self.network.module, "config", None), "vocab_size", 0))
 
     def _following(self, said: str) -> tuple[int, ...]:
-        """As the tokenizer would cut it in that place."""
+        """The likeliest of its spellings after the whole prompt, as the tokenizer would cut each in that place."""
         before = self.text if isinstance(self.text, str) else self.text[1]
-        said = continuing(before, said)
-        start, whole, alone = self.tokenizer([before, before + said, said], add_special_tokens=False)["input_ids"]
-        return tuple(whole[len(start) :] if whole[: len(start)] == start else alone)
+        ways = []
+        for way in spellings(before, said):
+            start, whole, alone = self.tokenizer([before, before + way, way], add_special_tokens=False)["input_ids"]
+            ways.append(tuple(whole[len(start) :] if whole[: len(start)] == start else alone))
+        sayable = [ids for ids in dict.fromkeys(ways) if ids and self.tokenizer.unk_token_id not in ids] or ways[:1]
+        return max(sayable, key=self._own_chance) if len(sayable) > 1 else sayable[0]
+
+    def _own_chance(self, ids: tuple[int, ...]) -> float:
+        return float(self._log_chance(self._after(ids[:-1]), ids))
+
+    def _after(self, leading: tuple[int, ...]) -> Any:
+        """A causal model's output for the prompt and some tokens. Words of one token share it."""
+        if leading not in self._outputs:
+            self._outputs[leading] = self.plainly(replace(self.encoder, appended=leading).tokens(self.text))
+        return self._outputs[leading]
 
     # Their probability
 

@@ -123,10 +123,10 @@ def places_of(part: str, text: str, start: int | None) -> list[int]:
     return whole or places
 
 
-def quoted(words: str) -> str:
+def quoted(words: str, lead: str = "") -> str:
     """For a title."""
     words = " ".join(words.split()) or repr(words)[1:-1]
-    return f"“{words if len(words) <= LONGEST_QUOTE else words[: LONGEST_QUOTE - 1].rstrip() + '…'}”"
+    return f"“{lead}{words if len(words) <= LONGEST_QUOTE else words[: LONGEST_QUOTE - 1].rstrip() + '…'}”"
 
 
 def check_types(target: Any, **kinds: Any) -> None:

@@ -40,7 +40,8 @@ def cite(
         sources: Passages, as a list or by name. They go where the prompt says ``{sources}``; are found in it if it
             holds them already; and otherwise go ahead of the user's last message. The model never sees their names.
             ``"sentences"`` and ``"words"`` are the prompt's own. By default its sentences, or a single one's words.
-        answer: The answer to explain. By default the model writes it, without sampling.
+        answer: The answer to explain. By default the model writes it, without sampling. Where it continues a line,
+            it gets a space before it if the model finds that likelier.
         max_sources: The most to cite for one sentence.
         tokenizer: The model's, if it does not name its own.
         chat: Whether a string goes through the chat template. By default it does where the model has one, unless it

@@ -10,9 +10,10 @@ from itertools import compress, pairwise, takewhile
 import numpy as np
 
 from naze.data.prompts import Prompt, Span, sentence_spans, unmarked
+from naze.data.words import word_spans
 from naze.methods.cite.trials import Removal, Trials
 from naze.models.torch.state import borrowed
-from naze.nets.language.readers import open_reader
+from naze.nets.language.readers import TRIAL, Reader, open_reader
 from naze.nets.language.writer import Writer
 from naze.results.citations import Citations
 from naze.runtime.arrays import Array
@@ -45,7 +46,7 @@ def cite_network(
         if answer is None:
             written, is_cut = writer.write(writer.prompt_tokens(text)[0], max_new_tokens)
         else:
-            written = writer.following(text, answer)
+            written = _likeliest_spelling(writer, text, answer)
         if not written.strip():
             raise ModelError("The model's answer is empty, so there is nothing to cite. Change the prompt.")
         trials = NetworkTrials(writer, prompt, written)
@@ -56,6 +57,23 @@ def cite_network(
         for sentence in range(len(trials.sentences)):
             trials.add_measured(sentence, max_sources)
     return trials.result(is_cut)
+
+
+def _likeliest_spelling(writer: Writer, prompt: str, answer: str) -> str:
+    """With or without a space before it. The words on either side settle that, so a long prompt is not read for it."""
+    ways = writer.spellings(prompt, answer)
+    if len(ways) == 1:
+        return ways[0]
+    before = writer.prompt_tokens(prompt)[0]
+    before = before[:1] + before[1:][-TRIAL:]
+    first_word = word_spans(answer)[0, 1]
+
+    def chance(way: str) -> float:
+        tokens, _ = writer.answer_tokens(prompt, way[: len(way) - len(answer) + first_word], ())
+        is_sayable = 0 < len(tokens) <= writer.room(len(before)) and writer.tokenizer.unk_token_id not in tokens
+        return float(Reader(writer, tokens).log_probabilities(before).sum()) if is_sayable else -np.inf
+
+    return max(ways, key=chance)
 
 
 class NetworkTrials(Trials):

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from naze.data.prompts import Messages, Prompt, Span, continuing
+from naze.data.prompts import Messages, Prompt, Span, spellings
 from naze.models import huggingface, text_tasks
 from naze.models.torch.network import as_network
 from naze.runtime.arrays import Array
@@ -108,10 +108,10 @@ class Writer:
         pairs = [(getattr(self.tokenizer, f"{kind}_token"), kind) for kind in ("eos", "sep")]
         return [getattr(self.tokenizer, f"{kind}_token_id") for end, kind in pairs if end and not text.endswith(end)]
 
-    def following(self, prompt: str, answer: str) -> str:
-        """A given answer as it would follow the prompt: after a space, where it continues a line of spaced words."""
+    def spellings(self, prompt: str, answer: str) -> list[str]:
+        """The ways in which a given answer may follow the prompt."""
         opens_turn = self.is_chat and prompt.endswith((">", "]"))
-        return answer if opens_turn or self.has_encoder else continuing(prompt, answer)
+        return [answer] if opens_turn or self.has_encoder else spellings(prompt, answer)
 
     def answer_tokens(self, prompt: str, answer: str, spans: Sequence[Span]) -> tuple[list[int], Array]:
         """The same for an answer, split as it is when it follows the prompt."""
