@@ -1,5 +1,6 @@
 """A text's words and sentences, in any script, as spans of characters."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -11,6 +12,13 @@ from naze.runtime.errors import ArgumentError, DataError, blaming
 
 Text: TypeAlias = str | tuple[str, str]
 """One input. The characters of a pair are counted as if a line break joined its two texts."""
+
+_GOES_ON = re.compile(
+    r"(?<![\w.°'’])(?:Mrs?|Ms|Mx|Messrs|Mme|Mlle|Drs?|Prof|Rev|Hon|Gov|Sen|Rep|Gen|Col|Maj|Capt|Lt|Sgt|St|Mt"
+    r"|vs?|cf|[Ee]\.g|i\.e|[A-HJ-Z])\.[ \xa0]+"
+)
+"""Titles, initials and the like, after which ICU starts a sentence. Its own list of exceptions (``@ss=standard``) lacks
+"Dr.", and has "Joe." and "OK."."""
 
 
 def parts_of(text: Text) -> tuple[str, ...]:
@@ -45,7 +53,8 @@ def word_spans(text: Text, tokenizer: Callable[..., Any] | None = None) -> Array
 
 def sentence_numbers(text: Text, spans: Array) -> Array:
     """The sentence of each word, counted from 0."""
-    sentence_starts = _spans(SentenceBreaker, joined(text))[:, 0]
+    whole = joined(text)
+    sentence_starts = np.setdiff1d(_spans(SentenceBreaker, whole)[:, 0], [m.end() for m in _GOES_ON.finditer(whole)])
     sentences = np.searchsorted(sentence_starts, spans[:, 0], side="right")
     return np.unique(sentences, return_inverse=True)[1]
 
