@@ -120,6 +120,15 @@ def test_ale_of_categories_is_their_additive_effect():
     assert dict(zip(effect.grid, effect.average + mean, strict=True)) == pytest.approx(worth)
 
 
+def test_ale_without_a_feature_gives_each_that_varies():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"]).assign(same=1.0)
+    effects = naze.ale(lambda r: 2 * r["a"] - r["b"], rows)
+    assert list(effects) == ["a", "b"]
+    for name, slope in (("a", 2), ("b", -1)):
+        np.testing.assert_allclose(np.diff(effects[name].average), slope * np.diff(effects[name].grid))
+    assert list(naze.ale(lambda r: r["a"], rows, ["b"])) == ["b"]
+
+
 def test_friedmans_h_finds_the_pair():
     rows = np.random.default_rng(0).normal(size=(300, 4))
     h = naze.friedman_h(lambda r: r[:, 0] * r[:, 2] + 3 * r[:, 1] + r[:, 3], rows).to_frame()

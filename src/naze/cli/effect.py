@@ -33,8 +33,8 @@ def effect(
     check_choice("--method", method, ("pdp", "ice", "ale"))
     request.check_output(request.output.out)
     names = tuple(map(request.column, features or ()))
-    if method == "ale" and len(names) != 1:
-        raise ArgumentError("ALE takes one feature. Name it after DATA.")
+    if method == "ale" and len(names) > 1:
+        raise ArgumentError("ALE takes one feature. Name it after DATA, or name none for all.")
     function: Callable[..., Any] = naze.ale if method == "ale" else naze.partial_dependence
     options = request.options(function, part=part, individual=True if method == "ice" else None)
     present(request, function(request.fitted, request.loaded.data, names or None, **options))

@@ -13,17 +13,17 @@ from naze.methods.date_parts import DateMover
 from naze.methods.partial_dependence import check_varies, typed_grid
 from naze.models.units import Scale
 from naze.problem import Problem
-from naze.results.effect import Effect
+from naze.results.effect import Effect, Effects
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.options import RunOptions
-from naze.runtime.validation import check_count
+from naze.runtime.validation import check_count, refuse
 
 
 def ale(
     model: Any,
     data: Any,
-    feature: Any,
+    feature: Any = None,
     *,
     n_points: int = 21,
     part: Part | None = None,
@@ -32,7 +32,7 @@ def ale(
     offset: Any = None,
     batch_size: int | None = None,
     n_jobs: int | None = None,
-) -> Effect:
+) -> Effect | Effects:
     """Accumulated local effects (Apley and Zhu 2020): small moves of the rows that really lie at each value, summed.
 
     Unlike partial dependence, it asks the model about no row far from the data, so it suits correlated features.
@@ -41,7 +41,7 @@ def ale(
     Args:
         model: A fitted model or Pipeline, or a function from rows to numbers.
         data: A table: an array, a pandas, polars or Arrow frame, or a sparse matrix. Columns are matched by name.
-        feature: A column's name or position.
+        feature: A column's name or position, or a list of them. By default every column that varies.
         n_points: The most points of a number's grid, which lie at its quantiles.
         part: Move only the ``"hour"``, ``"weekday"`` or ``"month"`` of a date. Each row keeps its own year and its
             other two parts.
@@ -55,7 +55,8 @@ def ale(
         n_jobs: Threads; by default all cores.
 
     Returns:
-        An `Effect` whose ``average`` is (grid,), with a last axis for several outputs.
+        An `Effect` whose ``average`` is (grid,), with a last axis for several outputs. For a list of features, or
+        for all, `Effects`: one for each, by name.
 
     Examples:
         >>> sorted(naze.ale(model, X, "plan").grid)
@@ -66,6 +67,19 @@ def ale(
     problem = Problem.of_table(
         model, data, target=target, scale=scale, run=run, offset=offset, takes_offset=True
     ).as_a_whole()
+    if feature is not None and not isinstance(feature, list):
+        return _effect(problem, feature, n_points, part)
+    refuse("several features", part=part)
+    rows = problem.rows
+    if feature is None:
+        every = range(len(rows.players.columns))
+        feature = [j for j in every if len(rows.column(j).factors[1]) > 1] or list(every)
+    if not feature:
+        raise ArgumentError("The list of features is empty. Name some, or leave it out for all.")
+    return Effects(tuple(_effect(problem, each, n_points, None) for each in feature))
+
+
+def _effect(problem: Problem, feature: Any, n_points: int, part: Part | None) -> Effect:
     rows = problem.rows
     j, *others = rows.positions(feature)
     if others:
