@@ -101,6 +101,22 @@ def test_a_sentence_transformer_keeps_its_own_measure_and_length(tmp_path, measu
     assert not why.values[0, 3:].any()
 
 
+@pytest.mark.parametrize("pools_prompt", [True, False])
+def test_a_sentence_transformer_keeps_its_default_prompt(tmp_path, pools_prompt):
+    library = pytest.importorskip("sentence_transformers")
+    prompts = {"prompts": {"query": "this is "}, "default_prompt_name": "query"}
+    model = library.SentenceTransformer(saved(tmp_path), device="cpu", **prompts)
+    model.set_pooling_include_prompt(pools_prompt)
+
+    def score(text):
+        return model.similarity(model.encode(text), model.encode(OTHER)).item()
+
+    why = naze.occlusion(model, TEXT, target=Similarity(OTHER))
+    assert_allclose(why.values[0], without_each_word(score), atol=1e-4)
+    why = naze.integrated_gradients(model, TEXT, target=Similarity(OTHER))
+    assert_allclose([why.prediction[0], why.base_values[0]], [score(TEXT), score("[MASK] " * 7)], atol=1e-4)
+
+
 def test_a_timm_model_is_compared_before_its_classifier():
     model, x = timm.create_model("test_resnet").eval(), torch.randn(2, 3, 64, 64)
     heat = naze.grad_cam(model, x[:1], target=Similarity(x[1]))

@@ -10,7 +10,7 @@ from naze.inputs.base import ItemInputs
 from naze.masking.base import MaskOptions
 from naze.masking.items import ItemMasker
 from naze.masking.text import TextMasker, TokenMasker
-from naze.models import huggingface
+from naze.models import huggingface, text_tasks
 from naze.results.attribution import Attribution
 from naze.results.texts import TextAttribution
 from naze.runtime.arrays import Array
@@ -65,7 +65,7 @@ class Texts(ItemInputs):
             raise ArgumentError("Gradients need the network's own Hugging Face tokenizer, and no other. Pass that.")
         if adapter.network.tokenizer is None:
             adapter.equip(None, huggingface.tokenizer(adapter.estimator))
-        return Encoder(adapter.network)
+        return Encoder(adapter.network, prefix=text_tasks.default_prompt(adapter.given))
 
     def batches(self, adapter: TorchAdapter) -> Iterator[Batch]:
         from naze.nets.documents import Document

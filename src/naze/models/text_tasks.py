@@ -48,6 +48,19 @@ def prefix(pipeline: Any) -> str:
     return (pipeline and (pipeline._preprocess_params.get("prefix") or getattr(pipeline, "prefix", None))) or ""
 
 
+def default_prompt(given: Any) -> str:
+    """What a model of sentence-transformers puts before each text, or before the first of a pair."""
+    if not lineage(given, "sentence_transformers"):
+        return ""
+    return getattr(given, "prompts", {}).get(getattr(given, "default_prompt_name", None)) or ""
+
+
+def candidate_labels(given: Any) -> list[str] | None:
+    """Those with which a zero-shot pipeline was built."""
+    labels = getattr(given, "_preprocess_params", {}).get("candidate_labels")
+    return None if labels is None else list(map(str, labels))
+
+
 def has_encoder(module: Any) -> bool:
     return bool(getattr(getattr(module, "config", None), "is_encoder_decoder", False))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from naze.models import huggingface
+from naze.models import huggingface, text_tasks
 from naze.models.pooling import Pooling, pooled
 from naze.models.torch.adapter import TorchAdapter
 from naze.models.torch.network import Network
@@ -111,6 +111,10 @@ class _OfSentences(Embedder):
                 "naze explains a SentenceTransformer that starts with a transformer for texts. For another, pass a "
                 "function that encodes its inputs and returns their similarity."
             )
+        self._features = {}
+        if prompt := text_tasks.default_prompt(self.module):  # which its pooling may leave out
+            ids = self.module.tokenizer(prompt)["input_ids"]
+            self._features["prompt_length"] = len(ids) - (ids[-1] in self.module.tokenizer.all_special_ids)
 
     def batch(self) -> Batch:
         options = {"truncation": True, "max_length": self.module.max_seq_length}
@@ -118,7 +122,8 @@ class _OfSentences(Embedder):
         return self._batch_for(self._transformer, network)
 
     def embed(self, module: Any, /, *args: Any, **kwargs: Any) -> Tensor:
-        found: Tensor = module(kwargs)["sentence_embedding"][:, : module.truncate_dim]
+        features = {name: value.clone() for name, value in kwargs.items()}  # its pooling may write into the mask
+        found: Tensor = module(features | self._features)["sentence_embedding"][:, : module.truncate_dim]
         return found
 
     def of_text(self, text: str) -> Tensor:
