@@ -13,7 +13,7 @@ from naze.results.attribution import Attribution
 from naze.results.base import number
 from naze.results.importance import Coefficients, Importance
 from naze.results.methods import LOSS_SCALES
-from naze.results.texts import TextAttribution
+from naze.results.texts import TextAttribution, were_read
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
@@ -23,7 +23,7 @@ def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax:
     """Draw one prediction, from the base value at the bottom up through each feature's share.
 
     Args:
-        a: The attribution of one row of a table, by a method whose values add up to the prediction, such as SHAP.
+        a: The attribution of one row or one text, by a method whose values add up to the prediction, such as SHAP.
         target: The name of the output to draw, where there are several. By default the predicted class.
         max_features: How many features get a bar of their own. The others share one.
         ax: The axes to draw on. By default a new figure is made.
@@ -37,7 +37,7 @@ def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax:
         >>> len(ax.get_yticklabels())
         3
     """
-    a = style.one_output(a, target).main_values()
+    a = a.as_rows() if isinstance(a, TextAttribution) else style.one_output(a, target).main_values()
     if len(a) != 1:
         raise ArgumentError(f"A waterfall shows one row; got {len(a):,}. Pick one, as in a[0].")
     if not a.info.additive:
@@ -45,7 +45,8 @@ def waterfall(a: Attribution, *, target: Any = None, max_features: int = 10, ax:
     row = a[0]
     base = float(row.base_values)
     prediction = float(row.prediction)
-    shown, hidden = style.top(row.values, max_features)
+    players = np.flatnonzero(were_read(row)) if isinstance(row, TextAttribution) else np.arange(len(row.values))
+    shown, hidden = (players[each] for each in style.top(row.values[players], max_features))
     labels = _described(row, shown)
     steps = row.values[shown]
     errors = row.std_error[shown]

@@ -9,16 +9,18 @@ from matplotlib.colors import Normalize
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
 from matplotlib.textpath import text_to_path
+from scipy.ndimage import minimum_filter1d
 
 from naze.data.words import Text, joined, part_numbers
 from naze.plots import style
 from naze.plots.images import BOTH, caption, single
 from naze.plots.style import text
-from naze.results.texts import TextAttribution, are_target, unread_note, were_read
+from naze.results.texts import TextAttribution, are_target, unread_note, were_read, with_score
 from naze.runtime.arrays import Array
 from naze.runtime.language import tr
 
 MAX_WORDS = 400
+AROUND = 20  # words on each side of a strong one
 FONT_SIZE = 11  # in points, as are the next two
 LINE_HEIGHT = 21
 LINE_WIDTH = 470
@@ -34,10 +36,20 @@ class _Word(NamedTuple):
 
 
 def _shown(a: TextAttribution, parts: Array) -> Array:
-    """The first of the words that the model read. Each text of a pair gets its share of the room."""
+    """Of the words that the model read. Each text of a pair gets its share of the room."""
+    strength = np.where(are_target(a), np.inf, np.abs(a.values))
     first, second = (np.flatnonzero(were_read(a) & (parts == k)) for k in (0, 1))
-    first = first[: max(MAX_WORDS // 2, MAX_WORDS - len(second))]
-    return np.concatenate([first, second[: MAX_WORDS - len(first)]])
+    first = first[_around_strongest(strength[first], max(MAX_WORDS // 2, MAX_WORDS - len(second)))]
+    return np.concatenate([first, second[_around_strongest(strength[second], MAX_WORDS - len(first))]])
+
+
+def _around_strongest(strength: Array, room: int) -> Array:
+    """Whether each word is shown: the strongest with the words around it, then the next, for as long as they fit."""
+    if len(strength) <= room:
+        return np.ones(len(strength), bool)
+    ranks = np.argsort(np.argsort(-strength, kind="stable"))
+    best_nearby = minimum_filter1d(ranks, 2 * AROUND + 1, mode="nearest")
+    return np.asarray(best_nearby < np.sort(best_nearby)[room])
 
 
 def _typeset(a: TextAttribution, parts: Array, shown: Array) -> list[_Word]:
@@ -62,10 +74,10 @@ def _typeset(a: TextAttribution, parts: Array, shown: Array) -> list[_Word]:
 
 
 def _title(a: TextAttribution, n_shown: int) -> str:
-    lines = [a.label(), *style.warnings_of(a)] if "bound" in a.diagnostics else [caption(a)]
-    lines += unread_note(a)
+    name = a.label() if "bound" in a.diagnostics else caption(a).partition("\n")[0]
+    lines = [with_score(a, name), *style.warnings_of(a), *unread_note(a)]
     if n_shown < (n_read := were_read(a).sum()):
-        lines.append(tr("The first {n:,} of {total:,}", n=n_shown, total=n_read))
+        lines.append(tr("The {n:,} of {total:,} words around the strongest", n=n_shown, total=n_read))
     return "\n".join(lines)
 
 
@@ -76,7 +88,7 @@ def highlight(a: TextAttribution, *, ax: Axes | None = None) -> Axes:
     `TextAttribution.to_html` gives the same for a web page.
 
     Args:
-        a: The attribution of one text. The first 400 words that the model read are drawn.
+        a: The attribution of one text. Of over 400 words, the passages around the strongest are drawn.
         ax: The axes to draw on. By default a new figure is made.
 
     Returns:

@@ -15,6 +15,7 @@ from naze.results.importance import Importance
 from naze.runtime.arrays import Array, stacked
 from naze.runtime.errors import ArgumentError
 from naze.runtime.files import PathLike, as_path, atomic
+from naze.runtime.language import tr
 from naze.runtime.validation import listing
 
 if TYPE_CHECKING:
@@ -88,7 +89,9 @@ class ImageAttribution(ItemAttribution):
         return summaries.of_items(self, "photo" if self.is_photo else "input")
 
     def highlights(self) -> list[str]:
-        return [] if self.values.any() else ["    all values are zero: this method finds nothing that speaks for it"]
+        if self.values.any():
+            return []
+        return ["    " + tr("all values are zero: this method finds nothing that speaks for it")]
 
     def heat(self) -> Array:
         """Sum one input's values over any channels. Pick the input first, as in ``a[0].heat()``.

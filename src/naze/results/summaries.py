@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from naze.results.items import ItemAttribution
 
 SHOWN_FEATURES, SHOWN_ITEMS = 10, 5
+_PHRASES = ("word removed", "baseline as given")
+"""Any other meaning of absence quotes an option, in every language."""
 
 
 def of_table(a: Attribution) -> str:
@@ -39,7 +41,7 @@ def of_items(a: ItemAttribution, noun: str) -> str:
     full = a.as_rows()
     lines = [tr("Attribution: {sizes}; {unit}", sizes=_counted(len(full), noun), unit=tr(a.scale)), of_run(a)]
     for one in full[:SHOWN_ITEMS]:
-        lines += [f"  {one.label()}: {_outcome(one)}", *one.highlights()]
+        lines += [f"  {_outcome_of_item(one)}", *one.highlights()]
     if len(full) > SHOWN_ITEMS:
         lines.append("  " + tr("and {n:,} more", n=len(full) - SHOWN_ITEMS))
     return "\n".join(lines)
@@ -61,13 +63,22 @@ def _outcome(one: Attribution) -> str:
     return f"{base}{tr('loss' if one.scale in LOSS_SCALES else 'prediction')} {number(float(one.prediction))}"
 
 
+def _outcome_of_item(one: ItemAttribution) -> str:
+    """The number goes by its unit, since the label beside it may give a probability."""
+    said = f"{tr(one.scale)} {number(float(one.prediction))}"
+    if not np.isnan(one.base_values):
+        has_baseline = str(one.absent).startswith("baseline")
+        text = "{said}, from {base} at the baseline" if has_baseline else "{said}, from a base of {base}"
+        said = tr(text, said=said, base=number(float(one.base_values)))
+    return said if one.label() == one.scale else f"{one.label()}: {said}"
+
+
 def _method(a: Attribution) -> str:
     notes = a.diagnostics
     parts = [tr("method {method!r}", method=a.method) + (tr(" (Owen values)") if "owen" in notes else "")]
     if a.absent is not None:
-        parts.append(
-            tr("absent {absent!r}", absent=a.absent) + (f" ({notes['dependence']})" if "dependence" in notes else "")
-        )
+        absent = tr("absent {absent!r}", absent=tr(a.absent) if a.absent in _PHRASES else a.absent)
+        parts.append(absent + (f" ({notes['dependence']})" if "dependence" in notes else ""))
     if notes.get("background_rows", 0) > 1:
         parts[-1] += tr(" over {n:,} background rows", n=notes["background_rows"])
         if np.any(notes.get("background_sampled", np.inf) < notes["background_rows"]):
@@ -78,15 +89,18 @@ def _method(a: Attribution) -> str:
     if "layer" in notes:
         parts.append(tr("layer {layer!r}", layer=notes["layer"]))
     parts.append(_precision(a))
-    return tr(", ").join(parts)
+    return tr(", ").join(filter(None, parts))
 
 
 def _precision(a: Attribution) -> str:
+    """A gradient or a map estimates nothing, so it is neither exact nor approximate."""
     largest = _largest_error(a)
     if np.isnan(largest):
         return tr("approximate")
     if largest:
         return tr("standard error up to {error} ({covered})", error=number(largest), covered=tr(_covered(a)))
+    if a.info.serves == "networks" and not (a.info.additive or a.info.sampled):
+        return ""
     if not _is_sampled(a) and (steps := a.diagnostics.get("tried_steps")):
         return tr("exact if no columns mix in {steps} (tried, not proved)", steps=steps)
     return tr("sampled, and no variation seen" if _is_sampled(a) else "exact")
@@ -136,21 +150,24 @@ def _fit(notes: dict[str, Any]) -> str | None:
     n = np.size(notes.get("r2", ()))
     if not n:
         return None
-    figures = [f"held-out R² {np.median(notes['r2']):.2f}"]
+    figures = [tr("held-out R² {r2:.2f}", r2=np.median(notes["r2"]))]
     if "additivity" in notes:
-        figures.append(f"additivity {np.median(notes['additivity']):.2f}")
-    figures.append(f"{np.median(notes['effective_samples']):,.0f} effective samples")
-    fit = ", ".join(figures)
+        figures.append(tr("additivity {share:.2f}", share=np.median(notes["additivity"])))
+    figures.append(tr("{n:,.0f} effective samples", n=np.median(notes["effective_samples"])))
+    fit = tr(", ").join(figures)
     counts = {"poor fit": np.sum(notes["poor_fit"]), "weights hard to tell from noise": np.sum(notes.get("noisy", 0))}
-    faults = {fault: count for fault, count in counts.items() if count}
+    faults = {tr(fault): count for fault, count in counts.items() if count}
     if n > 1:
-        return "; ".join([f"{fit} (medians)", *(f"{fault} for {count:,} of {n:,}" for fault, count in faults.items())])
-    return "; ".join([f"{fit}, surrogate's prediction {number(np.sum(notes['local_prediction']))}", *faults])
+        said = [tr("{fault} for {count:,} of {n:,}", fault=fault, count=count, n=n) for fault, count in faults.items()]
+        return "; ".join([tr("{fit} (medians)", fit=fit), *said])
+    local = number(np.sum(notes["local_prediction"]))
+    return "; ".join([tr("{fit}, surrogate's prediction {value}", fit=fit, value=local), *faults])
 
 
 def _integration(notes: dict[str, Any]) -> str | None:
     if not np.size(notes.get("steps", ())):
         return None
     steps, gap, error = (np.max(notes[name]) for name in ("steps", "gap", "error"))
-    figures = f"up to {steps:,} steps, completeness gap {gap:.1%}, estimated error {error:.1%}"
-    return figures if np.all(notes["converged"]) else f"{figures}; not converged"
+    text = "up to {steps:,} steps, completeness gap {gap:.1%}, estimated error {error:.1%}"
+    figures = tr(text, steps=steps, gap=gap, error=error)
+    return figures if np.all(notes["converged"]) else tr("{figures}; not converged", figures=figures)

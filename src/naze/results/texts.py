@@ -26,7 +26,9 @@ class TextAttribution(ItemAttribution):
     ``diagnostics["spans"]`` says where each starts and ends.
 
     A pair is a tuple, whose characters are counted as if a line break joined its texts. ``diagnostics["read"]`` is
-    False for a word outside the model's window, whose value is zero.
+    False for a word outside the model's window. It is zero in ``values``, and missing in `to_frame`.
+
+    Texts of unequal length make ``values`` an object array of shape (n,), with an array of (words,) for each.
     """
 
     def __getitem__(self, key: Any) -> Self:
@@ -44,7 +46,8 @@ class TextAttribution(ItemAttribution):
         return summaries.of_items(self, "text")
 
     def highlights(self) -> list[str]:
-        order = np.argsort(-np.abs(self.values), kind="stable")[:5]
+        order = np.argsort(-np.abs(self.values), kind="stable")
+        order = order[were_read(self)[order]][:5]
         table = text_table([[f"  {self.feature_names[j]}", number(self.values[j], True)] for j in order])
         return [table, *(f"    {line}" for line in unread_note(self))]
 
@@ -55,7 +58,8 @@ class TextAttribution(ItemAttribution):
             A pandas frame of shape (words of all texts, 7): the position of the word's ``text``, the ``target`` class,
             the ``word`` with its ``start`` and ``end``, its ``value`` and its ``std_error``. If the texts came as a
             Series, each row has the label of its text. Pairs add the column ``part``: 0 for a word of the first text,
-            and 1 for one of the second, in which its place is then counted.
+            and 1 for one of the second, in which its place is then counted. The value and the error are NaN for a word
+            that the model never read.
         """
 
         def words(i: int, one: TextAttribution) -> pd.DataFrame:
@@ -64,7 +68,8 @@ class TextAttribution(ItemAttribution):
             start, end = spans.T - parts * (len(parts_of(text)[0]) + 1)
             columns = {"text": i, **({} if isinstance(text, str) else {"part": parts}), "target": one.output_names[0]}
             columns |= {"word": one.feature_names, "start": start, "end": end}
-            return pd.DataFrame({**columns, "value": one.values, "std_error": one.std_error})
+            value, error = (np.where(were_read(one), each, np.nan) for each in (one.values, one.std_error))
+            return pd.DataFrame({**columns, "value": value, "std_error": error})
 
         frame = pd.concat([words(i, one) for i, one in enumerate(self.as_rows())], ignore_index=True)
         return frame if self.index is None else frame.set_axis(self.row_labels()[frame["text"]])
@@ -73,9 +78,10 @@ class TextAttribution(ItemAttribution):
         """Measure each distinct word by its absolute value in a text, averaged over all texts. Case is ignored.
 
         Returns:
-            An `Importance` of shape (distinct words,), with the standard error of each mean.
+            An `Importance` of shape (distinct words,), with the standard error of each mean. It leaves out a word that
+            the model read in no text.
         """
-        frame = self.to_frame().reset_index(drop=True)
+        frame = self.to_frame().dropna(subset="value").reset_index(drop=True)
         n = len(self.as_rows())
         sizes = frame.groupby([frame["word"].str.casefold(), "text"])["value"].sum().abs()
         mean = sizes.groupby(level=0).sum() / n
@@ -115,6 +121,12 @@ def are_target(one: TextAttribution) -> Array:
     return np.asarray((one.diagnostics["spans"][:, 0] < end) & (one.diagnostics["spans"][:, 1] > start))
 
 
+def with_score(one: TextAttribution, name: str) -> str:
+    """The heading of one text: its target's ``name``, and the number explained unless a probability stands for it."""
+    has_chance = not np.isnan(one.diagnostics.get("probability", np.nan))
+    return name if has_chance else f"{name}: {number(float(one.prediction))}"
+
+
 def unread_note(one: TextAttribution) -> list[str]:
     read = were_read(one)
     return [] if read.all() else [tr("The model read {n:,} of the {total:,} words", n=read.sum(), total=len(read))]
@@ -139,8 +151,9 @@ def _highlighted(one: TextAttribution) -> str:
         style = f"background:rgba({red}, {green}, {blue}, {opacity})" if is_read else "opacity:0.45"
         style += ";border-bottom:2px solid" * int(is_target)
         parts.append(gap(position, start))
-        parts.append(f'<span style="{style}" title="{number(value, signed=True)}">{escape(text[start:end])}</span>')
+        hint = number(value, signed=True) if is_read else tr("not read")
+        parts.append(f'<span style="{style}" title="{hint}">{escape(text[start:end])}</span>')
         position = end
     parts.append(gap(position, len(text)))
-    heading = " · ".join([f"<b>{escape(one.label())}</b>", *unread_note(one)])
+    heading = " · ".join([f"<b>{escape(with_score(one, one.label()))}</b>", *unread_note(one)])
     return f'<p style="white-space:pre-wrap;line-height:1.8">{heading}<br>{"".join(parts)}</p>'
