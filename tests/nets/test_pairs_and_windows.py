@@ -76,6 +76,26 @@ def test_a_cross_encoder_is_explained_as_it_predicts(tmp_path, activation):
     assert_allclose(naze.occlusion(ranker.predict, [PAIR]).values[0], right, atol=1e-5)
     with pytest.raises(naze.DataError, match="takes a pair"):
         naze.occlusion(ranker, PAIR)
+    ranker.prompts, ranker.default_prompt_name = {"query": "this is "}, "query"
+    assert_allclose(naze.lime(ranker, pairs, n_samples=100).prediction, ranker.predict(pairs), atol=1e-5)
+
+
+def test_the_baseline_of_a_pair_is_two_texts_that_do_not_match():
+    model, tokenizer = bert(num_labels=1), bert_tokenizer()
+
+    def score(first, second):
+        return logits(model, tokenizer, f"{first} " * 4, f"{second} " * 7)
+
+    network = naze.Network(model, tokenizer=tokenizer)
+    for why in (naze.integrated_gradients(network, [PAIR]), naze.shap(network, [PAIR], method="deep")):
+        assert why.absent == "baseline pad/mask"
+        assert_allclose(why.base_values, score("[PAD]", "[MASK]"), atol=1e-5)
+    for baseline, tokens in (("mask", ("[MASK]", "[MASK]")), ("mask/unk", ("[MASK]", "[UNK]"))):
+        assert_allclose(
+            naze.shap(network, [PAIR], background=baseline, method="deep").base_values, score(*tokens), 1e-4
+        )
+    with pytest.raises(naze.ArgumentError, match="for pairs"):
+        naze.integrated_gradients(network, TEXT, baseline="pad/mask")
 
 
 def test_a_result_keeps_and_shows_both_texts(tmp_path):
@@ -138,6 +158,19 @@ def test_a_pipeline_that_cuts_is_explained_on_what_it_reads(method, side, seen):
     if method is not naze.lime:  # whose samples follow from the text
         assert_allclose(why.values[read], method(pipe, seen, scale="probability").values[0], atol=1e-5)
     assert f"read {read.sum()} of the 10 words" in why.plot().get_title("left")
+
+
+def test_words_that_were_not_read_are_no_measured_zeros():
+    pipe = hf.pipeline("text-classification", bert(), tokenizer=bert_tokenizer(), truncation=True, max_length=4)
+    why = naze.shap(pipe, ["the soup was cold", "cold"])
+    frame = why.to_frame()
+    assert frame["value"].isna().tolist() == frame["std_error"].isna().tolist() == [False, False, True, True, False]
+    importance = dict(zip(why.importance().feature_names, why.importance().values, strict=True))
+    assert set(importance) == {"the", "soup", "cold"}
+    assert_allclose(importance["cold"], abs(why.values[1][0]) / 2)
+    assert "was" not in repr(why[0]).partition("%")[2]
+    assert why.to_html().count('title="not read"') == 2
+    assert {label.get_text() for label in naze.plots.waterfall(why[0]).get_yticklabels()} == {"the", "soup"}
 
 
 def test_a_cut_text_takes_a_fill_and_sentences():

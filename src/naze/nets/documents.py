@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from naze.data.words import Text, word_shares, word_spans, words_read
+from naze.data.words import Text, part_numbers, word_shares, word_spans, words_read
 from naze.models.text_tasks import has_encoder
 from naze.models.torch.scores import Reading
 from naze.nets.batches import Call
@@ -19,6 +19,8 @@ from naze.runtime.errors import ArgumentError, UnsupportedModelError
 
 class Document(TokenBatch):
     """By default every word piece gives way to the mask token, which the model has learnt to read as unknown.
+
+    The first text of a pair gives way to another token, since a reranker takes two rows of masks for a perfect match.
 
     Attributes:
         pinned: The positions of the tokens at which the target is read.
@@ -35,7 +37,12 @@ class Document(TokenBatch):
         super().__init__(encoder.network.module, encoder.arguments([self.tokens.row]), first)
         self.own = self.tokens.own
         self.shares = word_shares(self.words, self.tokens.spans[self.own])
-        self.default_baseline = next((name for name in ("mask", "pad") if self._id(name) is not None), "zeros")
+        self.default_baseline = self._blank()
+
+    def _blank(self) -> str:
+        blank = next((name for name in ("mask", "pad") if self._id(name) is not None), "zeros")
+        others = [name for name in ("pad", "unk") if self._id(name) not in (None, self._id(blank))]
+        return blank if isinstance(self.text, str) or blank == "zeros" or not others else f"{others[0]}/{blank}"
 
     def _id(self, name: str) -> int | None:
         return special_id(self.encoder.network.tokenizer, name) if name in ("mask", "pad", "unk") else None
@@ -66,12 +73,14 @@ class Document(TokenBatch):
         return torch.where(own, super().baselines(baseline), self.x[:, None])
 
     def _named_baseline(self, name: str) -> Tensor:
-        if (token := self._id(name)) is None:
+        tokens = [self._id(each) for each in name.split("/", 0 if isinstance(self.text, str) else 1)]
+        if None in tokens:
             raise ArgumentError(
                 "For text, baseline is 'zeros' or a token that the tokenizer has: 'mask', 'pad' or 'unk'; "
-                f"got {name!r}."
+                f"for pairs, also one for each text, as in 'pad/mask'; got {name!r}."
             )
-        return self._references(torch.full_like(self.ids, token))
+        parts = part_numbers(self.text, self.tokens.spans).clip(max=len(tokens) - 1)
+        return self._references(torch.as_tensor(np.array(tokens)[parts][None]))
 
     def describe(self, i: int, values: Array, errors: Array | None, by_area: bool) -> Explained:
         values, errors = self.by_token(values, errors)
