@@ -10,7 +10,8 @@ import numpy as np
 from markupsafe import Markup
 
 from naze import checks, plots
-from naze.checks.shortcuts.mistakes import mistakes, predicts_classes, true_labels
+from naze.checks.shortcuts.mistakes import class_names, given_labels, mistakes, predicts_classes, true_labels
+from naze.data.column import cell_text
 from naze.data.glossary import Glossary
 from naze.inputs.base import Inputs
 from naze.inputs.images import Images
@@ -19,6 +20,7 @@ from naze.plots import images, pictures, style
 from naze.problem import Problem
 from naze.reporting.choice import choose
 from naze.reporting.content import Block, Item, Items, Statement, Text
+from naze.reporting.outcomes import judge_outcomes
 from naze.reporting.page import Page, picture
 from naze.reporting.performance import finish, judge_decisions, shares_of_classes
 from naze.reporting.predictions import Decisions
@@ -39,13 +41,16 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     n, reads = len(inputs), inputs.has_words
     picked = inputs.sample(MOST_INPUTS, page.seed)
     names = page.names(inputs, ids, _default_names(inputs))[picked]
-    labels = None if y is None else np.array(true_labels(problem, y), object)[picked]
-    if labels is not None and labels.ndim == 1 and not page.include_rows:
-        words = with_classes(words, names_for_rare_classes(labels))
+    has_classes = len(class_names(problem) or ()) > 1  # whether one output is a class shows only once it has run
+    labels = None if y is None else np.array((true_labels if has_classes else given_labels)(problem, y), object)[picked]
     data = inputs.take(picked)
     sampled = Problem(model, data, **options)
     choice = choose(sampled, options, page.seed)
     method, a, few = choice.method, choice.attribution, choice.n_tested
+    has_classes = predicts_classes(sampled, a)
+    if labels is not None and has_classes:
+        labels = np.array(true_labels(sampled, labels), object)
+        words = words if page.include_rows else with_classes(words, names_for_rare_classes(labels))
     wrong = mistakes(sampled, a, labels)
     page.content.subtitle = tr("{n:,} texts" if reads else "{n:,} images", n=n)
     if len(picked) < n:
@@ -72,12 +77,15 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
         page.notes.append(tr("Grad-CAM was tried first, and did not pass the faithfulness check on this model."))
     page.notes.append(tr("Apart from the search for shortcuts, the checks use {n:,} inputs.", n=min(few, len(a))))
 
-    decisions = _decisions(a, labels, wrong, words) if predicts_classes(sampled, a) else None
+    decisions = _decisions(a, labels, wrong, words) if has_classes else None
     page.summary.predicts.append(Statement(_range(a) if decisions is None else shares_of_classes(decisions)))
     page.summary.drivers += _reliance(page, reads, words)
     blocks: list[Block] = []
-    if decisions is not None and decisions.true is not None:
-        blocks = judge_decisions(page, decisions)
+    if labels is not None:
+        if decisions is None:
+            wrong = judge_outcomes(page, sampled, a, np.array(labels.tolist()))
+        else:
+            blocks = judge_decisions(page, decisions)
         if len(picked) < n:
             scored = tr("These figures are of a random {n:,} of the {total:,} rows.", n=len(picked), total=n)
             page.summary.quality.append(Statement(scored, "performance"))
@@ -85,7 +93,7 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     page.checks = [check.renamed(words, strict=False) for check in page.checks]
     conclude(page, [tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=n)] * (len(a) < n))
     if page.include_rows:
-        _write_gallery(page, a.renamed(words, strict=False), names, decisions, reads)
+        _write_gallery(page, a.renamed(words, strict=False), names, decisions, labels, wrong, reads)
 
 
 def _decisions(a: Any, labels: Array | None, wrong: Array | None, words: Glossary) -> Decisions:
@@ -100,20 +108,27 @@ def _decisions(a: Any, labels: Array | None, wrong: Array | None, words: Glossar
     return Decisions(names, positions[: len(said)], positions[len(said) :] if true else None)
 
 
-def _write_gallery(page: Page, a: Any, names: Array, decisions: Decisions | None, reads: bool) -> None:
-    wrong = None if decisions is None else decisions.wrong
+def _write_gallery(
+    page: Page,
+    a: Any,
+    names: Array,
+    decisions: Decisions | None,
+    labels: Array | None,
+    wrong: Array | None,
+    reads: bool,
+) -> None:
     flags = np.zeros(len(a), bool) if wrong is None else wrong
     order = np.argsort(~flags, kind="stable")[: None if reads else SHOWN_IMAGES]
     items = []
     for i in order.tolist():
         one = a[i]
-        caption = (
-            tr("predicted {name}", name=images.caption(one).replace("\n", ". "))
-            if decisions
-            else number(one.prediction)
-        )
+        caption = number(one.prediction)
+        if decisions is not None or "bound" in one.diagnostics:
+            caption = tr("predicted {name}", name=images.caption(one).replace("\n", ". "))
         if decisions is not None and decisions.true is not None:
             caption += tr("; actually {truth}", truth=decisions.name(decisions.true[i]))
+        elif labels is not None:
+            caption += tr("; actually {truth}", truth=cell_text(labels[i]))
         predicted = "" if decisions is None else decisions.name(decisions.given[i])
         item = Item(names[i], predicted, caption, bool(flags[i]))
         if reads:

@@ -67,8 +67,7 @@ def write_performance(study: Study) -> None:
     blocks: list[Block] = []
     if labels is not None and labels.task == "survival" and labels.y[:, 1].any():
         share = concordance(labels, np.ones(len(labels.y))).of(study.problem.own[:, 0])[0]
-        _say(page, tr("On this data it orders {share:.1%} of pairs of rows rightly (concordance).", share=share))
-        _say(page, tr("Guessing would give 50%."))
+        say_concordance(page, share)
     if predictions.residuals is not None:
         blocks += _quantities(study, predictions.residuals)
     auc = _auc(study)
@@ -77,8 +76,7 @@ def write_performance(study: Study) -> None:
         blocks += judge_decisions(page, decisions, auc, 0 if is_first else 1)
         blocks += _calibration(study, decisions)
     if auc is not None:
-        text = "It ranks a row of a class above a row of another {auc} of the time (AUC); guessing gives 50%."
-        _say(page, tr(text, auc=percent(auc)))
+        say_auc(page, auc)
     finish(page, blocks)
 
 
@@ -93,11 +91,34 @@ def finish(page: Page, blocks: list[Block]) -> None:
     page.section("performance", tr("How well it predicts"), lead).extend([said, *blocks])
 
 
-def _say(page: Page, text: str) -> None:
+def say(page: Page, text: str) -> None:
     page.summary.quality.append(Statement(text, "performance"))
 
 
-def _warn_of_no_skill(page: Page) -> None:
+def say_concordance(page: Page, share: float) -> None:
+    say(page, tr("On this data it orders {share:.1%} of pairs of rows rightly (concordance).", share=share))
+    say(page, tr("Guessing would give 50%."))
+
+
+def say_auc(page: Page, auc: float) -> None:
+    text = "It ranks a row of a class above a row of another {auc} of the time (AUC); guessing gives 50%."
+    say(page, tr(text, auc=percent(auc)))
+
+
+def say_error(page: Page, errors: Array, true: Array) -> None:
+    error, baseline = _mean_errors(errors, true)
+    text = "It is off by {error} on average; always guessing the middle value would be off by {baseline}."
+    say(page, tr(text, error=number(error), baseline=number(baseline)))
+    if error >= baseline > 0 and np.mean(errors**2) >= true.var():
+        warn_of_no_skill(page)
+
+
+def _mean_errors(errors: Array, true: Array) -> tuple[float, float]:
+    """The model's, and that of a constant guess."""
+    return np.abs(errors).mean(), np.abs(true - np.median(true)).mean()
+
+
+def warn_of_no_skill(page: Page) -> None:
     if all(check.name != "performance" for check in page.checks):
         text = tr("On this data the model does no better than a guess that ignores the inputs.")
         page.checks.append(Check("performance", "warn", text))
@@ -125,7 +146,7 @@ def judge_decisions(page: Page, decisions: Decisions, auc: float | None = None, 
     right = np.mean(given == true)
     commonest = int(np.bincount(true).argmax())
     baseline = np.mean(true == commonest)
-    _say(
+    say(
         page,
         tr(
             "It is right for {share:.1%} of the rows; always saying “{name}” would be right for {baseline:.1%}.",
@@ -135,7 +156,7 @@ def judge_decisions(page: Page, decisions: Decisions, auc: float | None = None, 
         ),
     )
     if right <= baseline < 1 and (auc is None or auc < 0.55) and _mean_recall(given, true) < 1.1 / len(set(true)):
-        _warn_of_no_skill(page)
+        warn_of_no_skill(page)
     elif right <= baseline < 1:
         text = tr(
             "Its decisions are right no more often than always saying {name}.",
@@ -145,7 +166,7 @@ def judge_decisions(page: Page, decisions: Decisions, auc: float | None = None, 
     if len(decisions.classes) == 2 and (true == focus).any() and (given == focus).any():
         text = "It finds {found:.1%} of the true “{name}” cases, and {hits:.1%} of the rows that it calls so are."
         found, hits = np.mean(given[true == focus] == focus), np.mean(true[given == focus] == focus)
-        _say(page, tr(text, found=found, hits=hits, name=decisions.classes[focus]))
+        say(page, tr(text, found=found, hits=hits, name=decisions.classes[focus]))
     return [_confusion(decisions, given, true)]
 
 
@@ -232,7 +253,7 @@ def _quantities(study: Study, residuals: Array) -> list[Block]:
     for j, name in enumerate(study.problem.outputs.names):
         errors = residuals[:, j]
         true = own[:, j] - errors
-        error, baseline = np.abs(errors).mean(), np.abs(true - np.median(true)).mean()
+        error, baseline = _mean_errors(errors, true)
         fit = f"{1 - np.mean(errors**2) / true.var():.3f}" if true.var() else "—"
         figures = [
             number(error),
@@ -244,10 +265,7 @@ def _quantities(study: Study, residuals: Array) -> list[Block]:
         rows.append([[tr("Prediction") if study.words.class_name(name) == "output" else study.words.class_name(name)]])
         rows[-1] += [[figure] for figure in figures]
         if j == (study.predictions.focus or 0):
-            text = "It is off by {error} on average; always guessing the middle value would be off by {baseline}."
-            _say(page, tr(text, error=number(error), baseline=number(baseline)))
-            if error >= baseline > 0 and np.mean(errors**2) >= true.var():
-                _warn_of_no_skill(page)
+            say_error(page, errors, true)
     header = [
         "",
         tr("Mean absolute error"),

@@ -1,9 +1,11 @@
 """Which images or texts a model gets wrong."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from naze.models.text_tasks import candidate_labels
 from naze.models.torch.adapter import TorchAdapter
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -12,17 +14,28 @@ from naze.runtime.errors import DataError
 from naze.runtime.validation import listing
 
 
-def true_labels(problem: Problem, y: Any) -> list[Any]:
-    """A network's labels may be given by number, by name, or by one of their synonyms."""
+def given_labels(problem: Problem, y: Any) -> list[Any]:
+    """One for each input, whatever they stand for: classes, grades or answers."""
     given = problem.inputs.beside(y, "y")
     if given.ndim > 1:
         raise DataError(f"y must hold one label for each image or text; got shape {given.shape}. Or leave it out.")
-    truth: list[Any] = given.tolist()
+    truth: list[Any] = (given.astype(int) if given.dtype.kind == "f" and not (given % 1).any() else given).tolist()
+    return truth
+
+
+def class_names(problem: Problem) -> Sequence[str] | None:
+    """Those that a network chooses among, if it names them. A zero-shot pipeline's are not its model's own."""
     adapter = problem.model.adapter
-    has_classes = isinstance(adapter, TorchAdapter) and adapter.network.link != "identity"
-    labels = adapter.network.labels if isinstance(adapter, TorchAdapter) and has_classes else None
-    if given.dtype.kind == "f" and not (given % 1).any():
-        truth = given.astype(int).tolist()
+    if not isinstance(adapter, TorchAdapter):
+        return None
+    if problem.custom_target is not None:
+        return candidate_labels(adapter.given)
+    return None if adapter.network.link == "identity" else adapter.network.labels
+
+
+def true_labels(problem: Problem, y: Any) -> list[Any]:
+    """A network's classes may be given by number, by name, or by one of their synonyms."""
+    truth, labels = given_labels(problem, y), class_names(problem)
     if labels is None:
         return truth
     if len(labels) == 1:
@@ -37,9 +50,13 @@ def true_labels(problem: Problem, y: Any) -> list[Any]:
 
 def predicts_classes(problem: Problem, a: Attribution) -> bool:
     """Whether the output that ``a`` explains for each input is a class that the model chose among several."""
+    names = class_names(problem)
+    if problem.custom_target is not None:  # of these, only a zero-shot pipeline left to itself chooses a class
+        return len(names or ()) > 1 and a.function == problem.custom_target
     is_regression = problem.is_network and a.scale == "prediction"
+    is_one_score = len(names or ()) == 1 and a.scale == "score"
     is_chosen = a.function is None and problem.asked is None
-    return is_chosen and not is_regression and set(a.target.tolist()) != {"output"}
+    return is_chosen and not (is_regression or is_one_score) and set(a.target.tolist()) != {"output"}
 
 
 def mistakes(problem: Problem, a: Attribution, y: Any) -> Array | None:
