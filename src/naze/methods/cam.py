@@ -87,7 +87,7 @@ def grad_cam(
 
     Returns:
         An `Attribution` of shape (n, height, width), or (n, words) for texts, on the score's own scale, so that maps
-        can be compared.
+        can be compared. Texts of unequal length give an object array of (n,), with one array for each.
 
     Examples:
         >>> heat = naze.grad_cam(net, images, target=1)
@@ -177,7 +177,7 @@ def score_cam(
 
     Returns:
         An `Attribution` of shape (n, height, width), or (n, words) for texts, on the score's own scale, so that maps
-        can be compared.
+        can be compared. Texts of unequal length give an object array of (n,), with one array for each.
 
     Examples:
         >>> naze.score_cam(net, images).shape

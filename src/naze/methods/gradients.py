@@ -39,7 +39,8 @@ def saliency(
 
     Returns:
         An `Attribution` in the shape of the inputs: (n, height, width, 3) in a photo's own pixels, (n, words) for
-        texts, (n, columns) for a table, and a tensor's own shape.
+        texts, (n, columns) for a table, and a tensor's own shape. Texts of unequal length give an object array of (n,),
+        with one array for each.
 
     Examples:
         >>> naze.saliency(net, images).shape
@@ -81,7 +82,8 @@ def grad_x_input(
 
     Returns:
         An `Attribution` in the shape of the inputs: (n, height, width, 3) in a photo's own pixels, (n, words) for
-        texts, (n, columns) for a table, and a tensor's own shape.
+        texts, (n, columns) for a table, and a tensor's own shape. Texts of unequal length give an object array of (n,),
+        with one array for each.
 
     Examples:
         >>> naze.grad_x_input(transformer, "the film was good").shape
@@ -130,7 +132,8 @@ def smoothgrad(
 
     Returns:
         An `Attribution` in the shape of the inputs: (n, height, width, 3) in a photo's own pixels, (n, words) for
-        texts, (n, columns) for a table, and a tensor's own shape.
+        texts, (n, columns) for a table, and a tensor's own shape. Texts of unequal length give an object array of (n,),
+        with one array for each.
 
     Examples:
         >>> naze.smoothgrad(net, images, n_samples=8).std_error.shape
@@ -180,7 +183,8 @@ def guided_backprop(
 
     Returns:
         An `Attribution` in the shape of the inputs: (n, height, width, 3) in a photo's own pixels, (n, words) for
-        texts, (n, columns) for a table, and a tensor's own shape.
+        texts, (n, columns) for a table, and a tensor's own shape. Texts of unequal length give an object array of (n,),
+        with one array for each.
 
     Examples:
         >>> naze.guided_backprop(net, images, target=1).shape
@@ -216,7 +220,8 @@ def integrated_gradients(
         target: An output's index or label, one for each input, or a function of the scores. By default each input's
             predicted class. A final softmax or sigmoid is looked behind.
         baseline: ``"black"`` (the default for photos), ``"blur"``, ``"zeros"`` (for tensors), a number, one input, or a
-            set of inputs to average over. For text, ``"mask"`` (the default), ``"pad"``, ``"unk"`` or ``"zeros"``.
+            set of inputs to average over. For text, ``"mask"`` (the default), ``"pad"``, ``"unk"`` or ``"zeros"``;
+            for a pair, also one token for each text, by default ``"pad/mask"``.
         n_steps: So many steps, evenly spaced in the square root of the way. By default they go where the gradient
             changes most: 24 to 48, and up to 144 while a steep part is unresolved or the error is over 15%. Values
             that then miss their sum by over 5% are refused. The little that sound ones miss is shared among them.
@@ -232,7 +237,7 @@ def integrated_gradients(
         An `Attribution` in the shape of the inputs: (n, height, width, 3) in a photo's own pixels, (n, words) for
         texts, (n, columns) for a table, and a tensor's own shape. The values add up to the change in the output.
         ``diagnostics`` has each input's ``gap`` from that, the estimated relative ``error`` of its values, and the
-        ``steps`` taken.
+        ``steps`` taken. Texts of unequal length give an object array of (n,), with one array for each.
 
     Examples:
         >>> why = naze.integrated_gradients(net, images, target=1)

@@ -40,7 +40,8 @@ def lrp(
 
     Returns:
         An `Attribution` in the shape of the inputs: (n, height, width, 3) in a photo's own pixels, (n, words) for
-        texts, (n, columns) for a table, and a tensor's own shape.
+        texts, (n, columns) for a table, and a tensor's own shape. Texts of unequal length give an object array of (n,),
+        with one array for each.
 
     Examples:
         >>> naze.lrp(transformer, "the film was good").shape

@@ -78,7 +78,7 @@ def occlusion(
 
     Returns:
         Values of shape (n, p) or (n, p, k) for a table, (n, height, width) for photos, and (n, words) for texts. They
-        add up to nothing.
+        add up to nothing. Texts of unequal length give an object array of (n,), with one array for each.
 
     Examples:
         >>> naze.occlusion(lambda texts: [text.count("good") for text in texts], "a good film").values

@@ -95,7 +95,8 @@ def shap(
 
     Returns:
         For a table, values of shape (n, p), or (n, p, k) for several outputs, that sum to the prediction less the base
-        value. For photos (n, height, width), and for texts (n, words).
+        value. For photos (n, height, width), and for texts (n, words). Texts of unequal length give an object array of
+        (n,), with one array for each.
 
     Examples:
         >>> why = naze.shap(model, X, background=X)
