@@ -75,3 +75,10 @@ def test_a_japanese_summary_leaves_only_names_in_english(method):
     with naze.language("ja"):
         said = repr(why)
     assert not re.findall("[a-z]+", said.replace(why.method, "").replace("'baseline mask'", ""))
+
+
+def test_an_output_named_as_its_unit_is_named_once():
+    network = naze.Network(bert(num_labels=1), tokenizer=bert_tokenizer(), labels=["score"])
+    why = naze.shap(network, "the soup")
+    assert naze.plots.waterfall(why).get_xlabel() == "Score"
+    assert "\n  score " in repr(why)

@@ -221,7 +221,7 @@ def _binned(predicted: Array, true: Array) -> tuple[Array, Array]:
     n_bins = int(np.clip(len(predicted) // LEAST_IN_BIN, 1, BINS))
     bins = np.searchsorted(np.quantile(predicted, np.arange(1, n_bins) / n_bins), predicted)
     counts = np.bincount(bins)
-    kept = counts >= min(LEAST_IN_BIN // 2, counts.max())
+    kept = counts >= min(LEAST_IN_BIN // 2, int(counts.max()))
     return np.bincount(bins, predicted)[kept] / counts[kept], np.bincount(bins, true)[kept] / counts[kept]
 
 

@@ -51,7 +51,7 @@ class Tabular(Result):
 
 def quantity(scale: str, outputs: tuple[str, ...]) -> str:
     """Such as ``log-odds of “Yes”``."""
-    if outputs == ("output",) or len(outputs) > 1:
+    if outputs in (("output",), (scale,)) or len(outputs) > 1:
         return tr(scale)
     if scale == "distance":
         cluster = tr("each row's cluster") if outputs == ("target",) else cluster_name(outputs[0])
