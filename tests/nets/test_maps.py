@@ -149,6 +149,24 @@ def test_maps_line_up_with_the_photo(steps, tmp_path):
     assert centre == pytest.approx([40, 125], abs=0.6)
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 0], [1, 2, 0]])
+def test_each_colour_keeps_its_credit_in_any_order_of_channels(order):
+    class OnlyRed(nn.Module):
+        def forward(self, x):
+            return x[:, order.index(0)].sum((1, 2))
+
+    pixels = np.random.default_rng(0).integers(0, 255, (16, 16, 3), np.uint8)
+    a = naze.integrated_gradients(OnlyRed(), pixels, preprocess=lambda photo: transforms.ToTensor()(photo)[order])
+    np.testing.assert_allclose(a.values[0], pixels / 255 * [1, 0, 0], atol=1e-5)
+
+
+def test_colours_that_are_mixed_share_their_credit():
+    pixels = np.random.default_rng(0).integers(0, 255, (16, 16, 3), np.uint8)
+    mixing = transforms.Compose([transforms.ToTensor(), lambda x: x.cumsum(0)])
+    mixed, a = pixels.cumsum(2) / 255, naze.grad_x_input(Brightness(), pixels, preprocess=mixing)
+    np.testing.assert_allclose(a.values[0], mixed.mean(2, keepdims=True).repeat(3, 2), atol=1e-5)
+
+
 def test_photos_of_any_mode_and_size():
     grey = np.random.default_rng(0).integers(0, 255, (20, 30), np.uint8)
     kinds = [

@@ -21,6 +21,7 @@ from naze.runtime.libraries import lineage
 
 KEPT_FRAMES = 16
 COARSE = (8, 8)
+NEAREST = Image.Resampling.NEAREST
 
 
 class Viewer:
@@ -31,6 +32,7 @@ class Viewer:
         self.place = placement(network.module)
         self.axis: int | None = network.channel_axis
         self._frames: dict[Any, Frame] = {}
+        self._orders: dict[str, list[int] | None] = {}  # of the colours
         self._refusals: dict[str, ModelFailedError | None] = {}  # of a grey photo, by its mode
 
     def open(self, item: Any) -> Image.Image:
@@ -107,6 +109,18 @@ class Viewer:
             self._frames[key] = frame
         return self._frames[key]
 
+    def colour_order(self, photo: Image.Image) -> list[int] | None:
+        """The input's channels that hold red, green and blue; None if the preprocessing mixes those."""
+        if photo.mode not in self._orders:
+            grey = np.random.default_rng(0).integers(0, 256, (*COARSE, 1), np.uint8).repeat(3, 2)
+            patterns = [grey, *(np.where(is_inverted, 255 - grey, grey) for is_inverted in np.eye(3, dtype=bool))]
+            plain, *others = (self(Image.fromarray(each).resize(photo.size, NEAREST)).float() for each in patterns)
+            changes = np.array([to_numpy((each - plain).square().sum((1, 2))) for each in others])
+            order = changes.argmax(1).tolist()
+            are_apart = len(set(order)) == 3 and (changes.max(1) > 0.95 * changes.sum(1)).all()
+            self._orders[photo.mode] = order if are_apart else None
+        return self._orders[photo.mode]
+
     def as_given(self, pixels: list[Tensor]) -> Tensor:
         """A batch in the layout that the module takes."""
         return torch.stack(pixels).movedim(1, self.axis or 1)
@@ -155,12 +169,20 @@ class PhotoBatch(TensorBatch):
 
     def describe(self, i: int, values: Array, errors: Array | None, by_area: bool) -> Explained:
         frame = self.frames[i]
+        if values.shape[:-2] == (3,) and self.photos[i].mode == "RGB":
+            order = self.viewer.colour_order(self.photos[i])
+            values, errors = _by_colour(values, order), None if errors is None else _by_colour(errors, order)
         return Explained(
             values=frame.lift(values, by_area),
             std_error=0.0 if errors is None else frame.lift(errors, by_area),
             data=self.data(i),
             notes={"box": frame.box},
         )
+
+
+def _by_colour(values: Array, order: list[int] | None) -> Array:
+    """Where the input's channels mix the colours, as in YCbCr, the three share each pixel's credit alike."""
+    return values.mean(0, keepdims=True).repeat(3, 0) if order is None else values[order]
 
 
 def _check_frame(frame: Frame, photo: Image.Image, seen: Array) -> None:
