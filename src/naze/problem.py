@@ -27,7 +27,7 @@ from naze.models import witness
 from naze.models.bridge import as_naze_takes, can_bridge, is_keras
 from naze.models.flattened import Flattened
 from naze.models.function import FunctionAdapter
-from naze.models.keras import KerasAdapter, for_photos
+from naze.models.keras import KerasAdapter, as_needed
 from naze.models.model import Model
 from naze.models.offsets import Offsets, confirm_container
 from naze.models.outputs import Outputs
@@ -84,7 +84,7 @@ class Problem:
         takes_offset: bool = False,
     ) -> None:
         if not only_table and is_keras(model):
-            model = for_photos(model, data, preprocess)
+            model = as_needed(model, data, preprocess, is_bound(target), background is not None)
         self.given_model, self.run, self.groups = model, run, groups
         if isinstance(target, Target) and target.scale is not None:
             scale = target.scale

@@ -178,9 +178,79 @@ def test_several_inputs_and_outputs_go_by_name():
     assert (why["a"].values.tolist(), why["b"].values.tolist(), why["code"]) == ([[0, 4]], [[0, 2]], None)
 
 
+@pytest.mark.parametrize(
+    "before",
+    [
+        lambda: layers.ZeroPadding2D(((0, 32), (8, 0))),
+        lambda: layers.Resizing(32, 32, crop_to_aspect_ratio=True),
+        lambda: layers.Permute((2, 1, 3)),
+        lambda: layers.Conv2D(3, 7, 2),
+    ],
+)
+def test_a_map_lies_where_its_cells_do(before):
+    head = [layers.Conv2D(4, 3, padding="same", activation="relu"), layers.GlobalAveragePooling2D(), layers.Dense(2)]
+    model = keras.Sequential([keras.Input((32, 64, 3)), before(), *head])
+    model.set_weights([np.full_like(each, each.ndim > 1) for each in model.get_weights()])
+    x = np.zeros((1, 32, 64, 3), "float32")
+    x[0, 18:22, 38:42] = 1
+    heat = naze.grad_cam(model, x, target=0).values[0]
+    assert_allclose([np.average(axis, weights=heat) for axis in np.indices(heat.shape)], [19.5, 39.5], atol=0.3)
+
+
+def test_each_of_several_images_gets_the_map_of_its_own_branch():
+    inputs = [keras.Input((16, 20, 3)), keras.Input((16, 20, 3)), keras.Input((2,))]
+    branches = [Transfer(activation=None), Transfer(activation=None)]
+    branches[1].dense.kernel.assign(-branches[1].dense.kernel)
+    scores = [each.model(image) for each, image in zip(branches, inputs, strict=False)]
+    model = keras.Model(inputs, layers.Add()([*scores, layers.Dense(3)(inputs[2])]))
+    data = PIXELS[:1], PIXELS[1:2], np.ones((1, 2), "float32")
+    *maps, sizes = naze.grad_cam(model, data, target=1)
+    for heat, branch, x in zip(maps, branches, data, strict=False):
+        assert_allclose(heat.values, branch.grad_cam(x, 1), atol=1e-6)
+    assert sizes is None
+    fall = array(model(data) - model((*data[:2], data[2] * np.float32([0, 1]))))[0, 1]
+    assert_allclose(naze.occlusion(model, data, target=1, n_segments=4)[2].values[0, 0], fall, atol=1e-5)
+
+
+def test_codes_that_come_as_floats_have_no_gradient_but_can_be_hidden():
+    numbers, code = keras.Input((2,)), keras.Input((1,))
+    model = keras.Model([numbers, code], numbers + layers.Flatten()(layers.Embedding(5, 2)(code)))
+    data, table = (np.ones((1, 2), "float32"), np.float32([[3]])), model.get_weights()[0]
+    with pytest.raises(naze.UnsupportedModelError, match="whole numbers"):
+        naze.saliency(model, data, target=0)
+    assert_allclose(naze.occlusion(model, data, target=0)[1].values, [[table[3, 0] - table[0, 0]]], atol=1e-6)
+
+
+def test_a_region_and_a_similarity_are_targets_of_keras_too(net):
+    base = [keras.Input((16, 20, 3)), layers.Rescaling(1 / 255), net.base, layers.UpSampling2D()]
+    model = keras.Sequential([*base, layers.Conv2D(3, 1, activation="softmax")])
+    chances = array(model(PIXELS[:1]))[0]
+    label = int(chances[5, 5].argmax())
+    expected = chances[..., label][chances.argmax(-1) == label].mean()
+    options = {"target": naze.targets.Region(label), "scale": "probability"}
+    assert_allclose(naze.occlusion(model, PIXELS[:1], n_segments=4, **options).prediction, [expected], atol=1e-5)
+    assert naze.grad_cam(model, PIXELS[:1], target=naze.targets.Region(label)).values.any()
+    encoder = keras.Sequential([*base, layers.GlobalAveragePooling2D()])
+    one, other = array(encoder(PIXELS[:2]))
+    why = naze.saliency(encoder, PIXELS[:1], target=naze.targets.Similarity(PIXELS[1:2]))
+    assert_allclose(why.prediction, [one @ other / np.linalg.norm(one) / np.linalg.norm(other)], atol=1e-5)
+
+
+def test_a_deep_image_keeps_its_levels_if_the_model_scales_those():
+    levels = np.random.default_rng(0).integers(0, 4000, (8, 8)).astype("uint16")
+    deep, shallow = (
+        keras.Sequential([keras.Input((8, 8, 1)), layers.Rescaling(1 / top), layers.Flatten(), layers.Dense(1)])
+        for top in (65535, 255)
+    )
+    expected = array(deep(levels[None, ..., None].astype("float32")))[0]
+    assert_allclose(naze.saliency(deep, Image.fromarray(levels)).prediction, expected, atol=1e-6)
+    with pytest.raises(naze.DataError, match=r"^The model scales levels from 0 to 255"):
+        naze.saliency(shallow, Image.fromarray(levels))
+    with pytest.raises(naze.DataError, match=r"^The model scales levels from 0 to 65,535"):
+        naze.saliency(deep, Image.new("L", (8, 8)))
+
+
 def test_what_has_no_right_answer_is_refused(net):
-    with pytest.raises(naze.UnsupportedModelError, match="crops"):
-        naze.grad_cam(Transfer(before=[layers.CenterCrop(12, 12)]).model, PIXELS)
     assert naze.grad_cam(Transfer(before=[layers.Resizing(12, 12), layers.RandomFlip()]).model, PIXELS[:1]).shape
     words = keras.Sequential([keras.Input((3,)), layers.Embedding(5, 2), layers.Flatten(), layers.Dense(2)])
     with pytest.raises(naze.UnsupportedModelError, match="whole numbers"):
@@ -199,16 +269,17 @@ def test_rules_and_random_weights_serve_keras_on_its_torch_backend(net):
     assert min(naze.checks.randomization(net.model, PIXELS).figures["similarity"].values()) < 0.9
 
 
-def test_a_setting_that_is_changed_in_place_is_followed():
+@pytest.mark.parametrize("name", ["factors", "_factors"])
+def test_a_setting_that_is_changed_in_place_is_followed(name):
     class Scale(keras.layers.Layer):
         def call(self, rows):
-            return rows * self.factors[0]
+            return rows * getattr(self, name)[0]
 
     layer, rows = Scale(), np.ones((1, 2), "float32")
-    layer.factors = [2.0]
+    setattr(layer, name, [2.0])
     model = keras.Sequential([keras.Input((2,)), layer])
     for factor in (2.0, 5.0):
-        layer.factors[0] = factor
+        getattr(layer, name)[0] = factor
         assert_allclose(naze.grad_x_input(model, rows, target=1).values, [[0, factor]])
 
 

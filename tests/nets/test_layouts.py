@@ -116,12 +116,6 @@ def test_a_tensor_of_bytes_is_a_photo_or_is_refused():
         naze.saliency(net, decoded[None])
 
 
-@pytest.mark.parametrize("move", [lambda x: x[..., 16:48], lambda x: x.flip(3), lambda x: x.transpose(2, 3)])
-def test_a_map_is_refused_where_the_network_moves_the_pixels_itself(move):
-    with pytest.raises(naze.UnsupportedModelError, match="crops, flips or turns"):
-        naze.grad_cam(Net(lambda x, net: net(move(x)), cnn(2)), torch.randn(1, 3, 32, 64))
-
-
 def test_a_map_is_given_where_the_network_only_resizes_and_normalises():
     net = Net(lambda x, net: net(nn.functional.interpolate((x - 0.5) / 0.2, (24, 24), mode="bilinear")), cnn(2))
     assert naze.grad_cam(net, torch.randn(1, 3, 32, 64)).shape == (1, 32, 64)

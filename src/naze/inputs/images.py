@@ -15,8 +15,6 @@ from naze.inputs.tensors import connected, image_masker, images_per_call
 from naze.masking.base import MaskOptions
 from naze.masking.image import Canvas
 from naze.masking.items import ItemMasker
-from naze.models import huggingface
-from naze.models.bridge import is_bridge
 from naze.results.attribution import Attribution
 from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
@@ -64,9 +62,7 @@ class Images(ItemInputs):
     def _viewer(self, adapter: TorchAdapter) -> Viewer:
         from naze.nets.photos import Viewer
 
-        if adapter.network.preprocess is None:
-            module = adapter.estimator
-            adapter.equip(module.preprocessing() if is_bridge(module) else huggingface.preprocessing(module), None)
+        adapter.equip_for_photos()
         if self._last_viewer is None or self._last_viewer.network is not adapter.network:
             self._last_viewer = Viewer(adapter.network)
         return self._last_viewer

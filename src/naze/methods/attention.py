@@ -59,7 +59,6 @@ def attention(
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets.attention import attention as weigh
-    from naze.nets.feature_maps import check_places
     from naze.targets import Span, Word  # their own tokens do the attending
 
     if target is not None and kind != "gradient" and not isinstance(target, Span | Word):
@@ -67,8 +66,4 @@ def attention(
             f"Attention of kind={kind!r} is the same for every class. Use kind='gradient', or no target."
         )
 
-    def find(runner: Any, _: Any) -> Any:
-        check_places(runner)
-        return weigh(runner, kind, layer, head, matrices)
-
-    return explain_network(problem, f"attention {kind}", find)
+    return explain_network(problem, f"attention {kind}", lambda runner, _: weigh(runner, kind, layer, head, matrices))

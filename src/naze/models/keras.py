@@ -1,5 +1,6 @@
 """The models of Keras 3, as black boxes. `bridge/` gives their gradients."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
@@ -39,7 +40,7 @@ class KerasAdapter(SlotsAdapter):
         self.slots_are_named = not any(slot.name.startswith(("input_layer", "keras_tensor")) for slot in self.slots)
         loss, from_logits = _loss(estimator)
         outputs = getattr(estimator, "outputs", None) or [None]
-        link = _last_activation(estimator) if len(outputs) == 1 else None
+        link = last_activation(estimator) if len(outputs) == 1 else None
         is_regression = loss.startswith(_REGRESSION_LOSSES)
         gives_logits = link is None and from_logits
         if link is None and len(outputs) == 1 and "crossentropy" in loss:
@@ -98,12 +99,16 @@ class KerasAdapter(SlotsAdapter):
         return side_by_side(outputs)
 
 
-def for_photos(model: Any, data: Any, preprocess: Any) -> Any:
-    """The model as a `Network` if photos must be prepared for it, so that every method and check does that alike."""
+def as_needed(model: Any, data: Any, preprocess: Any, is_aimed: bool, has_background: bool) -> Any:
+    """The model as a `Network` where a black box will not do, so that every method and check treats it alike.
+
+    That is where photos must be prepared for it, where its target ``is_aimed`` at a part of its output, and where its
+    several inputs are no columns of a table.
+    """
     first = next(iter(data), None) if isinstance(data, list | tuple | pd.Series) else data
     in_bytes = isinstance(first, np.ndarray) and first.dtype == np.uint8 and has_channels_last(first)
-    if preprocess is not None:
-        require("torch", "preprocess=", "'naze[torch]'")
+    if preprocess is not None or is_aimed or _are_several_arrays(model, data, has_background):
+        require("torch", "This use of a Keras model", "'naze[torch]'")
         return Network(model)
     if (in_bytes or is_photo_file(first) or lineage(first, "PIL")) and find_spec("torch"):
         network = Network(model)
@@ -111,6 +116,13 @@ def for_photos(model: Any, data: Any, preprocess: Any) -> Any:
             network.module.preprocessing()
             return network
     return model
+
+
+def _are_several_arrays(model: Any, data: Any, has_background: bool) -> bool:
+    if not isinstance(data, Mapping | tuple | list) or not 1 < len(data) == len(getattr(model, "inputs", None) or ()):
+        return False
+    shapes = [getattr(part, "shape", ())[1:] for part in (data.values() if isinstance(data, Mapping) else data)]
+    return any(len(shape) > 1 or (shape > (1,) and not has_background) for shape in map(tuple, shapes))
 
 
 def _inputs(model: Any) -> tuple[Any, list[Slot]]:
@@ -128,12 +140,12 @@ def _inputs(model: Any) -> tuple[Any, list[Slot]]:
     return structure, list(map(Slot, names, dtypes, [tuple(each.shape[1:]) for each in tensors]))
 
 
-def _last_activation(model: Any) -> str | None:
+def last_activation(model: Any) -> Any:
     if not getattr(model, "outputs", None):
         return None
     layer = model.outputs[0]._keras_history.operation
     if is_keras(layer):
-        return _last_activation(layer)
+        return last_activation(layer)
     name = getattr(getattr(layer, "activation", None), "__name__", type(layer).__name__.lower())
     is_stock = type(layer).__module__.startswith("keras.")
     return name if is_stock and name in ("softmax", "sigmoid") else None

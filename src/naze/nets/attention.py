@@ -8,7 +8,9 @@ from torch import Tensor
 
 from naze.models.torch.state import to_numpy
 from naze.nets.documents import Document
-from naze.nets.layers import Layout, enlarged, token_layout
+from naze.nets.insides import TorchInside
+from naze.nets.layers import Layout, token_layout
+from naze.nets.placing import place_of
 from naze.nets.rules.attending import Attending
 from naze.nets.runner import Runner
 from naze.nets.values import BatchValues
@@ -54,8 +56,8 @@ def attention(runner: Runner, kind: str, layer: int | None, head: int | None, ma
         weights = _pick(weights, 2, head, "head").mean(2)
         flow = _flow(query, weights, kind, layer)
         maps.append(layout.maps(flow.transpose(1, 2)))
-    tokens_per_position = prod(layout.grid) / prod(runner.batch.grid)
-    values = enlarged(torch.cat(maps), runner.batch.grid)[:, 0] * tokens_per_position
+    place = place_of(TorchInside(runner), None)
+    values = place.lay(torch.cat(maps))[:, 0] * (prod(layout.grid) / place.volume)
     return BatchValues(values, notes={"weights": np.concatenate(kept)} if matrices else {})
 
 

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from naze.models.bridge import is_bridge
 from naze.models.torch.state import to_numpy
-from naze.nets.feature_maps import find_layer
 from naze.nets.gradients import guided
-from naze.nets.layers import Layer, catching, enlarged
+from naze.nets.insides import inside_of
+from naze.nets.layers import Layer
+from naze.nets.placing import Place, place_of
 from naze.nets.runner import Runner
 from naze.nets.values import BatchValues
 from naze.runtime.arrays import Array
-from naze.runtime.errors import UnsupportedModelError
+from naze.runtime.errors import NoMapError, UnsupportedModelError
 
 
 def _over_space(maps: Tensor) -> dict[str, Any]:
@@ -41,11 +41,21 @@ def usual_variant(is_local: bool) -> str:
     return "hires_cam" if is_local else "grad_cam"
 
 
+def _layer_and_place(runner: Runner, asked: Any) -> tuple[Layer, Place]:
+    inside = inside_of(runner)
+    if not runner.batch.grid:
+        raise NoMapError(
+            "A map lies over an image, a signal or a text, and this input is none. Use naze.integrated_gradients."
+        )
+    layer = inside.find(asked)
+    return layer, place_of(inside, layer)
+
+
 def _maps_and_gradients(runner: Runner, layer: Layer) -> Iterator[tuple[Tensor, Tensor]]:
     every = slice(0, len(runner.x))
     for part in [every] if len(runner.distinct(every)) == 1 else runner.parts(len(runner.x)):
         x = runner.distinct(part).detach().requires_grad_(runner.trace.recomputes)
-        with catching(runner.module, layer) as (caught, rules):
+        with inside_of(runner).catching(layer) as (caught, rules):
             y = runner.own_output(part, rules, x)
         if not caught or len(caught[0]) != len(x):
             raise UnsupportedModelError(
@@ -62,25 +72,18 @@ def _maps_and_gradients(runner: Runner, layer: Layer) -> Iterator[tuple[Tensor, 
         yield maps.to(dtype), gradient.to(dtype)
 
 
-def _on_input(runner: Runner, layer: Layer, maps: Tensor) -> Tensor:
-    """(n, channels, *grid), without what lay over the network's own padding."""
-    grid = runner.batch.grid
-    padded = tuple(round(size / share) for size, share in zip(grid, layer.shares or [1] * len(grid), strict=True))
-    return enlarged(maps, padded)[tuple(map(slice, (*maps.shape[:2], *grid)))]
-
-
-def _finished(runner: Runner, maps: list[Tensor], layer: Layer, **fields: Any) -> BatchValues:
-    values = _on_input(runner, layer, torch.cat(maps)[:, None])[:, 0]
+def _finished(maps: list[Tensor], layer: Layer, place: Place, **fields: Any) -> BatchValues:
+    values = place.lay(torch.cat(maps)[:, None])[:, 0]
     result = BatchValues(values, **fields)
     result.notes["layer"] = layer.name
     return result
 
 
 def weighted(runner: Runner, asked: Any, variant: str) -> BatchValues:
-    layer = find_layer(runner, asked)
+    layer, place = _layer_and_place(runner, asked)
     weigh = WEIGHTS[variant]
     maps = [(weigh(a, g) * a).sum(1).relu() for a, g in _maps_and_gradients(runner, layer)]
-    return _finished(runner, maps, layer)
+    return _finished(maps, layer, place)
 
 
 def plain_cam(runner: Runner) -> BatchValues:
@@ -88,7 +91,7 @@ def plain_cam(runner: Runner) -> BatchValues:
 
     So the weights are read from G, and the head is proved by the score being the map's mean plus the bias.
     """
-    layer = find_layer(runner, None)
+    layer, place = _layer_and_place(runner, None)
     maps = []
     refusal = "CAM needs global average pooling and then one linear layer, but this network {}. Use naze.grad_cam."
     for a, g in _maps_and_gradients(runner, layer):
@@ -100,38 +103,36 @@ def plain_cam(runner: Runner) -> BatchValues:
     slack = max(1e-4, 10 * torch.finfo(runner.x.dtype).eps) * (np.abs(joined).mean(1) + np.abs(bias))
     if (np.abs(joined.mean(1) + bias - runner.prediction) > slack).any():
         raise UnsupportedModelError(refusal.format("has more than that between its last maps and its score"))
-    return _finished(runner, maps, layer, base=bias)
+    return _finished(maps, layer, place, base=bias)
 
 
 def _bias(runner: Runner) -> Array:
     """The last layer's bias for each input's class."""
-    from_the_end = (runner.module.get_submodule(each.name) for each in reversed(runner.trace.layers))
-    head = next((module for module in from_the_end if hasattr(module, "weight")), None)
-    bias = runner.module.last_bias() if is_bridge(runner.module) else getattr(head, "bias", None)
+    bias = inside_of(runner).last_bias()
     n, k = runner.own.shape
     own = to_numpy(bias).astype(float) if bias is not None and len(bias) == k else np.zeros(k)
     return np.asarray(runner.target.each(np.tile(own, (n, 1)), np.arange(n)))
 
 
 def score_cam(runner: Runner, asked: Any, advance: Callable[[float], None]) -> BatchValues:
-    layer = find_layer(runner, asked)
+    layer, place = _layer_and_place(runner, asked)
     maps = []
     every = [a for batch, _ in _maps_and_gradients(runner, layer) for a in batch]
     with runner.hurrying(len(every) * len(every[0])):
         for i, a in enumerate(every):
-            scores = _masked_scores(runner, layer, i, a, lambda done: advance(done / len(every[0])))
+            scores = _masked_scores(runner, place, i, a, lambda done: advance(done / len(every[0])))
             maps.append(torch.tensordot(scores.softmax(0), a, 1).relu()[None])
-    return _finished(runner, maps, layer)
+    return _finished(maps, layer, place)
 
 
-def _masked_scores(runner: Runner, layer: Layer, i: int, channels: Tensor, advance: Callable[[float], None]) -> Tensor:
+def _masked_scores(runner: Runner, place: Place, i: int, channels: Tensor, advance: Callable[[float], None]) -> Tensor:
     """The score of input i under each channel's map, scaled to [0, 1]. Flat maps all mask alike."""
     flat = channels.flatten(1).amax(1) == channels.flatten(1).amin(1)
     needed = torch.cat([torch.nonzero(~flat)[:, 0], torch.nonzero(flat)[:1, 0]])
     scores = channels.new_zeros(len(channels))
     for part in runner.parts(len(needed)):
         chosen = needed[part]
-        masks = _on_input(runner, layer, channels[chosen, None])
+        masks = place.lay(channels[chosen, None])
         low = masks.amin(**_over_space(masks))
         high = masks.amax(**_over_space(masks))
         masks = (masks - low) / (high - low).clamp(min=1e-30)

@@ -1,7 +1,6 @@
 """Finding the layer whose feature maps explain an output."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any, TypeAlias
@@ -11,28 +10,22 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from naze.models.bridge import is_bridge
-from naze.nets.layers import Layer, Layout, catching, layout_of
+from naze.nets.layers import Layer, Layout, catching, layout_of, sums_up
 from naze.nets.runner import Runner
-from naze.nets.trace import Operation, Output, Source, covered_shares, is_map
-from naze.runtime.errors import ArgumentError, NoMapError, UnsupportedModelError
+from naze.nets.trace import Operation, Output, Source, is_map
+from naze.runtime.errors import ArgumentError, NoMapError
 from naze.runtime.validation import suggestion
 
 Sources: TypeAlias = tuple[Source, ...]
 
 
 def find_layer(runner: Runner, asked: Any) -> Layer:
-    if is_bridge(runner.module):
-        from naze.nets.keras_maps import keras_layer
+    return _chosen(runner) if asked is None else _named(runner, asked)
 
-        return keras_layer(runner, asked)
-    if not runner.batch.grid:
-        raise NoMapError(
-            "A map lies over an image, a signal or a text, and this input is none. Use naze.integrated_gradients."
-        )
-    check_places(runner)
-    layer = _chosen(runner) if asked is None else _named(runner, asked)
-    return replace(layer, shares=runner.trace.shares or ())
+
+def first_maps(runner: Runner) -> Layer | None:
+    first = next((each for each in _maps_among(runner, ("own", "shared")) if each.name.startswith("conv")), None)
+    return first and _result_of(runner, first, Layout(first.shape[2:]))
 
 
 def _chosen(runner: Runner) -> Layer:
@@ -57,20 +50,6 @@ def _found(runner: Runner, sources: Sources) -> Layer | None:
     if (is_dense or runner.is_local) and not runner.batch.has_tokens:
         return _end_of_backbone(runner, sources)
     return _token_layer(runner, sources) or _last_maps(runner, sources)
-
-
-def check_places(runner: Runner) -> None:
-    """A map is stretched over the whole input, so the network must not have moved its positions."""
-    trace, batch = runner.trace, runner.batch
-    if trace.shares is None and batch.has_tokens:
-        trace.shares = (1.0,) * len(batch.grid)
-    if trace.shares is None:
-        trace.shares = covered_shares(runner.first_returns, runner.x, bool(batch.held))
-    if not trace.shares:
-        raise UnsupportedModelError(
-            "The network crops, flips or turns its input before its first layer, so a map would lie in the wrong "
-            "place. Do that outside it, as preprocess= does for photos; or use naze.integrated_gradients."
-        )
 
 
 def _named(runner: Runner, asked: Any) -> Layer:
@@ -137,16 +116,14 @@ def _last_maps(runner: Runner, sources: Sources) -> Layer | None:
         while maps and maps[-1].shape[1:] == shape:
             alike.append(maps.pop())
         maker, convolved = alike[-1], any("conv" in each.name for each in alike)
-        pools_for_head = maps and _sums_up(maker, maps[-1]) and not convolved
+        pools_for_head = maps and _pools_for_head(maker, maps[-1]) and not convolved
         if layout is not None and not pools_for_head:
             return _result_of(runner, last, layout)
     return None
 
 
-def _sums_up(operation: Operation, before: Operation) -> bool:
-    """Whether it pools for the head, and does not merely halve the maps between two blocks."""
-    shrinks = max(old / new for old, new in zip(before.shape[2:], operation.shape[2:], strict=True))
-    return "pool" in operation.name and ("adaptive" in operation.name or shrinks >= 3)
+def _pools_for_head(operation: Operation, before: Operation) -> bool:
+    return "pool" in operation.name and ("adaptive" in operation.name or sums_up(before.shape[2:], operation.shape[2:]))
 
 
 def _token_layer(runner: Runner, sources: Sources) -> Layer | None:

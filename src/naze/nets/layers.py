@@ -1,7 +1,7 @@
 """Catching a layer's feature maps, and laying them out on the input."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from math import prod
@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from naze.models.bridge import is_bridge
-from naze.nets.runner import Runner
+from naze.nets.runner import Rules, Runner
 from naze.nets.trace import is_map
 
 MOST_EXTRA_TOKENS = 9
@@ -56,7 +55,8 @@ def layout_of(shape: tuple[int, ...], runner: Runner) -> Layout | None:
             slack = max(1.5 / size for size in grid)
             if prod(option.grid) > 1 and max(ratios) <= 1.1 and max(ratios) - min(ratios) <= slack:
                 return option
-        return options[0] if min(shape[1:]) > 1 and shape[-1] <= grid[-1] else None
+        is_convolved = any(each.shape[1:] == shape and each.received for each in runner.trace.operations)
+        return options[0] if min(shape[1:]) > 1 and (shape[-1] <= grid[-1] or is_convolved) else None
     return token_layout(shape[0], grid) if len(shape) == 2 == len(grid) else None
 
 
@@ -72,39 +72,76 @@ class Layer:
     shape: tuple[int, ...]
     count: int = 0
     call: int = 0
-    shares: tuple[float, ...] = ()  # of each axis of its maps, that lie over the input and not over padding
+
+
+class Inside:
+    """What maps need of a network's layers, whichever library holds them."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+
+    @property
+    def places(self) -> dict[Any, Any]:
+        """Where its layers were found to lie. It lasts as long as the network has the same parts."""
+        raise NotImplementedError
+
+    def find(self, asked: Any) -> Layer:
+        """The layer that the user names; for None, the one whose maps explain the output."""
+        raise NotImplementedError
+
+    def first_maps(self) -> Layer | None:
+        """The first convolution over the input."""
+        raise NotImplementedError
+
+    def catching(self, layer: Layer) -> AbstractContextManager[tuple[list[Tensor], Rules]]:
+        """A list that will hold the layer's output, and the rules to run the pass under."""
+        raise NotImplementedError
+
+    def narrowly(self, layer: Layer, x: Tensor) -> Tensor:
+        """A tensor like the layer's output, whose gradient reaches ``x`` through the middle of each kernel."""
+        raise NotImplementedError
+
+    def last_bias(self) -> Tensor | None:
+        raise NotImplementedError
+
+
+def sums_up(before: tuple[int, ...], after: tuple[int, ...]) -> bool:
+    """Whether going from one grid to the other pools for the head, and does not merely halve the maps."""
+    return max(old / new for old, new in zip(before, after, strict=True)) >= 3
 
 
 class _Catch(TorchFunctionMode):
-    def __init__(self, layer: Layer, caught: list[Tensor]) -> None:
+    def __init__(self, layer: Layer, hold: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.layer, self.caught, self.seen = layer, caught, 0
+        self.layer, self.hold, self.seen = layer, hold, 0
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
         if is_map(result) and result.shape[1:] == self.layer.shape:
             self.seen += 1
             if self.seen == self.layer.count:
-                return _held(result, self.caught)
+                return self.hold(result)
         return result
 
 
-def _held(tensor: Tensor, caught: list[Tensor]) -> Tensor:
+def held(tensor: Tensor, caught: list[Tensor]) -> Tensor:
     """The graph starts here. The network goes on with a copy, which it may change in place."""
     caught[:] = [tensor if tensor.requires_grad else tensor.detach().requires_grad_()]
     return caught[0].clone()
 
 
 @contextmanager
-def catching(module: Any, layer: Layer) -> Iterator[tuple[list[Tensor], Any]]:
-    """A list that will hold the layer's output, and the rules to run the pass under."""
+def catching(
+    module: Any, layer: Layer, keep: Callable[[Tensor, list[Tensor]], Tensor] = held
+) -> Iterator[tuple[list[Tensor], Rules]]:
+    """`Inside.catching` for a PyTorch module."""
     caught: list[Tensor] = []
-    if is_bridge(module):
-        with module.catching(layer.count - 1, lambda maps: _held(maps, caught)):
-            yield caught, None
-        return
+
+    def hold(tensor: Tensor) -> Tensor:
+        return keep(tensor, caught)
+
     if layer.count:
-        yield caught, _Catch(layer, caught)
+        yield caught, _Catch(layer, hold)
         return
 
     calls = count(1)
@@ -113,13 +150,9 @@ def catching(module: Any, layer: Layer) -> Iterator[tuple[list[Tensor], Any]]:
         if layer.call not in (0, next(calls)):
             return output
         if isinstance(output, dict):
-            output[next(iter(output))] = _held(next(iter(output.values())), caught)
+            output[next(iter(output))] = hold(next(iter(output.values())))
             return output
-        return (
-            _held(output, caught)
-            if isinstance(output, Tensor)
-            else type(output)([_held(output[0], caught), *output[1:]])
-        )
+        return hold(output) if isinstance(output, Tensor) else type(output)([hold(output[0]), *output[1:]])
 
     with module.get_submodule(layer.name).register_forward_hook(hook):
         yield caught, None

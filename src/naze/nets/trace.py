@@ -16,8 +16,6 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from naze.runtime.errors import blaming
 
-MOST_OWN_PADDING = 3
-"""Up to so many positions of padding may be those that a convolution itself needs."""
 _OTHER_LAYERS = ("lstm", "gru", "linear", "multi_head_attention_forward")
 
 
@@ -56,7 +54,7 @@ class Trace:
     bytes: int = 1
     channels_last: bool = False  # whether the network takes that faster layout
     layer: Any = None  # the one found for maps
-    shares: tuple[float, ...] | None = None  # of each axis of the first maps, that the input covers
+    places: dict[Any, Any] = field(default_factory=dict)  # of layers in the input, for every shape seen
     recomputes: bool = False  # it uses checkpoints, inside which no graph can be started
 
 
@@ -163,6 +161,8 @@ def trace(module: Any, x: Tensor, run: Callable[[Tensor], Tensor], held: Mapping
             result = look(x[:1].clone(memory_format=torch.channels_last), True)
     with blaming(module):
         result = result or look(x[:1].clone(), False)
+    if known and known[0][1:] == key[1:]:
+        result.places = known[1].places
     _KNOWN[module] = key, result
     return result
 
@@ -215,43 +215,3 @@ def find_channel_axis(run: Callable[[Tensor], Any], x: Tensor, is_one_of_several
     if received[1] == own[0] or received[1] not in own:
         return 1
     return -1 if received[1] == own[-1] else 1 + own.index(received[1])
-
-
-def covered_shares(run: Callable[[Tensor], Any], x: Tensor, is_one_of_several: bool) -> tuple[float, ...]:
-    """Along each axis, the share of the first convolution's input that ``x`` fills: less than all where it is padded.
-
-    Empty if positions do not reach it where they are in ``x``, but cropped, flipped or turned.
-    """
-    x = x[:1].detach().requires_grad_()
-    first = first_layer(run, x, is_one_of_several)
-    received = first.received
-    if received is None or not first.name.startswith("conv") or received.ndim != x.ndim or not received.requires_grad:
-        return (1.0,) * (x.ndim - 2)
-    noise = torch.randn(received.shape, generator=torch.Generator().manual_seed(0)).to(received)
-    shares = []
-    for axis in range(2, x.ndim):
-        inner, outer = received.shape[axis], x.shape[axis]
-        filled = inner if inner == outer else _before_padding(received, x, noise, axis)
-        shares.append(filled / inner)
-        if min(filled, outer) >= 8:
-            weights = _reach((received * noise).narrow(axis, 0, filled // 4), x).movedim(axis, 0).flatten(1).sum(1)
-            centre = float(weights @ (torch.arange(outer).to(weights) + 0.5) / weights.sum()) / outer
-            if abs(centre - (filled // 4) / filled / 2) > 0.07 + 1 / outer:
-                return ()
-    return tuple(shares)
-
-
-def _reach(part: Tensor, x: Tensor) -> Tensor:
-    """How strongly each cell of ``x`` moves some of what a layer received."""
-    (gradient,) = torch.autograd.grad(part.sum(), x, retain_graph=True, materialize_grads=True)
-    return gradient.float().square()
-
-
-def _before_padding(received: Tensor, x: Tensor, noise: Tensor, axis: int) -> int:
-    """The positions along an axis before any padding at its end alone, as a detector adds to reach a round size."""
-    size = received.shape[axis]
-    lines = received.detach().movedim(axis, 0).flatten(1)
-    padding = int((lines == lines[-1]).all(1).flip(0).cumprod(0).sum())
-    if not MOST_OWN_PADDING < padding < size or not _reach((received * noise).narrow(axis, 0, 1), x).any():
-        return size
-    return size if _reach((received * noise).narrow(axis, size - padding, padding), x).any() else size - padding

@@ -59,8 +59,7 @@ class Embedder:
         return found
 
     def of_photo(self, photo: Any) -> Tensor:
-        if self.adapter.network.preprocess is None:
-            self.adapter.equip(huggingface.preprocessing(self.module), None)
+        self.adapter.equip_for_photos()
         found: Tensor = on_photo(self._plain(), Viewer(self.adapter.network).open(photo))
         return found
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from naze.data.photos import Frame
+from naze.models.bridge import is_bridge
 from naze.models.outputs import Outputs
 from naze.models.target import NetworkTarget
 from naze.models.torch.adapter import TorchAdapter
@@ -43,7 +44,7 @@ class Region(NetworkTarget):
 
     The region is found once, and stays where it is when the image changes. The score is that before any final softmax
     or sigmoid. Its probability can be explained too, for a Hugging Face model, a torchvision model with its weights
-    as ``preprocess``, and a `Network` with a ``link``.
+    as ``preprocess``, a Keras model that ends in one of those, and a `Network` with a ``link``.
 
     Args:
         label: A class, by name or number; or one of the segments that a Hugging Face pipeline returned. By default
@@ -101,6 +102,8 @@ _LINKED: dict[Link | None, type[Region]] = {"softmax": _OneOfSeveral, "sigmoid":
 def _link(adapter: TorchAdapter) -> Link | None:
     """As declared, or as the library's own loss treats the scores."""
     module = adapter.estimator
+    if is_bridge(module) and module.ends_in and not adapter.network.output:
+        return cast(Link, module.ends_in)
     if adapter.network.link or adapter.network.output:
         return adapter.network.link
     if any(name.endswith("ForSemanticSegmentation") for name in lineage(module, "transformers")):
@@ -270,7 +273,11 @@ class _RegionAim(Aim):
 
     def witnessed(self) -> float:
         """A pipeline gives masks and no scores, so its model is asked."""
-        return float(self.reported(read(self._network, lambda: ask_model(self.scene))))
+        reading = read(self._network, lambda: ask_model(self.scene))
+        if self._has_logits and is_bridge(self.scene.adapter.estimator):  # its own call hides the scores
+            chances = reading.returned
+            reading = Reading(chances.logit() if self._link == "sigmoid" else chances.log(), None)
+        return float(self.reported(reading))
 
 
 def _covers(cells: tuple[int, ...], grid: tuple[int, ...]) -> bool:

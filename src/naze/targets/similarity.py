@@ -88,9 +88,10 @@ class _Likeness(Aim):
             return as_tensor(other).reshape(1, -1).to(self.batch.x.device), ""
         if has_words and not is_dual:
             raise ArgumentError(f"This model compares a text with a text or an embedding; got {self.target!r}.")
-        if is_photo(other):
-            return embedder.of_photo(other), Path(other).name if isinstance(other, str | PathLike) else ""
         shape = self._shape_of_input()
+        is_like_input = isinstance(other, np.ndarray) and other.dtype.kind == "f" and shape is not None
+        if is_photo(other) and not (is_like_input and shape in (other.shape, other.shape[1:])):
+            return embedder.of_photo(other), Path(other).name if isinstance(other, str | PathLike) else ""
         lacks_batch_axis = other.ndim < (4 if has_words else self.batch.x.ndim if shape is None else len(shape) + 1)
         return embedder.of_tensor(other[None] if lacks_batch_axis else other), ""
 

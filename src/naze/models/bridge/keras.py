@@ -12,14 +12,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from naze.models.bridge.backends import Derivatives, OfJax, OfTensorFlow
+from naze.data.photos import in_rgb, is_deep, survives_8_bits
+from naze.models.bridge.backends import Derivatives, Function, OfJax, OfTensorFlow
 from naze.models.bridge.keras_layers import Outline, Watch, first_received, parts_of
 from naze.models.bridge.module import Bridge, attached, in_compiled_sizes, rejoined, split_by_kind, to_torch
-from naze.models.keras import KerasAdapter
+from naze.models.keras import KerasAdapter, last_activation
 from naze.models.torch.state import to_numpy
+from naze.models.torch.taps import middle_taps
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError, UnsupportedModelError
 
+WHITE_LEVELS = (255, 4095, 65535)
+"""Of 8, 12 and 16 bits."""
 _catching: ContextVar[tuple[int, Callable[[Tensor], Tensor]] | None] = ContextVar("catching", default=None)
 
 
@@ -35,6 +39,8 @@ class Program:
         self._is_jax = keras.backend.backend() == "jax"
         self._derivatives: dict[Any, Derivatives] = {}
         self.outlines: dict[Any, Outline] = {}
+        self.places: dict[Any, Any] = {}  # of its layers in the input
+        self.sources: dict[Any, list[set[int]]] = {}  # of its steps, for inputs of some shapes
 
     @property
     def weights(self) -> list[Any]:
@@ -59,10 +65,12 @@ class Program:
 
     def derivatives(self, at: int | None = None) -> Derivatives:
         if at not in self._derivatives:
-            function = partial(self._run, at)
-            can_compile = all(getattr(part, "supports_jit", True) for part in parts_of(self._model()).values())
-            self._derivatives[at] = OfJax(function, can_compile) if self._is_jax else OfTensorFlow(function)
+            self._derivatives[at] = self.compiled(partial(self._run, at))
         return self._derivatives[at]
+
+    def compiled(self, function: Function) -> Derivatives:
+        can_compile = all(getattr(part, "supports_jit", True) for part in parts_of(self._model()).values())
+        return OfJax(function, can_compile) if self._is_jax else OfTensorFlow(function)
 
 
 _PROGRAMS: WeakKeyDictionary[Any, tuple[Any, Program]] = WeakKeyDictionary()
@@ -94,6 +102,24 @@ def _shapes(parts: list[Any]) -> tuple[Any, ...]:
     return tuple(tuple(part.shape[1:]) for part in parts)
 
 
+def _results(model: Any, moved: list[Any], fixed: tuple[dict[int, Any], list[Any]]) -> list[Any]:
+    """The output of every step, from the inputs and the weights."""
+    watch = Watch(model, keeps=True)
+    with keras.StatelessScope(list(zip(model.variables, fixed[1], strict=False))):
+        watch(packed(model, rejoined(moved, fixed[0])))
+    return watch.results
+
+
+def _narrow_weights(model: Any) -> list[Any]:
+    """Its weights, with each convolution's kernel cut down to the middle."""
+    narrow = {}
+    for part in parts_of(model).values():
+        rank = len(getattr(part, "kernel_size", None) or ()) if "Conv" in type(part).__name__ else 0
+        for kernel in (each for each in part.weights if each.ndim == rank + 2) if rank else ():
+            narrow[id(kernel)] = to_numpy(middle_taps(to_torch(keras.ops.convert_to_numpy(kernel)), range(rank)))
+    return [keras.ops.convert_to_tensor(narrow.get(id(each), each.value), each.dtype) for each in model.variables]
+
+
 def packed(model: Any, parts: list[Any]) -> Any:
     """The inputs, nested as the model takes them."""
     structure = getattr(model, "_inputs_struct", None)
@@ -112,9 +138,10 @@ class KerasBridge(Bridge):
         if backend not in ("jax", "tensorflow", "torch"):
             raise UnsupportedModelError(f"Keras has no gradients on {backend}. Set KERAS_BACKEND=jax.")
         self.slots, self.link = adapter.slots, adapter.link
+        self.ends_in = last_activation(model) if len(getattr(model, "outputs", None) or ()) == 1 else None
         self.is_opaque = backend != "torch"
 
-    def _in_order(self, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> list[Tensor]:
+    def in_order(self, *args: Tensor, **kwargs: Tensor) -> list[Tensor]:
         names = [slot.name for slot in self.slots]
         is_declared = self.slots[0].shape is not None
         if (kwargs and set(kwargs) != set(names)) or (is_declared and len(args) + len(kwargs) != len(names)):
@@ -122,20 +149,66 @@ class KerasBridge(Bridge):
         return [kwargs[name] for name in names] if kwargs else list(args)
 
     def own_call(self, *args: Tensor, **kwargs: Tensor) -> Any:
-        inputs = packed(self.model, list(map(to_numpy, self._in_order(args, kwargs))))
-        return keras.tree.map_structure(
-            lambda each: to_torch(keras.ops.convert_to_numpy(each)), self.model(inputs, training=False)
-        )
+        parts = self.in_order(*args, **kwargs)
+        returned = self.model(packed(self.model, list(map(to_numpy, parts))), training=False)
+        answer = keras.tree.map_structure(lambda each: to_torch(keras.ops.convert_to_numpy(each)), returned)
+        if _shapes(parts) in self.program.outlines and not self._still_gives(answer, parts):
+            del _PROGRAMS[self.model]
+        return answer
+
+    def _still_gives(self, answer: Any, parts: list[Tensor]) -> bool:
+        """Compiled code keeps the settings that it was made with, and some changes of those cannot be seen."""
+        with torch.no_grad():
+            pairs = zip(*map(keras.tree.flatten, (self(*parts), answer)), strict=True)
+        rounding = max(1e-4, 10 * torch.finfo(getattr(torch, self.model.compute_dtype)).eps)
+        return all((ours - own).abs().max() <= rounding * own.abs().max() for ours, own in pairs)
 
     def forward(self, *args: Tensor, **kwargs: Tensor) -> Any:
-        scores, outline = self._scores(self._in_order(args, kwargs))
+        scores, outline = self._scores(self.in_order(*args, **kwargs))
         links: dict[Any, Any] = {"softmax": partial(torch.softmax, dim=-1), "sigmoid": torch.sigmoid}
         outputs = [links[link](each) if link else each for link, each in zip(outline.links, scores, strict=True)]
         return keras.tree.pack_sequence_as(outline.structure, outputs)
 
-    def outline(self, x: Tensor) -> Outline:
+    @property
+    def program(self) -> Program:
+        return _program(self.model)
+
+    def outline(self, parts: list[Tensor]) -> Outline:
         with torch.no_grad():
-            return self._scores([x[:1]])[1]
+            return self._scores([part.detach() for part in parts])[1]
+
+    def drawn_on(self, parts: list[Tensor]) -> list[set[int]]:
+        """For each step, the inputs whose change moves it."""
+        program, arrays = self.program, [to_numpy(part[:1]) for part in parts]
+
+        def sums(moved: list[Any], fixed: Any) -> list[Any]:
+            results = (keras.ops.cast(each, "float32") for each in _results(self.model, moved, fixed))
+            return [keras.ops.stack([keras.ops.sum(each * (each + 1)) for each in results])]
+
+        if _shapes(parts) not in program.sources:
+            run = program.compiled(sums).forward if self.is_opaque else sums
+            given = dict(enumerate(arrays))
+            changes = [{j: (each == 0).astype(each.dtype)} for j, each in given.items()]  # any category has 0 and 1
+            own, *changed = (
+                keras.ops.convert_to_numpy(run([], (given | each, program.weights))[0]) for each in [{}, *changes]
+            )
+            moves = np.nan_to_num(changed) != np.nan_to_num(own)
+            program.sources[_shapes(parts)] = [set(np.flatnonzero(each).tolist()) for each in moves.T]
+        return program.sources[_shapes(parts)]
+
+    def narrowly(self, parts: list[Tensor], at: int, shape: tuple[int, ...]) -> Tensor:
+        """A stand-in for a step's output, whose gradient passes through the middle of each kernel."""
+        weights = _narrow_weights(self.model)
+        if not self.is_opaque:
+            maps: Tensor = _results(self.model, parts, ({}, weights))[at]
+            return maps
+        derivatives = self.program.compiled(lambda moved, fixed: [_results(self.model, moved, fixed)[at]])
+
+        def pull(arrays: list[Array], slopes: list[Array]) -> list[Any]:
+            moved, fixed = split_by_kind(arrays)
+            return derivatives.backward(moved, (fixed, weights), slopes)
+
+        return attached([torch.zeros(1, *shape)], split_by_kind(parts)[0], parts, pull)[0]
 
     @contextmanager
     def catching(self, at: int, hold: Callable[[Tensor], Tensor]) -> Iterator[None]:
@@ -153,7 +226,7 @@ class KerasBridge(Bridge):
         if not self.is_opaque:
             watch = Watch(self.model, at, hold)
             return watch(packed(self.model, parts)), watch.outline
-        program = _program(self.model)
+        program = self.program
         derivatives, weights = program.derivatives(at), program.weights
 
         def arguments(arrays: list[Array]) -> tuple[list[Array], Any]:
@@ -174,10 +247,12 @@ class KerasBridge(Bridge):
 
     def _check_has_gradients(self, parts: list[Tensor]) -> None:
         """Keras rounds floats that it takes as whole numbers, and their gradient would be a silent zero."""
-        slots = [slot for part, slot in zip(parts, self.slots, strict=False) if part.requires_grad]
-        rounds = any(slot.dtype.kind != "f" for slot in slots)
-        if len(parts) == 1 and any(isinstance(each, keras.layers.Embedding) for each in self.parts.values()):
-            rounds = rounds or isinstance(self.first_layer(parts[0])[0], keras.layers.Embedding)
+        moved = [j for j, part in enumerate(parts) if part.requires_grad]
+        rounds = any(slot.dtype.kind != "f" for j, slot in enumerate(self.slots) if j in moved)
+        if not rounds and any(isinstance(each, keras.layers.Embedding) for each in self.parts.values()):
+            steps = zip(self.outline([part[:1] for part in parts]).steps, self.drawn_on(parts), strict=True)
+            tables = [each for step, each in steps if isinstance(self.parts[step.name], keras.layers.Embedding)]
+            rounds = any(each.intersection(moved) for each in tables)
         if rounds:
             raise UnsupportedModelError(
                 "This Keras model takes whole numbers, which have no gradient. Use naze.occlusion, naze.lime or "
@@ -197,6 +272,9 @@ class KerasBridge(Bridge):
         return first_received(self.model, packed(self.model, [to_numpy(x[:1])]))
 
     def channel_axis(self, x: Tensor) -> int | None:
+        if len(self.slots) > 1:
+            is_first = any(getattr(part, "data_format", None) == "channels_first" for part in self.parts.values())
+            return 1 if is_first else -1
         layer, received = self.first_layer(x)
         if received is not None and received.shape[1:] in ((*x.shape[1:], 1), (1, *x.shape[1:])):
             return None
@@ -208,24 +286,31 @@ class KerasBridge(Bridge):
         return len(self.slots) == 1 and len(self.slots[0].shape or ()) == len(shape) > 2
 
     def preprocessing(self) -> Callable[[Any], Tensor]:
-        """For a model that scales levels from 0 to 255 itself, all that is left is the size that it declares."""
+        """For a model that scales the levels itself, all that is left is the size that it declares."""
         shape = self.slots[0].shape or ()
         if len(self.slots) > 1 or len(shape) != 3 or shape[2] not in (1, 3):
             return super().preprocessing()
         blank = torch.zeros(1, *(size or 64 for size in shape))
-        black, white = (self.first_layer(blank + level)[1] for level in (0, 255))
-        if black is None or white is None:
-            return super().preprocessing()
-        is_scaled = 0.5 < float(np.abs(white - black).max()) < 16
-        is_centred = float(black.mean()) < -50 < 50 < float(white.mean())
-        return partial(_levels, shape) if is_scaled or is_centred else super().preprocessing()
+        black = self.first_layer(blank)[1]
+        for top in () if black is None else WHITE_LEVELS if shape[2] == 1 else WHITE_LEVELS[:1]:
+            white = self.first_layer(blank + top)[1]
+            is_scaled = 0.5 < float(np.abs(white - black).max()) < 16
+            is_centred = top == 255 and float(black.mean()) < -50 < 50 < float(white.mean())
+            if is_scaled or is_centred:
+                return partial(_levels, shape, top)
+        return super().preprocessing()
 
 
-def _levels(shape: tuple[Any, ...], photo: Any) -> Tensor:
-    """Resized as `keras.utils.image_dataset_from_directory` does by default."""
-    if photo.mode not in ("L", "RGB"):
-        raise ValueError(f"the model takes 8 bits, and the image has mode {photo.mode}")
-    pixels = np.atleast_3d(np.asarray(photo.convert("L" if shape[2] == 1 else "RGB"), np.float32))
+def _levels(shape: tuple[Any, ...], top: int, photo: Any) -> Tensor:
+    """From 0 to ``top``, and resized as `keras.utils.image_dataset_from_directory` does by default."""
+    own = np.asarray(photo)
+    if not (survives_8_bits(photo) if top == 255 else is_deep(photo) and 0 <= own.min() <= own.max() <= top):
+        raise DataError(
+            f"The model scales levels from 0 to {top:,}, and this image has {own.min():g} to {own.max():g} in mode "
+            f"{photo.mode}. Pass preprocess=, a function from a PIL image to the array that the model takes."
+        )
+    photo = in_rgb(photo).convert("L" if shape[2] == 1 else "RGB") if top == 255 else photo
+    pixels = np.atleast_3d(np.asarray(photo, np.float32))
     size = shape[0] or photo.height, shape[1] or photo.width
     resized = torch.nn.functional.interpolate(torch.tensor(pixels).movedim(-1, 0)[None], size, mode="bilinear")
     return resized[0].movedim(0, -1)

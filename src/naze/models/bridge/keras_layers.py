@@ -84,9 +84,13 @@ class Watch:
         at: The position of a step, whose output is passed through ``change``.
     """
 
-    def __init__(self, model: Any, at: int | None = None, change: Callable[[Any], Any] | None = None) -> None:
+    def __init__(
+        self, model: Any, at: int | None = None, change: Callable[[Any], Any] | None = None, keeps: bool = False
+    ) -> None:
         self.model, self.at, self.change = model, at, change
         self.outline = Outline()
+        self.results: list[Any] = []  # of each step, if ``keeps``
+        self._keeps = keeps
         self._squashed: list[tuple[Any, str, Any]] = []  # a tensor, its link, and its logits
 
     def __call__(self, inputs: Any) -> list[Any]:
@@ -128,6 +132,7 @@ class Watch:
             if not keras.ops.is_tensor(first):
                 return result
             self.outline.steps.append(Step(name, kind, tuple(first.shape[1:]), channels_first))
+            self.results += [first] * self._keeps
             if self.change is not None and len(self.outline.steps) - 1 == self.at:
                 return keras.tree.pack_sequence_as(result, [self.change(first), *others])
             return result

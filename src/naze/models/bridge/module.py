@@ -27,10 +27,12 @@ class Bridge(torch.nn.Module):
     Attributes:
         model: The user's object.
         link: What its outputs mean, where it says so.
+        ends_in: The softmax or sigmoid that it is known to end in.
         is_opaque: Whether its operations are hidden from PyTorch.
     """
 
     link: Link | None = None
+    ends_in: Link | None = None
     is_opaque = True
 
     def __init__(self, model: Any, dtype: str) -> None:

@@ -58,6 +58,12 @@ class TorchAdapter(Adapter):
         if huggingface.is_tokenizer(tokenizer):
             self.network = replace(self.network, tokenizer=tokenizer)
 
+    def equip_for_photos(self) -> None:
+        """With the preprocessing that the module itself shows, if none was given."""
+        module = self.estimator
+        if self.network.preprocess is None:
+            self.equip(module.preprocessing() if is_bridge(module) else huggingface.preprocessing(module), None)
+
     @property
     def takes(self) -> Takes | None:
         network, main_input = self.network, getattr(self.estimator, "main_input_name", None)

@@ -1,0 +1,75 @@
+"""The layers of a PyTorch module; and which kind of `Inside` a network has."""
+
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from naze.models.bridge import is_bridge
+from naze.models.torch.taps import middle_taps
+from naze.nets.feature_maps import find_layer, first_maps
+from naze.nets.keras_maps import KerasInside
+from naze.nets.layers import Inside, Layer, catching
+from naze.nets.runner import Rules, Runner
+from naze.nets.trace import Seen
+
+
+def inside_of(runner: Runner) -> Inside:
+    return KerasInside(runner) if is_bridge(runner.module) else TorchInside(runner)
+
+
+class TorchInside(Inside):
+    @property
+    def places(self) -> dict[Any, Any]:
+        return self.runner.trace.places
+
+    def find(self, asked: Any) -> Layer:
+        return find_layer(self.runner, asked)
+
+    def first_maps(self) -> Layer | None:
+        return first_maps(self.runner)
+
+    def catching(self, layer: Layer) -> AbstractContextManager[tuple[list[Tensor], Rules]]:
+        return catching(self.runner.module, layer)
+
+    def narrowly(self, layer: Layer, x: Tensor) -> Tensor:
+        calls = sum(each.name == layer.name for each in self.runner.trace.layers)
+        until = catching(self.runner.module, replace(layer, call=layer.call or calls), _stop)
+        with suppress(Seen), _Narrow(), until as (caught, rules), rules or nullcontext():
+            self.runner.first_returns(x.clone())
+        return caught[0]
+
+    def last_bias(self) -> Tensor | None:
+        runner = self.runner
+        from_the_end = (runner.module.get_submodule(each.name) for each in reversed(runner.trace.layers))
+        return getattr(next((part for part in from_the_end if hasattr(part, "weight")), None), "bias", None)
+
+
+def _stop(tensor: Tensor, caught: list[Tensor]) -> Tensor:
+    caught.append(tensor)
+    raise Seen
+
+
+class _Narrow(TorchFunctionMode):
+    """Gradients stay in their place: none passes attention, global pooling, mirrored padding or outer taps."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(function, "__name__", "").strip("_"), kwargs or {}
+        if name.startswith("conv") and len(args) > 1 and args[1].shape[2:].numel() > 1:
+            kernel = args[1].detach().clone()
+            result = function(args[0], kernel, *args[2:], **kwargs)
+            kernel.data.copy_(middle_taps(kernel, range(2, kernel.ndim)))  # only the backward pass reads it now
+            return result
+        if name == "pad" and len(args) > 1 and args[0].requires_grad:
+            plain = function(*args[:2])
+            return function(*args, **kwargs).detach() + (plain - plain.detach())
+        is_product = name in ("matmul", "bmm") and all(each.requires_grad for each in args[:2])
+        if "attention" in name or is_product:
+            with torch.no_grad():
+                return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+        is_pooled = ("pool" in name or name == "mean") and isinstance(result, Tensor) and result.shape[2:].numel() == 1
+        return result.detach() if is_pooled else result
