@@ -17,6 +17,7 @@ FAMILIES = [
     "pipelines",
     "networks",
     "integrated",
+    "choices",
     "cite",
     "gpu",
     "local",
