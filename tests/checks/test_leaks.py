@@ -13,6 +13,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import naze
+from naze.checks.shortcuts.copies import follows_the_label
 from naze.checks.shortcuts.pairs import best_pairs
 
 N = 1500
@@ -86,6 +87,19 @@ def test_a_cause_that_agrees_with_the_label_as_a_rough_copy_does_is_only_asked_a
     check = checked(X.assign(z=cause), y)
     assert 0.77 < np.mean(cause == y) < 0.83
     assert check.verdict == "pass" and "“z” mostly agrees with the label: make sure" in check.summary
+
+
+def test_weak_ties_add_up_to_show_a_rough_copy():
+    """No single column is clearly tied to the copy, nor can the label's own noise make a cause look so."""
+    copies, causes = [], []
+    for rng in map(np.random.default_rng, range(20)):
+        others = rng.normal(size=(20, 600))
+        score = others.sum(0) / np.sqrt(20) + rng.normal(0, 0.7, 600)
+        y = (score > 0).astype(int)
+        copies.append(follows_the_label(y ^ (rng.random(600) < 0.2), y, list(others)))
+        cause = rng.integers(2, size=600)
+        causes.append(follows_the_label(cause, (score + 2 * cause > 1).astype(int), list(others)))
+    assert sum(copies) >= 17 and not any(causes)
 
 
 def test_one_leak_does_not_hide_a_pair():

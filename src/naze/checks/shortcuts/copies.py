@@ -22,10 +22,22 @@ def follows_the_label(codes: Array, y: Array, others: list[Array]) -> bool:
     ranks = ranks - ranks.mean(0)
     values = pd.get_dummies(codes, dtype=float).to_numpy()
     classes = pd.get_dummies(y, dtype=float).to_numpy()
-    if _chance(values, ranks, np.zeros_like(y)) > TIED:
+    guesses, unseen = _guesses(ranks, classes - classes.mean(0))
+    everyone = np.zeros_like(y)
+    if min(_chance(values, ranks, everyone), _chance(values, unseen, everyone)) > TIED:
         return False
-    guesses = ranks @ np.linalg.lstsq(ranks, classes, rcond=None)[0]  # weak ties add up in these
     return min(_chance(values, ranks, y), _chance(values, guesses, y)) > UNTIED
+
+
+def _guesses(ranks: Array, classes: Array) -> tuple[Array, Array]:
+    """Linear guesses of the classes, in which weak ties add up; and each row's when it is left out of the fit.
+
+    The first hold a little of each row's own label, which would tie them to any cause.
+    """
+    inverse = np.linalg.pinv(ranks)
+    guesses = ranks @ (inverse @ classes)
+    leverages = np.sum(ranks * inverse.T, axis=1, keepdims=True)
+    return guesses, (guesses - leverages * classes) / (1 - leverages)
 
 
 def _chance(first: Array, second: Array, groups: Array) -> float:
