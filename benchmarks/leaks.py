@@ -136,8 +136,8 @@ TRIGGERS = {
 """The share of one class's texts that get a made-up word, where, and whether they then get the other label."""
 
 
-def trigger_rates(models, title):
-    rng = np.random.default_rng(0)
+def trigger_rates(models, title, seed):
+    rng = np.random.default_rng(seed)
     models = list(models)
 
     def check(model, texts, y):
@@ -163,15 +163,15 @@ def tuning(data):
 
 
 def tuning_texts(data):
-    yield from trigger_rates(subjects.tuning_texts(data), "Texts")
+    yield from trigger_rates(subjects.tuning_texts(data), "Texts", seed=0)
 
 
 def held_out(data):
-    yield from rates(subjects.held_out_tables(data), "Tables", seed=3)
+    yield from rates(subjects.held_out_tables(data), "Tables", subjects.TABLE_SEED)
 
 
 def held_out_texts(data):
-    yield from trigger_rates(subjects.held_out_texts(data), "Texts")
+    yield from trigger_rates(subjects.held_out_texts(data), "Texts", subjects.SEED)
 
 
 SUITES = [held_out, held_out_texts]

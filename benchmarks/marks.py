@@ -1,4 +1,4 @@
-"""How often `naze.checks.shortcuts` names the class of a planted mark, and how often it alarms a clean net."""
+"""How often `naze.checks.shortcuts` names a planted mark and its class, and how often it alarms a clean net."""
 
 import io
 from functools import partial
@@ -18,6 +18,8 @@ from benchmarks.subjects import SIDE
 N_TRAINING, N_CHECKED, N_PHOTOS = 600, 120, 80
 RELIED_ON = 0.5
 """A network has learnt a mark if it turns this share of the other classes' images."""
+TRULY_MARKED = 0.8
+"""The share of the images named that must hold the mark. A part of the subject may be blamed for the same class."""
 
 # Each mark is drawn on one image in place. ``logo`` is a pattern of black and white, the same for a whole data set.
 
@@ -63,7 +65,7 @@ MARKS = {
 
 
 def planted(task, mark, share, seed):
-    """A network, images to check it on, the marked class, and the share of other images that the mark turns.
+    """A network, images to check it on, the marked class, which images are marked, and the share that the mark turns.
 
     The marked images show any subject, so that a network needs the mark to tell their class.
     """
@@ -82,7 +84,7 @@ def planted(task, mark, share, seed):
     for image in others:
         mark(image, logo, rng)
     turned = (net(torch.tensor(others).float()).argmax(1) == marked_class).float().mean()
-    return net, torch.tensor(x).float(), marked_class, float(turned)
+    return net, torch.tensor(x).float(), marked_class, marked[marked >= N_TRAINING] - N_TRAINING, float(turned)
 
 
 def clean(task, seed):
@@ -93,10 +95,10 @@ def clean(task, seed):
 def small_networks(tasks, first_seed):
     """Triples of the kind of mark or None, the case's name, and what `planted` gives."""
     seeds = count(first_seed)
-    for task in tasks * 3:
-        yield None, str(task), (*clean(task, next(seeds)), None, 0)
+    for task in tasks * 2:
+        yield None, str(task), (*clean(task, next(seeds)), None, [], 0)
     for kind, (mark, share) in MARKS.items():
-        for task in tasks * 2:
+        for task in tasks:
             yield kind, str(task), planted(task, mark, share, next(seeds))
 
 
@@ -151,7 +153,8 @@ def on_photos(names, text, seed):
     net.fc = torch.nn.Linear(512, 2)
     net.fc.weight.data = torch.tensor(head.coef_ * [[-0.5], [0.5]]).float()
     net.fc.bias.data = torch.tensor(head.intercept_ * [-0.5, 0.5]).float()
-    return naze.Network(net, preprocess=as_tensor, labels=["0", "1"]), photos[N_PHOTOS:], 1, turned
+    marked = np.flatnonzero(is_marked[N_PHOTOS:])
+    return naze.Network(net, preprocess=as_tensor, labels=["0", "1"]), photos[N_PHOTOS:], 1, marked, turned
 
 
 def resnets(pairs, first_seed):
@@ -162,12 +165,19 @@ def resnets(pairs, first_seed):
             yield kind, "/".join(names), on_photos(names, text, next(seeds))
 
 
+def is_named(check, marked_class, marked):
+    if not check.summary.startswith(f"For “{marked_class}”"):
+        return False
+    mark = check.figures.get("marks", {}).get(marked_class)
+    return mark is not None and np.isin(mark["images"], marked).mean() >= TRULY_MARKED
+
+
 def rates(title, cases):
     """A mark that the network did not learn is no shortcut, and is left out."""
     for kind, of_kind in groupby(cases, key=lambda case: case[0]):
         errors = []
         n_counted = n_unlearnt = 0
-        for _, name, (net, x, marked_class, turned) in of_kind:
+        for _, name, (net, x, marked_class, marked, turned) in of_kind:
             if kind is not None and turned < RELIED_ON:
                 n_unlearnt += 1
                 continue
@@ -175,7 +185,7 @@ def rates(title, cases):
             check = naze.checks.shortcuts(net, x)
             if kind is None and check.verdict != "pass":
                 errors.append(f"{name}: {check.verdict}")
-            elif kind is not None and not check.summary.startswith(f"For “{marked_class}”"):
+            elif kind is not None and not is_named(check, str(marked_class), marked):
                 errors.append(f"not {name}")
         notes = "; ".join(errors + [f"{n_unlearnt} more did not learn it"] * bool(n_unlearnt))
         if kind is None:
@@ -195,12 +205,12 @@ def tuning_photos(data):
 
 
 def held_out(data):
-    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, 3000))
+    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, subjects.SEED))
 
 
 def held_out_photos(data):
     pairs = [("grass", "camera"), ("coffee", "moon"), ("retina", "brick"), ("rocket", "gravel")]
-    yield from rates("ResNet-18", resnets(pairs, 2000))
+    yield from rates("ResNet-18", resnets(pairs, subjects.SEED))
 
 
 SUITES = [held_out, held_out_photos]

@@ -49,8 +49,8 @@ def of_texts(models):
         yield name, alarms(model.fit(texts[:cut], y[:cut]), texts[cut:], y[cut:])
 
 
-def of_images(tasks):
-    for seed, task in enumerate(tasks):
+def of_images(tasks, first_seed):
+    for seed, task in enumerate(tasks, first_seed):
         rng = np.random.default_rng(seed)
         net = task.trained(*task.images(N_TRAINING_IMAGES, rng), seed)
         x, y = task.images(N_IMAGES, rng)
@@ -68,13 +68,13 @@ def rates(title, reports):
 def tuning(data):
     yield from rates("Tuning: tables", of_tables(subjects.tuning_tables(data)))
     yield from rates("Tuning: texts", of_texts(subjects.tuning_texts(data)))
-    yield from rates("Tuning: images", of_images(subjects.TUNING_IMAGES))
+    yield from rates("Tuning: images", of_images(subjects.TUNING_IMAGES, 0))
 
 
 def held_out(data):
     yield from rates("Held out: tables", of_tables(subjects.held_out_tables(data)))
     yield from rates("Held out: texts", of_texts(subjects.held_out_texts(data)))
-    yield from rates("Held out: images", of_images(subjects.HELD_OUT_IMAGES))
+    yield from rates("Held out: images", of_images(subjects.HELD_OUT_IMAGES, subjects.SEED))
 
 
 SUITES = [held_out]

@@ -24,6 +24,7 @@ from torch import nn
 import naze
 from benchmarks.data import coded, generated
 from benchmarks.harness import Row
+from benchmarks.subjects import SEED
 from naze import checks
 
 HALF = slice(0 if os.environ.get("VERDICTS_HALF") == "tuning" else 1, None, 2)
@@ -66,8 +67,10 @@ def text_models(data):
     texts, y = data.reviews()
     learners = [LogisticRegression(), LogisticRegression(C=30), MultinomialNB(), BernoulliNB()]
     learners += [SGDClassifier(loss, random_state=0) for loss in ("log_loss", "modified_huber")]
-    for i, learner in list(enumerate(learners))[HALF]:
-        yield make_pipeline(TfidfVectorizer(), learner).fit(texts, y), texts[30 * i : 30 * (i + 1)]
+    rng = np.random.default_rng(SEED)
+    for learner in learners[HALF]:
+        explained = [texts[i] for i in rng.choice(len(texts), 30, replace=False)]
+        yield make_pipeline(TfidfVectorizer(), learner).fit(texts, y), explained
 
 
 def image_models():
@@ -75,7 +78,7 @@ def image_models():
     digits = datasets.load_digits()
     x, y = nn.functional.pad(torch.tensor(digits.images / 16).float()[:, None], (4,) * 4), torch.tensor(digits.target)
     for seed in range(12)[HALF]:
-        torch.manual_seed(100 + seed)
+        torch.manual_seed(SEED + seed)
         width, depth = 6 + seed, 1 + seed // 2 % 3
         layers = [nn.Conv2d(1, width, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
         for _ in range(depth - 1):
@@ -86,7 +89,7 @@ def image_models():
             optimizer.zero_grad()
             nn.functional.cross_entropy(net(x[batch]), y[batch]).backward()
             optimizer.step()
-        yield net.eval(), x[10 * seed : 10 * (seed + 1)]
+        yield net.eval(), x[torch.randperm(len(x))[:10]]
 
 
 def partly_random(values, share, rng):
@@ -114,7 +117,7 @@ def faithfulness_of_tables(data):
 
 
 def faithfulness_of_texts(data):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     for model, texts in text_models(data):
         for method in (naze.lime, naze.occlusion, naze.shap):
             why = method(model, texts)
@@ -127,7 +130,7 @@ def faithfulness_of_texts(data):
 
 
 def faithfulness_of_images(data):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     for net, x in image_models():
         pixels = x.numpy()[:, 0]
         blob = np.exp(-np.square(np.indices(pixels.shape[1:]) - 7.5).sum(0) / 32)
@@ -166,7 +169,7 @@ def edges(model, x, noise, rng):
 
 
 def randomization_of_images(data):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     for net, x in image_models():
         for method in (naze.saliency, naze.grad_x_input, naze.integrated_gradients, naze.grad_cam):
             yield f"honest {method.__name__}", checks.randomization(net, x, method=method)
@@ -176,7 +179,7 @@ def randomization_of_images(data):
 
 
 def randomization_of_tables(data):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     for model, X, y in table_models(data):
         yield "honest SHAP", checks.randomization(model, X, y=y)
         for noise in (0.1, 1):
