@@ -16,7 +16,7 @@ def test_a_large_integer_beside_floats_is_not_rounded(number, n):
     assert int(as_table(frame).cells[0, 0]) == number
 
 
-@pytest.mark.parametrize("n", [5, 12_000])
+@pytest.mark.parametrize("n", [1, 5, 12_000])
 @pytest.mark.parametrize("layout", ["one block", "a block for each column", "one column", "nullable"])
 def test_a_result_shares_no_memory_with_the_frame(n, layout):
     cells = np.random.default_rng(0).normal(size=(n, 3 if "block" in layout else 1))
@@ -28,3 +28,15 @@ def test_a_result_shares_no_memory_with_the_frame(n, layout):
     cells[:] = 0
     assert not frame.to_numpy().any()
     np.testing.assert_array_equal(why.data, before)
+
+
+@pytest.mark.parametrize("shape", [(1, 4), (30_000, 20), (700, 300)])
+@pytest.mark.parametrize("k", [1, 3])
+def test_linear_values_do_not_depend_on_how_the_cells_lie(shape, k):
+    rng = np.random.default_rng(0)
+    X, background = rng.normal(size=shape), rng.normal(size=(400, shape[1]))
+    model = LinearRegression().fit(background, rng.normal(size=(400, k)))
+    expected = (X - background.mean(0))[..., None] * model.coef_.T
+    for rows in (X, pd.DataFrame(dict(enumerate(X.T)), copy=False)):
+        found = naze.shap(model, rows, background=background).values
+        np.testing.assert_allclose(found.reshape(expected.shape), expected, atol=1e-12)

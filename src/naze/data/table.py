@@ -258,7 +258,9 @@ class PandasTable(Table):
         return with_nan(cells)
 
     def _single_row(self) -> Array | None:
-        """Of strings beside numbers. pandas would make an array of each column first."""
+        """Of floats, or of strings beside numbers. pandas takes at least twice as long."""
+        if self._dtypes == {np.dtype(float)} and len(self.arrays) > 1:
+            return np.concatenate(self.arrays)[None]
         if not any(isinstance(dtype, pd.StringDtype) for dtype in self._dtypes):
             return None
         values = []

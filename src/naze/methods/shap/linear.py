@@ -18,7 +18,7 @@ from naze.solvers.driver import drive
 from naze.solvers.games import Games
 
 MAX_CONDITIONAL_PLAYERS = 18
-PIECE_CELLS = 1 << 17
+PIECE_CELLS, LEAST_RUN = 1 << 19, 2000
 
 
 class LinearEngine:
@@ -78,8 +78,11 @@ class LinearEngine:
 
     def _fill(self, table: Table) -> tuple[Array, Array]:
         """`_own_values` and their sums where each column is a player, made in place in pieces that fit the cache."""
-        values = np.empty((len(table), *self.coefficients.shape))
         cells = Table(table.cells, table.names)
+        size = PIECE_CELLS // self.coefficients.size
+        # A frame lies column by column. Turning it takes half as long again, and short runs of a column longer still.
+        by_column = cells.native.flags.f_contiguous and size >= LEAST_RUN
+        values = np.empty((len(table), *self.coefficients.shape), order="F" if by_column else "C")
 
         def fill(rows: slice) -> Array:
             piece = values[rows]
@@ -87,7 +90,7 @@ class LinearEngine:
             piece *= self.coefficients
             return np.asarray(np.einsum("npk->nk", piece))
 
-        pieces = batches(len(table), PIECE_CELLS // self.coefficients.size)
+        pieces = batches(len(table), size)
         sums = parallel(fill, pieces, self.question.model.threads) if len(pieces) > 1 else map(fill, pieces)
         return values, np.concatenate(list(sums))
 

@@ -120,13 +120,14 @@ class TableShap:
         shape = (n, *[len(self.question.players)] * (1 + self.question.pairs), len(target))
         _check_size(shape)
         whole = Answer(np.empty(shape), np.empty((n, len(target))), diagnostics=dict(self._notes))
-        size = n if getattr(engine, "in_place", False) else BATCH_CELLS // max(engine.cells_per_row, prod(shape[1:]))
+        in_place = getattr(engine, "in_place", False)
+        size = n if in_place else BATCH_CELLS // max(engine.cells_per_row, prod(shape[1:]))
         with problem.progress(n, "SHAP") as progress:
             for rows in batches(n, problem.run.batch_size or size):
                 pick = None if target.pick is None else target.pick[rows]
                 answer = engine(table.rows(rows), progress.advance, pick, check)
                 problem.confirm(answer.own)
-                _fill_in(whole, rows, answer)
+                _fill_in(whole, rows, answer, in_place)
         if self.question.n_samples is None:
             warn_if_rough(whole.diagnostics)
         if (trials := self.question.model.trials) is not None and (steps := trials.trusted_steps):
@@ -154,9 +155,9 @@ def _check_size(shape: tuple[int, ...]) -> None:
         )
 
 
-def _fill_in(whole: Answer, rows: slice, part: Answer) -> None:
+def _fill_in(whole: Answer, rows: slice, part: Answer, keeps_layout: bool) -> None:
     if part.values.shape == whole.values.shape:
-        whole.values = np.ascontiguousarray(part.values, float)
+        whole.values = np.asarray(part.values, float, order=None if keeps_layout else "C")
     else:
         whole.values[rows] = part.values
     whole.prediction[rows] = part.prediction
