@@ -83,13 +83,14 @@ def tables(data):
         yield from quality(f"Table LIME, {p} columns", *runs, neighbours)
 
 
+def repeated(run, n_seeds=3):
+    """The median time, and each seed's result."""
+    times, results = zip(*(timed(partial(run, seed), most=0) for seed in range(n_seeds)), strict=True)
+    return np.median(times), results
+
+
 def matched(job, ours, theirs, counts, neighbours):
     """Time at the fewest samples that are as steady as the peer's default. The last of ``counts`` is naze's."""
-
-    def repeated(run):
-        times, results = zip(*(timed(partial(run, seed), most=0) for seed in range(3)), strict=True)
-        return np.median(times), results
-
     (taken, peer), runs = repeated(theirs), {counts[-1]: repeated(partial(ours, n=None))}
     yield from quality(job, runs[counts[-1]][1], peer, neighbours)
     for n in counts:
@@ -123,43 +124,45 @@ def text(data):
 
 
 def image(data):
-    network = naze.load_model("timm/resnet18.a1_in1k")
-    photo = np.array(data.photos()[0].resize((224, 224)))
-    mean, deviation = (torch.tensor(network.module.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
-    segments = slic(photo, 50, start_label=0)
+    """Each side draws as many samples as it does by default. Segments and fill are shared, so that weights compare.
+
+    naze's default was set on ResNet-18 and the first photo, so neither is used here.
+    """
+    network = naze.load_model("timm/mobilenetv3_small_100.lamb_in1k").module
+    mean, deviation = (torch.tensor(network.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
 
     def prepare(pixels):
         return (torch.as_tensor(np.array(pixels)).movedim(-1, -3).contiguous() / 255 - mean) / deviation
 
     @torch.no_grad()
     def predict(batch):
-        return network.module(prepare(batch)).softmax(1).numpy()
+        return network(prepare(batch)).softmax(1).numpy()
 
-    label, p = int(predict(photo[None]).argmax()), segments.max() + 1
-    bits = np.random.default_rng(0).random((100, p)) < 0.8
-    neighbours = [(bits, predict(np.where(bits[:, segments, None], photo, np.uint8(128)))[:, label])]
+    cases, neighbours = [], []
+    for photo in (np.array(each.resize((224, 224))) for each in data.photos()[1:4]):
+        segments, label = slic(photo, 50, start_label=0), int(predict(photo[None]).argmax())
+        bits = np.random.default_rng(0).random((100, segments.max() + 1)) < 0.8
+        neighbours.append((bits, predict(np.where(bits[:, segments, None], photo, np.uint8(128)))[:, label]))
+        cases.append((photo, segments, label))
 
-    def theirs(seed):
+    def theirs(photo, segments, label, seed):
+        explain = LimeImageExplainer(random_state=seed).explain_instance
         with contextlib.redirect_stderr(io.StringIO()):
-            explain = LimeImageExplainer(random_state=seed).explain_instance
-            return [
-                dense(
-                    explain(photo, predict, hide_color=128, top_labels=1, segmentation_fn=lambda _: segments), label, p
-                )
-            ]
+            found = explain(photo, predict, hide_color=128, top_labels=1, segmentation_fn=lambda _: segments)
+        return dense(found, label, segments.max() + 1)
 
-    def ours(seed, n):
-        a = naze.lime(
-            network.module,
-            Image.fromarray(photo),
-            preprocess=prepare,
-            segments=segments,
-            n_samples=n,
-            random_state=seed,
-        )
-        return [np.r_[a.base_values, a.diagnostics["weights"][0]]]
+    def ours(photo, segments, _, seed, **more):
+        a = naze.lime(network, Image.fromarray(photo), preprocess=prepare, segments=segments, random_state=seed, **more)
+        return np.r_[a.base_values, a.diagnostics["weights"][0]]
 
-    yield from matched("Image LIME, ResNet-18", ours, theirs, (750, 1000, 1250), neighbours)
+    ours(*cases[0], 0, n_samples=20)
+    (mine, found), (taken, peer) = (
+        repeated(lambda seed, side=side: [side(*case, seed) for case in cases], 2) for side in (ours, theirs)
+    )
+    job = "Image LIME, MobileNetV3-Small, 3 photos"
+    yield from quality(job, found, peer, neighbours)
+    errors = f"{between_seeds(found):.3f}, {between_seeds(peer):.3f} between seeds"
+    yield Row(f"{job}, defaults", seconds(mine), f"lime, {seconds(taken)}", taken / mine, 1.3, 2, errors)
 
 
 SUITES = [tables, text, image]
