@@ -45,8 +45,8 @@ class Canvas:
             low = self.plain((0, 0, 0))
             high = self.plain((255, 255, 255))
         else:
-            low = pixels.min()
-            high = pixels.max()
+            low = np.asarray(pixels.min())
+            high = np.asarray(pixels.max())
         span = np.where(high != low, high - low, 1)
         return np.moveaxis(((pixels - low) / span).clip(0, 1), 0, -1)
 

@@ -141,7 +141,7 @@ class Judge:
         return np.ascontiguousarray(found.reshape(-1, len(players), *found.shape[1:]).swapaxes(0, 1))
 
     def _one_shuffle(self, predict: Callable[..., Any], player: int, order: Array, size: int) -> Array:
-        mask, rows = player == np.arange(len(self.problem.rows.players)), np.arange(len(order), dtype=np.int32)
+        mask, rows = np.arange(len(self.problem.rows.players)) == player, np.arange(len(order), dtype=np.int32)
         masks = np.broadcast_to(mask, (len(rows), len(mask)))
         return np.concatenate([np.asarray(predict(masks[i], order[i], rows[i])) for i in batches(len(rows), size)])
 

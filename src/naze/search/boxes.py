@@ -156,7 +156,7 @@ def _narrow(forest: Forest, query: Query, work: Work, level: int, may_stay: bool
         work.extremes[0, k], work.extremes[1, k] = 0.0, 0.0
     n_open, visits = 0, work.n_open[level - 1] + 16
     for tree in range(work.n_open[level - 1]):
-        at = np.int64(work.open_nodes[level - 1, tree])  # a leaf, or a split on a changed player
+        at: Any = np.int64(work.open_nodes[level - 1, tree])  # a leaf, or a split on a changed player
         while forest.nodes[at].left >= 0:
             sides = _sides(forest.nodes[at], forest, query.row, work, may_stay)
             if sides == _BOTH:

@@ -33,7 +33,8 @@ def allot(n: int, taken: Array, least: Array | float, need: Array) -> Array:
     least = np.broadcast_to(least, taken.shape)
     aim = (taken.sum() + n) * (least + (1 - least.sum()) * need / need.sum())
     lacking = np.cumsum(np.maximum(aim - taken, 1e-9))
-    return np.diff(np.round(lacking * (n / lacking[-1])).astype(int), prepend=0)
+    ends: Array = np.round(lacking * (n / lacking[-1])).astype(int)
+    return np.diff(ends, prepend=0)
 
 
 class ControlledMean:

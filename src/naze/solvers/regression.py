@@ -71,7 +71,8 @@ class _RecentDesigns:
         key = n, n_pairs, seed
         if (found := self._kept.get(key)) is not None:
             return found
-        found, kept, size = design(*key), {}, 0
+        found, size = design(*key), 0
+        kept: dict[tuple[int, int, int], Design] = {}
         for other, each in ({key: found} | self._kept).items():
             size += each.subsets.nbytes + each.chance.nbytes
             if size > KEPT_BYTES or len(kept) == KEPT_DESIGNS:

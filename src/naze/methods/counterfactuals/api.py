@@ -132,7 +132,7 @@ def _result(problem: Problem, solver: Solver, found: list[Found], already: Array
     order = np.argsort(places)
     rows = edited(inputs.given, source, {places[j]: edit for j, edit in space.edits(changes).items()})
     after, prediction = _confirmed(problem, goal, rows, source)
-    fields = {
+    fields: dict[str, Any] = {
         "before": space.table.cells[:, order].astype(object),
         "after": after[:, order].astype(object),
         "changed": ~np.isnan(changes)[:, order],

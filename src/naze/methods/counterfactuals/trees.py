@@ -150,12 +150,14 @@ class TreeSearch:
         answers: list[Array] = []
         taken = np.zeros((0, n_places + 1), np.int64)
         is_proven, is_movable = True, np.bincount(movable, minlength=n_places) > 0
-        widest = (query.weights[gaps.argmax()], gaps.max()) if len(gaps) else (np.zeros(len(forest.intercept)), 0.0)
+        weights, gap = (
+            (query.weights[gaps.argmax()], gaps.max()) if len(gaps) else (np.zeros(len(forest.intercept)), 0.0)
+        )
         for size in range(1, min(len(candidates), wish.max_changes) + 1):
             prices = np.full(wish.n_options - len(answers), np.inf)
             options = np.zeros((len(prices), size), np.int64)
             work = work if size == 1 else work_for(forest, n_places, size, budget)
-            sieve = sieve_for(forest, query.row, *widest, is_movable, size, budget)
+            sieve = sieve_for(forest, query.row, weights, gap, is_movable, size, budget)
             best_sets(forest, query, work, sieve, candidates, taken, prices, options)
             is_proven = is_proven and (bool(answers) or budget[0] > 0)
             answers += list(options[prices < np.inf])

@@ -72,7 +72,7 @@ def _solve(table: Lookup, weights: Array, owners: Array, pairs: bool) -> tuple[A
     (coalitions,) = exact.all_subsets(len(players), 1 << len(players))
     payoffs = np.empty((len(coalitions), *table.values.shape))
     for payoff, coalition in zip(payoffs, coalitions, strict=True):
-        present, absent = (tuple(np.flatnonzero(coalition[of_axis] == state)) for state in (True, False))
+        present, absent = (tuple(np.flatnonzero(coalition[of_axis] == state).tolist()) for state in (True, False))
         payoff[...] = (table.values * weights.sum(present, keepdims=True)[..., None]).sum(absent, keepdims=True)
     shares = (exact.pair_weights if pairs else exact.shapley_weights)(coalitions)
     return players, np.tensordot(shares, payoffs.reshape(len(coalitions), weights.size, -1), (0, 0))

@@ -69,7 +69,8 @@ class SlicedForest(NamedTuple):
     def add(self, x: Array, out: Array) -> None:
         """Add the sums for the blocks ``x`` of `gather_blocks` to ``out``, which has room for whole blocks."""
         heights = len(self.tests), x.shape[1], FIRST_EDGE + 2 * MOST_LEAVES, TOGETHER * BLOCKS
-        _predict(self, x, *np.split(aligned((sum(heights), LANES), np.uint8), np.cumsum(heights[:-1])), out)
+        left, missing, edges, numbers = np.split(aligned((sum(heights), LANES), np.uint8), np.cumsum(heights[:-1]))
+        _predict(self, x, left, missing, edges, numbers, out)
 
 
 @step
