@@ -41,9 +41,9 @@ class Coincidences:
         if not overlap:
             return False  # the sources tell of it in some other way
         tried = self.n_sparse * comb(self.n_sparse - 1, len(sparse))
-        return bool(self._chance(np.asarray(overlap), own.sum(), theirs.sum()) * float(tried) > FALSE_ALARMS)
+        return bool(self._chance(overlap, own.sum(), int(theirs.sum())) * float(tried) > FALSE_ALARMS)
 
-    def _chance(self, overlap: Array, first: Array, second: Array) -> Array:
+    def _chance(self, overlap: Array, first: Array, second: Array | int) -> Array:
         """That two sets of rows of these sizes share so many (Fisher's exact test)."""
         from scipy.stats import hypergeom
 

@@ -11,4 +11,5 @@ def middle_taps(kernel: Tensor, axes: range) -> Tensor:
         size = kernel.shape[axis]
         is_middle = (torch.arange(size, device=kernel.device) - (size - 1) / 2).abs() < 1
         kept = (kept.movedim(axis, -1) * is_middle).movedim(-1, axis)
-    return (kept * (kernel.float().norm() / kept.norm().clamp(min=1e-30))).to(kernel.dtype)
+    gain: Tensor = kernel.float().norm() / kept.norm().clamp(min=1e-30)
+    return (kept * gain).to(kernel.dtype)
