@@ -1,7 +1,7 @@
 """How faithful each method is, and at what cost: the measurements behind `naze.explain`.
 
 Features are put in, and taken out, in the order of a method's values. Its score is the mean output of the first less
-that of the second, so a random order scores zero. No code of naze's checks takes part.
+that of the second, so higher is better. No code of naze's checks takes part.
 """
 
 from functools import cache, partial

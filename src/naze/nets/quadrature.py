@@ -100,7 +100,8 @@ class Nodes:
         h = np.diff(self.t)
         paths = torch.arange(len(h), device=self.slopes.device)
         order, widths = torch.as_tensor(self.order).to(paths), torch.as_tensor(h).to(self.slopes)
-        turns, before = [], None
+        turns: list[Tensor] = []
+        before = None
         for i in range(self.steps):
             rate = (self.slopes[paths, order[:, i + 1]] - self.slopes[paths, order[:, i]]) / widths[:, i, None]
             turns += [] if before is None else [(rate - before).norm(dim=1)]
