@@ -3,7 +3,6 @@
 The measurements behind the table are those of ``benchmarks/choices.py``.
 """
 
-import inspect
 from collections.abc import Callable, Collection
 from importlib.util import find_spec
 from typing import Any, Literal, TypeAlias
@@ -21,6 +20,7 @@ from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.libraries import is_jax_array, lineage
+from naze.runtime.signatures import parameters_of
 from naze.runtime.validation import refuse
 
 Method: TypeAlias = Callable[..., Any]
@@ -96,7 +96,7 @@ def best_method(model: Any, data: Any, taking: Collection[str] = (), **asked: An
     """
     problem = _problem(model, data, asked)
     methods = CHOICES[_family(problem)]
-    methods = tuple(each for each in methods if set(taking) <= set(inspect.signature(each).parameters)) or methods
+    methods = tuple(each for each in methods if set(taking) <= set(parameters_of(each))) or methods
     if len(methods) == 1:
         return methods[0]
     first = problem.inputs.take(np.zeros(1, int))
@@ -144,7 +144,7 @@ def _first_that_serves(
     methods: tuple[Method, ...], model: Any, data: Any, options: dict[str, Any]
 ) -> tuple[Method, Any]:
     method, *others = methods
-    taken = inspect.signature(method).parameters
+    taken = parameters_of(method)
     try:
         return method, method(model, data, **{name: value for name, value in options.items() if name in taken})
     except UnsupportedModelError:
