@@ -83,3 +83,11 @@ def test_integrated_gradients_refuses_a_jump_at_a_bounded_cost():
     with pytest.raises(naze.UnsupportedModelError, match="misses the change"):
         naze.integrated_gradients(net, torch.ones(1, 2), target=1)
     assert sum(seen) < 160
+
+
+def test_an_input_too_large_to_keep_its_gradients_gets_the_same_integral(monkeypatch):
+    monkeypatch.setattr("naze.nets.integrated.MOST_KEPT_BYTES", 0)
+    net, x = Net(lambda x: x.sin().sum(1)), torch.tensor([[1.0, 2.0], [0.5, 14.0]])
+    why = naze.integrated_gradients(net, x)
+    assert_allclose(why.values, x.sin(), atol=0.02)
+    assert why.diagnostics["steps"][0] == 48 < why.diagnostics["steps"][1]

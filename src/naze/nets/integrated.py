@@ -25,6 +25,8 @@ MOST_MISS = 0.025
 """Of the output's travel along the path: what the gradient may leave unexplained between two nodes."""
 KEPT_BYTES = 128 << 20
 """For the gradients of the paths that are refined together."""
+MOST_KEPT_BYTES = 512 << 20
+"""An input whose own gradients would take more, such as a volume, gets even steps, which keep none."""
 
 
 def integrated(runner: Runner, baseline: Any, n_steps: int | None, advance: Callable[[float], None]) -> BatchValues:
@@ -102,15 +104,23 @@ class _Paths:
         return np.concatenate(outputs).reshape(t.shape), torch.cat(slopes).reshape(*t.shape, -1)
 
     def integrate(self, n_steps: int | None) -> None:
-        if n_steps is not None:
-            self._evenly(n_steps)
-            return
         paths = np.arange(len(self.start))
-        for part in batches(len(paths), max(KEPT_BYTES // (MOST_STEPS * self.values[0].nbytes), 1)):
-            nodes = Nodes.first(self._probe, paths[part], self.base[part])
-            while len(nodes.paths):
-                nodes = nodes.refined(self._probe)
-                nodes = nodes.only(~self._finish(nodes))
+        kept_bytes = MOST_STEPS * self.values[0].nbytes
+        if n_steps is not None:
+            self._evenly(paths, n_steps, GOOD_ERROR)
+        elif kept_bytes > MOST_KEPT_BYTES:
+            self._evenly(paths, USUAL_STEPS, MOST_ERROR)
+            if not self.converged.all():
+                self._evenly(paths[~self.converged], MOST_STEPS - USUAL_STEPS, MOST_ERROR)
+        else:
+            for part in batches(len(paths), max(KEPT_BYTES // kept_bytes, 1)):
+                self._refine(paths[part])
+
+    def _refine(self, paths: Array) -> None:
+        nodes = Nodes.first(self._probe, paths, self.base[paths])
+        while len(nodes.paths):
+            nodes = nodes.refined(self._probe)
+            nodes = nodes.only(~self._finish(nodes))
 
     def _finish(self, nodes: Nodes) -> Array:
         """Keep the values of the paths that need, or may have, no more steps; and tell which those are."""
@@ -135,21 +145,22 @@ class _Paths:
         self.advance(is_done.sum() * (1 - nodes.steps / MOST_STEPS))
         return np.asarray(is_done)
 
-    def _evenly(self, n: int) -> None:
+    def _evenly(self, paths: Array, n: int, most_error: float) -> None:
         """The trapezoid rule in t, which keeps no gradient. Every other node gives the estimate of the error."""
         t = np.arange(1, n + 1) / n
         weights = np.where(t == 1, 0.5, 1) / n
         half = weights * (np.arange(n)[::-1] % 2 == 0)
         half = half / (half @ (2 * t))
-        values, coarse = (torch.zeros_like(self.values).flatten(1) for _ in range(2))
-        for part in self.runner.parts(len(values) * n):
-            paths, node = np.divmod(np.arange(part.start, part.stop), n)
-            _, slopes = self._at(paths, t[node])
+        values, coarse = (self.values.new_zeros(len(paths), self.values[0].numel()) for _ in range(2))
+        for part in self.runner.parts(len(paths) * n):
+            which, node = np.divmod(np.arange(part.start, part.stop), n)
+            _, slopes = self._at(paths[which], t[node])
             for total, each in ((values, weights), (coarse, half)):
                 weighted = slopes * for_each(torch.as_tensor(each[node]), slopes)
-                total.index_add_(0, torch.as_tensor(paths, device=total.device), weighted)
-            self.advance(len(paths) / n)
-        self.values = values.reshape(self.values.shape)
-        self.steps += n
-        self.error = to_numpy((values - coarse).norm(dim=1) / values.norm(dim=1).clamp(min=1e-30))
-        self.converged = (self.error <= GOOD_ERROR) & (gap_of(values, self.runner.prediction - self.base) <= MOST_GAP)
+                total.index_add_(0, torch.as_tensor(which, device=total.device), weighted)
+            self.advance(len(which) / n)
+        self.values[paths.tolist()] = values.reshape(-1, *self.values.shape[1:])
+        self.steps[paths] += n
+        self.error[paths] = to_numpy((values - coarse).norm(dim=1) / values.norm(dim=1).clamp(min=1e-30))
+        gap = gap_of(values, (self.runner.prediction - self.base)[paths])
+        self.converged[paths] = (self.error[paths] <= most_error) & (gap <= MOST_GAP)
