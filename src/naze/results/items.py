@@ -51,6 +51,12 @@ class ItemAttribution(Attribution):
         target = stacked([self.target])
         return replace(self, **fields, target=target, output_names=("target",), diagnostics=notes, axes=("row", "item"))
 
+    @property
+    def repeats_one_input(self) -> bool:
+        """Whether it has several rows that are all of one input, as for several classes of one photo."""
+        rows = self.as_rows().data
+        return len(rows) > 1 and all(np.array_equal(rows[0], each) for each in rows[1:])
+
     def label(self) -> str:
         """Name what is explained for one input.
 

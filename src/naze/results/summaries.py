@@ -39,7 +39,10 @@ def of_table(a: Attribution) -> str:
 
 def of_items(a: ItemAttribution, noun: str) -> str:
     full = a.as_rows()
-    lines = [tr("Attribution: {sizes}; {unit}", sizes=_counted(len(full), noun), unit=tr(a.scale)), of_run(a)]
+    sizes = _counted(len(full), noun)
+    if len(set(np.ravel(full.target).tolist())) > 1 and full.repeats_one_input:
+        sizes = f"{_counted(1, noun)}, {_counted(len(full), 'target')}"
+    lines = [tr("Attribution: {sizes}; {unit}", sizes=sizes, unit=tr(a.scale)), of_run(a)]
     for one in full[:SHOWN_ITEMS]:
         lines += [f"  {_outcome_of_item(one)}", *one.highlights()]
     if len(full) > SHOWN_ITEMS:

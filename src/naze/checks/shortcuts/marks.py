@@ -104,10 +104,11 @@ class MarkSearch:
         down, across = patch.boxes[0].reshape(2, 2).mean(1)
         self.marks[name] = {"images": holders, "boxes": patch.boxes, "won": won}
         text = (
-            "For “{name}”, at least {share:.0%} of the images hold the same patch (in one, {across:.0%} across and "
+            "For “{name}”, {share} of the images hold the same patch (in one, {across:.0%} across and "
             "{down:.0%} down), and pasting it turns {won:.0%} of other images: look for a watermark or a frame."
         )
-        self.findings.add(verdict, text, name=name, share=share, across=across, down=down, won=won)
+        found = tr("at least {share:.0%}", share=share) if share < 0.995 else f"{share:.0%}"
+        self.findings.add(verdict, text, name=name, share=found, across=across, down=down, won=won)
 
     def _at(self, spot: Spot) -> None:
         """A map may peak where a mark is missing. So the class is that of the images in which the place stands out."""
