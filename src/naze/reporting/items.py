@@ -10,6 +10,7 @@ import numpy as np
 from markupsafe import Markup
 
 from naze import checks, plots
+from naze.checks.rerun import run
 from naze.checks.shortcuts.mistakes import class_names, given_labels, mistakes, predicts_classes, true_labels
 from naze.data.column import cell_text
 from naze.data.glossary import Glossary
@@ -61,17 +62,18 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     first = inputs.take(picked[:few])
 
     def shortcuts() -> Check:
-        found = checks.shortcuts(model, data, labels, attribution=a, **seeded)
+        found: Check = run(checks.shortcuts, model, data, y=labels, attribution=a, **seeded)
         if page.include_rows:
             return found
         return without_rare_words(found, a) if reads else without_rare_maps(found, a)
 
     page.check("shortcuts", shortcuts)
     page.check("faithfulness", lambda: choice.faithfulness or checks.faithfulness(model, a[:few], **seeded))
+    again = partial(method, target=options["target"]) if "target" in options else method
     if method is not occlusion and not reads:
-        page.check("randomization", lambda: checks.randomization(model, first, method=method, **seeded))
+        page.check("randomization", lambda: run(checks.randomization, model, first, method=again, **seeded))
     if not reads:
-        page.check("stability", lambda: checks.stability(model, first, method=method, **seeded))
+        page.check("stability", lambda: run(checks.stability, model, first, method=again, **seeded))
     page.notes.append(tr("The method is {method}.", method=style.method_name(a)))
     if choice.replaces_grad_cam:
         page.notes.append(tr("Grad-CAM was tried first, and did not pass the faithfulness check on this model."))

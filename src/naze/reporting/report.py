@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from naze.data.glossary import Glossary, GlossaryLike
 from naze.models import witness
+from naze.models.target import NetworkTarget
 from naze.problem import Problem
 from naze.reporting.html import render
 from naze.reporting.page import Page
@@ -61,7 +62,7 @@ def report(
         background: For a table, the reference rows; by default ``data`` itself, which then needs 50 rows. Other
             rows add a section on drift.
         target: For a table, the class or output to explain. By default the positive class of two, and otherwise every
-            output.
+            output. For a network's photos or texts, one of `naze.targets`, such as a `Region`.
         protected: Columns that should not drive the prediction, in any form that `naze.checks.fairness` takes. They add
             that check, and a table of each group's rates.
         cuts: Where the groups of a protected number or date begin, as in ``{"age": [40, 65]}``.
@@ -115,9 +116,11 @@ def report(
             from naze.reporting.items import write_items
 
             subject = "a report on images or text, which explains the predicted classes"
-            refuse(subject, background=background, protected=protected, target=target)
+            is_aimed = isinstance(target, NetworkTarget)
+            refuse(subject, background=background, protected=protected, target=None if is_aimed else target)
+            refuse("a report on a target from naze.targets", y=y if is_aimed else None)
             refuse(subject, threshold=threshold, groups=groups, scale=scale)
-            write_items(page, problem, y, ids, helpers, words)
+            write_items(page, problem, y, ids, helpers | ({"target": target} if is_aimed else {}), words)
         page.content.record = record(problem, run.seed)
         with atomic(Path(path)) as draft:
             draft.write_text(render(page.content), "utf-8", errors="replace")

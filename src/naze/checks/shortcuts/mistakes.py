@@ -17,8 +17,13 @@ from naze.runtime.validation import listing
 def given_labels(problem: Problem, y: Any) -> list[Any]:
     """One for each input, whatever they stand for: classes, grades or answers."""
     given = problem.inputs.beside(y, "y")
+    if given.ndim == 2 and given.shape[1] > 1 and np.isin(given, (0, 1)).all() and (given.sum(1) == 1).all():
+        given = given.argmax(1)
     if given.ndim > 1:
-        raise DataError(f"y must hold one label for each image or text; got shape {given.shape}. Or leave it out.")
+        raise DataError(
+            f"y must hold one label for each image or text, or be one-hot; got shape {given.shape}. For a model that "
+            "gives several labels at once, leave y out: its strongest label is then explained."
+        )
     truth: list[Any] = (given.astype(int) if given.dtype.kind == "f" and not (given % 1).any() else given).tolist()
     return truth
 
