@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from naze.models.torch.scores import Reading
-from naze.models.torch.state import to_numpy
+from naze.models.torch.state import placement, to_numpy
 from naze.nets.batches import Arguments, Batch, Call, TensorBatch, as_tensor, called
 from naze.nets.lookups import LookingUp, Lookup
 from naze.results.explained import Explained
@@ -71,7 +71,8 @@ class JoinedBatch(Batch):
         if self.lookups:
             with torch.no_grad(), blaming(self.module), looking:
                 called(self.module, {key: part.clone() for key, part in parts.items()})
-        return torch.cat([*(parts[key].reshape(n, -1) for key in self._floats), *looking.vectors], 1)
+        joined = torch.cat([*(parts[key].reshape(n, -1) for key in self._floats), *looking.vectors], 1)
+        return joined if joined.is_floating_point() else joined.to(**placement(self.module))  # one-hot codes alone
 
     def baselines(self, baseline: Any) -> Tensor:
         """A number stands in every cell, so the default for a category is its code 0."""

@@ -1,8 +1,9 @@
-"""Category codes among a network's inputs: which cell of which input each embedding looks up."""
+"""Category codes among a network's inputs: which cell of which input each lookup in a table reads."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import torch
@@ -32,14 +33,29 @@ class Lookup:
     Attributes:
         cells: For each of one row's codes, its position among the cells of all inputs, laid end to end.
         axis: The axis of the codes that runs over the batch.
+        vector: The shape of what one code gives.
         is_shifted: Whether the codes are other numbers than those in the cells, as when columns share one table.
     """
 
     count: int
     cells: Tensor
     axis: int
-    width: int
+    vector: tuple[int, ...]
     is_shifted: bool
+
+    @property
+    def width(self) -> int:
+        return prod(self.vector)
+
+
+def _codes_and_table(name: str, args: Any) -> tuple[Tensor, Any] | None:
+    """If the operation looks codes up: an embedding, a one-hot encoding, or ``table[codes]``."""
+    if name in ("embedding", "one_hot") and args:
+        return args[0], args[1:2]
+    is_indexed = name == "getitem" or (name == "index_select" and args[1:2] == (0,) and len(args) == 3)
+    if is_indexed and args[0].is_floating_point() and getattr(args[-1], "dtype", None) in (torch.int64, torch.int32):
+        return args[-1], args[0]
+    return None
 
 
 class _Follow(TorchFunctionMode):
@@ -53,9 +69,14 @@ class _Follow(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.numbers: Any = WeakTensorKeyDictionary()
-        self.reached: list[tuple[Any, Tensor, int]] = []
+        self.reached: list[tuple[Any, Tensor, tuple[int, ...]]] = []
+        self.derived: Any = WeakTensorKeyDictionary()  # from the inputs, and so no fixed table
         self.lost: list[Tensor] = []
         self.crossed: list[Tensor] = []
+
+    def _is_derived(self, values: Any) -> bool:
+        tensors = (each for each in tree_leaves(values) if isinstance(each, Tensor))
+        return any(each in self.numbers or each in self.derived for each in tensors)
 
     def _of(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -67,9 +88,16 @@ class _Follow(TorchFunctionMode):
         kwargs = kwargs or {}
         result = function(*args, **kwargs)
         name = getattr(function, "__name__", "").strip("_")
-        if name == "embedding":
-            self.reached.append((self._of(args[0]), args[0], result.shape[-1]))
-        elif name in _REARRANGES and args and (numbers := self._of(args[0])) is not None:
+        if self._is_derived((args, kwargs)):
+            made = tree_leaves(args[0] if name == "setitem" else result)
+            self.derived.update((each, True) for each in made if isinstance(each, Tensor))
+        if found := _codes_and_table(name, args):
+            codes, table = found
+            numbers = None if self._is_derived(table) else self._of(codes)
+            self.reached.append((numbers, codes, tuple(result.shape[codes.ndim :])))
+        if found and numbers is not None:
+            return result
+        if name in _REARRANGES and args and (numbers := self._of(args[0])) is not None:
             moved = function(numbers, *args[1:], **kwargs)
             self.numbers.update(zip(result, moved, strict=True) if isinstance(result, tuple) else [(result, moved)])
         elif isinstance(result, Tensor):
@@ -103,11 +131,11 @@ def find_lookups(run: Callable[[Arguments], Any], parts: Arguments) -> list[Look
     with suppress(Exception), torch.no_grad(), follow:  # a failure is for the real pass to report
         run(pair)
     lookups = []
-    for count, (numbers, codes, width) in enumerate(follow.reached, 1):
+    for count, (numbers, codes, vector) in enumerate(follow.reached, 1):
         for axis in range(0 if numbers is None else numbers.ndim):
             rows = numbers.unbind(axis)
             if len(rows) == 2 and torch.equal(rows[0] + total, rows[1]):
-                lookups.append(Lookup(count, rows[0], axis, width, bool((given[numbers] != codes).any())))
+                lookups.append(Lookup(count, rows[0], axis, vector, bool((given[numbers] != codes).any())))
     _refuse_lost_codes(follow, lookups, parts)
     return lookups
 
@@ -128,7 +156,7 @@ def _refuse_lost_codes(follow: _Follow, lookups: list[Lookup], parts: Arguments)
         if traced.any() and not part.is_floating_point() and (missed := (lost & ~traced) | crossed).any():
             raise UnsupportedModelError(
                 f"The network uses cell {int(missed.int().argmax())} of input {key!r} in a way that naze cannot follow "
-                "to an nn.Embedding, so it would get no credit. Pass counts as floats, and compute derived codes "
+                "to a lookup, so it would get no credit. Pass counts as floats, and compute derived codes "
                 "outside the network."
             )
 
@@ -144,14 +172,15 @@ class LookingUp(TorchFunctionMode):
         self.vectors = vectors or []
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        is_lookup = getattr(function, "__name__", "") == "embedding"
+        is_lookup = _codes_and_table(getattr(function, "__name__", "").strip("_"), args) is not None
         self._seen += is_lookup
         if not is_lookup or self._seen not in self._lookups:
             return function(*args, **(kwargs or {}))
         j, lookup = self._lookups[self._seen]
         if self._is_given:
-            given = self.vectors[j].reshape(-1, *lookup.cells.shape, lookup.width)
+            given = self.vectors[j].reshape(-1, *lookup.cells.shape, *lookup.vector)
             return given.movedim(0, lookup.axis).clone(memory_format=torch.contiguous_format)
         result = function(*args, **(kwargs or {}))
-        self.vectors.append(result.movedim(lookup.axis, 0).flatten(1).clone())
+        rows = result.movedim(lookup.axis, 0)
+        self.vectors.append(rows.reshape(len(rows), -1).clone())
         return result
