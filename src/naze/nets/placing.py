@@ -99,7 +99,7 @@ def _measured(inside: Inside, layer: Layer, x: Tensor) -> Place | None:
     if sums is None or not np.isfinite(sums[0]).all() or not sums[0].any():
         return None
     grid, cells = tuple(x.shape[2:]), layer.layout.grid
-    lines = [[_line(each[0, 0], *each[:, 1 + j], n) for j, n in enumerate(cells)] for each in sums]
+    lines = [[_line(each[0, 0], each[0, j], each[1, j], n) for j, n in enumerate(cells, 1)] for each in sums]
 
     def merit(axes: tuple[int, ...]) -> float:
         return sum(lines[i][j].fit + 0.2 * (i == j) for i, j in enumerate(axes))
