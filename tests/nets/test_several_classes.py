@@ -56,3 +56,12 @@ def test_a_text_and_a_function_take_several_classes_too():
     photo = np.full((8, 8, 3), (200, 100, 50), np.uint8)
     why = naze.occlusion(lambda photos: photos.mean((1, 2)), photo, target=[2, 0], fill="black", **GRID)
     assert_allclose(why.values[:, 0, 0], [50 / 4, 200 / 4])
+
+
+def test_several_classes_are_counted_and_checked_as_of_one_input():
+    net, x = cnn(3), torch.rand(2, 3, 16, 16)
+    why = naze.grad_x_input(net, x[:1], target=[0, 1, 2])
+    assert repr(why).startswith("Attribution: 1 input, 3 targets;")
+    assert naze.checks.faithfulness(net, why, x[:1]).figures == naze.checks.faithfulness(net, why, x[[0] * 3]).figures
+    with pytest.raises(naze.DataError, match="must match"):
+        naze.checks.faithfulness(net, naze.grad_x_input(net, x), x[:1])

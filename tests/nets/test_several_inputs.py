@@ -1,5 +1,8 @@
 """Every input of a network gets its values or its map, category codes included."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -187,3 +190,50 @@ def test_only_a_mask_is_passed_along():
     why = naze.grad_x_input(net, {"masked_income": torch.full((1, 1), 2.0), "padding_mask": torch.ones(1, 1)})
     assert why["padding_mask"] is None
     assert_allclose(why["masked_income"].values, [[6]])
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda table, codes: nn.functional.one_hot(codes, 5).float() @ table,
+        lambda table, codes: table[codes],
+        lambda table, codes: table.index_select(0, codes),
+        lambda table, codes: torch.eye(5)[codes] @ table,
+        lambda table, codes: table.sum(1)[codes][:, None] / 3,
+    ],
+)
+@pytest.mark.parametrize("as_floats", [False, True])
+def test_codes_get_credit_however_they_are_looked_up(look_up, as_floats):
+    table = torch.randn(5, 3)
+    net = Several(
+        lambda codes, x, head: look_up(table, codes.long()).expand(-1, 3).sum(1, True) + head(x), nn.Linear(2, 1)
+    )
+    codes = torch.tensor([3, 1, 4])
+    data = codes.float() if as_floats else codes, torch.randn(3, 2)
+    for method in (naze.integrated_gradients, naze.shap):
+        assert_allclose(method(net, data)[0].values, (table[codes] - table[0]).sum(1), atol=1e-5)
+
+
+def test_what_is_picked_from_another_input_keeps_its_gradient():
+    net = Several(lambda picks, x, head: head(x).T[picks].diagonal()[:, None], nn.Linear(2, 3))
+    picks, x = torch.tensor([2, 0]), torch.randn(2, 2)
+    none, why = naze.saliency(net, (picks, x), signed=True)
+    assert none is None
+    assert_allclose(why.values, net.layers[0].weight[picks].detach(), atol=1e-6)
+
+
+@pytest.mark.parametrize("method", [naze.integrated_gradients, partial(naze.occlusion, n_segments=16), naze.grad_cam])
+def test_faithfulness_ranks_the_parts_of_all_inputs_together(method):
+    def score(image, sizes, body, head):
+        return body(image).mean((1, 2, 3))[:, None] * 30 + head(sizes)
+
+    net = Several(score, nn.Conv2d(1, 2, 1, bias=False), nn.Linear(3, 1))
+    nn.init.ones_(net.layers[0].weight)
+    data = {"image": torch.rand(6, 1, 8, 8) ** 3, "sizes": torch.randn(6, 3)}
+    why = method(net, data)
+    assert naze.checks.faithfulness(net, why, data).figures["share"] == pytest.approx(1, abs=1e-3)
+    backwards = {key: None if each is None else replace(each, values=-each.values) for key, each in why.items()}
+    if why["image"].info.signed:
+        assert naze.checks.faithfulness(net, backwards, data).verdict == "fail"
+    with pytest.raises(naze.ArgumentError, match="whole tuple or dict"):
+        naze.checks.faithfulness(net, why["image"], data)

@@ -23,20 +23,23 @@ from naze.checks.curves import (
     trace,
 )
 from naze.checks.rerun import in_order_of, targets_of
+from naze.checks.several_inputs import by_input, joint_curves
 from naze.checks.similarity import as_array, predicted_outputs, strength
 from naze.data.groups import Groups
 from naze.data.index import beside_rows
 from naze.data.table import RecordTable, Table
+from naze.inputs.base import ItemInputs
 from naze.masking.base import MaskOptions
 from naze.masking.image import ImageMasker
 from naze.masking.items import ItemMasker
+from naze.masking.joined import JoinedMasker
 from naze.methods.masking import each_masked
 from naze.models.units import Scale
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.check import Chart, Check, Verdict
 from naze.results.explained import Predicted
-from naze.results.items import ImageAttribution
+from naze.results.items import ImageAttribution, ItemAttribution
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.language import tr
@@ -86,6 +89,7 @@ def faithfulness(
     Args:
         model: A fitted model, a Pipeline, a network, or a function.
         attribution: An `Attribution`, or a plain array from any library, shaped like ``data`` or like its pixels.
+            For a network with several inputs, the tuple or dict that a method gave; ``data`` is then needed.
         data: The inputs explained. An `Attribution` brings its own, unless it has ``groups``.
         background: For a table, the rows that stand in for a deleted value. Up to 100 rows are tested, or 50 of a
             table with over 64 columns.
@@ -109,8 +113,11 @@ def faithfulness(
         >>> naze.checks.faithfulness(model, why, background=X).verdict
         'pass'
     """
-    own = attribution.as_rows() if isinstance(attribution, Attribution) else None
+    several = by_input(attribution)
+    own = attribution.as_rows() if isinstance(attribution, Attribution) else next(iter(several.values()), None)
     if data is None:
+        if several:
+            raise ArgumentError("This attribution is of a network with several inputs. Pass them all as data=.")
         data = _inputs_of(own)
     run = RunOptions(progress=progress, random_state=random_state)
     problem = Problem(
@@ -125,6 +132,14 @@ def faithfulness(
         run=run,
     )
     rng = np.random.default_rng(run.seed)
+    inputs = problem.inputs
+    if (
+        isinstance(own, ItemAttribution)
+        and isinstance(inputs, ItemInputs)
+        and len(inputs) == 1
+        and own.repeats_one_input
+    ):
+        inputs.repeat(len(own))
     if own is not None:
         own = in_order_of(problem.inputs, own)
     if target is None:
@@ -136,6 +151,8 @@ def faithfulness(
         credit = credit_of(curves, problem.rows.players.names, may_exceed=_may_exceed_effects(own))
         return _judged(curves, len(problem.inputs), TABLES, credit)
     refuse("images or text", groups=groups)
+    if several:
+        return _judged(_of_several(problem, several, fill, rng), len(problem.inputs), IMAGES, Credit())
     curves = _of_items(problem, list(attribution if own is None else own), _masking(problem, own, fill), rng)
     return _judged(curves, len(problem.inputs), TEXTS if problem.inputs.has_words else IMAGES, Credit())
 
@@ -229,6 +246,21 @@ def _masking(problem: Problem, a: Attribution | None, fill: Any) -> MaskOptions:
     return MaskOptions(fill=fill, segments="grid", n_segments=CELLS)
 
 
+def _of_several(
+    problem: Problem, several: dict[Any, ImageAttribution], fill: Any, rng: np.random.Generator
+) -> list[Curves]:
+    settled = {key: each.diagnostics.get("segments") for key, each in several.items()}
+    rows = (dict(zip(several, row, strict=True)) for row in zip(*several.values(), strict=True))
+
+    def curves(masker: ItemMasker, _: Predicted) -> Curves:
+        if not isinstance(masker, JoinedMasker):
+            raise DataError("The attribution is of several inputs, and the data is one. Give the inputs that it is of.")
+        return joint_curves(masker, next(rows), rng)
+
+    masking = MaskOptions(fill=fill, segments="grid", n_segments=CELLS, settled_by_input=settled)
+    return each_masked(problem, masking, "Faithfulness", curves)
+
+
 def _of_items(problem: Problem, items: list[Any], masking: MaskOptions, rng: np.random.Generator) -> list[Curves]:
     if len(items) != len(problem.inputs):
         raise DataError(
@@ -238,6 +270,8 @@ def _of_items(problem: Problem, items: list[Any], masking: MaskOptions, rng: np.
 
     def curves(masker: ItemMasker, _: Predicted) -> Curves:
         one = next(pending)
+        if isinstance(masker, JoinedMasker):
+            raise ArgumentError("This network has several inputs. Pass the whole tuple or dict of their attributions.")
         if isinstance(one, ImageAttribution):
             values = strength(one)
         else:

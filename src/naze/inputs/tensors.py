@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,7 +15,7 @@ from naze.inputs.base import NUDGE, ItemInputs
 from naze.masking.base import MaskOptions
 from naze.masking.image import Canvas, ImageMasker, segment
 from naze.masking.items import ItemMasker
-from naze.masking.joined import JoinedMasker, as_segments, players_of
+from naze.masking.joined import JoinedMasker, as_segments, has_positions, players_of
 from naze.models.bridge import is_bridge
 from naze.results.attribution import Attribution
 from naze.results.items import ImageAttribution
@@ -172,14 +173,20 @@ class Tensors(ItemInputs):
 
     def _joined_masker(self, batch: JoinedBatch, i: int, options: MaskOptions) -> JoinedMasker:
         labels: list[Array] = []
-        absent = {}
+        absent, places = {}, {}
         for key in batch.shapes:
-            part = batch.parts[key]
-            own, filling = players_of(as_array(part[i]), self._axis_of_one(key), options)
-            labels.append(own.ravel() + (labels[-1].max() + 1 if labels else 0))
+            part, axis = batch.parts[key], self._axis_of_one(key)
+            given, settled = as_array(part[i]), options.settled_by_input.get(key)
+            own_options = (
+                options if settled is None else replace(options, segments=settled[batch.first + i], n_segments=None)
+            )
+            own, filling = players_of(given, axis, own_options)
+            own = own + (labels[-1].max() + 1 if labels else 0)
+            labels.append(own.ravel())
+            places[key] = own.take(0, axis) if has_positions(given) and axis is not None else own
             absent[key] = part.new_tensor(filling[None])
         present, filling = as_array(batch.x[i]), as_array(batch.joined(absent)[0])
-        return JoinedMasker(batch.data(i), np.concatenate(labels), batch.cells, present, filling, options.fill)
+        return JoinedMasker(batch.data(i), np.concatenate(labels), batch.cells, present, filling, options.fill, places)
 
     # For any other model
 
@@ -268,13 +275,19 @@ def _lookups(adapter: TorchAdapter, parts: dict[Any, Any], has_floats: bool) -> 
 
     first, *others = parts.values()
     is_image = has_floats and not others and first.ndim > 3
-    if is_image or (not has_floats and "input_ids" in parts) or not has_part(adapter.estimator, torch.nn.Embedding):
+    may_hold_codes = bool(others) or first.ndim < 3 or has_part(adapter.estimator, torch.nn.Embedding)
+    if is_image or (not has_floats and "input_ids" in parts) or not may_hold_codes or is_bridge(adapter.estimator):
         return []
     lookups = find_lookups(partial(called, adapter.estimator), parts)
     if has_floats or not lookups:
         return lookups
     is_text = hasattr(adapter.estimator, "get_input_embeddings")
-    is_one_sequence = len(lookups) == 1 and lookups[0].cells.shape == first.shape[1:] and not lookups[0].is_shifted
+    is_one_sequence = (
+        has_part(adapter.estimator, torch.nn.Embedding)
+        and len(lookups) == 1
+        and lookups[0].cells.shape == first.shape[1:]
+        and not lookups[0].is_shifted
+    )
     return [] if is_text or is_one_sequence else lookups
 
 

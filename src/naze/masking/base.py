@@ -1,8 +1,8 @@
 """What every masker does: turn coalitions of players into the model's outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ class MaskOptions:
     Attributes:
         default_segments: The method's own choice, where the user made none.
         settled: Each input's segments or spans of words, where an earlier result has fixed them.
+        settled_by_input: The same for a network with several inputs, by their names or positions.
     """
 
     segments: Any = None
@@ -27,6 +28,7 @@ class MaskOptions:
     bag: bool = False
     default_segments: str = "slic"
     settled: Sequence[Array] | None = None
+    settled_by_input: Mapping[Any, Sequence[Array] | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_flags(bag=self.bag)

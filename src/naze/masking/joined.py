@@ -39,11 +39,22 @@ class JoinedMasker(ItemMasker):
     Args:
         labels: The player of each cell of ``data``, which holds the inputs end to end.
         cells: For each entry of the vector, the cell that it stands for.
+        places: For each input, the player at each of its positions.
     """
 
     default_samples = ImageMasker.default_samples
 
-    def __init__(self, data: Array, labels: Array, cells: Array, present: Array, filling: Array, fill: Any) -> None:
+    def __init__(
+        self,
+        data: Array,
+        labels: Array,
+        cells: Array,
+        present: Array,
+        filling: Array,
+        fill: Any,
+        places: dict[Any, Array],
+    ) -> None:
+        self.places = places
         self.data, self.labels, self.present, self.filling = data, labels, present, filling
         self._by_entry = labels[cells]
         self.n_players = int(labels.max()) + 1
