@@ -12,6 +12,8 @@ from torch import nn
 
 import naze
 from naze import checks
+from naze.checks.blind import mean_insight
+from naze.checks.curves import Curves
 
 WEIGHTS = np.array([3, 2.5, -2, 2, 1.5, -1, 1, 0.5])
 
@@ -77,6 +79,11 @@ def test_maps_that_ignore_the_model_do_not_pass_though_they_cover_the_object():
     for blind in ([blob] * 8, images, np.abs(np.gradient(images, axis=2))):
         check = checks.faithfulness(net, blind, x)
         assert check.verdict == "warn" and "central blob" in check.summary
+
+
+def test_one_image_is_too_little_to_call_a_map_blind_unless_it_is_one():
+    by_chance, blob = (Curves(np.zeros(1), np.zeros(2), np.arange(2), (0.0, error**2)) for error in (0.1, 0.005))
+    assert [mean_insight(each)[1] for each in ([by_chance], [by_chance] * 10, [blob])] == [False, True, True]
 
 
 def test_faithfulness_does_not_take_occlusion_for_the_truth():

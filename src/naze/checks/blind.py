@@ -15,14 +15,26 @@ LEAST_SEGMENTS = 16
 """Blind maps would account for any order of fewer."""
 
 
-def insight_of(curves: Curves, masker: ImageMasker) -> float | None:
-    """The correlation of the values' ranks with the measured effects, less the part that blind maps account for."""
+def insight_of(curves: Curves, masker: ImageMasker) -> tuple[float, float] | None:
+    """The correlation of the values' ranks with the measured effects, less the part that blind maps account for.
+
+    It comes with its variance by chance, which is small if they account for nearly all of the map.
+    """
     if masker.n_players < LEAST_SEGMENTS:
         return None
     own, *blind = (_standardised(rankdata(each.astype(np.float32))) for each in (curves.values, *_blind_maps(masker)))
     basis = np.transpose(blind)
     unaccounted = own - basis @ np.linalg.lstsq(basis, own, rcond=None)[0]
-    return float(np.mean(unaccounted * _standardised(curves.effects)))
+    return float(np.mean(unaccounted * _standardised(curves.effects))), float(unaccounted.var() / len(unaccounted))
+
+
+def mean_insight(curves: list[Curves]) -> tuple[float | None, bool]:
+    """Over the images; and whether it is too low, which cannot be told while its error is larger than the bar."""
+    measured = [each.insight for each in curves if each.insight is not None and np.ptp(each.effects)]
+    if not measured:
+        return None, False
+    insight, variance = np.mean(measured, axis=0)
+    return float(insight), bool(max(insight, np.sqrt(variance / len(measured))) < LEAST_INSIGHT)
 
 
 def _blind_maps(masker: ImageMasker) -> Array:

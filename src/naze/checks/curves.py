@@ -22,13 +22,14 @@ class Curves:
 
     ``values`` are the explanation's, and ``effects`` the measured ones: the mean of what a feature takes away when it
     alone is absent, and of what it adds when it alone is present. The second sees features that stand in for each
-    other, to which occlusion is blind. ``insight`` is what an image's map tells beyond maps that ignore the model.
+    other, to which occlusion is blind. ``insight`` is what an image's map tells beyond maps that ignore the model,
+    with its variance by chance.
     """
 
     payoffs: Array
     values: Array
     effects: Array
-    insight: float | None = None
+    insight: tuple[float, float] | None = None
 
     @property
     def scores(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from naze.checks.blind import LEAST_INSIGHT, insight_of
+from naze.checks.blind import insight_of, mean_insight
 from naze.checks.credit import Credit, credit_of
 from naze.checks.curves import (
     BOTH_ENDS,
@@ -297,8 +297,7 @@ def _judged(curves: list[Curves], total: int, bar: Bar, credit: Credit) -> Check
     has_room = reachable > LEAST_SHARE * abs(best)  # where no order gains much, none can be blamed
     is_at_chance = (own < LEAST_SHARE * reachable)[has_room]
     at_chance = float(is_at_chance.sum() / max(has_room.sum(), 1))
-    insights = [each.insight for each in curves if each.insight is not None and np.ptp(each.effects)]
-    insight = float(np.mean(insights)) if insights else None
+    insight, is_blind = mean_insight(curves)
 
     verdict: Verdict = "warn"
     if share < LEAST_SHARE and min(best, best - gain) > margin:
@@ -318,7 +317,7 @@ def _judged(curves: list[Curves], total: int, bar: Bar, credit: Credit) -> Check
         summary = tr(
             "Its order beats a random one, but gains only {share:.0%} of what a better order does.", share=share
         )
-    elif insight is not None and insight < LEAST_INSIGHT:
+    elif is_blind:
         summary = tr("It beats a random order, but tells no more than a central blob, the image or its edges would.")
     else:
         verdict = "pass"
