@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -121,7 +121,7 @@ def _where_used(a: Array, b: Array) -> float:
     return similarity(a, b)
 
 
-Stages: TypeAlias = list[tuple[str, list[list[Array]]]]
+type Stages = list[tuple[str, list[list[Array]]]]
 """For each way of destroying the model, its name and several draws of each input's values."""
 
 

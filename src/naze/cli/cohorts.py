@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from naze.results.cohorts import Cohorts
 from naze.results.running_totals import Summary
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
-from naze.runtime.validation import check_choice
+from naze.runtime.validation import check_choice, choices_of
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class By:
     part: Part | None
 
     def __post_init__(self) -> None:
-        check_choice("--every", self.every, (None, *get_args(Period)))
-        check_choice("--part", self.part, (None, *get_args(Part)))
+        check_choice("--every", self.every, (None, *choices_of(Period)))
+        check_choice("--part", self.part, (None, *choices_of(Part)))
         if self.every and self.part:
             raise ArgumentError("Give either --every, for periods one after another, or --part, for ones that recur.")
 

@@ -1,7 +1,7 @@
 """Dates as people read them: periods such as March 2024, and recurring parts such as Mondays."""
 
 import datetime
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,10 @@ from naze.data.column import Column
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
-from naze.runtime.validation import check_choice
+from naze.runtime.validation import check_choice, choices_of
 
-Part: TypeAlias = Literal["hour", "weekday", "month"]
-Period: TypeAlias = Literal["hour", "day", "week", "month", "quarter", "year"]
+type Part = Literal["hour", "weekday", "month"]
+type Period = Literal["hour", "day", "week", "month", "quarter", "year"]
 
 PART_VALUES: dict[Part, Array] = {
     "hour": np.arange(24),
@@ -69,7 +69,7 @@ class Dates:
 
     def codes(self, part: Part) -> Array:
         """Each row's position among the part's values; -1 where it has no date."""
-        check_choice("part", part, get_args(Part))
+        check_choice("part", part, choices_of(Part))
         if part == "hour" and not self.has_time_of_day:
             raise ArgumentError(f"{self.name!r} holds no times of day, so it has no hours. Choose weekday or month.")
         numbers = self.times.dt.day_of_week if part == "weekday" else getattr(self.times.dt, part) - (part == "month")
@@ -82,7 +82,7 @@ class Dates:
 
     def starts(self, every: Period) -> Any:
         """A Series of the start of each row's period."""
-        check_choice("every", every, get_args(Period))
+        check_choice("every", every, choices_of(Period))
         return self.times.dt.to_period(_FREQUENCIES[every]).dt.start_time
 
     def fitting_period(self) -> Period:
@@ -109,7 +109,7 @@ class Dates:
             is_summer = np.ones(len(times), bool)  # of the hour that a clock shows twice
             zoned = times.dt.tz_localize(self._cells.dt.tz, ambiguous=is_summer, nonexistent="shift_forward")
             return np.asarray(zoned.astype(object).where(zoned.notna(), np.nan).to_numpy())
-        return np.fromiter(map(_like, times, self._cells.iloc[rows]), object, len(rows))
+        return np.fromiter(map(_like, times, self._cells.iloc[rows], strict=True), object, len(rows))
 
 
 def _days_to(times: Any, months: Any, weekdays: Any) -> Any:

@@ -5,14 +5,13 @@ image, and gives (channels, height, width).
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from naze.runtime.arrays import Array
 
-Prepare: TypeAlias = Callable[[Image.Image], Array]
+type Prepare = Callable[[Image.Image], Array]
 _CUTS = (0.08, 0.19, 0.31, 0.42, 0.5, 0.57, 0.68, 0.8, 0.93)
 
 

@@ -31,6 +31,6 @@ def _hashes(cells: Array) -> Array:
         with np.errstate(over="ignore"):
             numbers = cells.astype(np.float32) + np.float32(0)  # the sum turns -0 into 0
         plain = np.where(np.isnan(numbers), np.float32("nan"), numbers)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         plain = np.array([str(cell) for cell in cells], object)
     return np.asarray(pd.util.hash_array(plain.ravel(), categorize=False)).reshape(cells.shape)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from naze.runtime.errors import ArgumentError, FileError
 from naze.runtime.files import PathLike, as_path, reading
 from naze.runtime.validation import listing, suggestion
 
-GlossaryLike: TypeAlias = "Glossary | Mapping[Any, Any] | PathLike"
+type GlossaryLike = Glossary | Mapping[Any, Any] | PathLike
 CLASSES = "classes"
 DOCUMENT_FORMATS = (".json", ".toml")
 MOST_CODES = 16

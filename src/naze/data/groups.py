@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.validation import suggestion
 
-Groups: TypeAlias = Mapping[str, Sequence[str | int]]
+type Groups = Mapping[str, Sequence[str | int]]
 
 
 def column_position(names: Sequence[str], column: Any) -> int:

@@ -88,7 +88,7 @@ def _labels_of(matrix: Any) -> dict[int, list[Any]] | None:
     try:
         stored = matrix.get_categories(export_to_arrow=True).to_arrow()
         labels = {j: stored[j][1].to_pylist() for j in columns}
-    except (AttributeError, IndexError, TypeError, ValueError):
+    except AttributeError, IndexError, TypeError, ValueError:
         return None
     return labels if all(str(label).isascii() for known in labels.values() for label in known) else None
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
@@ -65,7 +65,7 @@ def merged(needs: list[Need]) -> Need | None:
     return found and replace(found, is_coded=any(need.is_coded for need in needs))
 
 
-Needs: TypeAlias = Mapping[int, Need]
+type Needs = Mapping[int, Need]
 
 
 def needs_shown(frame: Any) -> dict[int, Need]:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from naze.data.words import sentence_numbers, word_spans
 from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.validation import listing
 
-Messages: TypeAlias = list[dict[str, Any]]
+type Messages = list[dict[str, Any]]
 PLACE = "{sources}"
 # Unicode reserves these for a program's inner use, so no text holds them.
 _OPEN, _NUMBERED, _CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"

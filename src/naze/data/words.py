@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from icu4py.breakers import SentenceBreaker, WordBreaker
@@ -10,7 +10,7 @@ from icu4py.breakers import SentenceBreaker, WordBreaker
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError, blaming
 
-Text: TypeAlias = str | tuple[str, str]
+type Text = str | tuple[str, str]
 """One input. The characters of a pair are counted as if a line break joined its two texts."""
 
 _GOES_ON = re.compile(

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from naze.runtime.arrays import Array
 
-Cells: TypeAlias = Any
+type Cells = Any
 """One column of a batch: an Arrow array, or a NumPy array of objects where each cell has a type of its own."""
 
 

@@ -59,7 +59,7 @@ def _rows(values: Any, formulas: Any) -> Iterator[list[Any]]:
     for sheet in (values, formulas):
         sheet.reset_dimensions()  # some programs record too few rows
     for stored, written in zip(values.iter_rows(), formulas.iter_rows(), strict=True):
-        yield list(map(_value, stored, written))
+        yield list(map(_value, stored, written, strict=False))
 
 
 def _fill_merged(rows: list[list[Any]], sheet: Any, first_data_row: int) -> None:

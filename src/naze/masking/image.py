@@ -150,7 +150,7 @@ class ImageMasker(ItemMasker):
             return _blurred(pixels)
         try:
             colour = ImageColor.getrgb(fill)[:3] if isinstance(fill, str) else tuple(map(int, fill))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             colour = ()
         if plain is None or len(colour) != 3:
             colours = "a colour's name or (red, green, blue)" if plain else "or, for a photo only, a colour"

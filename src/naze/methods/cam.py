@@ -1,15 +1,15 @@
 """The family of class activation maps."""
 
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal
 
 from naze.methods.networks import explain_maps
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.runtime.errors import ArgumentError
 from naze.runtime.options import RunOptions
-from naze.runtime.validation import check_choice
+from naze.runtime.validation import check_choice, choices_of
 
-Variant: TypeAlias = Literal["grad_cam", "grad_cam++", "layer_cam", "hires_cam"]
+type Variant = Literal["grad_cam", "grad_cam++", "layer_cam", "hires_cam"]
 
 
 def cam(
@@ -94,7 +94,7 @@ def grad_cam(
         >>> heat[0].heat().shape
         (16, 16)
     """
-    check_choice("variant", variant, (*get_args(Variant), None))
+    check_choice("variant", variant, (*choices_of(Variant), None))
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import cam as maps

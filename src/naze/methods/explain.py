@@ -5,7 +5,7 @@ The measurements behind the table are those of ``benchmarks/choices.py``.
 
 from collections.abc import Callable, Collection
 from importlib.util import find_spec
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,8 +23,8 @@ from naze.runtime.libraries import is_jax_array, lineage
 from naze.runtime.signatures import parameters_of
 from naze.runtime.validation import refuse
 
-Method: TypeAlias = Callable[..., Any]
-Family: TypeAlias = Literal["table", "black box", "convolutional", "other network", "Keras or JAX"]
+type Method = Callable[..., Any]
+type Family = Literal["table", "black box", "convolutional", "other network", "Keras or JAX"]
 
 CHOICES: dict[Family, tuple[Method, ...]] = {
     "table": (shap,),

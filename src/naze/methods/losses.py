@@ -1,7 +1,7 @@
 """How wrong a model's output is for each row, given the truth."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from naze.methods.labels import Labels
 from naze.models.outputs import checked_outputs
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError, blaming
-from naze.runtime.validation import check_choice
+from naze.runtime.validation import check_choice, choices_of
 
-LossName: TypeAlias = Literal["zero_one", "log_loss", "squared_error", "absolute_error"]
-LossFunction: TypeAlias = Callable[[Any, Any], Any]
+type LossName = Literal["zero_one", "log_loss", "squared_error", "absolute_error"]
+type LossFunction = Callable[[Any, Any], Any]
 
 UNITS: dict[LossName, str] = {
     "zero_one": "error rate",
@@ -33,7 +33,7 @@ class Loss:
         if callable(asked):
             self.unit = "loss"
             return
-        check_choice("loss", asked, get_args(LossName))
+        check_choice("loss", asked, choices_of(LossName))
         self.unit = UNITS[asked]
         if asked == "log_loss" or labels.problem.own.shape[1] > 1:
             _settle_classes(labels)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,7 @@ from naze.results.explained import Explained, Predicted
 from naze.results.methods import method_info
 from naze.runtime.validation import refuse
 
-Found = TypeVar("Found")
-Maskers: TypeAlias = Iterator[tuple[ItemMasker, Predicted]]
+type Maskers = Iterator[tuple[ItemMasker, Predicted]]
 
 
 def explain_masked(
@@ -37,7 +36,7 @@ def explain_masked(
     return problem.result(method, explained, absent=found[0][1])
 
 
-def each_masked(
+def each_masked[Found](
     problem: Problem, options: MaskOptions, label: str, explain: Callable[[ItemMasker, Predicted], Found]
 ) -> list[Found]:
     problem.inputs.refuse_masking(options)

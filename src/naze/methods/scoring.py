@@ -252,7 +252,7 @@ class ScorerJudge(Judge):
             else:
                 same = np.array_equal(ours, theirs)
             return bool(same and np.isclose(self.unshuffled().score(0), self.baseline, rtol=1e-6, atol=1e-9))
-        except (NazeError, ValueError, IndexError):
+        except NazeError, ValueError, IndexError:
             return False
 
     def __call__(self, players: Array, orders: Array) -> Shuffles:

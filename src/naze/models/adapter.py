@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from copy import deepcopy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 from naze.data.needs import Need
 from naze.data.table import Table
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from naze.models.lookups import Lookups
     from naze.trees.ensemble import TreeEnsemble
 
-Takes: TypeAlias = Literal["photos", "text", "tensors"]
+type Takes = Literal["photos", "text", "tensors"]
 
 
 class Adapter:

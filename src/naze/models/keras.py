@@ -137,7 +137,7 @@ def _inputs(model: Any) -> tuple[Any, list[Slot]]:
     tensors = declared if is_plain else tree.flatten(structure)
     names = sorted(structure) if isinstance(structure, dict) else [each.name for each in tensors]
     dtypes = [np.dtype(object if each.dtype == "string" else each.dtype) for each in tensors]
-    return structure, list(map(Slot, names, dtypes, [tuple(each.shape[1:]) for each in tensors]))
+    return structure, list(map(Slot, names, dtypes, [tuple(each.shape[1:]) for each in tensors], strict=True))
 
 
 def last_activation(model: Any) -> Any:

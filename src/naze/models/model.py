@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -42,13 +42,12 @@ from naze.runtime.errors import (
 )
 from naze.runtime.libraries import lineage
 from naze.runtime.threads import parallel, safe_from_fork, thread_count
-from naze.runtime.validation import check_choice, listing, suggestion
+from naze.runtime.validation import check_choice, choices_of, listing, suggestion
 
 if TYPE_CHECKING:
     from naze.models.members import Members
     from naze.trees.ensemble import TreeEnsemble
 
-Answer = TypeVar("Answer")
 BATCH_ROWS = 1 << 14
 """Rows in one call. The model's own working memory, such as a hidden layer, grows with them."""
 _MIXED_ROWS = "naze put these rows together from cells of the data and the background, and the model must take any such"
@@ -63,7 +62,7 @@ class Model:
     def __init__(
         self, model: Any, scale: Scale | None = "raw", n_jobs: int | None = None, batch_size: int | None = None
     ) -> None:
-        check_choice("scale", scale, (*get_args(Scale), None))
+        check_choice("scale", scale, (*choices_of(Scale), None))
         self.given, self.scale = _behind_method(without_pyfunc(model), scale)
         inside = unwrap(self.given)
         self.steps = inside.steps
@@ -301,7 +300,7 @@ class Model:
         self.n_outputs = outputs.shape[1]
         return outputs
 
-    def call(self, part: Any, function: Callable[[], Answer], on_mixed_rows: bool = False) -> Answer:
+    def call[Answer](self, part: Any, function: Callable[[], Answer], on_mixed_rows: bool = False) -> Answer:
         """Run a ``function`` that calls a ``part`` of the user's model."""
         with blaming(part, _MIXED_ROWS) if on_mixed_rows else blaming(part):
             return safe_from_fork(function) if self.adapter.uses_openmp else function()

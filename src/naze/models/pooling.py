@@ -5,16 +5,17 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakKeyDictionary
 
 from naze.runtime.errors import ArgumentError, ModelError, UnsupportedModelError
 from naze.runtime.libraries import is_tensor
+from naze.runtime.validation import choices_of
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Pooling: TypeAlias = Literal["mean", "cls", "max", "last", "pooler"]
+type Pooling = Literal["mean", "cls", "max", "last", "pooler"]
 
 _STORED: dict[str, Pooling] = {
     **dict.fromkeys(("mean", "mean_tokens"), "mean"),
@@ -55,7 +56,7 @@ def _vectors(states: Tensor, pooling: Pooling | None, mask: Tensor | None) -> Te
     if pooling is None:
         raise ArgumentError(
             f"The network gives {states.shape[1]} vectors for each input, and does not say how they become one. Say "
-            f"what it was trained with, as in Similarity(other, pooling='mean'); the choices are {get_args(Pooling)}."
+            f"what it was trained with, as in Similarity(other, pooling='mean'); the choices are {choices_of(Pooling)}."
         )
     if pooling == "cls":
         return states[:, 0]

@@ -1,6 +1,6 @@
 """Which adapter serves a model."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from naze.models.adapter import Adapter
 from naze.models.catboost.adapter import CatBoostAdapter
@@ -22,8 +22,6 @@ from naze.models.statsmodels import StatsmodelsAdapter
 from naze.models.torch.adapter import TorchAdapter
 from naze.models.xgboost.adapter import XGBoostAdapter
 from naze.runtime.errors import ArgumentError, ModelError
-
-AdapterClass = TypeVar("AdapterClass", bound=type[Adapter])
 
 # The first that accepts a model serves it, so the two that go by convention alone come last.
 _ADAPTERS: list[type[Adapter]] = [
@@ -48,7 +46,7 @@ _ADAPTERS: list[type[Adapter]] = [
 ]
 
 
-def register_adapter(adapter: AdapterClass) -> AdapterClass:
+def register_adapter[AdapterClass: type[Adapter]](adapter: AdapterClass) -> AdapterClass:
     """Let every method take the models of another library as they are.
 
     Args:

@@ -92,7 +92,7 @@ class Selection(Target):
         positions = self.positions[np.zeros(n, int) if self.pick is None else self.pick]
         labels = [self.label] * n if self.pick is None else self.label.tolist()
         own = np.full(n, np.nan) if chances is None else chances[np.arange(n), positions]
-        return list(map(Predicted, values.tolist(), labels, own.tolist()))
+        return list(map(Predicted, values.tolist(), labels, own.tolist(), strict=True))
 
     def slopes(self, k: int) -> Array:
         return self.weights

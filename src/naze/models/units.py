@@ -1,16 +1,16 @@
 """The units of a model's outputs, and the links between them."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy.special import expit, softmax
 
 from naze.runtime.arrays import Array
 
-Scale: TypeAlias = Literal["raw", "probability", "prediction"]
+type Scale = Literal["raw", "probability", "prediction"]
 """What a user asks for: the output before the model's last link, or after it."""
 
-Unit: TypeAlias = Literal[
+type Unit = Literal[
     "probability",
     "log-odds",
     "logit",
@@ -30,7 +30,7 @@ Unit: TypeAlias = Literal[
 ]
 """What the numbers then are. "prediction" and "score" claim nothing."""
 
-Task: TypeAlias = Literal["classification", "regression", "ranking", "clustering", "outliers", "survival"]
+type Task = Literal["classification", "regression", "ranking", "clustering", "outliers", "survival"]
 
 LINKED_UNITS = ("log-odds", "logit", "log", "log-time")
 

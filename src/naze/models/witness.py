@@ -89,7 +89,7 @@ def confirm_in_company(model: Model, table: Table, background: Table) -> None:
         in_company, alone = model(pool), model(copies)
         if agree(np.vstack([in_company[:-1], alone[-1:]]), in_company, max(model.adapter.tolerance, REGROUPED)):
             return
-    except (DataError, ModelFailedError):
+    except DataError, ModelFailedError:
         return  # the call that needs these rows will report it
     raise _follows_its_batch(model)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,9 +14,9 @@ from naze.results.explained import Explained
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError
 
-Call: TypeAlias = Callable[..., Reading]
+type Call = Callable[..., Reading]
 """Calls the module with the arguments that it is given."""
-Arguments: TypeAlias = dict[Any, Tensor]
+type Arguments = dict[Any, Tensor]
 """A module's arguments by name, or by position from 0."""
 
 

@@ -4,7 +4,7 @@ import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import Parameter
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError, UnsupportedModelError, blaming
 from naze.runtime.signatures import parameters_of
 
-Row: TypeAlias = dict[str, list[int]]
+type Row = dict[str, list[int]]
 """One sequence: its ``input_ids``, and whatever else the tokenizer gives for each token."""
 
 

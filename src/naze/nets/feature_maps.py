@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from functools import partial
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from naze.nets.trace import Operation, Output, Source, is_map
 from naze.runtime.errors import ArgumentError, NoMapError
 from naze.runtime.validation import suggestion
 
-Sources: TypeAlias = tuple[Source, ...]
+type Sources = tuple[Source, ...]
 
 
 def find_layer(runner: Runner, asked: Any) -> Layer:

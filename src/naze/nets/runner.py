@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,7 +26,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
 from naze.runtime.errors import ModelError, ModelFailedError, UnsupportedModelError, blaming
 
-Rules: TypeAlias = AbstractContextManager[Any] | None
+type Rules = AbstractContextManager[Any] | None
 PASS_BYTES = {"cpu": 300 << 20, "other": 1 << 30}
 """What the tensors of one pass may add up to. On a CPU, larger batches are slower: they leave the cache."""
 MANY_PASSES = 16

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from math import prod
 from traceback import walk_stack
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -23,7 +23,7 @@ class Seen(BaseException):
     """Ends a pass once what was looked for has been seen. No handler in the user's code is meant to catch it."""
 
 
-Source: TypeAlias = Literal["own", "shared", "other"]
+type Source = Literal["own", "shared", "other"]
 """Whether a tensor comes from the input explained alone, from that and the network's other inputs, or not from it."""
 
 

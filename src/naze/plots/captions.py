@@ -1,7 +1,5 @@
 """What the figure of one image, signal or text says of it."""
 
-from typing import TypeVar
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -15,10 +13,8 @@ from naze.runtime.errors import ArgumentError
 from naze.runtime.language import tr
 from naze.runtime.naming import UNNAMED
 
-Item = TypeVar("Item", bound=ItemAttribution)
 
-
-def single(a: Attribution, kind: type[Item]) -> Item:
+def single[Item: ItemAttribution](a: Attribution, kind: type[Item]) -> Item:
     if not isinstance(a, kind) or len(a.as_rows()) != 1:
         raise ArgumentError(f"This figure takes the {kind.__name__} of one input. Pick one, as in a[0].")
     return a.as_rows()[0]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -16,7 +16,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 from naze.runtime.validation import suggestion
 
-Window: TypeAlias = tuple[float, float]
+type Window = tuple[float, float]
 MAX_SIDE = 900
 """Pixels drawn along an image's longer side."""
 POOLING_OF_SIGNALS, POOLING_OF_SIZES, POOLING_OF_SIGNED = 0.002, 0.02, 0.05

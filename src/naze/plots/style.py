@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -40,9 +40,9 @@ _detached = ContextVar("detached", default=False)
 _added_room: WeakKeyDictionary[Any, dict[tuple[str, int], float]] = WeakKeyDictionary()
 """For each figure that naze made, the inches added on a side of each of its columns or rows of panels."""
 
-AxesArray: TypeAlias = Array
+type AxesArray = Array
 """A flat array of matplotlib axes, one for each panel of a figure."""
-GivenAxes: TypeAlias = Sequence[Axes] | AxesArray | None
+type GivenAxes = Sequence[Axes] | AxesArray | None
 
 
 @contextmanager

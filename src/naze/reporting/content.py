@@ -1,13 +1,13 @@
 """What a report says, as plain data. All text is plain text, which `html` escapes."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from markupsafe import Markup
 
-Level: TypeAlias = Literal["fail", "warn", "note", "pass"]
+type Level = Literal["fail", "warn", "note", "pass"]
 GRAVEST_FIRST: tuple[Level, ...] = ("fail", "warn", "note", "pass")
-Topic: TypeAlias = Literal[
+type Topic = Literal[
     "performance", "groups", "spots", "drift", "drivers", "effects", "pairs", "rules", "rows", "examples", "checks"
 ]
 """The sections, in the order of the page."""
@@ -108,7 +108,7 @@ class Explorer:
     data: dict[str, Any]
 
 
-Block: TypeAlias = Picture | Panels | Text | Heading | Lines | Grid | Bars | Verdict | Items | Explorer
+type Block = Picture | Panels | Text | Heading | Lines | Grid | Bars | Verdict | Items | Explorer
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Verdicts on explanations and models, and comparisons of methods."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from naze.runtime.language import tr
 if TYPE_CHECKING:
     from naze.plots.style import AxesArray, GivenAxes
 
-Verdict: TypeAlias = Literal["pass", "warn", "fail"]
+type Verdict = Literal["pass", "warn", "fail"]
 SEVERITY = ("pass", "warn", "fail")
 RATE_COLUMNS = ("attribute", "outcome", "group", "measure", "value", "low", "high", "rows", "too_small")
 

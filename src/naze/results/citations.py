@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,8 @@ from naze.runtime.language import tr
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Verdict: TypeAlias = Literal["cited", "none", "spread", "untraced", "unsteady"]
-Scale: TypeAlias = Literal["log-probability", "share of the words"]
+type Verdict = Literal["cited", "none", "spread", "untraced", "unsteady"]
+type Scale = Literal["log-probability", "share of the words"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

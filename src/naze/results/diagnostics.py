@@ -1,11 +1,11 @@
 """Every figure that a method may put in an attribution's ``diagnostics``, with the axes that it runs over."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
-Axis: TypeAlias = Literal["row", "feature", "output"]
+type Axis = Literal["row", "feature", "output"]
 
 _RUN: tuple[Axis, ...] = ()
 _ROW: tuple[Axis, ...] = ("row",)

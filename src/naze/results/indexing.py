@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from naze.runtime.validation import listing
 if TYPE_CHECKING:
     from naze.results.attribution import Attribution
 
-Kind = TypeVar("Kind", bound="Attribution")
 BY_OUTPUT = ("values", "std_error", "base_values", "prediction")
 
 
@@ -38,7 +37,7 @@ def key_for_each_axis(a: Attribution, key: Any) -> list[Any]:
     return [*before, *between, *after]
 
 
-def take_outputs(a: Kind, key: Any) -> Kind:
+def take_outputs[Kind: "Attribution"](a: Kind, key: Any) -> Kind:
     if is_everything(key):
         return a
     k = positions(key, len(a.output_names), "output", a.output_names)
@@ -50,7 +49,7 @@ def take_outputs(a: Kind, key: Any) -> Kind:
     return replace(a, **fields, output_names=names, target=names[0], axes=a.axes[:-1])
 
 
-def take_features(a: Kind, keys: list[Any]) -> Kind:
+def take_features[Kind: "Attribution"](a: Kind, keys: list[Any]) -> Kind:
     """For interactions, a list of features applies to both axes, and one feature gives its row of pairs."""
     chosen = [positions(key, len(a.feature_names), "feature", a.feature_names) for key in keys]
     lists = [j for j, key in zip(chosen, keys, strict=True) if np.ndim(j) and not is_everything(key)]

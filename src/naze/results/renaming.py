@@ -138,7 +138,7 @@ def _importance(importance: Importance, words: Glossary) -> Importance:
 def _effect(effect: Effect, words: Glossary) -> Effect:
     grid = effect.grid
     if isinstance(grid, tuple):
-        grid = tuple(map(words.cells, effect.feature_names, grid))
+        grid = tuple(map(words.cells, effect.feature_names, grid, strict=True))
     elif "part" not in effect.diagnostics:
         grid = words.cells(effect.feature_names[0], grid)
     return replace(effect, grid=grid, **_names(effect, words))
@@ -200,7 +200,7 @@ def _cohorts(cohorts: Cohorts, words: Glossary) -> Cohorts:
 
     def crossed(label: Any) -> Any:
         levels = str(label).split(CROSSED)
-        return CROSSED.join(map(words.label, keys, levels)) if len(levels) == len(keys) else label
+        return CROSSED.join(map(words.label, keys, levels, strict=True)) if len(levels) == len(keys) else label
 
     labels = cohorts.labels
     if len(keys) > 1:

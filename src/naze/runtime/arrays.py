@@ -1,11 +1,11 @@
 """The array type, and small conversions."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 
 def plain(value: Any) -> Any:

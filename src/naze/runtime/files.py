@@ -9,14 +9,13 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
 from zipfile import ZipFile
 from zlib import crc32
 
 from naze.runtime.errors import ArgumentError, FileError, NazeError
 from naze.runtime.validation import listing
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 MAX_EXPANSION = 100
 ABANDONED_SECONDS = 24 * 3600
 _DRAFT = re.compile(r"\.[0-9a-f]{8}(?:-(?P<machine>[0-9a-f]{8})-(?P<process>\d{1,8}))?\.")

@@ -6,20 +6,18 @@ from contextlib import suppress
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import caching, event, types
 from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # Sums may be fused and reordered, but NaN and infinity keep their meaning: they route rows.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp"}}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
@@ -57,7 +55,7 @@ class _ReadOnlyCache(caching.FunctionCache):  # type: ignore[misc]
         pass
 
 
-def step(function: Function) -> Function:
+def step[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a named step that is inlined into the kernels that call it.
 
     Steps allocate nothing, so they skip the counting of references to the arrays they are given.

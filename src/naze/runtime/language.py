@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.resources import files
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal
 
-from naze.runtime.validation import check_choice
+from naze.runtime.validation import check_choice, choices_of
 
-Language: TypeAlias = Literal["en", "ja"]
-LANGUAGES = get_args(Language)
+type Language = Literal["en", "ja"]
+LANGUAGES = choices_of(Language)
 current: ContextVar[Language] = ContextVar("language", default="en")
 
 

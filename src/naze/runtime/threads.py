@@ -8,12 +8,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from threading import current_thread
-from typing import TypeVar
 
 from naze.runtime.validation import check_count
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 _limit: ContextVar[int | None] = ContextVar("cores", default=None)
 _forked = False
 
@@ -56,7 +53,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
-def safe_from_fork(function: Callable[[], Result]) -> Result:
+def safe_from_fork[Result](function: Callable[[], Result]) -> Result:
     """Call code that may use OpenMP.
 
     OpenMP keeps a team for each thread that calls it, and a forked process inherits the team without its threads, so
@@ -81,7 +78,7 @@ def in_worker() -> bool:
     return current_thread().name.startswith("naze_")
 
 
-def parallel(function: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
+def parallel[Task, Result](function: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
     """``map`` over threads, in order, holding only a few results at a time.
 
     The caller only waits, so it answers Ctrl-C at once; tasks not yet begun are then dropped.

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 from naze.runtime.errors import ArgumentError
 
@@ -19,6 +19,11 @@ def suggestion(name: Any, known: Iterable[str]) -> str:
     names = list(known)
     close = get_close_matches(str(name), names, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from {listing(names)}."
+
+
+def choices_of(alias: Any) -> tuple[str, ...]:
+    """The values of an alias of a ``Literal``."""
+    return get_args(alias.__value__)
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:

@@ -1,7 +1,6 @@
 """Single unbiased looks at a game's values, each from a few coalitions."""
 
 from collections.abc import Generator
-from typing import TypeAlias
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
 from naze.solvers.games import Games, with_diagonal
 
-Draw: TypeAlias = Generator[tuple[Array, Array], Array, Array]
+type Draw = Generator[tuple[Array, Array], Array, Array]
 
 
 def cost(sizes: Array, pairs: bool) -> Array:

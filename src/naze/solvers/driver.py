@@ -1,17 +1,16 @@
 """Runs solvers side by side, so that their requests reach the model in large batches."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from naze.runtime.arrays import Array
 
-Result = TypeVar("Result")
 MAX_OPEN = 256
 
 
-def drive(
+def drive[Result](
     plays: Iterable[tuple[int, Generator[tuple[Array, Array], Array, Result]]],
     payoffs: Callable[[Array, Array, Array], Array],
     batch_rows: int,

@@ -8,7 +8,6 @@ many inputs can share one call of the model.
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
@@ -96,7 +95,7 @@ class Estimate:
         return replace(self, std_error=np.maximum(self.std_error, cells[..., None] * least))
 
 
-Play: TypeAlias = Generator[tuple[Array, Array], Array, Estimate]
+type Play = Generator[tuple[Array, Array], Array, Estimate]
 
 
 def with_diagonal(pairs: Array, values: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from naze.runtime.language import tr
 from naze.runtime.signatures import parameters_of
 from naze.targets.texts import Pass, Passed, TextAim, check_types, quoted
 
-Said: TypeAlias = str | int | tuple[int, ...]
+type Said = str | int | tuple[int, ...]
 LONGEST_OUTPUT = 64
 """In tokens, for a model that sets no length of its own."""
 

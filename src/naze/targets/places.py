@@ -56,7 +56,7 @@ def coordinates(at: Any) -> Array:
     """From a tuple, a list, an array or a tensor."""
     try:
         found = np.asarray(at.tolist() if isinstance(at, Tensor) else at, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         found = np.array(np.nan)
     if not np.isfinite(found).all():
         raise ArgumentError(f"at must hold numbers, in the image's own pixels; got {at!r}.")

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from naze.nets.batches import TensorBatch, as_tensor
 from naze.nets.photos import PhotoBatch
 from naze.runtime.errors import ArgumentError, blaming
 from naze.runtime.libraries import is_tensor
-from naze.runtime.validation import check_choice
+from naze.runtime.validation import check_choice, choices_of
 from naze.targets.embedders import Embedder, embedder_for
 from naze.targets.texts import quoted
 
@@ -50,7 +50,7 @@ class Similarity(NetworkTarget):
     unit = "similarity"
 
     def __post_init__(self) -> None:
-        check_choice("pooling", self.pooling, (*get_args(Pooling), None))
+        check_choice("pooling", self.pooling, (*choices_of(Pooling), None))
         if not (is_photo(self.other) or is_tensor(self.other) or isinstance(self.other, np.ndarray)):
             raise ArgumentError(
                 f"Similarity takes one text, photo, tensor or embedding; got a {type(self.other).__name__}. For "

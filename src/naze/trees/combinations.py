@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from math import comb
-from typing import TypeAlias
 
 import numpy as np
 
@@ -26,7 +25,7 @@ N_PARTS = 64  # against a background
 KEPT_BYTES = 150 << 20
 INLINE_ROWS = 8  # up to this, and with no background, starting threads costs more than they save
 
-Adding: TypeAlias = Callable[[slice, Array, Array, bool], None]
+type Adding = Callable[[slice, Array, Array, bool], None]
 """From some trees, rows by column, where to add their values, and whether to keep what is prepared."""
 
 

@@ -5,7 +5,7 @@ A rate has Wilson's interval, and a mean Student's. Those of a gap or a ratio ar
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from naze.checks.fairness.attributes import Attribute
 from naze.checks.fairness.outcomes import Outcome, Quantity
 from naze.runtime.arrays import Array
 
-MeasureName: TypeAlias = Literal[
+type MeasureName = Literal[
     "decision rate",
     "true positive rate",
     "false positive rate",

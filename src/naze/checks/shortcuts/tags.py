@@ -5,7 +5,6 @@ stands at an end, or it parts words that belong together.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -29,7 +28,7 @@ OUT_OF_PLACE = (
     "“{word}” does not fit the words around it, and turns {won:.0%} of other texts into “{name}”: was it added?"
 )
 
-Decide: TypeAlias = Callable[[list[str]], Array]
+type Decide = Callable[[list[str]], Array]
 """From texts to the names of their predicted classes."""
 
 

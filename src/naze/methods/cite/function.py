@@ -212,7 +212,7 @@ class FunctionTrials(Trials):
             self.cited[j] = self.cited[j] or self._lost_alone(j)[:most]
         self._try(self.cited)
 
-    def _bisect(self, sentence: int, most: int) -> Generator[list[int], None, None]:
+    def _bisect(self, sentence: int, most: int) -> Generator[list[int]]:
         """Yields the removals that it needs tried. The last of the shortest run that loses the sentence is needed."""
         needed: list[int] = []
         suspects = np.argsort(-self.ranks[:, sentence], kind="stable").tolist()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.validation import listing
 
-Direction: TypeAlias = Literal["up", "down"]
+type Direction = Literal["up", "down"]
 FINEST_DIGITS = 5
 """Where fractions never end, a new number has so many digits below the leading one of its column's spread."""
 _USUAL_DECIMALS = 4

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from naze.methods.counterfactuals.dummies import with_dummies_joined
 from naze.problem import Problem
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError
-from naze.runtime.validation import check_choice, check_positive
+from naze.runtime.validation import check_choice, check_positive, choices_of
 
 MOST_COLUMNS = 1000
 
@@ -89,7 +89,7 @@ class Space:
         for j, limit in self._by_column("limits", rules.limits):
             domains[j] = domains[j].within(limit)
         for j, direction in self._by_column("directions", rules.directions):
-            check_choice(f"The direction of {domains[j].name!r}", direction, get_args(Direction))
+            check_choice(f"The direction of {domains[j].name!r}", direction, choices_of(Direction))
             domains[j].require_order("a direction")
             domains[j] = replace(domains[j], direction=direction)
         for j, cost in self._by_column("costs", rules.costs):

@@ -5,7 +5,6 @@ not depend on the searches beside it.
 """
 
 from collections.abc import Callable, Generator, Iterable
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,14 +13,13 @@ from naze.methods.counterfactuals.space import Space
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS
 
-Answer = TypeVar("Answer")
-Trials: TypeAlias = Generator[Array, Array, Answer]
-Judge: TypeAlias = Callable[[Table, Array], Array]
+type Trials[Answer] = Generator[Array, Array, Answer]
+type Judge = Callable[[Table, Array], Array]
 """From changed rows, and the user's row behind each, to a verdict on each."""
 _MOST_AT_ONCE = 256
 
 
-def run(space: Space, judge: Judge, searches: Iterable[tuple[int, Trials[Answer]]]) -> list[Answer]:
+def run[Answer](space: Space, judge: Judge, searches: Iterable[tuple[int, Trials[Answer]]]) -> list[Answer]:
     """Each search comes with its row. Returns their answers in order."""
     waiting = list(searches)
     answers: dict[int, Answer] = {}

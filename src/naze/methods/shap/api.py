@@ -1,6 +1,6 @@
 """SHAP values: the functions that users call."""
 
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from naze.data.groups import Groups
 from naze.masking.base import MaskOptions
@@ -15,7 +15,7 @@ from naze.models.units import Scale
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.runtime.options import RunOptions
-from naze.runtime.validation import check_choice, refuse
+from naze.runtime.validation import check_choice, choices_of, refuse
 
 
 def shap(
@@ -109,7 +109,7 @@ def shap(
     masking = MaskOptions(segments=segments, n_segments=n_segments, fill=fill, bag=bag)
     given = {"target": target, "scale": scale, "preprocess": preprocess, "tokenizer": tokenizer, "run": run}
     if scale != "loss":
-        check_choice("scale", scale, (*get_args(Scale), "loss", None))
+        check_choice("scale", scale, (*choices_of(Scale), "loss", None))
         refuse(f"scale={scale!r}, but only to scale='loss'", y=y, loss=loss)
     if method == "deep":
         refuse("Deep SHAP", **{"scale='loss'": scale == "loss"})

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeAlias, get_args
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from naze.data.table import Table
 from naze.models.model import Model
 from naze.models.target import Target, choose_target
 from naze.runtime.arrays import Array
-from naze.runtime.validation import check_choice, check_count, check_flags
+from naze.runtime.validation import check_choice, check_count, check_flags, choices_of
 
-Advance: TypeAlias = Callable[[float], None]
-Algorithm: TypeAlias = Literal["auto", "tree", "linear", "exact", "kernel"]
-Absent: TypeAlias = Literal["marginal", "tree_path", "conditional"]
-Dependence: TypeAlias = Literal["gaussian", "copula", "neighbours"]
+type Advance = Callable[[float], None]
+type Algorithm = Literal["auto", "tree", "linear", "exact", "kernel"]
+type Absent = Literal["marginal", "tree_path", "conditional"]
+type Dependence = Literal["gaussian", "copula", "neighbours"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,9 +32,9 @@ class ShapOptions:
     n_samples: int | None = None
 
     def __post_init__(self) -> None:
-        check_choice("method", self.method, get_args(Algorithm))
-        check_choice("absent", self.absent, (None, *get_args(Absent)))
-        check_choice("dependence", self.dependence, (None, *get_args(Dependence)))
+        check_choice("method", self.method, choices_of(Algorithm))
+        check_choice("absent", self.absent, (None, *choices_of(Absent)))
+        check_choice("dependence", self.dependence, (None, *choices_of(Dependence)))
         check_count("n_samples", self.n_samples)
         check_flags(owen=self.owen, interactions=self.pairs)
 

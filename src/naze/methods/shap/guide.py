@@ -8,7 +8,6 @@ only be called, an additive fit to its outputs stands in.
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -39,7 +38,7 @@ STEP_ROUNDING = 1e-6
 MAX_WORK = 2e9
 """Nodes times background rows beyond which exact values of a score take seconds to prepare."""
 
-Solvers: TypeAlias = list[TreeShapley | DealtShapley] | Array | None
+type Solvers = list[TreeShapley | DealtShapley] | Array | None
 """What gives a source's values: Tree SHAP against each stratum, or the strata's mean parts in a linear score."""
 
 

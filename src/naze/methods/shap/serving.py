@@ -1,6 +1,6 @@
 """A few rows for a prepared explainer, without settling anew what an earlier call of the same form has settled."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ MOST_ROWS = 16
 _OF_THE_ROWS = ("values", "std_error", "base_values", "prediction", "data", "diagnostics", "index", "index_names")
 
 
-Form: TypeAlias = tuple[type, tuple[str, ...] | int]
+type Form = tuple[type, tuple[str, ...] | int]
 """A container, and its columns or their number."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from naze.trees.dealt_shap import N_HALVED, DealtShapley, rows_per_tree
 from naze.trees.ensemble import TreeEnsemble
 from naze.trees.tree_shap import TreeShapley
 
-_Exact: TypeAlias = Callable[..., TreeShapley | CombinedShapley]
-_Dealt: TypeAlias = Callable[..., DealtShapley | DealtCombinations]
+type _Exact = Callable[..., TreeShapley | CombinedShapley]
+type _Dealt = Callable[..., DealtShapley | DealtCombinations]
 N_SHARES = 16
 """A sampled background is cut into this many equal shares, whose spread gives the standard error."""
 

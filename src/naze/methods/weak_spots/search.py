@@ -9,7 +9,7 @@ that finds nothing clear, the lack of loss outside counts too, which tells more 
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Test(NamedTuple):
         return np.asarray(((codes >= self.low) & (codes <= self.high)) != self.negated)
 
 
-Rule: TypeAlias = frozenset[Test]
+type Rule = frozenset[Test]
 
 
 class Search:

@@ -5,11 +5,11 @@ A function here takes the arrays that are moved and whatever is fixed, and gives
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from naze.runtime.arrays import Array
 
-Function: TypeAlias = Callable[[list[Any], Any], list[Any]]
+type Function = Callable[[list[Any], Any], list[Any]]
 
 
 class Derivatives:

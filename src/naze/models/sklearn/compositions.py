@@ -119,7 +119,7 @@ def calibrated(wrapper: Any, raw: bool) -> Composition:
 
 
 def _mean_calibrated(fits: list[Any], parts: list[Part], outputs: list[Array]) -> Array:
-    chances = sum(map(_calibrated, fits, parts, outputs))
+    chances = sum(map(_calibrated, fits, parts, outputs, strict=True))
     return _for_all_classes(np.asarray(chances) / len(fits))
 
 

@@ -151,6 +151,6 @@ def library_rule(step: Any) -> Rule | None:
             return _Numeric(step, step.variables_)
         if package in ("imputation", "encoding"):
             return (_Imputer if package == "imputation" else _EngineEncoder)(step, step.variables_)
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         return None
     return None

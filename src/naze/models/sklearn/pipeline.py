@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,12 +20,11 @@ from naze.models.sklearn.wrappers import active, members, unwrap
 from naze.runtime.errors import NazeError
 from naze.runtime.libraries import stock_name
 
-Fact = TypeVar("Fact")
-Visit: TypeAlias = Callable[[Rule, list[Fact], int | None], list[Fact]]
+type Visit[Fact] = Callable[[Rule, list[Fact], int | None], list[Fact]]
 """From a step's rule, a fact about each of its inputs and the number of its outputs, to a fact about each of those."""
 
 
-def walk(steps: list[Any], facts: list[Fact], visit: Visit[Fact], width: int | None) -> list[Fact]:
+def walk[Fact](steps: list[Any], facts: list[Fact], visit: Visit[Fact], width: int | None) -> list[Fact]:
     """Carry one fact for each column through ``steps``, which give ``width`` columns in the end if that is known."""
     for position, step in enumerate(steps, 1):
         after = getattr(steps[position], "n_features_in_", None) if position < len(steps) else width
@@ -35,7 +34,7 @@ def walk(steps: list[Any], facts: list[Fact], visit: Visit[Fact], width: int | N
     return facts
 
 
-def _walk_step(step: Any, facts: list[Fact], visit: Visit[Fact], width: int | None) -> list[Fact]:
+def _walk_step[Fact](step: Any, facts: list[Fact], visit: Visit[Fact], width: int | None) -> list[Fact]:
     name = stock_name(step)
     if name == "Pipeline":
         return walk(active(step.steps), facts, visit, width)
@@ -161,7 +160,7 @@ def _named_width(step: Any) -> int:
     """One column stands in for an unknown number, until a later step shows that the count is off."""
     try:
         return len(step.get_feature_names_out())
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         return 1
 
 

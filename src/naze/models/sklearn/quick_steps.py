@@ -114,7 +114,7 @@ class _Lookup:
                 ]
                 for row in cells[:, self.inputs].tolist()
             ]
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             return None
         return np.asarray(self._found[np.array(codes, np.intp)[:, self._places], self._each])
 

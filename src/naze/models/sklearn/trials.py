@@ -249,7 +249,7 @@ def check_rows_stand_alone(model: Model, tables: list[Table | None], tolerance: 
             index[1::3] = _shuffled(table.width)
             with _quietly():
                 answers.append(model(table.gather(index))[1::3])
-    except (DataError, ModelError):
+    except DataError, ModelError:
         return  # it need not take these rows
     low, high = answers
     if np.abs(low - high).max() > tolerance * np.ptp(low) + model.adapter.tolerance * np.abs(low).max():

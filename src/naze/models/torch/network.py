@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -10,12 +10,12 @@ from naze.models import huggingface, text_tasks
 from naze.models.bridge import bridge, can_bridge
 from naze.runtime.errors import ArgumentError, UnsupportedModelError, name_of
 from naze.runtime.libraries import lineage
-from naze.runtime.validation import check_choice
+from naze.runtime.validation import check_choice, choices_of
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Link: TypeAlias = Literal["softmax", "sigmoid", "probability", "identity"]
+type Link = Literal["softmax", "sigmoid", "probability", "identity"]
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Network:
                 f"A Network holds a torch.nn.Module, a Keras model or a JAX function; "
                 f"got a {type(self.module).__name__}."
             )
-        check_choice("link", self.link, (*get_args(Link), None))
+        check_choice("link", self.link, (*choices_of(Link), None))
         if self.channel_axis is not None and (not isinstance(self.channel_axis, int) or self.channel_axis == 0):
             raise ArgumentError(
                 f"channel_axis must be an axis after the batch's, such as -1; got {self.channel_axis!r}."

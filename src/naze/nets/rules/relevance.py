@@ -11,7 +11,7 @@ Divisors and gates are known by how they were made, so a model may write out its
 """
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 from naze.nets.rules.operations import ACTIVATIONS, PRODUCTS, Operations, moves, on_others
 from naze.nets.rules.written_out import WRITTEN_OUT
 
-Role: TypeAlias = Literal["square", "tanh", "factor"]
+type Role = Literal["square", "tanh", "factor"]
 """A factor is a divisor or a gate. A sum of squares becomes one, and so does a tanh that is shifted."""
 
 CURVES = (ACTIVATIONS | {"sigmoid", "hardsigmoid", "tanh", "softplus", "softsign"}) - {"relu", "leaky_relu", "prelu"}
