@@ -3,6 +3,8 @@
 import copy
 import inspect
 import random
+import sys
+import warnings
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,11 +16,13 @@ import polars as pl
 import pytest
 import torch
 from networks import bert, cnn, images, to_tensor
-from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 import naze
+from naze.data.containers import as_table
+from naze.models.model import Model
 from naze.results import diagnostics
 
 X = np.random.default_rng(0).normal(size=(90, 4)).round(2)
@@ -187,3 +191,19 @@ def test_an_option_of_the_wrong_type_is_taken_or_refused_with_no_raw_exception(n
         elif option not in getattr(method, "keywords", ()):
             with suppress(naze.NazeError):
                 call()
+
+
+def test_a_forest_called_from_several_threads_leaves_the_warning_filters_alone():
+    """Each of its trees empties them and fills them again."""
+    rows = np.random.default_rng(0).normal(size=(1200, 3))
+    forest = Model(RandomForestClassifier(30, max_depth=2).fit(rows, rows[:, 0] > 0), n_jobs=2)
+    table, interval = as_table(rows, "rows"), sys.getswitchinterval()
+    forest(table)
+    before = list(warnings.filters)
+    sys.setswitchinterval(1e-6)
+    try:
+        for _ in range(30):
+            forest(table)
+            assert warnings.filters == before
+    finally:
+        sys.setswitchinterval(interval)

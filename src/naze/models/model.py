@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -290,7 +291,8 @@ class Model:
         n = len(transformed)
         if self.threads > 1 and n > 1000 and self.adapter.wants_threads:
             parts = [transformed.rows(part) for part in batches(n, n // self.threads + 1)]
-            return np.concatenate(list(parallel(self._estimate, parts, self.threads)))
+            with warnings.catch_warnings():  # a forest resets the filters for each tree, and threads would lose them
+                return np.concatenate(list(parallel(self._estimate, parts, self.threads)))
         return self._estimate(transformed)
 
     def _estimate(self, transformed: Table) -> Array:
