@@ -1,5 +1,6 @@
 """Citations of a function from text to text, whose true sources the test knows."""
 
+import itertools
 import random
 import shelve
 import threading
@@ -46,6 +47,82 @@ def test_the_budget_holds_and_what_is_cited_was_measured(budget):
     assert (cited.verdicts, sorted(cited.leaders(0))) in [(("spread",), []), (("cited",), [3, 6])]
 
 
+@pytest.mark.parametrize(
+    ("said", "otherwise"),
+    [
+        ("Dogs are not allowed inside the museum.", "Dogs are allowed inside the museum."),
+        ("Dogs are allowed inside the museum.", "Dogs are not allowed inside the museum."),
+        ("A standard adult ticket costs 14 euros at the door.", "A standard adult ticket costs 20 euros at the door."),
+        ("The museum is open on Monday.", "I cannot tell whether the museum is open on Monday."),
+        ("Ana manages Bo.", "Bo manages Ana."),
+        ("It will be -5 degrees tonight.", "It will be 5 degrees tonight."),
+        ("入場料は大人一人あたり1400円です。", "入場料は大人一人あたり900円です。"),
+    ],
+)
+@pytest.mark.parametrize("n", [1, 60])
+def test_a_source_that_decides_one_word_is_cited(said, otherwise, n):
+    def chat(prompt):
+        return f"{said if 'KEY' in prompt else otherwise} Goodbye!"
+
+    cited = naze.cite(chat, "Is the museum open on Monday?", sources=[*filler(n), "KEY."])
+    assert cited.verdicts == ("cited", "none") and cited.sources_of(0) == [n]
+
+
+def test_one_word_is_not_lost_in_a_functions_own_variation():
+    manners = itertools.cycle(["sadly", "as ever", "today"])
+
+    def chat(prompt):
+        return f"Dogs are {'not ' * ('KEY' in prompt)}allowed inside the museum, {next(manners)}. Bye, {next(manners)}."
+
+    assert naze.cite(chat, "Why?", sources=["KEY.", "Dull."]).verdicts[0] == "spread"
+    steady = naze.cite(lambda prompt: f"Welcome to our lovely old museum, {next(manners)}.", "Why?", sources=filler(3))
+    assert steady.verdicts == ("none",)
+
+
+def test_rewording_and_renumbering_are_not_cited():
+    def chat(prompt):
+        manner = "now" if prompt.count("Note") == 5 else "today"
+        items = [f"Tickets cost fourteen euros {manner}."] * ("KEY" in prompt) + ["Enjoy your visit!"]
+        return "\n".join(f"{n}. {item}" for n, item in enumerate(items, 1))
+
+    cited = naze.cite(chat, "Why?", sources=[*filler(5), "KEY."])
+    assert cited.sources_of(0) == [5] and cited.verdicts[1] == "none"
+
+
+@pytest.mark.parametrize("without_second", ["Tickets cost 14 euros.", "Unknown."])
+def test_a_second_source_is_found_among_many(without_second):
+    def chat(prompt):
+        if "14 euros" not in prompt:
+            return "Unknown."
+        return "Tickets cost 14 euros and we shut every Monday." if "月曜" in prompt else without_second
+
+    cited = naze.cite(chat, "Why?", sources=["Tickets cost 14 euros.", *filler(50), "月曜休館"])
+    assert sorted(cited.sources_of(0)) == [0, 51]
+
+
+def test_more_copies_than_can_be_cited():
+    cited = naze.cite(lambda p: "8417." if "8417" in p else "No.", "Code?", sources=["Dull.", *["It is 8417."] * 7])
+    assert cited.sources_of(0) == [1, 2, 3, 4, 5] and "is enough" in repr(cited) and cited.values[1, 0] == 0.2
+
+
+@pytest.mark.parametrize("keys", [(7, 0), (("a", 1), ("a", 2)), ("a", 2)])
+def test_keys_come_back_as_they_were_given(keys, tmp_path):
+    sources = dict(zip(keys, ["Dull.", "14 euros."], strict=True))
+    naze.cite(lambda prompt: "14." if "14" in prompt else "No.", "Why?", sources=sources).save(tmp_path / "a.npz")
+    cited = naze.load(tmp_path / "a.npz")
+    assert cited.sources_of(0) == [keys[1]] == cited.to_frame().query("cited").source.tolist()
+    assert "14 euros" in cited.to_html()
+
+
+def test_a_cache_serves_a_function_that_varies_as_it_did():
+    cache, manners = {}, iter(["sadly", "truly", "today", *["oddly"] * 99])
+    first, second, other = (
+        naze.cite(lambda _, said=said: f"{said} {next(manners)}.", "Why?", sources=filler(2), cache=cache)
+        for said in ("The museum is shut", "The museum is shut", "The museum is open")
+    )
+    assert second.answer == first.answer and second.n_calls == 1 and other.answer == "The museum is open oddly."
+
+
 def test_messages_stay_messages_and_japanese_is_split():
     def chat(messages):
         assert all(each["content"].strip() for each in messages)
@@ -60,7 +137,7 @@ def test_messages_stay_messages_and_japanese_is_split():
     assert [[cited.sources[i] for i in cited.leaders(j)] for j in (0, 1)] == [["開館は九時。"], ["料金は五百円。"]]
 
 
-def test_calls_overlap_and_a_cache_saves_them_all(tmp_path):
+def test_calls_overlap_and_a_cache_saves_all_but_one(tmp_path):
     meeting = threading.Barrier(2, timeout=20)
 
     def chat(prompt):
@@ -72,9 +149,9 @@ def test_calls_overlap_and_a_cache_saves_them_all(tmp_path):
     for _ in range(2):
         with shelve.open(tmp_path / "answers") as cache:
             results.append(naze.cite(chat, "When?", sources=filler(4), cache=cache, n_jobs=4))
-    assert [each.n_calls for each in results] == [8, 0]
+    assert [each.n_calls for each in results] == [9, 1]
     np.testing.assert_array_equal(results[0].values, results[1].values)
-    assert "cache" not in repr(results[0]) and "from the cache: 8" in repr(results[1])
+    assert "cache" not in repr(results[0]) and "from the cache: 9" in repr(results[1])
 
 
 class Client:
@@ -94,12 +171,14 @@ class Client:
         lambda said: {"Yes.": lambda prompt: "Yes.", "No.": lambda prompt: "No."}[said],
         lambda said: Client(said).__call__,
         Client,
+        lambda said: (lambda config: lambda prompt: config["model"])({"model": said}),
+        lambda said: (lambda inner: lambda prompt: inner(prompt))(lambda prompt: said),
     ],
 )
 def test_functions_that_share_a_cache_get_their_own_answers(make):
     cache = {}
     results = [naze.cite(make(said), "When?", sources=filler(2), cache=cache) for said in ("Yes.", "No.", "Yes.")]
-    assert [each.answer for each in results] == ["Yes.", "No.", "Yes."] and results[2].n_calls == 0
+    assert [each.answer for each in results] == ["Yes.", "No.", "Yes."] and results[2].n_calls == 1
 
 
 def test_calls_that_finish_are_kept_though_an_earlier_one_fails():

@@ -175,6 +175,8 @@ def test_an_answer_that_the_model_cannot_spell_is_refused():
     narrow = transformers.PreTrainedTokenizerFast(tokenizer_object=inner, unk_token="<unk>")
     cite = partial(naze.cite, language_model("t5"), QUESTION, sources=NOTES, tokenizer=narrow)
     assert cite(answer="Doors open at 9.").measured.any()
+    unread = cite(answer="Doors open.", sources={"en": "Doors open.", "ja": "入場料は五百円です。"})
+    assert unread.unread == (1,) and "no tokens for them: [ja]" in repr(unread)
     with pytest.raises(naze.DataError, match="no tokens for most of '入場料"):
         cite(answer=ANSWER)
 
@@ -201,7 +203,7 @@ class Planted:
         (["0246"], "0246", "cited"),
         (["1", "5"], "15", "cited"),
         ([], "", "none"),
-        (["01234567"], "", "spread"),
+        (["01234567"], "7", "cited"),
     ],
 )
 def test_sources_that_stand_in_for_each_other_are_all_cited(groups, names, verdict, monkeypatch):
@@ -211,9 +213,44 @@ def test_sources_that_stand_in_for_each_other_are_all_cited(groups, names, verdi
 
     monkeypatch.setattr(network, "open_reader", planted)
     cited = naze.cite(language_model(), "Why?", sources=list("01234567"), answer="Take bus.", tokenizer=tokenizer())
-    assert sorted(cited.sources_of(0)) == list(names) and cited.verdicts == (verdict,)
+    assert sorted(cited.sources_of(0)) == list(map(int, names)) and cited.verdicts == (verdict,)
     assert sorted(np.argsort(-cited.values[:, 0])[: len(names)]) == list(map(int, names))
-    assert ("stand in for each other" in repr(cited)) == (len(groups) == 1 and len(names) > 1)
+    assert ("These overlap" in repr(cited)) == (len(groups) == 1 and len(names) > 1)
+
+
+@pytest.mark.parametrize(
+    ("answer", "sources", "falls", "expected"),
+    [
+        ("It is shut today.", ["It is open today.", "It is shut today."], (-0.2, 2.4, 24), [1]),
+        ("Dogs are allowed.", ["Dogs are not allowed.", "Dogs are allowed."], (0.1, 2.2, 31), [1]),
+        ("Dogs are not allowed.", ["Dogs are allowed.", "Dogs are not allowed."], (0.4, 2.4, 31), [1]),
+        ("The code is 8417.", ["Enter 8417 at the door.", "The code is 8417."], (-0.4, 3, 27), [1, 0]),
+        ("Ice is cold water.", ["Water is clear.", "Lunch is at noon."], (-1.8, 2.4, 2.2), []),
+        ("Mina runs it.", ["The port is 8417.", "Mina runs Zorb."], (3.2, 27, 26), [1]),
+        ("Mina runs 8417.", ["The port is 8417.", "Mina runs Zorb."], (3.2, 27, 30), [1, 0]),
+    ],
+)
+def test_opposite_and_irrelevant_passages_are_not_cited(answer, sources, falls, expected, monkeypatch):
+    """The falls are without the first passage, the second, and both."""
+
+    class Scripted:
+        def __init__(self, size):
+            self.size = size
+
+        def log_probabilities(self, prompt):
+            first, second = (each not in tokenizer().decode(prompt) for each in sources)
+            return np.full(self.size, -(0, *falls)[first + 2 * second] / self.size)
+
+        def relevance(self, prompt, weights):
+            return np.ones(len(prompt))
+
+    def scripted(writer, tokens, *prompts):
+        reader = Scripted(len(tokens))
+        return reader, *map(reader.log_probabilities, prompts)
+
+    monkeypatch.setattr(network, "open_reader", scripted)
+    cited = naze.cite(language_model(), "Why?", sources=sources, answer=answer, tokenizer=tokenizer())
+    assert cited.sources_of(0) == expected and cited.verdicts == ("cited" if expected else "none",)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,9 @@
 """Where sources go in a prompt, and what is left without them."""
 
+import html
+import json
+import textwrap
+
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -37,6 +41,45 @@ def test_the_marks_find_each_source_that_is_left(text, unit, data):
     assert found == {i: source for i, source in enumerate(prompt.sources) if i not in removed}
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        json.dumps,
+        lambda text: json.dumps(json.dumps(text)),
+        repr,
+        html.escape,
+        str.upper,
+        lambda text: textwrap.fill(text, 12, initial_indent="> ", subsequent_indent="> "),
+    ],
+)
+def test_passages_are_found_though_reformatted(form):
+    passages = ['Price:\n14 "euros" & more.', "Pets: no dogs.", "入場料は五百円です。", "Pets: no dogs, no cats."]
+    text = " | ".join([*map(form, passages), "Why?"])
+    prompt = prompt_of(text, passages)
+    assert prompt.as_given([]) == text
+    for i in range(4):
+        left = prompt.as_given([i]).split("|")
+        assert [form(passages[k]) in left[k] for k in range(4)] == [k != i for k in range(4)]
+        assert not any(map(str.isalnum, left[i].removeprefix(" ")))
+
+
+def test_a_quotation_in_an_earlier_answer_goes_with_its_passage():
+    turns = [("user", "Price?"), ("assistant", "Well. Tickets are 14 euros."), ("user", "Sure?")]
+    prompt = prompt_of([{"role": role, "content": text} for role, text in turns], ["Tickets are 14 euros.", "No dogs."])
+    assert [each["content"] for each in prompt.as_given([0])] == ["Price?", "Well.", "No dogs.\n\nSure?"]
+
+
+def test_a_tools_call_and_result_keep_their_form():
+    messages = [
+        {"role": "user", "content": [{"type": "text", "text": "Price?"}]},
+        {"role": "assistant", "content": None, "tool_calls": [{"id": "1"}]},
+        {"role": "tool", "tool_call_id": "1", "content": "Tickets are 14 euros. No dogs."},
+    ]
+    prompt = prompt_of(messages, ["Tickets are 14 euros.", "No dogs."])
+    assert prompt.as_given([]) == messages
+    assert prompt.as_given([0, 1]) == [*messages[:2], {**messages[2], "content": ""}]
+
+
 def test_a_lists_number_and_a_title_are_no_sentences():
     text = "Steps:\n1. Ask Dr. Lee.\n2. Pay 3.50 now."
     assert [text[a:b] for _, a, b in sentence_spans(text)] == ["Steps:", "1. Ask Dr. Lee.", "2. Pay 3.50 now."]
@@ -50,7 +93,13 @@ def test_a_lists_number_and_a_title_are_no_sentences():
         ("Why?", "A passage.", "in a list"),
         ("Why?", [], "empty"),
         ("Why?", {"a": "Text.", "b": None}, "'b'"),
-        ("We open at nine. Why?", ["We open at nine.", "Dogs are welcome."], "but not '1'"),
+        ("We open at nine. Why?", ["We open at nine.", "Dogs are welcome."], "but not 1"),
+        (
+            "The museum is open from half past nine to... Why?",
+            ["The museum is open from half past nine to five."],
+            "full",
+        ),
+        ([{"role": "user", "content": [{"type": "image"}]}], None, "are text"),
     ],
 )
 def test_a_refusal_names_its_cause(prompt, sources, said):

@@ -1,11 +1,12 @@
 """A language model's prompt, with the sources in it that can be left out."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, NamedTuple
 
+from naze.data.copies import Holder
 from naze.data.words import sentence_numbers, word_spans
 from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.validation import listing
@@ -31,19 +32,37 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Prompt:
-    """``spans`` holds, for each message, the sources in its content. A string is one message from the user."""
+    """``spans`` holds, for each message, the sources in its content. A string is one message from the user.
+    Contents are strings here, whatever they are in ``originals``.
+    """
 
     messages: Messages
     spans: list[list[Span]]
     sources: tuple[str, ...]
-    names: tuple[str, ...]
+    names: tuple[Hashable, ...]
     is_string: bool
+    originals: Messages
 
     def without(self, removed: Collection[int]) -> Messages:
         return [
             {**message, "content": _cut(message["content"], [span for span in spans if span.number in removed])}
             for message, spans in zip(self.messages, self.spans, strict=True)
         ]
+
+    def as_given(self, removed: Collection[int]) -> Any:
+        """The same in the user's own form. A message that is emptied is left out, unless a tool's call needs it."""
+        messages = self.without(removed)
+        if self.is_string:
+            return messages[0]["content"] if messages[0]["content"].strip() else ""
+        given = []
+        for message, original, spans in zip(messages, self.originals, self.spans, strict=True):
+            text = message["content"]
+            if text == _text_of(original):
+                given.append(dict(original))
+            elif text.strip() or not spans or message["role"] == "tool" or message.get("tool_calls"):
+                has_parts = isinstance(original.get("content"), list)
+                given.append({**message, "content": [{"type": "text", "text": text}] if has_parts else text})
+        return given
 
     def marked(self, removed: Collection[int]) -> Messages:
         """The same with marks around each source, by which `unmarked` finds it after a template has been applied."""
@@ -121,27 +140,39 @@ def spellings(before: str, said: str) -> list[str]:
 
 def prompt_of(prompt: Any, sources: Any) -> Prompt:
     """From what the user gives to `naze.cite`."""
-    messages = _messages(prompt)
+    originals = _messages(prompt)
+    messages = [{**each, "content": _text_of(each)} for each in originals]
+    names: list[Hashable]
     if sources is None or isinstance(sources, str):
         spans, texts = _own_parts(messages, sources)
-        names = [str(number) for number in range(len(texts))]
+        names = list(range(len(texts)))
     else:
         names, texts = _passages(sources)
         messages, spans = _placed(messages, texts, names)
-    return Prompt(messages, spans, tuple(texts), tuple(names), isinstance(prompt, str))
+    return Prompt(messages, spans, tuple(texts), tuple(names), isinstance(prompt, str), originals)
+
+
+def _text_of(message: Mapping[str, Any]) -> str | None:
+    """None if it holds anything but text. A call of a tool has no content."""
+    content = message.get("content")
+    if content is None:
+        return "" if message["role"] == "assistant" else None
+    if isinstance(content, list) and all(isinstance(part, Mapping) and "text" in part for part in content):
+        return "\n".join(str(part["text"]) for part in content)
+    return content if isinstance(content, str) else None
 
 
 def _messages(prompt: Any) -> Messages:
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     is_chat = isinstance(messages, list | tuple) and all(
-        isinstance(each, Mapping) and "role" in each and isinstance(each.get("content"), str) for each in messages
+        isinstance(each, Mapping) and "role" in each and _text_of(each) is not None for each in messages
     )
     if not is_chat:
         raise ArgumentError(
             'prompt must be one string, or a list of messages such as {"role": "user", "content": "Why?"} whose '
-            f"contents are strings; got {repr(prompt)[:80]}."
+            f"contents are text; got {repr(prompt)[:80]}."
         )
-    if not any(each["content"].strip() for each in messages):
+    if not any(str(_text_of(each)).strip() for each in messages):
         raise DataError("The prompt is empty. Give the question, or the text to continue.")
     return [dict(each) for each in messages]
 
@@ -167,7 +198,7 @@ def _own_parts(messages: Messages, unit: str | None) -> tuple[list[list[Span]], 
     return _own_parts(messages, "words") if unit is None and len(texts) == 1 else (spans, texts)
 
 
-def _passages(sources: Any) -> tuple[list[str], list[str]]:
+def _passages(sources: Any) -> tuple[list[Hashable], list[str]]:
     """Names and texts. A pandas Series is named by its index."""
     if not isinstance(sources, Iterable) or isinstance(sources, set | bytes) or hasattr(sources, "columns"):
         raise ArgumentError(f"sources must be a list, dict or Series of passages; got a {type(sources).__name__}.")
@@ -177,22 +208,20 @@ def _passages(sources: Any) -> tuple[list[str], list[str]]:
     bad = [name for name, text in pairs if not isinstance(text, str) or not text.strip()]
     if bad:
         raise DataError(f"Each source must be a string with some text, unlike {listing(bad)}. Pass the texts alone.")
-    return [str(name) for name, _ in pairs], [str(text).strip() for _, text in pairs]
+    return [name for name, _ in pairs], [str(text).strip() for _, text in pairs]
 
 
-def _placed(messages: Messages, texts: list[str], names: list[str]) -> tuple[Messages, list[list[Span]]]:
-    """At the placeholder; or where the prompt has them already; or else ahead of the user's last message."""
+def _placed(messages: Messages, texts: list[str], names: list[Hashable]) -> tuple[Messages, list[list[Span]]]:
+    """At the placeholder; or where the prompt has them already; or else ahead of the user's last message.
+
+    An earlier answer's quotation of a passage goes when the passage does, or it would stand in for it.
+    """
+    copies = _occurrences(messages, texts)
     if not any(PLACE in message["content"] for message in messages):
-        spans = _occurrences(messages, texts)
-        found = {span.number for own in spans for span in own}
-        missing = [name for number, name in enumerate(names) if number not in found]
-        if not missing:
-            return messages, spans
-        if any(len(word_spans(texts[number])) > 3 for number in found):  # a question may well name a short one
-            raise DataError(
-                f"The prompt holds some of the sources word for word, but not {listing(missing)}. Put all of them "
-                f"in it, or write {PLACE} where they are to go."
-            )
+        found = {span.number for own in copies for span in own}
+        if len(found) == len(texts):
+            return messages, copies
+        _refuse_some(messages, copies, texts, [name for number, name in enumerate(names) if number not in found])
         last = max((i for i, each in enumerate(messages) if each["role"] == "user"), default=0)
         messages[last]["content"] = f"{PLACE}\n\n{messages[last]['content']}"
     spans = [[] for _ in messages]
@@ -205,20 +234,48 @@ def _placed(messages: Messages, texts: list[str], names: list[str]) -> tuple[Mes
                 parts.append(text + ("\n\n" if number < len(texts) - 1 else piece))
                 position += len(parts[-1])
         message["content"] = "".join(parts)
+    for message, own, quoted in zip(messages[:-1], spans, copies, strict=False):
+        if message["role"] == "assistant" and not own:
+            own += [span for span in quoted if _is_long(texts[span.number])]
     return messages, spans
 
 
+def _is_long(text: str) -> bool:
+    """A question may well name a shorter one."""
+    return len(word_spans(text)) > 3
+
+
+def _refuse_some(messages: Messages, copies: list[list[Span]], texts: list[str], missing: list[Hashable]) -> None:
+    """To add passages to a prompt that holds some, or their starts, would leave a copy that is never removed."""
+    given = [(each["content"], own) for each, own in zip(messages, copies, strict=True) if each["role"] != "assistant"]
+    holder = Holder("\n".join(content for content, _ in given))
+    holds_one = any(_is_long(texts[span.number]) for _, own in given for span in own)
+    if holds_one or 2 * sum(map(holder.has_start_of, texts)) > len(texts):
+        raise DataError(
+            f"The prompt holds some of the sources' text, but not {listing(missing)} in full. Give the sources as they "
+            f"stand in it, or write {PLACE} where they are to go."
+        )
+
+
 def _occurrences(messages: Messages, texts: list[str]) -> list[list[Span]]:
-    """Every copy of each text. Sources of the same text take its copies in turn."""
+    """Every copy of each text, the exact and the longer first. Sources of the same text take its copies in turn."""
     numbers: dict[str, list[int]] = {}
     for number, text in enumerate(texts):
-        if any(text in message["content"] for message in messages):
-            numbers.setdefault(text, []).append(number)
-    if not numbers:
-        return [[] for _ in messages]
+        numbers.setdefault(text, []).append(number)
     turns = {text: cycle(own) for text, own in numbers.items()}
-    pattern = re.compile("|".join(map(re.escape, sorted(numbers, key=len, reverse=True))))
-    return [
-        [Span(next(turns[found[0]]), *found.span()) for found in pattern.finditer(message["content"])]
-        for message in messages
-    ]
+    phrases = [text for text in numbers if len(word_spans(text)) > 2]
+    spans = []
+    for content in (message["content"] for message in messages):
+        holder = Holder(content)
+        held = [text for text in numbers if text in content]
+        exact = {(text, found.span()) for text in held for found in re.finditer(re.escape(text), content)}
+        copies = exact | {(text, place) for text in phrases for place in holder.copies(text)}
+        taken = bytearray(len(content))
+        kept = []
+        for text, (start, end) in sorted(copies, key=lambda c: (-len(c[0]), c not in exact, c[1], c[0])):
+            is_anothers = (text, (start, end)) not in exact and content[start:end] in numbers
+            if not is_anothers and 1 not in taken[start:end]:
+                taken[start:end] = b"\1" * (end - start)
+                kept.append((start, end, text))
+        spans.append([Span(next(turns[text]), start, end) for start, end, text in sorted(kept)])
+    return spans

@@ -18,11 +18,13 @@ def render(cited: Citations, is_page: bool) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    tops = np.max(cited.values, 0, where=cited.cited, initial=1e-9)
     return environment.get_template("citations.html").render(
         cited=cited,
         answer=list(_pieces(cited.answer, ((j, *span) for j, span in enumerate(cited.spans)))),
         prompt=list(_pieces(cited.prompt, (place for place in cited.places if cited.cited[place[0]].any()))),
         citing=lambda source: np.flatnonzero(cited.cited[source]),
+        strengths=(cited.values / tops).clip(0, 1),
         excerpt=excerpt,
         is_page=is_page,
         lang=current.get(),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -32,8 +33,8 @@ class Citations(Result):
         spans: Where each sentence starts and ends in it, (sentences, 2).
         sources: Their texts.
         source_names: A dict's keys or a Series's labels; otherwise the positions, from 0.
-        values: (sources, sentences). Where `measured`, the fall without that source alone; cited sources that stand in
-            for each other also get equal shares of the further fall without all of them. Elsewhere a rough estimate
+        values: (sources, sentences). Where `measured`, the fall without that source alone; sources that overlap
+            also get equal shares of the further fall without all of them. Elsewhere a rough estimate
             that serves only to rank, and lies below every cited source.
         alone: The fall without that source alone, and NaN where that was not measured, (sources, sentences).
         cited: Marks the sources on which a sentence rests, (sources, sentences). All of them were measured.
@@ -49,12 +50,15 @@ class Citations(Result):
         n_calls: How many prompts were read, or calls made of a function.
         is_cut: The answer stopped at ``max_new_tokens``, or at the end of the model's window.
         n_cached: How many of a function's answers came from ``cache``.
+        unread: The positions of the sources for most of which the model has no tokens.
+        outnumbered: The positions of the sentences for which more sources stand in than could be removed together. Such
+            a sentence cites one that was enough when kept alone, and its copies.
     """
 
     answer: str
     spans: Array
     sources: tuple[str, ...]
-    source_names: tuple[str, ...]
+    source_names: tuple[Hashable, ...]
     values: Array
     alone: Array
     cited: Array
@@ -68,6 +72,8 @@ class Citations(Result):
     n_calls: int
     is_cut: bool = False
     n_cached: int = 0
+    unread: tuple[int, ...] = ()
+    outnumbered: tuple[int, ...] = ()
 
     @property
     def sentences(self) -> list[str]:
@@ -79,14 +85,14 @@ class Citations(Result):
         """Marks the sources that were really removed, (sources, sentences)."""
         return np.asarray(~np.isnan(self.alone))
 
-    def sources_of(self, sentence: int) -> list[str]:
+    def sources_of(self, sentence: int) -> list[Hashable]:
         """Name the sources that one sentence rests on.
 
         Args:
             sentence: Its position in the answer.
 
         Returns:
-            Their names, the weightiest first. Empty where none is cited.
+            Their keys or positions, the weightiest first. Empty where none is cited.
         """
         return [self.source_names[i] for i in self.leaders(int(positions(sentence, len(self.spans), "sentence")))]
 
@@ -110,7 +116,7 @@ class Citations(Result):
                 "sentence": j,
                 "text": np.array(self.sentences, object)[j],
                 "verdict": np.array(self.verdicts, object)[j],
-                "source": np.array(self.source_names, object)[i],
+                "source": [self.source_names[each] for each in i],
                 "source_text": np.array(self.sources, object)[i],
                 "value": self.values[i, j],
                 **{name: getattr(self, name)[i, j] for name in ("alone", "measured", "cited")},
@@ -186,8 +192,11 @@ class Citations(Result):
             said.append(tr("Needs the sources, but no single one of those tried."))
         elif verdict == "untraced":
             said.append(tr("No source that was tried made a difference."))
+        elif sentence in self.outnumbered:
+            said.append(tr("One such source is enough, and there are more of them."))
         elif together >= 2 * self.alone[cited, sentence].sum() and cited.sum() > 1:
-            said.append(tr("These stand in for each other: {fall} without all of them.", fall=self.amount(together)))
+            fall = self.amount(together)
+            said.append(tr("These overlap, though they need not agree: {fall} without all of them.", fall=fall))
         elif cited.sum() > 1 and not np.isnan(together):
             said.append(tr("Without all of these: {fall}.", fall=self.amount(together)))
         if not np.isnan(total):
@@ -201,6 +210,9 @@ class Citations(Result):
             said[0] += " " + tr("The others were only ranked.")
         if self.n_cached:
             said[0] += " " + tr("Answers taken from the cache: {n:,}.", n=self.n_cached)
+        if self.unread:
+            names = excerpt(" ".join(f"[{self.source_names[i]}]" for i in self.unread), 60)
+            said.append(tr("The model cannot read these sources, having no tokens for them: {names}", names=names))
         return [*said, tr("The answer was cut short.")] if self.is_cut else said
 
 

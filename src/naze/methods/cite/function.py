@@ -1,122 +1,30 @@
 """Citations from a function of text, which gives no probabilities: is a sentence written again without a source?
 
-Shared words say which sources to remove first. Where no single removal loses a sentence, bisection finds a set that
-does and that has no member to spare. The sentences' searches advance in rounds, and a round's calls run side by side.
+Shared words say which sources to remove first. Then all that are not cited go at once, and while that changes the
+sentence, bisection finds a set among them that does so and has no member to spare. The sentences' searches advance in
+rounds, and a round's calls run side by side.
 """
 
-import inspect
-import json
-import re
 from collections.abc import Callable, Generator, Iterable, MutableMapping
-from contextlib import suppress
-from functools import partial
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
 from naze.data.prompts import Prompt, sentence_spans
-from naze.data.words import word_spans
+from naze.methods.cite.caller import STEADY, Caller
 from naze.methods.cite.trials import Removal, Trials
+from naze.methods.cite.wording import Wording, differ, stems
 from naze.results.citations import Citations
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ModelError, blaming, name_of
+from naze.runtime.errors import ModelError
 from naze.runtime.progress import Progress
-from naze.runtime.threads import parallel
 
 LEAST_CALLS = 5
 """The answer, two repeats of it, no source, and one source removed."""
-LEAST = 0.25
-"""The share of a sentence that must be lost, beyond what the function's own repeats vary by."""
-STEADY = 0.5
-"""The share of a sentence that must come back when nothing is removed."""
-ECHO = 0.1
-"""The weight of a word that the question has too, and that even a refusal may repeat."""
-_TELLING = re.compile(r"[\d\u30a1-\u30ff\u3400-\u9fff]")  # digits, katakana and kanji say more than a letter does
-
-
-class Caller:
-    """Calls the function for each prompt once. An answer from the cache counts toward the budget, though not in
-    ``n_calls``, so that the result is the same with and without it.
-    """
-
-    def __init__(
-        self,
-        function: Callable[[Any], str],
-        prompt: Prompt,
-        cache: MutableMapping[str, str],
-        bar: Progress,
-        threads: int,
-    ) -> None:
-        self._function = function
-        self._identity = _identity(function)
-        self._prompt = prompt
-        self._cache = cache
-        self._bar = bar
-        self._threads = threads
-        self._own: set[str] = set()
-        self.n_asked = 0
-        self.n_cached = 0
-        self.n_calls = 0
-
-    def given(self, removed: Removal) -> Any:
-        """What the function gets: a string or messages, as the user gave. Empty messages are left out."""
-        messages = self._prompt.without(removed)
-        if self._prompt.is_string:
-            return messages[0]["content"] if messages[0]["content"].strip() else ""
-        kept = zip(messages, self._prompt.spans, strict=True)
-        return [message for message, spans in kept if message["content"].strip() or not spans]
-
-    def answers(self, requests: list[tuple[Removal, int]]) -> list[str]:
-        """Each request is a removal, and which of the function's answers to it is meant."""
-        prompts = [self.given(removed) for removed, _ in requests]
-        asked = [[self._identity, prompt, draw] for prompt, (_, draw) in zip(prompts, requests, strict=True)]
-        keys = [sha256(json.dumps(each, default=str).encode()).hexdigest() for each in asked]
-        new = {key: prompt for key, prompt in zip(keys, prompts, strict=True) if key not in self._cache}
-        found: dict[str, str] = {}
-
-        def call(key: str) -> None:
-            found[key] = self._call(new[key])
-
-        try:
-            for _ in map(call, new) if self._threads == 1 else parallel(call, list(new), self._threads):
-                self._bar.advance(1)
-        finally:  # what was paid for is kept, and by this thread, since a shelf serves only one
-            self._cache.update(found.copy())
-        self.n_cached += sum(key not in new and key not in self._own for key in keys)
-        self._own.update(keys)
-        self.n_asked += len(requests)
-        self.n_calls += len(new)
-        return [self._cache[key] for key in keys]
-
-    def _call(self, prompt: Any) -> str:
-        with blaming(self._function, "With cache=, a second try repeats none of the calls that were kept"):
-            answer: Any = self._function(prompt)
-        if not isinstance(answer, str):
-            raise ModelError(
-                f"{name_of(self._function)} must return its answer as a string; got a {type(answer).__name__}. Wrap it "
-                "in a function that returns the text alone."
-            )
-        return answer
-
-
-def _identity(function: Any) -> list[Any]:
-    """What tells functions apart from one run to the next: name, code, and the strings held, such as a model's name."""
-    if isinstance(function, partial):
-        return [*_identity(function.func), _strings([*function.args, *function.keywords.values()])]
-    owner = getattr(function, "__self__", function)
-    named = function if inspect.isroutine(function) else type(function)
-    found = [getattr(named, "__module__", ""), named.__qualname__, _strings(getattr(owner, "__dict__", {}).values())]
-    with suppress(TypeError, ValueError, OSError):  # not all have variables, or a source
-        variables = inspect.getclosurevars(function)
-        held = [value for _, value in sorted({**variables.globals, **variables.nonlocals}.items())]
-        found.append(_strings([*held, *(function.__defaults__ or ()), *function.__code__.co_consts]))
-        found.append(inspect.getsource(function))
-    return found
-
-
-def _strings(values: Iterable[Any]) -> list[str]:
-    return [value for value in values if isinstance(value, str)]
+CLEAR = 0.25
+"""A share of a sentence whose loss is more than rewording, beyond what the function's own repeats vary by."""
+ANY = 1e-6
+"""The fall that counts where the function repeats a sentence word for word."""
 
 
 def cite_function(
@@ -132,69 +40,76 @@ def cite_function(
 ) -> Citations:
     with Progress(max_calls, "cite", progress) as bar:
         caller = Caller(function, prompt, cache, bar, threads)
+        draws = [0, 1, 2] if answer is None else [1, 2]
+        caller.check_cache(draws[0])
         answer = caller.answers([(Removal(), 0)])[0] if answer is None else answer
         if not answer.strip():
             raise ModelError("The function's answer is empty, so there is nothing to cite. Change the prompt.")
-        trials = FunctionTrials(caller, prompt, answer.strip(), max_calls)
+        repeats = caller.answers([(Removal(), 1), (Removal(), 2)])
+        trials = FunctionTrials(caller, prompt, answer.strip(), [answer, *repeats][-len(draws) :], max_calls)
         trials.search(max_sources)
     trials.n_calls, trials.n_cached = caller.n_calls, caller.n_cached
     return trials.result()
 
 
-def _words(text: str) -> set[str]:
-    """Without punctuation, unless there is nothing else."""
-    pieces = {text[start:end].casefold() for start, end in word_spans(text)} if text.strip() else set()
-    return {piece for piece in pieces if any(map(str.isalnum, piece))} or pieces
-
-
 class FunctionTrials(Trials):
+    """``intact`` are the function's own answers to the whole prompt, of which the last two are repeats."""
+
     scale = "share of the words"
 
-    def __init__(self, caller: Caller, prompt: Prompt, answer: str, max_calls: int) -> None:
+    def __init__(self, caller: Caller, prompt: Prompt, answer: str, intact: list[str], max_calls: int) -> None:
         super().__init__(prompt, answer, sentence_spans(answer))
         self._caller = caller
         self._max_calls = max_calls
-        echoes = _words(" ".join(message["content"] for message in prompt.without(self.everything)))
-        self._weights = [
-            {
-                word: (len(word) + 2 * len(_TELLING.findall(word))) * (ECHO if word in echoes else 1)
-                for word in sorted(_words(answer[start:end]))
-            }
-            for _, start, end in self.sentences
-        ]
-        self.ranks = np.array([self._kept(source) for source in prompt.sources])
-        repeats = caller.answers([(Removal(), 1), (Removal(), 2)])
-        kept = np.array([self._kept(each) for each in repeats])
-        self._varies = any(each.strip() != answer for each in repeats)
-        self._base = kept.mean(0)
-        self.thresholds = LEAST + np.ptp(kept, axis=0)
+        self._wording = Wording(answer, self.question)
+        self._said: dict[Removal, list[list[list[str]]]] = {}  # for each call, what became of each sentence
+        self.ranks = np.array([self._wording.held(source) for source in prompt.sources])
+        kept = np.array([self._read(Removal(), each) for each in intact])
+        self._varies = len(set(map(str.strip, intact))) > 1
+        self._base = kept[-2:].mean(0)
+        self._clear = CLEAR + np.ptp(kept[-2:], axis=0)
+        self.thresholds = np.where(np.ptp(kept, axis=0) > 0, self._clear, ANY)
         self.unsteady = self._base < np.maximum(STEADY, self.thresholds)
 
-    def _kept(self, text: str) -> Array:
-        """The share of each sentence's words that the text has."""
-        words = _words(text)
-        return np.array([sum(own[word] for word in own if word in words) / sum(own.values()) for own in self._weights])
+    def _read(self, removed: Removal, answer: str) -> Array:
+        kept, said = self._wording.nearest(answer)
+        self._said.setdefault(removed, []).append(said)
+        return kept
 
     @property
     def _left(self) -> int:
         return self._max_calls - self._caller.n_asked
 
     def _try(self, removals: Iterable[Iterable[int]]) -> None:
-        """As many as the budget allows. Where the function varies, a fall that counts is the mean of two calls."""
+        """As many as the budget allows. Where the function varies, a change is asked again, and the lesser counts."""
         new = [each for each in dict.fromkeys(map(Removal, removals)) if each not in self.falls]
         new = [each for each in new if self._caller.given(each)][: self._left]
         for removed, answer in zip(new, self._caller.answers([(each, 0) for each in new]), strict=True):
-            self.falls[removed] = self._base - self._kept(answer)
-        again = [each for each in new if self._varies and (self.falls[each] >= self.thresholds).any()][: self._left]
+            self.falls[removed] = self._base - self._read(removed, answer)
+        changed = [each for each in new if each == self.everything or (self.falls[each] >= self.thresholds).any()]
+        again = changed[: self._left] if self._varies else []
         for removed, answer in zip(again, self._caller.answers([(each, 1) for each in again]), strict=True):
-            self.falls[removed] = (self.falls[removed] + self._base - self._kept(answer)) / 2
+            self.falls[removed] = np.minimum(self.falls[removed], self._base - self._read(removed, answer))
 
-    def _is_lost(self, removed: Iterable[int], sentence: int) -> bool:
-        return bool(self.known(removed, sentence) >= self.thresholds[sentence])
+    def _versions(self, removed: Iterable[int], sentence: int) -> list[list[str]]:
+        return [said[sentence] for said in self._said[Removal(removed)]]
+
+    def needs_sources(self, sentence: int) -> bool:
+        """Also where one word changes, however little that weighs beside the function's own variation."""
+        tried = [each for each, said in self._said.items() if each and len(said) > self._varies]
+        intact = self._versions([], sentence)
+        return super().needs_sources(sentence) or any(differ(intact, self._versions(each, sentence)) for each in tried)
 
     def _lost_alone(self, sentence: int) -> list[int]:
-        lost = [i for i in sorted(self.everything) if self._is_lost([i], sentence)]
-        return sorted(lost, key=lambda i: -self.known([i], sentence))
+        """A slight change may be rewording, which any edit of a prompt can bring. It counts if the source has a word
+        that was lost, or if hardly another source makes one.
+        """
+        lost = [i for i in sorted(self.everything) if self.known([i], sentence) >= self.thresholds[sentence]]
+        own = stems(" ".join(self._wording.sentences[sentence]))
+        gone = {i: own - stems(" ".join(self._versions([i], sentence)[0])) for i in lost}
+        clear = [i for i in lost if self.known([i], sentence) >= self._clear[sentence] or gone[i] & self.stems(i)]
+        is_rewording = len(lost) - len(clear) > (1 if clear else 2)
+        return sorted(clear if is_rewording else lost, key=lambda i: -self.known([i], sentence))
 
     def search(self, most: int) -> None:
         steady = np.flatnonzero(~self.unsteady).tolist()
@@ -202,33 +117,59 @@ class FunctionTrials(Trials):
         if 2 * len(orders) > self._left:
             orders = orders[:2]
         self._try([self.everything, *([i] for i in orders.ravel().tolist())])
-        unexplained = [j for j in steady if not self._lost_alone(j)]
-        searches = [
-            self._bisect(j, most) for j in unexplained if not self.known(self.everything, j) < self.thresholds[j]
-        ]
+        searches = [self._complete(j, most) for j in steady]
         while wanted := [removed for search in searches if (removed := next(search, None)) is not None]:
             self._try(wanted)
         for j in steady:
-            self.cited[j] = self.cited[j] or self._lost_alone(j)[:most]
+            self.cited[j] = list(dict.fromkeys([*self._lost_alone(j), *self.cited[j]]))[:most]
         self._try(self.cited)
 
-    def _bisect(self, sentence: int, most: int) -> Generator[list[int]]:
-        """Yields the removals that it needs tried. The last of the shortest run that loses the sentence is needed."""
+    def _complete(self, sentence: int, most: int) -> Generator[list[int], None, None]:
+        """Yields the removals that it needs tried, until the sources found are enough to write the sentence."""
+        threshold, order = self.thresholds[sentence], np.argsort(-self.ranks[:, sentence], kind="stable").tolist()
+        seen = [i for i in order if self.known([i], sentence) >= threshold]
+        while len(seen) < most and (suspects := [i for i in order if i not in seen]):
+            yield suspects
+            fall = self.known(suspects, sentence)
+            if fall < threshold or (seen and np.isnan(fall)):
+                return
+            enough = max(threshold, np.fmin(self._clear[sentence], fall / 2))
+            needed = yield from self._bisect(sentence, suspects, enough, most - len(seen))
+            if not needed:
+                if not seen:
+                    yield from self._cite_sufficient(sentence, order[0], enough, most)
+                return
+            if len(needed) > 1 and (not seen or self.known(needed, sentence) >= self._clear[sentence]):
+                self.cited[sentence] += needed
+            seen += needed
+
+    def _cite_sufficient(
+        self, sentence: int, leader: int, enough: float, most: int
+    ) -> Generator[list[int], None, None]:
+        """Where too many sources stand in for each other to remove them all."""
+        yield (others := sorted(self.everything - {leader}))
+        if self.known(others, sentence) < enough <= self.known(self.everything, sentence):
+            yield from ([i] for i in self.twins(leader)[:most])
+            self.cited[sentence] = [i for i in self.twins(leader)[:most] if Removal([i]) in self.falls]
+            self.outnumbered.add(sentence)
+
+    def _bisect(
+        self, sentence: int, suspects: list[int], enough: float, most: int
+    ) -> Generator[list[int], None, list[int]]:
+        """The last of the shortest run that loses the sentence is needed. Returns none if it cannot finish."""
         needed: list[int] = []
-        suspects = np.argsort(-self.ranks[:, sentence], kind="stable").tolist()
         while suspects and len(needed) < most:
             low, high = 0, len(suspects)
             while high - low > 1:
                 middle = min((low + high) // 2, 2 * low + 2)  # likely sources come first, so short runs are tried first
                 yield (removed := [*needed, *suspects[:middle]])
                 if Removal(removed) not in self.falls:
-                    return
-                low, high = (low, middle) if self._is_lost(removed, sentence) else (middle, high)
+                    return []
+                low, high = (low, middle) if self.known(removed, sentence) >= enough else (middle, high)
             needed.append(suspects[low])
             suspects = suspects[:low]
             yield needed
-            if self._is_lost(needed, sentence):
+            if self.known(needed, sentence) >= enough:
                 yield from ([i] for i in needed)
-                if all(Removal([i]) in self.falls for i in needed):
-                    self.cited[sentence] = needed
-                return
+                return needed if all(Removal([i]) in self.falls for i in needed) else []
+        return []

@@ -12,6 +12,7 @@ import numpy as np
 from naze.data.prompts import Prompt, Span, sentence_spans, unmarked
 from naze.data.words import word_spans
 from naze.methods.cite.trials import Removal, Trials
+from naze.methods.cite.wording import is_variant, stems
 from naze.models.torch.state import borrowed
 from naze.nets.language.readers import TRIAL, Reader, open_reader
 from naze.nets.language.writer import Writer
@@ -28,6 +29,8 @@ ENOUGH, LITTLE = 0.7, 0.3
 """Shares of the fall without any source. At the first the search stops; below the second it goes on without a gain."""
 SMALL = 0.02
 """The weight, in the ranking, of a token that needs no source."""
+MINOR = 0.25
+"""Below this share of the leader's fall, a source must give the sentence a word of its own."""
 
 
 def cite_network(
@@ -94,6 +97,9 @@ class NetworkTrials(Trials):
                 f"The answer has {len(tokens):,} tokens, and the model has room for 1 to {room:,.0f}. Shorten it, or "
                 "the prompt."
             )
+        if writer.tokenizer.unk_token_id in whole:
+            spelt = (writer.can_spell(text, writer.prompt_tokens(text)[0]) for text in prompt.sources)
+            self.unread = tuple(i for i, is_spelt in enumerate(spelt) if not is_spelt)
         self._reader, self._base, without_any = open_reader(writer, tokens, whole, bare)
         self._needs = self._base - without_any
         self.falls[self.everything] = self._members @ self._needs
@@ -155,6 +161,10 @@ class NetworkTrials(Trials):
             chain.append(self._ranked(chain, sentence)[0])
             gains.append(self.fall(chain, sentence) - sum(gains))
         self.cited[sentence] = self._needed(chain, gains, sentence)
+        is_unexplained = total >= MOST and not self.cited[sentence] and len(chain) < len(self.everything)
+        if is_unexplained and self.fall(self.everything - {chain[0]}, sentence) < LITTLE * total:
+            self.cited[sentence] = self.twins(chain[0])[:most]
+            self.outnumbered.add(sentence)
 
     def _needed(self, chain: list[int], gains: list[float], sentence: int) -> list[int]:
         """Those that made a fall in their turn, and the earlier ones whose return would undo some of it."""
@@ -171,6 +181,38 @@ class NetworkTrials(Trials):
         """Each removal served every sentence. Cite what made a fall alone, and measure what the result shows."""
         alone = {i: self.known([i], sentence) for i in self.everything.difference(self.cited[sentence])}
         more = sorted((i for i in alone if alone[i] >= self.thresholds[sentence]), key=lambda i: -alone[i])
-        self.cited[sentence] = [*self.cited[sentence], *more][:most]
-        for removed in (self.cited[sentence], *([i] for i in self.cited[sentence])):
-            self.fall(removed, sentence)
+        found = [*self.cited[sentence], *more][:most]
+        for i in found:
+            self.fall([i], sentence)
+        telling = self._telling(found, sentence)
+        self.cited[sentence] = [i for i in telling if not any(self._falls_short(i, k, sentence) for k in telling)]
+        self.passed_over[sentence] = [i for i in found if i not in self.cited[sentence]]
+        if found and not telling:
+            self.thresholds[sentence] = MOST
+        self.fall(self.cited[sentence], sentence)
+
+    def _words(self, sentence: int) -> str:
+        return self.answer[self.sentences[sentence].start : self.sentences[sentence].end]
+
+    def _telling(self, found: list[int], sentence: int) -> list[int]:
+        """Any passage moves a sentence a little, by its place and its style. So a small fall needs shared words too."""
+        own, asked = stems(self._words(sentence)), stems(self.question)
+        if not found or not asked:  # the sources are the prompt's own parts, and the question is among them
+            return found
+        shares = dict(zip(found, self.shares(found, sentence), strict=True))
+        leader = max(found, key=lambda i: shares[i])
+        alone = {i: self.known([i], sentence) for i in found}
+        with_overlap = {i: alone[i] + len(found) * (shares[i] - alone[i]) for i in found}
+        return [
+            i
+            for i in found
+            if (with_overlap[i] >= MOST or self.stems(i) & (own | asked))
+            and (shares[i] >= MINOR * shares[leader] or i == leader or self.stems(i) & own - self.stems(leader))
+        ]
+
+    def _falls_short(self, source: int, other: int, sentence: int) -> bool:
+        """Whether it only lends the other's wording, as a passage that says the opposite does."""
+        mine, theirs = (self.known([i], sentence) for i in (source, other))
+        if mine >= RIVAL * theirs and mine >= self.thresholds[sentence]:
+            return False
+        return mine < theirs and is_variant(self._words(sentence), *(self.prompt.sources[i] for i in (source, other)))

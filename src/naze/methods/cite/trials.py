@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from naze.data.prompts import Prompt, Span
+from naze.methods.cite.wording import stems
 from naze.results.citations import Citations, Scale, Verdict
 from naze.runtime.arrays import Array
 
@@ -12,7 +13,10 @@ Removal = frozenset[int]
 
 
 class Trials:
-    """A search fills in ``falls`` and ``cited``, and ``ranks`` for what it does not measure."""
+    """A search fills in ``falls`` and ``cited``, and ``ranks`` for what it does not measure.
+
+    ``passed_over`` are sources that share in a fall, and so in ``values``, but that the sentence does not rest on.
+    """
 
     scale: Scale
 
@@ -25,6 +29,10 @@ class Trials:
         self.thresholds = np.zeros(len(sentences))
         self.ranks = np.zeros((len(prompt.sources), len(sentences)))
         self.cited: list[list[int]] = [[] for _ in sentences]
+        self.passed_over: list[list[int]] = [[] for _ in sentences]
+        self.question = " ".join(message["content"] for message in prompt.without(self.everything))
+        self.outnumbered: set[int] = set()
+        self.unread: tuple[int, ...] = ()
         self.unsteady = np.zeros(len(sentences), bool)
         self.n_calls = 0
         self.n_cached = 0
@@ -34,16 +42,36 @@ class Trials:
         falls = self.falls.get(Removal(removed))
         return np.nan if falls is None else float(falls[sentence])
 
+    def stems(self, source: int) -> set[str]:
+        return stems(self.prompt.sources[source])
+
+    def twins(self, source: int) -> list[int]:
+        """This source, and then the others of the same text."""
+        texts = self.prompt.sources
+        return [source, *(i for i, text in enumerate(texts) if text == texts[source] and i != source)]
+
+    def needs_sources(self, sentence: int) -> bool:
+        return bool(self.known(self.everything, sentence) >= self.thresholds[sentence])
+
+    def shares(self, sources: list[int], sentence: int) -> Array:
+        """The fall without each, and an equal part of the further fall without all."""
+        alone = np.array([self.known([i], sentence) for i in sources])
+        together = self.known(self.everything if sentence in self.outnumbered else sources, sentence)
+        if np.isnan(together):
+            together = max(falls[sentence] for removed, falls in self.falls.items() if removed.issubset(sources))
+        return np.asarray(alone + np.fmax(together - alone.sum(), 0) / max(len(sources), 1))
+
     def result(self, is_cut: bool = False) -> Citations:
         sentences = range(len(self.sentences))
         alone = np.array([[self.known([i], j) for j in sentences] for i in sorted(self.everything)])
         together = np.array([self.known(self.cited[j], j) for j in sentences])
         without_any = np.array([self.known(self.everything, j) for j in sentences])
         cited = np.zeros(alone.shape, bool)
+        shares = alone.copy()
         for j in sentences:
             cited[self.cited[j], j] = True
-        further = np.fmax(together - np.sum(alone, 0, where=cited), 0)
-        shares = alone + cited * further / cited.sum(0).clip(min=1)
+            sharing = [*self.cited[j], *self.passed_over[j]]
+            shares[sharing, j] = self.shares(sharing, j)
         ceilings = np.minimum(self.thresholds, np.min(shares, 0, where=cited, initial=np.inf)).clip(min=0)
         estimates = ceilings / 2 * self.ranks / np.abs(self.ranks).max(0).clip(min=1e-30)
         text, places = self.prompt.joined()
@@ -65,6 +93,8 @@ class Trials:
             n_calls=self.n_calls,
             is_cut=is_cut,
             n_cached=self.n_cached,
+            unread=self.unread,
+            outnumbered=tuple(sorted(self.outnumbered)),
         )
 
     def _verdict(self, sentence: int) -> Verdict:
@@ -72,7 +102,6 @@ class Trials:
             return "unsteady"
         if self.cited[sentence]:
             return "cited"
-        without_any = self.known(self.everything, sentence)
-        if np.isnan(without_any):
+        if self.everything not in self.falls:
             return "untraced"
-        return "none" if without_any < self.thresholds[sentence] else "spread"
+        return "spread" if self.needs_sources(sentence) else "none"

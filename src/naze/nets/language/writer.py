@@ -124,12 +124,16 @@ class Writer:
             return ids[len(before) :], owners[len(before) :]
         return self._tokens(answer, spans, add_special_tokens=False)
 
+    def can_spell(self, text: str, tokens: list[int]) -> bool:
+        """Whether at least half of the text is in its tokens, rather than in unknown ones."""
+        if self.tokenizer.unk_token_id not in tokens or str(self.tokenizer.unk_token) in text:
+            return True
+        spelt = self.tokenizer.decode(tokens, skip_special_tokens=True)
+        return 2 * sum(map(str.isalnum, spelt)) >= sum(map(str.isalnum, text))
+
     def check_spelling(self, sentence: str, tokens: list[int]) -> None:
         """The probability of unknown tokens is not that of the words that they stand for."""
-        if self.tokenizer.unk_token_id not in tokens or str(self.tokenizer.unk_token) in sentence:
-            return
-        spelt = self.tokenizer.decode(tokens, skip_special_tokens=True)
-        if 2 * sum(map(str.isalnum, spelt)) < sum(map(str.isalnum, sentence)):
+        if not self.can_spell(sentence, tokens):
             raise DataError(
                 f"The model has no tokens for most of {sentence[:40]!r}, so it cannot have written that. Use a model "
                 "that knows this script."
