@@ -79,6 +79,21 @@ def test_one_word_is_not_lost_in_a_functions_own_variation():
     assert steady.verdicts == ("none",)
 
 
+def test_a_lost_word_of_the_source_counts_however_much_the_function_varies():
+    ways = itertools.cycle(["A ticket costs 14 euros at the door."] * 2 + ["The price is 14 euros."])
+    cited = naze.cite(
+        lambda p: next(ways) if "14" in p else "No price is known.", "Why?", sources=["Dull.", "It is 14."]
+    )
+    assert cited.sources_of(0) == [1]
+
+
+def test_small_falls_that_add_up_are_all_cited():
+    def chat(prompt):
+        return " ".join(["We sell", *(word for i, word in enumerate(["tea", "jam", "figs"]) if f"Note {i}" in prompt)])
+
+    assert sorted(naze.cite(chat, "Why?", sources=filler(5)).sources_of(0)) == [0, 1, 2]
+
+
 def test_rewording_and_renumbering_are_not_cited():
     def chat(prompt):
         manner = "now" if prompt.count("Note") == 5 else "today"
@@ -205,7 +220,7 @@ def test_by_default_a_function_runs_on_the_callers_thread():
 
 def test_no_need_of_sources_is_claimed_without_a_measurement():
     cited = naze.cite(lambda prompt: "Tuesday.", "It is late. It rains. When?")
-    assert cited.verdicts == ("untraced",) and "Needs" not in repr(cited)
+    assert cited.verdicts == ("untraced",) and "Changes" not in repr(cited)
 
 
 def test_a_function_that_never_repeats_itself_gets_no_citation():

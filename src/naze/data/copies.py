@@ -34,19 +34,19 @@ def _alike(a: str, b: str) -> int:
     return max(n for n in range(len(a) + 1) if b.startswith(a[:n]))
 
 
-class Holder:
-    """A text in which to look for passages."""
+class Letters:
+    """A text, as far as reformatting leaves it."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._letters, self._places = _letters(text)
 
-    def copies(self, passage: str) -> Iterator[tuple[int, int]]:
+    def copies(self, passage: "Letters") -> Iterator[tuple[int, int]]:
         """The start and end of each stretch with the passage's letters, with the marks around them that both have."""
-        letters, places = _letters(passage)
+        letters, places = passage._letters, passage._places
         if not letters:
             return
-        before, after = passage[: places[0][0]], passage[places[-1][1] :]
+        before, after = passage._text[: places[0][0]], passage._text[places[-1][1] :]
         at = self._letters.find(letters)
         while at >= 0:
             start, end = self._places[at][0], self._places[at + len(letters) - 1][1]
@@ -60,5 +60,5 @@ class Holder:
         return touches and self._letters[at - 1 : at + 1].isascii()
 
     def has_start_of(self, passage: str) -> bool:
-        start = _letters(passage)[0][:START]
+        start = _letters(passage[: 10 * START])[0][:START]
         return len(start) == START and start in self._letters

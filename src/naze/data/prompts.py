@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from naze.data.copies import Holder
+from naze.data.copies import Letters
 from naze.data.words import sentence_numbers, word_spans
 from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.validation import listing
@@ -248,7 +248,7 @@ def _is_long(text: str) -> bool:
 def _refuse_some(messages: Messages, copies: list[list[Span]], texts: list[str], missing: list[Hashable]) -> None:
     """To add passages to a prompt that holds some, or their starts, would leave a copy that is never removed."""
     given = [(each["content"], own) for each, own in zip(messages, copies, strict=True) if each["role"] != "assistant"]
-    holder = Holder("\n".join(content for content, _ in given))
+    holder = Letters("\n".join(content for content, _ in given))
     holds_one = any(_is_long(texts[span.number]) for _, own in given for span in own)
     if holds_one or 2 * sum(map(holder.has_start_of, texts)) > len(texts):
         raise DataError(
@@ -263,13 +263,13 @@ def _occurrences(messages: Messages, texts: list[str]) -> list[list[Span]]:
     for number, text in enumerate(texts):
         numbers.setdefault(text, []).append(number)
     turns = {text: cycle(own) for text, own in numbers.items()}
-    phrases = [text for text in numbers if len(word_spans(text)) > 2]
+    phrases = {text: Letters(text) for text in numbers if len(word_spans(text)) > 2}
     spans = []
     for content in (message["content"] for message in messages):
-        holder = Holder(content)
+        holder = Letters(content)
         held = [text for text in numbers if text in content]
         exact = {(text, found.span()) for text in held for found in re.finditer(re.escape(text), content)}
-        copies = exact | {(text, place) for text in phrases for place in holder.copies(text)}
+        copies = exact | {(text, place) for text, letters in phrases.items() for place in holder.copies(letters)}
         taken = bytearray(len(content))
         kept = []
         for text, (start, end) in sorted(copies, key=lambda c: (-len(c[0]), c not in exact, c[1], c[0])):

@@ -41,8 +41,8 @@ class Citations(Result):
         together: Each sentence's fall without all of its cited sources.
         without_any: Its fall without any source at all. NaN where a function would have got an empty prompt.
         thresholds: The least fall that counts, for each sentence.
-        verdicts: For each sentence ``"cited"``; ``"none"`` if it rests on no source; ``"spread"`` if it needs the
-            sources, but none of those tried; ``"untraced"`` if none of those tried mattered, and ``without_any`` is
+        verdicts: For each sentence ``"cited"``; ``"none"`` if it rests on no source; ``"spread"`` if it changes with
+            the sources, but none tried accounts for it; ``"untraced"`` if none of those tried mattered, and ``without_any`` is
             NaN; or ``"unsteady"`` if a function does not repeat it even with all.
         scale: ``"log-probability"``, in nats; or for a function the ``"share of the words"`` that it no longer writes.
         prompt: The contents of the messages, with the sources in them.
@@ -189,7 +189,7 @@ class Citations(Result):
         if verdict == "none":
             said.append(tr("Rests on no source."))
         elif verdict == "spread":
-            said.append(tr("Needs the sources, but no single one of those tried."))
+            said.append(tr("Changes with the sources, but none of those tried accounts for it."))
         elif verdict == "untraced":
             said.append(tr("No source that was tried made a difference."))
         elif sentence in self.outnumbered:

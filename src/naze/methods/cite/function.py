@@ -22,7 +22,9 @@ from naze.runtime.progress import Progress
 LEAST_CALLS = 5
 """The answer, two repeats of it, no source, and one source removed."""
 CLEAR = 0.25
-"""A share of a sentence whose loss is more than rewording, beyond what the function's own repeats vary by."""
+"""The share of a sentence that must be lost, beyond what the function's own repeats of it vary by."""
+MOSTLY = 0.75
+"""A share whose loss is more than rewording."""
 ANY = 1e-6
 """The fall that counts where the function repeats a sentence word for word."""
 
@@ -70,6 +72,7 @@ class FunctionTrials(Trials):
         self._clear = CLEAR + np.ptp(kept[-2:], axis=0)
         self.thresholds = np.where(np.ptp(kept, axis=0) > 0, self._clear, ANY)
         self.unsteady = self._base < np.maximum(STEADY, self.thresholds)
+        self._steady = np.flatnonzero(~self.unsteady).tolist()
 
     def _read(self, removed: Removal, answer: str) -> Array:
         kept, said = self._wording.nearest(answer)
@@ -86,7 +89,7 @@ class FunctionTrials(Trials):
         new = [each for each in new if self._caller.given(each)][: self._left]
         for removed, answer in zip(new, self._caller.answers([(each, 0) for each in new]), strict=True):
             self.falls[removed] = self._base - self._read(removed, answer)
-        changed = [each for each in new if each == self.everything or (self.falls[each] >= self.thresholds).any()]
+        changed = [each for each in new if each == self.everything or any(self._changes(each, j) for j in self._steady)]
         again = changed[: self._left] if self._varies else []
         for removed, answer in zip(again, self._caller.answers([(each, 1) for each in again]), strict=True):
             self.falls[removed] = np.minimum(self.falls[removed], self._base - self._read(removed, answer))
@@ -100,19 +103,35 @@ class FunctionTrials(Trials):
         intact = self._versions([], sentence)
         return super().needs_sources(sentence) or any(differ(intact, self._versions(each, sentence)) for each in tried)
 
-    def _lost_alone(self, sentence: int) -> list[int]:
-        """A slight change may be rewording, which any edit of a prompt can bring. It counts if the source has a word
-        that was lost, or if hardly another source makes one.
-        """
-        lost = [i for i in sorted(self.everything) if self.known([i], sentence) >= self.thresholds[sentence]]
-        own = stems(" ".join(self._wording.sentences[sentence]))
-        gone = {i: own - stems(" ".join(self._versions([i], sentence)[0])) for i in lost}
-        clear = [i for i in lost if self.known([i], sentence) >= self._clear[sentence] or gone[i] & self.stems(i)]
-        is_rewording = len(lost) - len(clear) > (1 if clear else 2)
-        return sorted(clear if is_rewording else lost, key=lambda i: -self.known([i], sentence))
+    def _takes_a_word(self, removed: Iterable[int], sentence: int) -> bool:
+        """Whether it is one source, without which the sentence always lacks a word of that source's."""
+        source, *others = removed
+        if others:
+            return False
+        always = set.intersection(*(stems(" ".join(words)) for words in self._versions([], sentence)))
+        left = stems(" ".join(word for words in self._versions([source], sentence) for word in words))
+        return bool((always - left) & self.stems(source))
+
+    def _changes(self, removed: Iterable[int], sentence: int) -> bool:
+        fall = self.known(removed, sentence)
+        return bool(fall >= self.thresholds[sentence] or (fall > 0 and self._takes_a_word(removed, sentence)))
+
+    def _lost_alone(self, sentence: int) -> tuple[list[int], list[int]]:
+        """The sources whose removal changes the sentence; and of those, the ones that may only have reworded it."""
+        lost = [i for i in sorted(self.everything) if self._changes([i], sentence)]
+        lost.sort(key=lambda i: -self.known([i], sentence))
+        slight = [i for i in lost if self.known([i], sentence) < MOSTLY and not self._takes_a_word([i], sentence)]
+        return lost, slight if len(slight) > (2 if slight == lost else 1) else []
+
+    def _cite(self, sentence: int, most: int) -> None:
+        """Any edit of a prompt can reword an answer. But the falls of rewording do not add up, as those of facts do."""
+        lost, doubtful = self._lost_alone(sentence)
+        adds_up = self.known(doubtful, sentence) >= MOSTLY * min(sum(self.known([i], sentence) for i in doubtful), 1)
+        found = [*(i for i in lost if adds_up or i not in doubtful), *self.cited[sentence]]
+        self.cited[sentence] = list(dict.fromkeys(found))[:most]
 
     def search(self, most: int) -> None:
-        steady = np.flatnonzero(~self.unsteady).tolist()
+        steady = self._steady
         orders = np.argsort(-self.ranks[:, steady], axis=0, kind="stable")
         if 2 * len(orders) > self._left:
             orders = orders[:2]
@@ -120,14 +139,15 @@ class FunctionTrials(Trials):
         searches = [self._complete(j, most) for j in steady]
         while wanted := [removed for search in searches if (removed := next(search, None)) is not None]:
             self._try(wanted)
+        self._try(self._lost_alone(j)[1] for j in steady)
         for j in steady:
-            self.cited[j] = list(dict.fromkeys([*self._lost_alone(j), *self.cited[j]]))[:most]
+            self._cite(j, most)
         self._try(self.cited)
 
     def _complete(self, sentence: int, most: int) -> Generator[list[int], None, None]:
         """Yields the removals that it needs tried, until the sources found are enough to write the sentence."""
         threshold, order = self.thresholds[sentence], np.argsort(-self.ranks[:, sentence], kind="stable").tolist()
-        seen = [i for i in order if self.known([i], sentence) >= threshold]
+        seen = [i for i in order if self._changes([i], sentence)]
         while len(seen) < most and (suspects := [i for i in order if i not in seen]):
             yield suspects
             fall = self.known(suspects, sentence)

@@ -197,7 +197,7 @@ class NetworkTrials(Trials):
     def _telling(self, found: list[int], sentence: int) -> list[int]:
         """Any passage moves a sentence a little, by its place and its style. So a small fall needs shared words too."""
         own, asked = stems(self._words(sentence)), stems(self.question)
-        if not found or not asked:  # the sources are the prompt's own parts, and the question is among them
+        if not (found and own and asked):  # nothing to go by; the question may itself be among the sources
             return found
         shares = dict(zip(found, self.shares(found, sentence), strict=True))
         leader = max(found, key=lambda i: shares[i])
