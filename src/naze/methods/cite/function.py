@@ -144,7 +144,7 @@ class FunctionTrials(Trials):
             self._cite(j, most)
         self._try(self.cited)
 
-    def _complete(self, sentence: int, most: int) -> Generator[list[int], None, None]:
+    def _complete(self, sentence: int, most: int) -> Generator[list[int]]:
         """Yields the removals that it needs tried, until the sources found are enough to write the sentence."""
         threshold, order = self.thresholds[sentence], np.argsort(-self.ranks[:, sentence], kind="stable").tolist()
         seen = [i for i in order if self._changes([i], sentence)]
@@ -163,9 +163,7 @@ class FunctionTrials(Trials):
                 self.cited[sentence] += needed
             seen += needed
 
-    def _cite_sufficient(
-        self, sentence: int, leader: int, enough: float, most: int
-    ) -> Generator[list[int], None, None]:
+    def _cite_sufficient(self, sentence: int, leader: int, enough: float, most: int) -> Generator[list[int]]:
         """Where too many sources stand in for each other to remove them all."""
         yield (others := sorted(self.everything - {leader}))
         if self.known(others, sentence) < enough <= self.known(self.everything, sentence):
