@@ -224,7 +224,7 @@ def _placed(messages: Messages, texts: list[str], names: list[Hashable]) -> tupl
         _refuse_some(messages, copies, texts, [name for number, name in enumerate(names) if number not in found])
         last = max((i for i, each in enumerate(messages) if each["role"] == "user"), default=0)
         messages[last]["content"] = f"{PLACE}\n\n{messages[last]['content']}"
-    spans = [[] for _ in messages]
+    spans: list[list[Span]] = [[] for _ in messages]
     for message, own in zip(messages, spans, strict=True):
         start, *pieces = message["content"].split(PLACE)
         parts, position = [start], len(start)
