@@ -42,8 +42,8 @@ class Citations(Result):
         without_any: Its fall without any source at all. NaN where a function would have got an empty prompt.
         thresholds: The least fall that counts, for each sentence.
         verdicts: For each sentence ``"cited"``; ``"none"`` if it rests on no source; ``"spread"`` if it changes with
-            the sources, but none tried accounts for it; ``"untraced"`` if none of those tried mattered, and ``without_any`` is
-            NaN; or ``"unsteady"`` if a function does not repeat it even with all.
+            the sources, but none tried accounts for it; ``"untraced"`` if none of those tried mattered, and
+            ``without_any`` is NaN; or ``"unsteady"`` if a function does not repeat it even with all.
         scale: ``"log-probability"``, in nats; or for a function the ``"share of the words"`` that it no longer writes.
         prompt: The contents of the messages, with the sources in them.
         places: A source's position, and where it starts and ends in ``prompt``, for each time that it stands there.
