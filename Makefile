@@ -18,10 +18,11 @@ docs: $(VENV)/.docs
 	$(BIN)/sphinx-build -q --fail-on-warning --fresh-env docs site
 
 # The tests with every declared lower bound, and then with the newest releases, which some test tools would hold back.
+# scikit-learn takes the frames of polars 2 only from 1.9.
 versions: $(VENV)/.test programs
 	$(BIN)/uv pip compile -q pyproject.toml --extra dask --extra hub --extra spark --no-deps \
 		--resolution lowest-direct > $(VENV)/oldest.txt
-	$(call tested,oldest,--constraint $(VENV)/oldest.txt)
+	$(call tested,oldest,--constraint $(VENV)/oldest.txt "polars<2")
 	$(BIN)/uv pip compile -q pyproject.toml --upgrade > $(VENV)/newest.txt
 	$(call tested,newest,--upgrade --override $(VENV)/newest.txt)
 

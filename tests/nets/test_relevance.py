@@ -72,6 +72,8 @@ def test_llama_follows_the_published_rules_with_or_without_a_cache(attention):
 
 @pytest.mark.parametrize("family", ["GPT2", "Bert", "T5"])
 def test_fused_and_eager_attention_agree(family):
+    if not getattr(hf, f"{family}Model")._supports_sdpa:
+        pytest.skip("this release of transformers has no fused attention for it")
     x, found = torch.randn(1, 6, 16), []
     for attention in ("sdpa", "eager"):
         torch.manual_seed(0)

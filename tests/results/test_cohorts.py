@@ -23,7 +23,7 @@ def dates(customers):
 
 
 def assert_groups_as(cohorts, why, keys):
-    grouped = why.to_frame().groupby(keys, dropna=False)
+    grouped = why.to_frame().groupby(keys, dropna=False, observed=True)
     np.testing.assert_allclose(cohorts.values, grouped.mean(), atol=1e-12)
     np.testing.assert_allclose(cohorts.std_error, grouped.sem(), atol=1e-12)
     np.testing.assert_array_equal(cohorts.counts, grouped.size())
