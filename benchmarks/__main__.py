@@ -73,7 +73,7 @@ def main():
             for row in run(Data(options.data, options.write)):
                 table.append(line(row.cells()))
                 print(table[-1], row.aims(), flush=True)
-        if options.write and not suite:
+        if options.write and not suite and module.SUITES:  # without a GPU, its table stays
             before, start, rest = PAGE.read_text().partition(f"<!-- {family} -->\n")
             PAGE.write_text(before + start + "\n".join(table) + "\n" + rest[rest.index("<!-- end -->") :])
             draw()
