@@ -3,7 +3,7 @@
 import io
 import tempfile
 from pathlib import Path
-from time import process_time
+from time import perf_counter, process_time
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -66,9 +66,10 @@ def reviews(data):
     network, (texts, y) = reviewer(), data.reviews()
     labels = [network.labels[int(each)] for each in y[:40]]
     with tempfile.TemporaryDirectory() as folder:
-        start = process_time()
+        start, busy = perf_counter(), process_time()
         naze.report(network, texts[:40], labels, path=Path(folder, "report.html"))
-        yield Row("Report on 40 short reviews, DistilBERT, in CPU time", seconds(process_time() - start), aim="10 s")
+        taken = f"{seconds(perf_counter() - start)} ({seconds(process_time() - busy)} of CPU)"
+        yield Row("Report on 40 short reviews, DistilBERT", taken, aim="10 s of CPU")
 
 
 def long_text(data):

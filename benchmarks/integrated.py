@@ -1,7 +1,7 @@
 """Integrated Gradients against captum, with the default steps on both sides and the same baseline."""
 
 import copy
-from time import process_time
+from time import perf_counter
 
 import numpy as np
 import torch
@@ -19,15 +19,15 @@ N_PHOTOS, N_TEXTS = 3, 6
 
 
 def race(job, inputs, ours, theirs):
-    """In CPU time. An input's error is its distance from the reference, over the reference's length."""
+    """An input's error is its distance from the reference, over the reference's length."""
     times, errors = np.zeros((2, 2, len(inputs)))
     ours(inputs[0], n_steps=16)
     for i, each in enumerate(inputs):
         reference = ours(each, n_steps=FINE_STEPS)
         for side, method in enumerate((ours, theirs)):
-            start = process_time()
+            start = perf_counter()
             values = method(each)
-            times[side, i] = process_time() - start
+            times[side, i] = perf_counter() - start
             errors[side, i] = np.linalg.norm(values - reference) / np.linalg.norm(reference)
     mine, peer = times.mean(1)
     agreement = "errors: mean {:.3f} and {:.3f}, worst {:.3f} and {:.3f}".format(*errors.mean(1), *errors.max(1))

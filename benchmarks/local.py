@@ -83,22 +83,17 @@ def tables(data):
         yield from quality(f"Table LIME, {p} columns", *runs, neighbours)
 
 
-def repeated(run, n_seeds=3):
+def repeated(run, n_seeds):
     """The median time, and each seed's result."""
     times, results = zip(*(timed(partial(run, seed), most=0) for seed in range(n_seeds)), strict=True)
     return np.median(times), results
 
 
-def matched(job, ours, theirs, counts, neighbours):
-    """Time at the fewest samples that are as steady as the peer's default. The last of ``counts`` is naze's."""
-    (taken, peer), runs = repeated(theirs), {counts[-1]: repeated(partial(ours, n=None))}
-    yield from quality(job, runs[counts[-1]][1], peer, neighbours)
-    for n in counts:
-        mine, found = runs.get(n) or repeated(partial(ours, n=n))
-        if between_seeds(found) <= between_seeds(peer):
-            break
-    errors = f"{between_seeds(found):.3f}, {between_seeds(peer):.3f} between seeds"
-    yield Row(f"{job}, {n:,} samples", seconds(mine), f"lime, {seconds(taken)}", taken / mine, 1.3, 2, errors)
+def with_defaults(job, ours, theirs, neighbours, n_seeds=3):
+    """Each side is a function of the seed. Its time and its quality come from the same runs."""
+    (mine, found), (taken, peer) = repeated(ours, n_seeds), repeated(theirs, n_seeds)
+    yield from quality(job, found, peer, neighbours)
+    yield Row(f"{job}, defaults", seconds(mine), f"lime, {seconds(taken)}", taken / mine, 1.3, 2)
 
 
 def text(data):
@@ -114,13 +109,13 @@ def text(data):
         explain = LimeTextExplainer(random_state=seed).explain_instance
         return [dense(explain(words.raw, model.predict_proba), 1, words.num_words()) for words in indexed]
 
-    def ours(seed, n):
+    def ours(seed):
         words = re.compile(r"\w+").findall
-        a = naze.lime(model, texts, target=model.classes_[1], bag=True, tokenizer=words, n_samples=n, random_state=seed)
+        a = naze.lime(model, texts, target=model.classes_[1], bag=True, tokenizer=words, random_state=seed)
         weights = a.to_frame().groupby(["text", "word"], sort=False)["value"].sum()
         return [np.r_[base, weights[i]] for i, base in enumerate(a.base_values)]
 
-    yield from matched("Text LIME, 40 reviews", ours, theirs, (500, 1000, 2000, 5000), neighbours)
+    yield from with_defaults("Text LIME, 40 reviews", ours, theirs, neighbours)
 
 
 def image(data):
@@ -156,13 +151,8 @@ def image(data):
         return np.r_[a.base_values, a.diagnostics["weights"][0]]
 
     ours(*cases[0], 0, n_samples=20)
-    (mine, found), (taken, peer) = (
-        repeated(lambda seed, side=side: [side(*case, seed) for case in cases], 2) for side in (ours, theirs)
-    )
-    job = "Image LIME, MobileNetV3-Small, 3 photos"
-    yield from quality(job, found, peer, neighbours)
-    errors = f"{between_seeds(found):.3f}, {between_seeds(peer):.3f} between seeds"
-    yield Row(f"{job}, defaults", seconds(mine), f"lime, {seconds(taken)}", taken / mine, 1.3, 2, errors)
+    sides = [lambda seed, side=side: [side(*case, seed) for case in cases] for side in (ours, theirs)]
+    yield from with_defaults("Image LIME, MobileNetV3-Small, 3 photos", *sides, neighbours, n_seeds=2)
 
 
 SUITES = [tables, text, image]
