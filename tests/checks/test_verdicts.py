@@ -83,7 +83,9 @@ def test_maps_that_ignore_the_model_do_not_pass_though_they_cover_the_object():
 
 def test_one_image_is_too_little_to_call_a_map_blind_unless_it_is_one():
     by_chance, blob = (Curves(np.zeros(1), np.zeros(2), np.arange(2), (0.0, error**2)) for error in (0.1, 0.005))
-    assert [mean_insight(each)[1] for each in ([by_chance], [by_chance] * 10, [blob])] == [False, True, True]
+    assert [mean_insight(each)[1] for each in ([by_chance], [by_chance] * 20, [blob])] == [False, True, True]
+    just_under = Curves(np.zeros(1), np.zeros(2), np.arange(2), (0.035, 0.1**2))  # as Grad-CAM on photos
+    assert not any(mean_insight([just_under] * n)[1] for n in (8, 30, 100))
 
 
 def test_faithfulness_does_not_take_occlusion_for_the_truth():

@@ -11,6 +11,8 @@ from naze.masking.image import ImageMasker
 from naze.runtime.arrays import Array
 
 LEAST_INSIGHT = 0.04
+ONE_SIDED = 1.645
+"""Standard errors up to the 95% bound."""
 LEAST_SEGMENTS = 16
 """Blind maps would account for any order of fewer."""
 
@@ -29,12 +31,12 @@ def insight_of(curves: Curves, masker: ImageMasker) -> tuple[float, float] | Non
 
 
 def mean_insight(curves: list[Curves]) -> tuple[float | None, bool]:
-    """Over the images; and whether it is too low, which cannot be told while its error is larger than the bar."""
+    """Over the images; and whether it is too low beyond chance. A few smooth maps leave that open."""
     measured = [each.insight for each in curves if each.insight is not None and np.ptp(each.effects)]
     if not measured:
         return None, False
     insight, variance = np.mean(measured, axis=0)
-    return float(insight), bool(max(insight, np.sqrt(variance / len(measured))) < LEAST_INSIGHT)
+    return float(insight), bool(insight + ONE_SIDED * np.sqrt(variance / len(measured)) < LEAST_INSIGHT)
 
 
 def _blind_maps(masker: ImageMasker) -> Array:
