@@ -205,12 +205,12 @@ def tuning_photos(data):
 
 
 def held_out(data):
-    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, subjects.SEED))
+    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, subjects.SEED + 1000))
 
 
 def held_out_photos(data):
     pairs = [("grass", "camera"), ("coffee", "moon"), ("retina", "brick"), ("rocket", "gravel")]
-    yield from rates("ResNet-18", resnets(pairs, subjects.SEED))
+    yield from rates("ResNet-18", resnets(pairs, subjects.SEED + 1000))
 
 
 SUITES = [held_out, held_out_photos]

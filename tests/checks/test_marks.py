@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter, laplace
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_sample_image
 from torch import nn
 
 import naze
 from naze.checks.shortcuts import marks
+from naze.checks.shortcuts.patches import recurring_patches
 
 N = 60
 
@@ -74,6 +75,25 @@ def test_a_faint_mark_is_found_beside_a_bold_subject(seed):
 
     check = naze.checks.shortcuts(reads_the_logo, pictures[..., None].repeat(3, 3).astype(np.uint8))
     assert check.summary.startswith("For “1”") and "the same patch" in check.summary
+
+
+def test_see_through_text_is_suspected_before_the_parts_of_a_scene_that_recurs():
+    rng = np.random.default_rng(0)
+
+    flower, china = (Image.fromarray(load_sample_image(name)) for name in ("flower.jpg", "china.jpg"))
+
+    def crop(scene, has_text=False):
+        size, left, top = rng.integers([300, 0, 0], [340, 120, 80])
+        photo = scene.resize((96, 96), box=(left, top, left + size, top + size))
+        if has_text:
+            layer = Image.new("RGBA", photo.size)
+            ImageDraw.Draw(layer).text(rng.integers([64, 82]), "©foto", (255, 255, 255, 180), font_size=12)
+            photo.paste(layer, mask=layer)
+        return np.asarray(photo) / 255
+
+    own = [crop(flower, has_text=i % 2) for i in range(20)]
+    suspects = recurring_patches(own, [crop(china) for _ in range(8)], marks.LOOSE)
+    assert len(suspects[0].holders) >= 4 and (suspects[0].holders % 2).all()
 
 
 def test_the_search_says_when_its_budget_is_spent(monkeypatch):

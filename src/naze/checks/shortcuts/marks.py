@@ -54,7 +54,7 @@ class MarkSearch:
         """Search these classes, and return those for which there were other images to paste onto."""
         tried = [name for name in names if self._can_try(name)]
         suspects = [each for name in tried for each in self._suspects(name)]
-        for name, patch in sorted(suspects, key=lambda each: each[1].closeness / len(each[1].holders)):
+        for name, patch in sorted(suspects, key=lambda each: each[1].doubt / len(each[1].holders)):
             if name not in self.marks and self._has_budget():
                 self._try(name, patch)
         if not self.marks:
@@ -153,18 +153,18 @@ class MarkSearch:
 def _cuts(patch: Patch) -> Iterator[tuple[Array, float]]:
     """The ways to cut a patch out, as boxes of (copies, boxes, 4), each with the share that it must turn.
 
-    It may be a mere piece of a mark. But a wider cut takes more of the subject along, so the copies must be close.
+    It may be a mere piece of a mark. But a wider cut takes more of the subject along, so the copies must be close,
+    or else show a detail.
     """
     sizes = np.diff(patch.boxes.reshape(-1, 2, 2)).repeat(2, axis=2).reshape(-1, 4)
-    if patch.closeness > CLOSE:
-        yield patch.boxes[:, None], WON
-        return
-    yield patch.boxes[:, None], WON_BY_COPIES
-    if np.median(_gaps_to_border(patch.boxes)) < 1e-6:  # perhaps part of a frame
-        depth = sizes.mean() / 2
-        edges = [[0, depth, 0, 1], [1 - depth, 1, 0, 1], [0, 1, 0, depth], [0, 1, 1 - depth, 1]]
-        yield np.tile(edges, (len(sizes), 1, 1)), WON
-    yield (patch.boxes + sizes / 4 * OUTWARDS)[:, None], WON_BY_COPIES
+    is_close = patch.closeness <= CLOSE
+    yield patch.boxes[:, None], WON_BY_COPIES if is_close else WON
+    if is_close:
+        if np.median(_gaps_to_border(patch.boxes)) < 1e-6:  # perhaps part of a frame
+            depth = sizes.mean() / 2
+            edges = [[0, depth, 0, 1], [1 - depth, 1, 0, 1], [0, 1, 0, depth], [0, 1, 1 - depth, 1]]
+            yield np.tile(edges, (len(sizes), 1, 1)), WON
+        yield (patch.boxes + sizes / 4 * OUTWARDS)[:, None], WON_BY_COPIES
     if patch.is_detail:
         if (patch.extents != patch.boxes).any():
             yield patch.extents[:, None], WON

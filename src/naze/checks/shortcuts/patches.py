@@ -6,26 +6,34 @@ sum of their own squares. That is 0 for copies, and about 1 for patches that hav
 """
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import label
 
 from naze.checks.shortcuts.pictures import side_of, thumbnail
+from naze.checks.shortcuts.scenes import likeness_around
 from naze.runtime.arrays import Array
 
 WIDTHS = (1 / 16, 1 / 8, 1 / 5)
 """Of a patch, as shares of the image's side."""
 LEAST_WIDTH, MOST_WIDTH = 4, 6
 """In pixels. Images are shrunk until a patch is no wider."""
+LETTERS = 12
+"""The width in pixels of one more patch, in grey and not shrunk. It holds enough of a see-through text to tell it."""
 N_KEPT, N_ALIGNED = 2, 6
-"""The patches kept of each width, and the copies whose surroundings are compared."""
+"""The patches kept of each width by each of two orders, and the copies whose surroundings are compared."""
 N_SEEDS, PER_SEED, N_COMPARED = 16, 40, 100
 """The images that patches are cut from, the patches from each, and how many of those meet the other classes."""
 LEAST_COPIES, LEAST_SHARE = 4, 0.12
 DETAIL = 1 / 6
 LARGEST = 0.25
 """Where copies agree on more of the image than this, they show the same scene."""
+WITH_SCENE = 0.55
+"""Copies whose surroundings are so alike show a part of the subject, unless they never move, as a tag on scans."""
+STILL = 0.015
+"""The share of the side by which such a tag may move."""
 STRAYS = 0.05
 """The share of the other classes' images that may hold the patch too."""
 FAINT = 0.02
@@ -37,13 +45,15 @@ class Patch:
     """``boxes`` (copies, 4) holds the top, bottom, left and right of each copy, as shares of its image's sides.
 
     ``holders`` are those images. ``closeness`` is how far apart the copies lie, over how far the best matches in other
-    classes do. ``extents`` are the boxes, widened as far as the copies go on agreeing. A *detail* is
-    small beside its image, yet has pixels enough to be more than a plain edge.
+    classes do. ``doubt`` is higher where the patch recurs within one image, or with its surroundings. ``extents`` are
+    the boxes, widened as far as the copies go on agreeing. A *detail* is small beside its image, yet has pixels
+    enough to be more than a plain edge.
     """
 
     holders: Array
     boxes: Array
     closeness: float
+    doubt: float
     extents: Array
     is_detail: bool
 
@@ -76,35 +86,51 @@ def recurring_patches(own: list[Array], others: list[Array], closest: float) -> 
         small = [thumbnail(image, side) for image in own + others]
         if min(min(image.shape[:2]) for image in small) >= 3 * width:
             found += _most_telling(small[: len(own)], small[len(own) :], width, closest)
-    return sorted(found, key=lambda patch: patch.closeness)
+    if full >= 6 * LETTERS:
+        grey = [thumbnail(image.mean(2, keepdims=True), full) for image in own + others]
+        found += _most_telling(grey[: len(own)], grey[len(own) :], LETTERS, closest)
+    return sorted(found, key=lambda patch: patch.doubt)
 
 
 def _most_telling(own: list[Array], others: list[Array], width: int, closest: float) -> list[Patch]:
     view = View(own[:N_SEEDS] + others[:N_SEEDS], width)
-    seeds = np.concatenate([view.seeds(image) for image in own[:N_SEEDS]])
-    distances, places = view.matches(seeds, own)
+    seeds, rivals = map(np.concatenate, zip(*map(view.seeds, own[:N_SEEDS]), strict=True))
+    distances, corners = view.matches(seeds, own)
+    shapes = np.array([image.shape[:2] for image in own])
     n_copies = max(LEAST_COPIES, round(LEAST_SHARE * len(own)))
+    ranked = np.argsort(distances, axis=1, kind="stable")
+    copies = ranked[:, : 2 * LEAST_COPIES]
+    places = (corners[np.arange(len(seeds))[:, None], copies] + width / 2) / shapes[copies]
+    likeness = likeness_around(own, copies, places)
+    is_fixed = (np.abs(places - places[:, :1]) < STILL).all((1, 2))
     within = np.sort(distances, axis=1)[:, n_copies - 1]
-    compared = np.argsort(within, kind="stable")[:N_COMPARED]
-    without = np.quantile(view.matches(seeds[compared], others)[0], STRAYS, axis=1)
-    closeness = within[compared] / without
+    apartness = np.square(1 - likeness) + 1e-9
+    eligible = np.flatnonzero(is_fixed | (likeness < WITH_SCENE))
+    if not len(eligible):
+        return []
+    orders = [np.argsort(each[eligible])[:N_COMPARED] for each in (within, within / (rivals + 1e-9) / apartness)]
+    compared = eligible[np.union1d(*orders)]
+    without = np.ones(len(seeds))
+    without[compared] = np.quantile(view.matches(seeds[compared], others)[0], STRAYS, axis=1)
+    closeness = within / without
+    doubts = within / (np.minimum(without, rivals) + 1e-9) / apartness
+    compared = compared[closeness[compared] <= closest]
+
+    def patch_of(seed: int) -> Patch:
+        limit = (within[seed] + without[seed]) / 2
+        holders = ranked[seed, distances[seed, ranked[seed]] <= limit]
+        boxes = corners[seed, holders].repeat(2, axis=1) + np.array([0, width, 0, width])
+        reach = view.reach([own[i] for i in holders[:N_ALIGNED]], corners[seed, holders[:N_ALIGNED]], limit)
+        sides = shapes[holders].repeat(2, axis=1)
+        is_detail = width >= MOST_WIDTH and width < DETAIL * side_of(own[0])
+        return Patch(holders, boxes / sides, closeness[seed], doubts[seed], (boxes + reach) / sides, is_detail)
+
     kept: list[Patch] = []
-    for j in np.argsort(closeness, kind="stable"):
-        if closeness[j] > closest or len(kept) == N_KEPT:
-            break
-        seed = compared[j]
-        nearest = np.argsort(distances[seed], kind="stable")
-        limit = (within[seed] + without[j]) / 2
-        holders = nearest[distances[seed, nearest] <= limit]
-        shapes = np.array([own[i].shape[:2] for i in holders])
-        corners = np.column_stack(np.divmod(places[seed, holders], shapes[:, 1] - width + 1))
-        boxes = corners.repeat(2, axis=1) + np.array([0, width, 0, width])
-        reach = view.reach([own[i] for i in holders[:N_ALIGNED]], corners[:N_ALIGNED], limit)
-        sides = shapes.repeat(2, axis=1)
-        is_detail = width == MOST_WIDTH and width < DETAIL * side_of(own[0])
-        patch = Patch(holders, boxes / sides, float(closeness[j]), (boxes + reach) / sides, is_detail)
-        if patch.area <= LARGEST and not any(patch.overlaps(each) for each in kept):
-            kept.append(patch)
+    for scores in (doubts, closeness):  # a frame or a tiled mark has rivals too
+        patches = map(patch_of, compared[np.argsort(scores[compared], kind="stable")])
+        fresh = (each for each in patches if each.area <= LARGEST and not any(map(each.overlaps, kept)))
+        for patch in islice(fresh, N_KEPT):
+            kept.append(patch)  # one by one, as the next is compared with it
     return kept
 
 
@@ -124,28 +150,36 @@ class View:
         """(rows, columns, values): the one at each position."""
         return np.asarray(_windows(image, self._width) @ self._whitening)
 
-    def seeds(self, image: Array) -> Array:
-        """The image's most unusual patches. Each takes the place of its close neighbours."""
+    def seeds(self, image: Array) -> tuple[Array, Array]:
+        """The image's most unusual patches, each in the place of its close neighbours.
+
+        With them comes how far the best match elsewhere in the same image lies. A texture or an edge has a close one.
+        """
         patches = self.patches(image)
         rarity = np.square(patches).sum(-1)
         reach = self._width // 4
-        chosen: list[Array] = []
+        chosen: list[tuple[int, int]] = []
         while len(chosen) < PER_SEED and rarity.max() >= 0:
-            row, column = np.unravel_index(rarity.argmax(), rarity.shape)
-            chosen.append(patches[row, column])
+            row, column = divmod(int(rarity.argmax()), rarity.shape[1])
+            chosen.append((row, column))
             rarity[max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1] = -1
-        return np.array(chosen)
+        rows, columns = np.transpose(chosen)
+        seeds, squares = patches[rows, columns], np.square(patches).sum(-1)
+        apart = 1 - 2 * (patches @ seeds.T) / (squares[..., None] + squares[rows, columns] + self._noise)
+        down, across = np.indices(squares.shape, sparse=True)
+        is_near = (abs(down[..., None] - rows) < self._width) & (abs(across[..., None] - columns) < self._width)
+        return seeds, np.where(is_near, 1, apart).min((0, 1))
 
     def matches(self, seeds: Array, images: list[Array]) -> tuple[Array, Array]:
-        """(seeds, images): how far the patch that is most alike lies, and its flat position."""
+        """(seeds, images): how far the patch that is most alike lies, and its top left corner."""
         distances, places = [], []
         for image in images:
             patches = self.patches(image).reshape(-1, seeds.shape[1])
             lengths = np.sqrt(np.square(patches).sum(1, keepdims=True) + self._noise)
             best = (seeds @ (patches / lengths).T).argmax(1)
-            places.append(best)
+            places.append(np.column_stack(np.divmod(best, image.shape[1] - self._width + 1)))
             distances.append(self._apart(seeds, patches[best]))
-        return np.transpose(distances), np.transpose(places)
+        return np.transpose(distances), np.stack(places, axis=1)
 
     def reach(self, images: list[Array], corners: Array, limit: float) -> Array:
         """How far up, down, left and right a patch can slide in all images at once, with most within ``limit``."""

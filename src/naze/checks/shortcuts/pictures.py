@@ -81,10 +81,10 @@ def thumbnail(picture: Array, side: float) -> Array:
     height, width, n_channels = picture.shape
     scale = min(side / side_of(picture), 1)
     planes = picture[..., :3] if n_channels in (3, 4) else picture.mean(2, keepdims=True)
-    return _resized(planes, (max(round(height * scale), 1), max(round(width * scale), 1)))
+    return resized(planes, (max(round(height * scale), 1), max(round(width * scale), 1)))
 
 
-def _resized(picture: Array, shape: tuple[int, ...]) -> Array:
+def resized(picture: Array, shape: tuple[int, ...]) -> Array:
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(picture, -1, 0))
     return np.dstack([np.asarray(plane.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)) for plane in planes])
 
@@ -92,6 +92,6 @@ def _resized(picture: Array, shape: tuple[int, ...]) -> Array:
 def _pasted(donor: Array, boxes: Array, recipient: Array) -> Array:
     for box in boxes:
         place = part_of(recipient, box)
-        patch = _resized(part_of(donor, box), place.shape)
+        patch = resized(part_of(donor, box), place.shape)
         place[:] = patch if patch.shape == place.shape else patch.mean(2, keepdims=True)
     return recipient
