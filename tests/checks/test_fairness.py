@@ -375,3 +375,10 @@ def test_a_report_takes_cut_offs_and_a_threshold(loans, tmp_path):
     assert f"{selected:.1%}" in page.partition("How groups are treated</h2>")[2].partition("age &gt;= 33")[2][:200]
     with pytest.raises(naze.NazeError, match="without protected"):
         naze.report(model, X, **options)
+
+
+def test_two_groups_under_four_fifths_never_pass_for_want_of_rows():
+    approved = np.r_[np.arange(100) < 12, np.arange(100) < 18] * 1.0
+    X, sex = pd.DataFrame({"score": approved}), pd.Series(["f"] * 100 + ["m"] * 100, name="sex")
+    check = naze.checks.fairness(LogisticRegression(C=100).fit(X, approved), X, protected=sex)
+    assert check.verdict == "warn" and "0.67" in check.summary and "may be chance" in check.summary

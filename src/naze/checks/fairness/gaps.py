@@ -47,7 +47,8 @@ class Gap:
 def decision_gap(attribute: Attribute, outcome: Outcome, rates: Measure, n_tests: int) -> Gap | None:
     """The pair of groups that most surely breaks the four-fifths rule, if any does."""
     pairs = _pairs(attribute.is_judged)
-    ratios = rates.ratios(ALPHA / n_tests / (pairs.sum() / 2))
+    n_comparisons = n_tests * pairs.sum() / 2
+    ratios = rates.ratios(ALPHA / n_comparisons)
     is_under = pairs & (ratios.value < FOUR_FIFTHS - 1e-12)
     if not is_under.any():
         return None
@@ -69,7 +70,8 @@ def decision_gap(attribute: Attribute, outcome: Outcome, rates: Measure, n_tests
         return Gap("fail" if ratios.high[low, high] < FOUR_FIFTHS else "warn", sentence, outcome, high, low)
     is_wide = rates.value[high] - rates.value[low] >= DOUBTFUL_GAP
     sentence = tr("{finding} With these rows and this many comparisons, that may be chance.", finding=sentence)
-    return Gap("warn" if is_wide and not attribute.is_combination else "pass", sentence, outcome, high, low)
+    is_doubtful = is_wide or n_comparisons == 1  # among many, chance alone puts some ratio under the rule
+    return Gap("warn" if is_doubtful and not attribute.is_combination else "pass", sentence, outcome, high, low)
 
 
 def other_gap(attribute: Attribute, outcome: Outcome, name: MeasureName, measure: Measure, n_tests: int) -> Gap | None:
