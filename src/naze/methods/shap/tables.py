@@ -233,6 +233,8 @@ def _closed_form(question: Question, method: str) -> Engine:
         return TreeEngine(question)
     from naze.methods.shap.linear import GaussianLinearEngine, LinearEngine
 
-    if question.background is None or question.dependence not in (None, "gaussian"):
-        raise UnsupportedModelError("it needs a background, and for conditional values a Gaussian one")
+    if question.background is None:
+        raise UnsupportedModelError("it needs a background")
+    if question.dependence not in (None, "gaussian"):
+        raise UnsupportedModelError("its conditional values need a Gaussian dependence")
     return (GaussianLinearEngine if question.dependence else LinearEngine)(question, question.background)
