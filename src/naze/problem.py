@@ -163,7 +163,7 @@ class Problem:
             )
         if isinstance(target, list | tuple):
             return np.array(target, object)
-        return self.inputs.beside(target.cpu() if hasattr(target, "cpu") else target, "target")
+        return self.inputs.beside(target, "target")
 
     def _offsets_of(self, separated: Separated) -> Offsets | None:
         offsets = None if separated.offset is None else Offsets(self.model, self.rows.table, separated.offset)

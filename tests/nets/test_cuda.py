@@ -76,6 +76,15 @@ def test_tables(name):
     assert_alike(METHODS[name](on_gpu(net), X[:3], **options), METHODS[name](net, X[:3], **options))
 
 
+def test_labels_and_segments_on_the_gpu():
+    net, X = nn.Sequential(nn.Linear(3, 2), nn.Softmax(1)), torch.randn(60, 3)
+    y, cells = (X[:, 0] > 0).long(), torch.arange(16 * 24).reshape(16, 24) // 96
+    found = naze.permutation_importance(on_gpu(net), X.cuda(), y.cuda())
+    np.testing.assert_allclose(found.values, naze.permutation_importance(net, X, y).values, atol=1e-3)
+    found = naze.occlusion(on_gpu(cnn()), images().cuda(), target=y.cuda()[0], segments=cells.cuda())
+    assert_alike(found, naze.occlusion(cnn(), images(), target=int(y[0]), segments=cells.numpy()))
+
+
 def test_a_recurrent_network():
     net = Net(lambda x, lstm, head: head(lstm(x)[0][:, -1]), nn.LSTM(5, 8, batch_first=True), nn.Linear(8, 2))
     x = torch.randn(2, 20, 5)

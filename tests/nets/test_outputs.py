@@ -181,3 +181,8 @@ def test_a_network_that_scales_by_its_batch_is_refused_on_one_image_too():
     net = Net(lambda x, net: 50 * net(x / x.max()), cnn(2))
     with pytest.raises(naze.ModelError, match="looks across a batch"):
         naze.occlusion(net, torch.rand(1, 3, 8, 8))
+
+
+def test_a_label_taken_from_a_tensor_is_a_target():
+    net, x, y = cnn(3), torch.randn(1, 3, 8, 8), torch.tensor([2, 0])
+    assert_allclose(naze.grad_x_input(net, x, target=y[0]).prediction, net(x)[:, 2].detach(), atol=1e-6)

@@ -11,13 +11,13 @@ from naze.results.attribution import Attribution
 from naze.results.importance import Importance
 from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
-from naze.runtime.libraries import is_tensor
+from naze.runtime.libraries import without_tensor
 
 MOST_VALUES = 100_000
 
 
 def as_array(values: Any) -> Array:
-    return np.asarray(values.detach().cpu() if is_tensor(values) else values, float)
+    return np.asarray(without_tensor(values), float)
 
 
 def predicted_outputs(a: Attribution, like: Attribution | None = None) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from naze.runtime.errors import DataError
+from naze.runtime.libraries import without_tensor
 from naze.runtime.validation import listing
 
 
@@ -31,7 +32,7 @@ def beside_rows(values: Any, index: Any, name: str) -> Any:
             f"The index of {name} differs from that of the data, and one of them is only 0, 1, 2 and so on. Pass "
             f"{name}.to_numpy() to match them by position, or {name}.loc[data.index] to match them by label."
         )
-    return by_label(values, index, name)
+    return by_label(without_tensor(values), index, name)
 
 
 def _differs(values: Any, index: Any) -> bool:

@@ -13,6 +13,7 @@ import pandas as pd
 from naze.data.needs import Needs, as_trained
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
+from naze.runtime.libraries import without_tensor
 
 FEW_CELLS = 10_000
 """Copying fewer is quicker than finding out whether they need it."""
@@ -191,8 +192,7 @@ class TensorTable(Table):
 
     @cached_property
     def cells(self) -> Array:
-        tensor = self.native.detach().cpu()
-        return np.asarray((tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy())
+        return np.asarray(without_tensor(self.native))
 
     @property
     def labelled(self) -> bool:

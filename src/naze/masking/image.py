@@ -15,6 +15,7 @@ from naze.masking.items import ItemMasker
 from naze.results.explained import Explained
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
+from naze.runtime.libraries import without_tensor
 from naze.runtime.validation import check_choice, check_count
 
 SEGMENTERS = ("slic", "quickshift", "felzenszwalb", "grid")
@@ -82,7 +83,7 @@ def _given_labels(canvas: Canvas, segments: Any) -> Array:
     if callable(segments):
         labels = np.asarray(segments(canvas.picture()))
     else:
-        labels = np.asarray(segments)
+        labels = np.asarray(without_tensor(segments))
         if canvas.frame is not None and labels.shape == canvas.frame.shape:
             labels = canvas.frame.lower(labels)
     if labels.shape != shape:

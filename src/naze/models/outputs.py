@@ -9,6 +9,7 @@ import numpy as np
 from naze.models.units import Unit, through_link
 from naze.runtime.arrays import Array, plain
 from naze.runtime.errors import ArgumentError, MismatchError, ModelError
+from naze.runtime.libraries import is_tensor
 from naze.runtime.validation import listing, suggestion
 
 
@@ -43,7 +44,7 @@ class Outputs:
         return position if known is None else known[position]
 
     def position(self, asked: Any) -> int:
-        asked = plain(asked)
+        asked = asked.item() if is_tensor(asked) else plain(asked)
         if self.classes is not None and asked in self.classes:
             return self.classes.index(asked)
         if self.classes is None and isinstance(asked, Integral) and 0 <= int(asked) < self.n_choices:

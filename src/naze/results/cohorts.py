@@ -17,6 +17,7 @@ from naze.results.tabular import Tabular, View, and_more, quantity, with_margin
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.language import tr
+from naze.runtime.libraries import without_tensor
 from naze.runtime.validation import listing, refuse, suggestion
 
 if TYPE_CHECKING:
@@ -174,6 +175,7 @@ def _key_columns(a: Attribution, keys: Any) -> list[Any]:
     lists_strings = isinstance(keys, list) and keys and all(isinstance(key, str) for key in keys)
     if lists_strings and len(keys) != len(a) and len(keys) <= len(a.feature_names) + len(a.index_names):
         return [_named_column(a, key) for key in keys]
+    keys = without_tensor(keys)
     if not isinstance(keys, pd.Series | pd.DataFrame | pd.Index) and hasattr(keys, "to_pandas"):
         keys = keys.to_pandas()
     elif a.index is not None:

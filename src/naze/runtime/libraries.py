@@ -18,5 +18,13 @@ def is_tensor(value: Any) -> bool:
     return "Tensor" in lineage(value, "torch")
 
 
+def without_tensor(value: Any) -> Any:
+    """A PyTorch tensor, on any device, as a NumPy array; anything else unchanged."""
+    if not is_tensor(value):
+        return value
+    tensor = value.detach().cpu()
+    return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
+
+
 def is_jax_array(value: Any) -> bool:
     return type(value).__module__.partition(".")[0] in ("jax", "jaxlib")
