@@ -163,10 +163,10 @@ class View:
             row, column = divmod(int(rarity.argmax()), rarity.shape[1])
             chosen.append((row, column))
             rarity[max(row - reach, 0) : row + reach + 1, max(column - reach, 0) : column + reach + 1] = -1
-        rows, columns = np.transpose(chosen)
+        rows, columns = np.array(chosen).T
         seeds, squares = patches[rows, columns], np.square(patches).sum(-1)
         apart = 1 - 2 * (patches @ seeds.T) / (squares[..., None] + squares[rows, columns] + self._noise)
-        down, across = np.indices(squares.shape, sparse=True)
+        down, across = np.arange(len(squares))[:, None], np.arange(squares.shape[1])
         is_near = (abs(down[..., None] - rows) < self._width) & (abs(across[..., None] - columns) < self._width)
         return seeds, np.where(is_near, 1, apart).min((0, 1))
 
