@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logit
 
 from naze.runtime.arrays import Array
 from naze.runtime.libraries import lineage, stock_name
@@ -114,8 +115,33 @@ def _undo(step: Any, predictions: Array) -> Array:
 
 def calibrated(wrapper: Any, raw: bool) -> Composition:
     fits = wrapper.calibrated_classifiers_
-    parts = [Part(fit.estimator, hasattr(fit.estimator, "decision_function")) for fit in fits]
+    parts = [Part(fit.estimator, _is_calibrated_on_scores(fit.estimator)) for fit in fits]
     return Composition(parts, partial(_mean_calibrated, fits, parts), False, np.full(len(fits), 1 / len(fits)))
+
+
+@cache
+def _calibrates_logits() -> bool:
+    """From 1.10, scikit-learn prefers a model's probabilities to its scores, and fits its curves to their logits."""
+    import sklearn
+
+    return tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
+
+
+def _is_calibrated_on_scores(estimator: Any) -> bool:
+    if _calibrates_logits():
+        return not hasattr(estimator, "predict_proba")
+    return hasattr(estimator, "decision_function")
+
+
+def _as_calibrators_take(fit: Any, part: Part, outputs: Array) -> Array:
+    if part.raw or fit.method == "isotonic":
+        return outputs
+    chances = _for_all_classes(outputs) if fit.method == "temperature" else outputs
+    if not _calibrates_logits():
+        return chances
+    least = np.finfo(float).eps
+    chances = chances.clip(least, 1 - least)
+    return np.asarray(np.log(chances) if fit.method == "temperature" else logit(chances))
 
 
 def _mean_calibrated(fits: list[Any], parts: list[Part], outputs: list[Array]) -> Array:
@@ -126,8 +152,9 @@ def _mean_calibrated(fits: list[Any], parts: list[Part], outputs: list[Array]) -
 def _calibrated(fit: Any, part: Part, outputs: Array) -> Array:
     """Of two classes, only the second."""
     is_binary = len(fit.classes) == 2
+    outputs = _as_calibrators_take(fit, part, outputs)
     if fit.method == "temperature":
-        chances = fit.calibrators[0].predict(outputs if part.raw else _for_all_classes(outputs))
+        chances = fit.calibrators[0].predict(outputs)
         return np.asarray(chances[:, 1:] if is_binary else chances)
     if is_binary:
         return _along_curve(fit.calibrators[0], outputs[:, 0])[:, None]
