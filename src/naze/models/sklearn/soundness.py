@@ -1,5 +1,6 @@
 """Checks of the trees in a file. scikit-learn follows their indices unchecked, so a wrong one reads stray memory."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def _parts(item: Any) -> list[Any]:
         return list(item.values())
     if isinstance(item, list | tuple | set):
         return list(item)
-    return [] if isinstance(item, type) else list(getattr(item, "__dict__", {}).values())
+    return [] if isinstance(item, type | ModuleType) else list(getattr(item, "__dict__", {}).values())
 
 
 def _check_tree(tree: Any, n_features: float) -> None:
