@@ -186,3 +186,9 @@ def test_a_network_that_scales_by_its_batch_is_refused_on_one_image_too():
 def test_a_label_taken_from_a_tensor_is_a_target():
     net, x, y = cnn(3), torch.randn(1, 3, 8, 8), torch.tensor([2, 0])
     assert_allclose(naze.grad_x_input(net, x, target=y[0]).prediction, net(x)[:, 2].detach(), atol=1e-6)
+
+
+def test_the_loss_of_one_row_needs_no_row_of_another_class():
+    net, rows = nn.Sequential(nn.Linear(3, 3), nn.Softmax(1)), torch.randn(20, 3)
+    why = naze.shap(net, rows[:1], y=[2], background=rows, scale="loss")
+    assert_allclose(why.prediction, -net(rows[:1])[:, 2].log().detach(), rtol=1e-4)

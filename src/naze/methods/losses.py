@@ -105,8 +105,10 @@ def default_loss(labels: Labels) -> LossName:
 
 
 def _settle_classes(labels: Labels) -> None:
-    """A function's probabilities go by position, also where y happens to hold only one class."""
-    if labels.classes is not None or labels.y.ndim > 1 or labels.problem.model.adapter.task is not None:
+    """The probabilities of a function or a network go by position, also where y happens to hold only one class."""
+    if labels.classes is not None or labels.y.ndim > 1:
+        return
+    if labels.problem.model.adapter.task not in (None, "classification"):
         return
     positions = np.arange(max(labels.problem.own.shape[1], 2))
     if labels.y.dtype.kind in "biuf" and np.isin(labels.y, positions).all() and labels.are_shares:
