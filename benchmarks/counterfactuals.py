@@ -74,7 +74,7 @@ def sizes(model, X, rows, target, answers):
 
 def race(job, model, X, target, aims, fixed=(), methods=("random",), n_rows=N_ROWS):
     rows = X[~meets(model, X, target)][:n_rows]
-    naze.counterfactuals(model, rows[:2], background=X, target=target, fixed=fixed)
+    naze.counterfactuals(model, rows, background=X, target=target, fixed=fixed)  # any row may need a further kernel
     mine, ways = timed(lambda: naze.counterfactuals(model, rows, background=X, target=target, fixed=fixed), budget=1)
     ours = sizes(
         model, X, rows, target, [ways.rows.iloc[ways.options_of(i)] if ways.found[i] else None for i in range(n_rows)]
