@@ -42,19 +42,24 @@ def line(cells):
 
 
 def draw():
-    """Every ratio of times on the page, as one chart."""
+    """Every ratio of times on the page, as a row of dots for each section."""
     from matplotlib.figure import Figure
 
-    found = re.findall(r"^\| (.+?) \| [^|]+ m?s[^|]* \| ([^,|]+), [^|]+ m?s \| \*\*([\d.,]+)×", PAGE.read_text(), re.M)
-    ratios = [float(ratio.replace(",", "")) for *_, ratio in found]
-    ax = Figure((10, 0.8 + 0.2 * len(found)), layout="constrained").subplots()
-    colours = ["#0072B2" if ratio >= 1 else "#D55E00" for ratio in ratios]
-    bars = ax.barh(range(len(found)), [ratio - 1 for ratio in ratios], left=1, color=colours)
-    ax.bar_label(bars, [f"{ratio:g}×" for ratio in ratios], padding=2, fontsize=7)
-    ax.set_yticks(range(len(found)), [f"{job} ({peer})" for job, peer, _ in found], fontsize=7.5)
-    ax.set(xscale="log", xlabel="The peer's time over naze's", ylim=(len(found) - 0.4, -0.6))
-    ax.set_xlim(min(ratios) / 2, max(ratios) * 2)
-    ax.figure.savefig(PAGE.parent / "images" / "speed.png", dpi=95)
+    timed = re.compile(r"^\| .+? \| [^|]+ m?s[^|]* \| [^|]+, [^|]+ m?s \| \*\*([\d.,]+)×", re.M)
+    sections = {
+        section.partition("\n")[0]: [float(ratio.replace(",", "")) for ratio in found]
+        for section in PAGE.read_text().split("\n## ")
+        if (found := timed.findall(section))
+    }
+    ax = Figure((8, 0.8 + 0.3 * len(sections)), layout="constrained").subplots()
+    for place, ratios in enumerate(sections.values()):
+        colours = ["#0072B2" if ratio >= 1 else "#D55E00" for ratio in ratios]
+        ax.scatter(ratios, [place] * len(ratios), color=colours, alpha=0.6, linewidths=0)
+    ax.axvline(1, color="grey", linewidth=0.8)
+    ax.set_yticks(range(len(sections)), sections)
+    ax.set(xscale="log", xlabel="The peer's time over naze's, for each job", ylim=(len(sections) - 0.4, -0.6))
+    ax.xaxis.set_major_formatter("{x:g}×")
+    ax.figure.savefig(PAGE.parent / "images" / "speed.png", dpi=100)
 
 
 def main():
