@@ -52,6 +52,14 @@ def pipeline(customers):
     return make_pipeline(encode, GradientBoostingClassifier(n_estimators=30, random_state=0)).fit(*customers)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_notice_of_compiling():
+    """It is printed once, in whichever test first needs a kernel that is not cached."""
+    from naze.runtime import jit
+
+    jit._Notice.given = True
+
+
 @pytest.fixture(autouse=True)
 def close_figures():
     yield
