@@ -31,7 +31,9 @@ class TokenBatch(Batch):
 
     def _find_embedding(self, module: Any) -> Any:
         """The layer that receives the ids. The one that a model names may only share its weights, as in BART."""
-        named: Any = module.get_input_embeddings() if hasattr(module, "get_input_embeddings") else None
+        named: Any = None
+        with suppress(AttributeError, NotImplementedError):  # not every module names one
+            named = module.get_input_embeddings()
         found: list[Any] = []
         turned = self.ids.transpose(0, -1)
 
