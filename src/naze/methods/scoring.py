@@ -129,13 +129,19 @@ class Judge:
         masks = np.tile(players[:, None] == np.arange(len(self.problem.rows.players)), (len(rows), 1))
         return masks, orders[:, part].T.ravel(), rows.repeat(len(players))
 
+    @property
+    def _shuffle_fills_calls(self) -> bool:
+        """Then each is made alone, which changes whole columns."""
+        table = self.problem.rows.table
+        return isinstance(self.mixer, TableMixer | None) and 2 * len(table) >= self.model.batch_rows(table)
+
     def _by_shuffle(self, predict: Callable[..., Any], players: Array, orders: Array) -> Array:
         """(shuffles, rows, ...)."""
         size = self.model.batch_rows(self.problem.rows.table)
+        if self._shuffle_fills_calls:
+            return np.array([self._one_shuffle(predict, *each, size) for each in zip(players, orders, strict=True)])
         if not isinstance(self.mixer, TableMixer | None):
             size *= 8  # encoded rows are small
-        elif 2 * orders.shape[1] >= size:  # a shuffle fills its calls alone, and changes whole columns
-            return np.array([self._one_shuffle(predict, *each, size) for each in zip(players, orders, strict=True)])
         parts = batches(orders.shape[1], size // len(players))
         found = np.concatenate([np.asarray(predict(*self.mix(players, orders, part))) for part in parts])
         return np.ascontiguousarray(found.reshape(-1, len(players), *found.shape[1:]).swapaxes(0, 1))
@@ -238,7 +244,8 @@ class ScorerJudge(Judge):
             if not self._mixer_stands_in(self.mixer):
                 self.mixer = None
         n_choices = max(self.problem.outputs.n_choices, 2)
-        self.shuffles_at_once = max(BATCH_CELLS // (len(rows) * n_choices), 1) if self.is_stock else 1
+        is_batched = self.is_stock and not self._shuffle_fills_calls
+        self.shuffles_at_once = max(BATCH_CELLS // (len(rows) * n_choices), 1) if is_batched else 1
 
     def _mixer_stands_in(self, mixer: Mixer) -> bool:
         """Not for a model with a threshold of its own, or a scorer that wants more than probabilities."""
