@@ -7,12 +7,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from threading import current_thread
+from threading import Lock, current_thread
+from typing import Any
 
 from naze.runtime.validation import check_count
 
 _limit: ContextVar[int | None] = ContextVar("cores", default=None)
 _forked = False
+_blas_lock = Lock()
 
 
 @cache
@@ -42,6 +44,26 @@ def limited(cores: int) -> Iterator[None]:
 
 def allowed(threads: int) -> int:
     return min(threads, _limit.get() or threads)
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """For threads that each multiply matrices. The setting belongs to the process, so only one caller changes it."""
+    if not _blas_lock.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _blas_lock.release()
 
 
 def _note_fork() -> None:

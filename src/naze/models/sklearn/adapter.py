@@ -12,7 +12,7 @@ from scipy import sparse
 from naze.data.needs import Need
 from naze.data.table import PandasTable, Table
 from naze.models.adapter import Adapter
-from naze.models.sklearn import kernel_machines
+from naze.models.sklearn import kernel_machines, perceptrons
 from naze.models.units import Task, Unit
 from naze.runtime.arrays import Array, plain
 from naze.runtime.errors import ModelError, UnsupportedModelError
@@ -170,7 +170,16 @@ class EstimatorAdapter(Adapter):
             return np.hstack([each[:, kept_classes(each.shape[1])] for each in answer])
         return answer
 
+    def response(self, table: Table) -> Any:
+        quick = perceptrons.outputs(self.estimator, table, self.threads, linked=True)
+        if quick is None:
+            return super().response(table)
+        return np.hstack([1 - quick, quick]) if self.task == "classification" and quick.shape[1] == 1 else quick
+
     def raw(self, table: Table) -> Any:
+        is_linked = self.task == "regression"  # its prediction is its raw score
+        if (quick := perceptrons.outputs(self.estimator, table, self.threads, is_linked)) is not None:
+            return quick
         is_own_frame = self._is_stock_linear and isinstance(table, PandasTable) and [*table.names] == self.feature_names
         if is_own_frame and table.cells.dtype.kind == "f":
             return self._without_names().predict_raw(table.cells)
