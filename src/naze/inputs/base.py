@@ -86,6 +86,10 @@ class Inputs:
         """As a network takes them, where no gradient is needed."""
         return self.batches(adapter)
 
+    def mixed_batches(self, adapter: TorchAdapter, is_masked: bool) -> Iterator[Batch]:
+        """For one pass of each input: in any order, the first input's batch first, and perhaps padded."""
+        return (self.masked_batches if is_masked else self.batches)(adapter)
+
     def alone(self, adapter: TorchAdapter, i: int, is_masked: bool) -> Batch:
         """Input i as a batch of its own."""
         every, self.data = self.data, self.take(np.array([i]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from naze.data.words import Text, word_spans
 from naze.inputs.base import ItemInputs
@@ -14,6 +14,7 @@ from naze.models import huggingface, text_tasks
 from naze.results.attribution import Attribution
 from naze.results.texts import TextAttribution
 from naze.runtime.arrays import Array
+from naze.runtime.batching import batches
 from naze.runtime.errors import ArgumentError
 from naze.runtime.validation import refuse
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from naze.nets.runner import Runner
 
 PLAIN_BATCH, NETWORK_BATCH = 2048, 512
+SORTED_TEXTS = 256
+"""So many at a time are sorted by length."""
 
 
 class Texts(ItemInputs):
@@ -74,10 +77,28 @@ class Texts(ItemInputs):
         return (Document(encoder, text, i) for i, text in enumerate(self.data))
 
     def masked_batches(self, adapter: TorchAdapter) -> Iterator[Batch]:
+        from naze.nets.padding import Padding
         from naze.nets.reader import EncodedText
 
         encoder = self.encoder(adapter, is_masked=True)
-        return (EncodedText(encoder, text, i) for i, text in enumerate(self.data))
+        padding = Padding(encoder)
+        return (EncodedText(encoder, text, i, padding=padding) for i, text in enumerate(self.data))
+
+    def mixed_batches(self, adapter: TorchAdapter, is_masked: bool) -> Iterator[Batch]:
+        from naze.nets.documents import Document, Documents
+        from naze.nets.padding import Padding
+        from naze.nets.reader import EncodedText, EncodedTexts
+
+        encoder = self.encoder(adapter, is_masked)
+        padding = Padding(encoder)
+        one, several = cast(Any, (EncodedText, EncodedTexts) if is_masked else (Document, Documents))
+
+        def batch(members: Array) -> Batch:
+            texts = [one(encoder, self.data[i], i) for i in members.tolist()]
+            return cast("Batch", several(texts, padding) if len(texts) > 1 else texts[0])
+
+        parts = batches(len(self), SORTED_TEXTS)
+        return (batch(part.start + each) for part in parts for each in padding.groups(encoder.rows(self.data[part])))
 
     def ask(self, adapter: TorchAdapter) -> Any:
         from naze.models.torch.witness import on_text

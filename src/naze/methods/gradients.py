@@ -51,7 +51,7 @@ def saliency(
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import gradients
 
-    return explain_network(problem, "saliency", lambda runner, _: gradients.saliency(runner, signed))
+    return explain_network(problem, "saliency", lambda runner, _: gradients.saliency(runner, signed), may_mix=True)
 
 
 def grad_x_input(
@@ -93,7 +93,7 @@ def grad_x_input(
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import gradients
 
-    return explain_network(problem, "grad_x_input", lambda runner, _: gradients.times_input(runner))
+    return explain_network(problem, "grad_x_input", lambda runner, _: gradients.times_input(runner), may_mix=True)
 
 
 def smoothgrad(

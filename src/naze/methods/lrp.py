@@ -51,4 +51,4 @@ def lrp(
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
     from naze.nets import gradients
 
-    return explain_network(problem, "lrp", lambda runner, _: gradients.relevance(runner))
+    return explain_network(problem, "lrp", lambda runner, _: gradients.relevance(runner), may_mix=True)

@@ -16,7 +16,7 @@ from naze.models.target import is_bound, is_selection
 from naze.models.torch.adapter import TorchAdapter
 from naze.problem import Problem
 from naze.results.attribution import Attribution
-from naze.results.explained import Explained
+from naze.results.explained import Explained, Predicted
 from naze.results.methods import method_info
 from naze.runtime.arrays import Array
 from naze.runtime.errors import NoMapError
@@ -32,10 +32,13 @@ NO_BASELINE = object()
 
 
 @contextmanager
-def runners_of(problem: Problem, is_masked: bool = False, is_quick: bool = False) -> Iterator[Iterator[Runner]]:
+def runners_of(
+    problem: Problem, is_masked: bool = False, is_quick: bool = False, may_mix: bool = False
+) -> Iterator[Iterator[Runner]]:
     """The network on each batch of the inputs. After the block it is as it was.
 
-    ``is_quick`` says that the caller makes about one pass for each input.
+    ``is_quick`` says that the caller makes about one pass for each input, and ``may_mix`` that it takes them in
+    any order, and with padding.
     """
     from naze.models.torch.state import borrowed
     from naze.models.torch.witness import NetworkWitness
@@ -50,7 +53,10 @@ def runners_of(problem: Problem, is_masked: bool = False, is_quick: bool = False
         if is_bound(problem.asked) and not problem.is_table:
             yield _aimed_runners(problem, adapter, is_masked)
             return
-        each_batch = (inputs.masked_batches if is_masked else inputs.batches)(adapter)
+        if may_mix and len(inputs) > 1 and not inputs.are_copies and problem.run.batch_size != 1:
+            each_batch = inputs.mixed_batches(adapter, is_masked)
+        else:
+            each_batch = (inputs.masked_batches if is_masked else inputs.batches)(adapter)
         witness = NetworkWitness(adapter, partial(inputs.ask, adapter), way)
         session = Session(problem.model, adapter, problem.target_of, is_selection(problem.asked), witness)
         if inputs.are_copies and session.selects:
@@ -73,23 +79,35 @@ def _aimed_runners(problem: Problem, adapter: TorchAdapter, is_masked: bool) -> 
         yield runner
 
 
-def explain_network(problem: Problem, method: str, algorithm: Algorithm, baseline: Any = NO_BASELINE) -> Attribution:
+def explain_network(
+    problem: Problem, method: str, algorithm: Algorithm, baseline: Any = NO_BASELINE, may_mix: bool = False
+) -> Attribution:
     """``algorithm`` takes a runner, and a function that counts the inputs done. ``baseline`` is only named here."""
-    each: list[Explained] = []
+    each: dict[int, Explained] = {}
     info = method_info(method)
     with (
-        runners_of(problem, is_quick=not info.repeats) as runners,
+        runners_of(problem, is_quick=not info.repeats, may_mix=may_mix) as runners,
         problem.progress(len(problem.inputs), method) as progress,
     ):
         for runner in runners:
             found = algorithm(runner, progress.advance)
-            each += _each_input(runner, found, info.by_area)
+            each.update(zip(runner.batch.members.tolist(), _each_input(runner, found, info.by_area), strict=True))
             progress.reach(len(each))
-    explained = Explained.together(each)
+    explained = Explained.together([each[i] for i in range(len(each))])
     explained.notes |= {name: note for name, note in found.notes.items() if not isinstance(note, np.ndarray)}
     if problem.is_table:
         _as_a_table(problem, explained)
     return problem.result(method, explained, _name_of(runner.batch.default_baseline if baseline is None else baseline))
+
+
+def predictions(problem: Problem) -> list[Predicted]:
+    """What a network says of each input, and no more."""
+    each: dict[int, Predicted] = {}
+    with runners_of(problem, is_masked=True, may_mix=True) as runners:
+        for runner in runners:
+            runner.predict()
+            each.update(zip(runner.batch.members.tolist(), runner.predicted(), strict=True))
+    return [each[i] for i in range(len(each))]
 
 
 def explain_maps(problem: Problem, method: str, algorithm: Algorithm) -> Attribution:

@@ -108,6 +108,8 @@ class _Only(Target):
 class AimedRunner(Runner):
     """Its network has one output, which is the aim's number."""
 
+    is_aimed = True
+
     def __init__(self, session: Session, aim: Aim) -> None:
         self.aim, self.is_local = aim, aim.target.is_local
         self._reported = np.nan

@@ -29,9 +29,15 @@ class Batch:
     channel_axis = 1
     has_tokens = False
     held: Mapping[Any, Tensor] = {}  # the module's other inputs, where ``x`` is one of several
+    row_bytes: int | None = None  # what a pass takes for each input, if that is known
 
     def __len__(self) -> int:
         return len(self.x)
+
+    @property
+    def members(self) -> Array:
+        """The position of each input among those of the call, in rising order."""
+        return self.first + np.arange(len(self))
 
     @property
     def grid(self) -> tuple[int, ...]:

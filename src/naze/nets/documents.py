@@ -11,6 +11,7 @@ from naze.models.text_tasks import has_encoder
 from naze.models.torch.scores import Reading
 from naze.nets.batches import Call
 from naze.nets.encoding import Encoder, Ending, Tokens, special_id
+from naze.nets.padding import Padding
 from naze.nets.tokens import TokenBatch
 from naze.results.explained import Explained
 from naze.runtime.arrays import Array
@@ -91,3 +92,22 @@ class Document(TokenBatch):
             data=self.text,
             notes={"spans": self.words, "read": read},
         )
+
+
+class Documents(TokenBatch):
+    """Several, padded, for the methods that take one gradient of each."""
+
+    def __init__(self, texts: list[Document], padding: Padding) -> None:
+        self._texts, self.default_baseline = texts, texts[0].default_baseline
+        encoder, length = texts[0].encoder, max(each.ids.shape[1] for each in texts)
+        rows = [padding.padded(each.tokens.row, length) for each in texts]
+        super().__init__(encoder.network.module, encoder.arguments(rows), texts[0].first)
+        self.row_bytes = padding.token_bytes * length
+
+    @property
+    def members(self) -> Array:
+        return np.array([each.first for each in self._texts])
+
+    def describe(self, i: int, values: Array, errors: Array | None, by_area: bool) -> Explained:
+        assert errors is None
+        return self._texts[i].describe(0, values[: self._texts[i].ids.shape[1]], None, by_area)

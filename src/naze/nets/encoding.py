@@ -51,7 +51,7 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Encoder:
-    """Tokens are never padded, and are cut only if the network's ``tokenizer_options`` say so.
+    """Tokens are not padded here, and are cut only if the network's ``tokenizer_options`` say so.
 
     The rest is what a task puts around the text: a ``prefix``, a ``second`` text, and ids that are ``appended``.
     """

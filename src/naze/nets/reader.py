@@ -1,10 +1,9 @@
 """A network as a black box for texts with some words removed.
 
-Texts go in batches of equal length. With no padding, a model needs no mask and no position shifts.
+Texts go in batches of equal length, or of like length if the network ignores padding.
 """
 
 from bisect import bisect_left
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from naze.models.torch.scores import Reading
 from naze.models.torch.state import placement, to_numpy
 from naze.nets.batches import Batch, Call, called
 from naze.nets.encoding import Encoder, Ending, Row, Tokens, special_id
+from naze.nets.padding import PASS_TOKENS, Padding, by_length
 from naze.nets.runner import Runner
 from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
@@ -32,8 +32,10 @@ class EncodedText(Batch):
         pinned: The positions of the tokens at which the target is read, and which must therefore keep a place.
     """
 
-    def __init__(self, encoder: Encoder, text: Text, first: int, tokens: Tokens | None = None) -> None:
-        self.encoder, self.first = encoder, first
+    def __init__(
+        self, encoder: Encoder, text: Text, first: int, tokens: Tokens | None = None, padding: Padding | None = None
+    ) -> None:
+        self.encoder, self.first, self.padding = encoder, first, padding or Padding(encoder)
         self.tokens = tokens or encoder.tokens(text)
         self.names = encoder.argument_names(self.tokens.row)
         self.pinned = np.zeros(0, int)
@@ -44,6 +46,14 @@ class EncodedText(Batch):
     def stacked(self, row: Row) -> Array:
         return np.array([*(row[name] for name in self.names.values()), range(len(row["input_ids"]))], np.int64)
 
+    def padded(self, stacks: list[Array]) -> Tensor:
+        """Some `stacked` rows, as an ``x``."""
+        x = np.zeros((len(stacks), len(self.names) + 1, max(each.shape[1] for each in stacks)), np.int64)
+        x[:, :-1] = [[self.padding.filler(name)] for name in self.names.values()]
+        for place, each in zip(x, stacks, strict=True):
+            place[:, : each.shape[1]] = each
+        return torch.as_tensor(x, device=self.x.device)
+
     def positions(self, x: Tensor) -> Tensor:
         """(m, tokens): where each token is in the text's own sequence, if any is pinned."""
         return x[:, -1]
@@ -51,6 +61,22 @@ class EncodedText(Batch):
     def run(self, call: Call, x: Tensor, rows: Tensor, ending: Ending | None = None) -> Reading:
         arguments = {key: x[:, i].contiguous() for i, key in enumerate(self.names)}
         return called(call, arguments if ending is None else ending.on(arguments, self.names))
+
+
+class EncodedTexts(Batch):
+    """Several, padded, for their own outputs."""
+
+    def __init__(self, texts: list[EncodedText], padding: Padding) -> None:
+        self._texts, self.first = texts, texts[0].first
+        self.x = texts[0].padded([to_numpy(each.x[0]) for each in texts])
+        self.row_bytes = padding.token_bytes * self.x.shape[2]
+
+    @property
+    def members(self) -> Array:
+        return np.array([each.first for each in self._texts])
+
+    def run(self, call: Call, x: Tensor, rows: Tensor) -> Reading:
+        return self._texts[0].run(call, x, rows)
 
 
 class Reader:
@@ -89,12 +115,13 @@ class Reader:
         return self._outputs(variants)
 
     def _outputs(self, variants: list[Array]) -> Array:
-        by_length = defaultdict(list)
-        for i, each in enumerate(variants):
-            by_length[each.shape[1]].append(i)
+        lengths = [each.shape[1] for each in variants]
+        equal, alike = by_length(lengths), by_length(lengths, PASS_TOKENS)
+        may_pad = not self.runner.is_aimed and self.batch_size > 1
+        pads = may_pad and self.text.padding.saves(len(equal) - len(alike), self.text.tokens.row)
         found = np.empty(len(variants))
-        for members in by_length.values():
-            x = torch.as_tensor(np.stack([variants[i] for i in members]), device=self.text.x.device)
+        for members in alike if pads else equal:
+            x = self.text.padded([variants[i] for i in members])
             found[members] = np.concatenate([self._of_batch(x[part]) for part in batches(len(x), self.batch_size)])
         return found
 

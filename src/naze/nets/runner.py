@@ -20,7 +20,7 @@ from naze.models.torch.scores import Reading, read
 from naze.models.torch.state import to_numpy
 from naze.models.torch.witness import NetworkWitness
 from naze.nets.batches import Batch
-from naze.nets.trace import Trace, trace
+from naze.nets.trace import Trace, Weighing, trace
 from naze.results.explained import Predicted
 from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
@@ -55,6 +55,7 @@ class Runner:
     """A borrowed module and a batch. The first pass over the inputs themselves settles each one's target."""
 
     is_local = False  # whether its output belongs to one place of an image, as an object or a region does
+    is_aimed = False  # whether it reads something other than the network's scores
 
     def __init__(self, session: Session, batch: Batch) -> None:
         self.session, self.batch = session, batch
@@ -66,8 +67,8 @@ class Runner:
         self.output_shape: tuple[int, ...] = ()
         self._own: dict[int, Array] = {}
         self._folded: Any = None
-        if batch.first == 0:
-            self.confirm_alone()
+        self._row_bytes = batch.row_bytes
+        self._first = self._confirmed_beside_another() if batch.first == 0 else None
 
     @cached_property
     def trace(self) -> Trace:
@@ -89,7 +90,7 @@ class Runner:
 
     @cached_property
     def target(self) -> Target:
-        return self.session.choose(self.own, self.batch.first + np.arange(len(self.batch)))
+        return self.session.choose(self.own, self.batch.members)
 
     def predicted(self) -> list[Predicted]:
         outputs = self.session.model.outputs(self.own.shape[1])
@@ -100,7 +101,17 @@ class Runner:
         if self.batch_size or n == 1:
             return batches(n, self.batch_size or 1)
         room = PASS_BYTES.get(self.x.device.type, PASS_BYTES["other"])
-        return batches(n, min(room // (weight * self.trace.bytes), 8192))
+        return batches(n, min(room // (weight * (self._row_bytes or self.trace.bytes)), 8192))
+
+    @contextmanager
+    def _weighing(self, x: Tensor) -> Iterator[None]:
+        """A pass that is made anyway shows what a row takes. A text's `trace` would cost one more for each length."""
+        if not self.batch.has_tokens:
+            yield
+            return
+        with Weighing(self.module, x) as weighing:
+            yield
+        self._row_bytes = weighing.row_bytes
 
     def _read(self, module: Any, x: Tensor, rows: Tensor) -> Reading:
         return self.batch.run(partial(read, self.session.adapter.network, module), x, rows)
@@ -146,36 +157,47 @@ class Runner:
 
     def own_output(self, part: slice, rules: Rules = None, x: Tensor | None = None) -> Tensor:
         """`output` for some of the inputs themselves, or for a copy ``x`` of them that takes gradients."""
-        session, inputs = self.session, np.arange(len(self.batch))[part]
-        scores, reading = self._pass(self.x[part] if x is None else x, self.rows[part], rules)
-        if session.witness is not None and self.batch.first + inputs[0] == 0:
+        return self._settled(part, *self._pass(self.x[part] if x is None else x, self.rows[part], rules), rules)
+
+    def _settled(self, part: slice, scores: Tensor, reading: Reading, rules: Rules) -> Tensor:
+        session, inputs = self.session, self.batch.members[part]
+        if session.witness is not None and inputs[0] == 0:
             session.witness.confirm(reading.returned.reshape(len(inputs), -1)[:1])
             session.witness.remember()
         own = to_numpy(scores).astype(float) if session.selects else np.zeros((len(inputs), 1))
-        self._own |= dict(zip(inputs.tolist(), own, strict=True))
+        self._own |= dict(zip(range(len(self.batch))[part], own, strict=True))
         self.output_shape = tuple(scores.shape[1:])
-        target = session.choose(own, self.batch.first + inputs)
+        target = session.choose(own, inputs)
         with rules or nullcontext():
             picked: Tensor = target.each(scores, np.arange(len(inputs)))
         self.prediction[part] = to_numpy(picked)
         return picked
 
-    def confirm_alone(self) -> None:
+    def _confirmed_beside_another(self) -> Reading | None:
         """The first input must get its own output beside a quite different one too, as it will in later batches."""
         witness = self.session.witness
         if witness is None or not witness.has_answer or self.batch_size == 1 or not self.x.is_floating_point():
-            return
+            return None
         pair = torch.cat([self.x[:1], 3 * self.x[:1] + 1])
         with suppress(ModelFailedError), torch.no_grad():  # the real passes will say what fails
-            with blaming(self.module):
+            with blaming(self.module), self._weighing(pair):
                 reading = self._read(self.module, pair, self.rows[0].expand(2))
-            if reading.returned.shape[:1] == (2,) and not huggingface.is_pipeline(self.session.adapter.given):
-                witness.confirm(reading.returned[:1])
+            if reading.returned.shape[:1] == (2,):
+                if not huggingface.is_pipeline(self.session.adapter.given):
+                    witness.confirm(reading.returned[:1])
+                return reading.of_first()
+        return None
 
     def predict(self) -> None:
         with torch.no_grad():
-            for part in self.parts(len(self.x)):
-                self.own_output(part)
+            if len(self.x) > 1:
+                for part in self.parts(len(self.x)):
+                    self.own_output(part)
+            elif self._first is not None:
+                self._settled(slice(1), self._checked(self._scores_in(self._first, 1, None)), self._first, None)
+            else:
+                with self._weighing(self.x):
+                    self.own_output(slice(1))
 
     def outputs(self, x: Tensor, rows: Tensor) -> Tensor:
         with torch.no_grad():

@@ -73,9 +73,33 @@ def is_map(result: Any) -> bool:
     return isinstance(result, Tensor) and result.ndim > 2 and result.is_floating_point()
 
 
-class _Watch(TorchFunctionMode):
-    def __init__(self, found: Trace, x: Tensor, held: Iterable[Tensor]) -> None:
+class Weighing(TorchFunctionMode):
+    """Adds up the tensors that a module makes of ``x``."""
+
+    def __init__(self, module: Any, x: Tensor) -> None:
         super().__init__()
+        self._total, self._n = 3 * x.nbytes, len(x)
+        self._factor = 100 if isinstance(module, torch.jit.ScriptModule) else 1  # its operations cannot be seen
+
+    @property
+    def row_bytes(self) -> int:
+        return max(self._total * self._factor // self._n, 1)
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if (
+            (tensor := first_tensor(result)) is not None
+            and tensor._base is None
+            and not any(tensor is each for each in args)
+        ):
+            attends = "attention" in getattr(function, "__name__", "") and args[0].ndim == 4
+            self._total += tensor.nbytes * (1 + 2 * args[0].shape[2] // args[0].shape[3] if attends else 1)
+        return result
+
+
+class _Watch(Weighing):
+    def __init__(self, found: Trace, module: Any, x: Tensor, held: Iterable[Tensor]) -> None:
+        super().__init__(module, x)
         self.found = found
         self.makers: Any = WeakTensorKeyDictionary()
         self._sources: Any = WeakTensorKeyDictionary(dict.fromkeys(held, "other"))
@@ -92,18 +116,11 @@ class _Watch(TorchFunctionMode):
             self._sources[tensor] = "shared" if len(sources) > 1 else next(iter(sources))
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = function(*args, **(kwargs or {}))
+        result = super().__torch_function__(function, types, args, kwargs)
         name = getattr(function, "__name__", "")
         if self._sources:
             given = args[:1] if name in ("to", "type_as", "expand_as", "view_as") else [args, *(kwargs or {}).values()]
             self._pass_on(given, args[0] if name == "__setitem__" else result)
-        if (
-            (tensor := first_tensor(result)) is not None
-            and tensor._base is None
-            and not any(tensor is each for each in args)
-        ):
-            attends = "attention" in name and args[0].ndim == 4
-            self.found.bytes += tensor.nbytes * (1 + 2 * args[0].shape[2] // args[0].shape[3] if attends else 1)
         if is_map(result):
             self.found.recomputes = self.found.recomputes or _in_checkpoint()
             spreads = name.startswith("conv") and len(args) > 1 and prod(args[1].shape[2:]) > 1
@@ -137,8 +154,8 @@ def trace(module: Any, x: Tensor, run: Callable[[Tensor], Tensor], held: Mapping
         return known[1]
 
     def look(x: Tensor, channels_last: bool) -> Trace:
-        found = Trace(bytes=3 * x.nbytes, channels_last=channels_last)
-        watch = _Watch(found, x, held.values())
+        found = Trace(channels_last=channels_last)
+        watch = _Watch(found, module, x, held.values())
 
         def note(name: str, part: Any, args: Any, output: Any) -> None:
             if (tensor := first_tensor(output)) is not None and len(tensor.shape) > 1:
@@ -152,7 +169,7 @@ def trace(module: Any, x: Tensor, run: Callable[[Tensor], Tensor], held: Mapping
                     hooks.enter_context(part.register_forward_hook(partial(note, name)))
             with watch:
                 found.output = tuple(run(x).shape[1:])
-        found.bytes *= 100 if isinstance(module, torch.jit.ScriptModule) else 1  # its operations cannot be seen
+        found.bytes = watch.row_bytes
         return found
 
     result = None

@@ -47,6 +47,13 @@ class Reading:
     returned: Tensor
     squashing: Squashing | None
 
+    def of_first(self) -> "Reading":
+        """As if the first input had been read alone."""
+        squashing = self.squashing
+        if squashing is not None and squashing.logits is not None:
+            squashing = replace(squashing, logits=squashing.logits[:1])
+        return Reading(self.returned[:1], squashing)
+
 
 def _version(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
