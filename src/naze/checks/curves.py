@@ -44,7 +44,7 @@ def most_coalitions(n_players: int) -> int:
 
 def trace(game: Callable[[Array], Array], values: Array, rng: np.random.Generator) -> Curves:
     """``game`` gives the payoff of each row of a mask of the features that are present."""
-    p = len(values)
+    p, game = len(values), _remembering(game)
     single = np.eye(p, dtype=bool)
     ends = np.array([[True], [False]]).repeat(p, axis=1)
     measured = game(np.concatenate([ends, ~single, single]))
@@ -58,7 +58,7 @@ def trace(game: Callable[[Array], Array], values: Array, rng: np.random.Generato
     orders += [rng.permutation(p) for _ in range(RANDOM_ORDERS)]
     inserted = np.argsort(orders)[:, None] < np.ceil(SHARES * p - 1e-9)[:, None]
     masks = np.stack([~inserted, inserted], 1).reshape(-1, p)
-    payoffs = _each_once(game, masks).reshape(len(orders), 2, -1)
+    payoffs = game(masks).reshape(len(orders), 2, -1)
     return Curves(payoffs, values, effects)
 
 
@@ -69,8 +69,14 @@ def _largest(effects: Array, n: int) -> Array:
     return kept
 
 
-def _each_once(game: Callable[[Array], Array], masks: Array) -> Array:
-    packed = np.packbits(masks, axis=1)
-    keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel()
-    _, first, back = np.unique(keys, return_index=True, return_inverse=True)
-    return np.asarray(game(masks[first])[back])
+def _remembering(game: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """The game, which plays each coalition once."""
+    known: dict[bytes, float] = {}
+
+    def payoffs(masks: Array) -> Array:
+        keys = list(map(bytes, np.packbits(masks, axis=1)))
+        if new := {key: i for i, key in enumerate(keys) if key not in known}:
+            known.update(zip(new, game(masks[list(new.values())]).tolist(), strict=True))
+        return np.array([known[key] for key in keys])
+
+    return payoffs
