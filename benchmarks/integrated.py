@@ -15,7 +15,7 @@ from benchmarks.networks import resnet
 
 FINE_STEPS = 331
 """For the reference. A prime, so that it shares no node with either side."""
-N_PHOTOS, N_TEXTS = 3, 6
+N_PHOTOS, N_TEXTS = 3, 30
 
 
 def race(job, inputs, ours, theirs):

@@ -223,8 +223,9 @@ def integrated_gradients(
             set of inputs to average over. For text, ``"mask"`` (the default), ``"pad"``, ``"unk"`` or ``"zeros"``;
             for a pair, also one token for each text, by default ``"pad/mask"``.
         n_steps: So many steps, evenly spaced in the square root of the way. By default they go where the gradient
-            changes most: 24 to 48, and up to 144 while a steep part is unresolved or the error is over 15%. Values
-            that then miss their sum by over 5% are refused. The little that sound ones miss is shared among them.
+            changes most: about 20 to 50, and up to 144 while a steep part is unresolved or the error is over 15%.
+            Values that then miss their sum by over 5% are refused. The little that sound ones miss is shared among
+            them.
         scale: ``"raw"``; or ``"probability"``, for a network whose link is known.
         preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
             or Hugging Face model brings its own.

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from naze.models.torch.precision import precision_of
 from naze.models.torch.state import to_numpy
-from naze.nets.quadrature import Nodes
+from naze.nets.quadrature import ROUND_STEPS, Nodes
 from naze.nets.runner import Runner
 from naze.nets.sums import WRONG_GAP, for_each, gap_of, precise_zeros, sums
 from naze.nets.values import BatchValues
@@ -23,6 +23,8 @@ GOOD_ERROR, MOST_ERROR = 0.03, 0.15
 MOST_GAP = 0.01
 MOST_MISS = 0.025
 """Of the output's travel along the path: what the gradient may leave unexplained between two nodes."""
+BLANK = 0.25
+"""An embedding of less than this share of a token's length is a blank."""
 KEPT_BYTES = 128 << 20
 """For the gradients of the paths that are refined together."""
 MOST_KEPT_BYTES = 512 << 20
@@ -39,8 +41,8 @@ def integrated(runner: Runner, baseline: Any, n_steps: int | None, advance: Call
     converged = np.ones(n, bool)
     with runner.hurrying((n_steps or USUAL_STEPS) * n * count):
         for start in baselines.transpose(0, 1):
-            paths = _Paths(runner, start.expand_as(runner.x), lambda done: advance(done / count))
-            paths.integrate(n_steps)
+            paths = _Paths(runner, start.expand_as(runner.x), n_steps, lambda done: advance(done / count))
+            paths.integrate()
             values = values + paths.values / count
             base = base + paths.base / count
             steps = steps + paths.steps
@@ -57,7 +59,7 @@ def _complain(values: Tensor, change: Array, error: Array, failed: Array) -> Non
     missed = np.abs(to_numpy(sums(values)) - change)
     size = np.maximum(np.abs(change), to_numpy(values.flatten(1).norm(dim=1)))
     gap = gap_of(values, change)[failed].max()
-    finding = f"After {MOST_STEPS} steps, Integrated Gradients misses the change in the output by {gap:.0%}"
+    finding = f"With up to {MOST_STEPS} steps, Integrated Gradients misses the change in the output by {gap:.0%}"
     if (missed > WRONG_GAP * size)[failed].any():
         raise MismatchError(
             f"{finding}: the network has a step with no usable gradient on the way, such as a lookup of category "
@@ -71,26 +73,38 @@ def _complain(values: Tensor, change: Array, error: Array, failed: Array) -> Non
 
 
 class _Paths:
-    """The lines from one baseline to each input. A token's value is that of its whole embedding."""
+    """The lines from one baseline to each input. A token's value is that of its whole embedding.
 
-    def __init__(self, runner: Runner, start: Tensor, advance: Callable[[float], None]) -> None:
-        self.runner, self.start, self.advance = runner, start, advance
+    At t, a path has gone t to the ``power`` of its way. That is 2, since a gradient changes fastest near a blank
+    baseline; but 1 from one token to another, where it does so near the middle.
+    """
+
+    def __init__(self, runner: Runner, start: Tensor, n_steps: int | None, advance: Callable[[float], None]) -> None:
+        self.runner, self.start, self.n_steps, self.advance = runner, start, n_steps, advance
         self.way = precise_zeros(start) + runner.x - start
-        self.base = to_numpy(runner.outputs(start, runner.rows))
         self.values = self._by_feature(torch.zeros_like(self.way))
+        self.kept_bytes = MOST_STEPS * self.values[0].nbytes
+        is_refined = n_steps is None and self.kept_bytes <= MOST_KEPT_BYTES
+        self.power = 1 if is_refined and self._starts_at_tokens() else 2
+        self.base = np.zeros(len(start)) if self.power == 1 else to_numpy(runner.outputs(start, runner.rows))
         self.steps, self.error = np.zeros((2, len(start)))
         self.converged = np.zeros(len(start), bool)
+
+    def _starts_at_tokens(self) -> bool:
+        x = self.runner.x
+        return self.runner.batch.has_tokens and bool((self.start.norm(dim=-1) >= BLANK * x.norm(dim=-1)).all())
 
     def _by_feature(self, values: Tensor) -> Tensor:
         return values.sum(-1, keepdim=True) if self.runner.batch.has_tokens else values
 
     def _at(self, paths: Array, t: Array) -> tuple[Array, Tensor]:
-        """For each path and its t, the output at a = t^2 and the derivative of the values by t."""
+        """For each path and its t, the output and the derivative of the values by t."""
         rows = torch.as_tensor(paths, device=self.way.device)
         way = self.way[rows]
-        x = (self.start[rows] + for_each(torch.as_tensor(t**2), way) * way).to(self.start).requires_grad_()
+        x = (self.start[rows] + for_each(torch.as_tensor(t**self.power), way) * way).to(self.start).requires_grad_()
         y = self.runner.output(x, rows)
-        slopes = self._by_feature(self.runner.back(y, [x])[0] * way) * for_each(torch.as_tensor(2 * t), way)
+        speed = for_each(torch.as_tensor(self.power * t ** (self.power - 1)), way)
+        slopes = self._by_feature(self.runner.back(y, [x])[0] * way) * speed
         if not slopes.sum().isfinite():
             raise ModelError("The network's gradient is NaN or infinite on the way. Use another baseline.")
         return to_numpy(y), slopes.flatten(1)
@@ -103,21 +117,24 @@ class _Paths:
         self.advance(t.size / MOST_STEPS)
         return np.concatenate(outputs).reshape(t.shape), torch.cat(slopes).reshape(*t.shape, -1)
 
-    def integrate(self, n_steps: int | None) -> None:
+    def integrate(self) -> None:
         paths = np.arange(len(self.start))
-        kept_bytes = MOST_STEPS * self.values[0].nbytes
-        if n_steps is not None:
-            self._evenly(paths, n_steps, GOOD_ERROR)
-        elif kept_bytes > MOST_KEPT_BYTES:
+        if self.n_steps is not None:
+            self._evenly(paths, self.n_steps, GOOD_ERROR)
+        elif self.kept_bytes > MOST_KEPT_BYTES:
             self._evenly(paths, USUAL_STEPS, MOST_ERROR)
             if not self.converged.all():
                 self._evenly(paths[~self.converged], MOST_STEPS - USUAL_STEPS, MOST_ERROR)
         else:
-            for part in batches(len(paths), max(KEPT_BYTES // kept_bytes, 1)):
+            for part in batches(len(paths), max(KEPT_BYTES // self.kept_bytes, 1)):
                 self._refine(paths[part])
 
     def _refine(self, paths: Array) -> None:
-        nodes = Nodes.first(self._probe, paths, self.base[paths])
+        if self.power == 1:
+            nodes = Nodes.even(self._probe, paths)
+            self.base[paths] = nodes.outputs[:, 0]
+        else:
+            nodes = Nodes.squared(self._probe, paths, self.base[paths])
         while len(nodes.paths):
             nodes = nodes.refined(self._probe)
             nodes = nodes.only(~self._finish(nodes))
@@ -134,7 +151,7 @@ class _Paths:
             & (nodes.error <= MOST_ERROR)
         )
         is_done = (is_sound & ((nodes.error <= GOOD_ERROR) | (nodes.steps >= USUAL_STEPS))) | (
-            nodes.steps >= MOST_STEPS
+            nodes.steps + ROUND_STEPS > MOST_STEPS
         )
         # The exact values add up. So the little that sound ones miss is shared among them by size, and moves each by
         # no more than MOST_GAP. A gap that only rounding explains is left to be seen.

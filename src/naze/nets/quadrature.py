@@ -1,7 +1,7 @@
 """Integrating a gradient along a path, with more nodes where it bends and where it misses the rise of the output.
 
-The path's position is a = t^2, since a network's gradient changes fastest near the baseline. Every node also gives the
-output, so each interval's integral can be compared with the true rise over it. That finds a steep step between nodes.
+The path runs from t = 0 to 1. Every node also gives the output, so each interval's integral can be compared with the
+true rise over it. That finds a steep step between nodes.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from torch import Tensor
 from naze.models.torch.state import to_numpy
 from naze.runtime.arrays import Array
 
-FIRST_STEPS, ROUND_STEPS = 16, 8
+FIRST_STEPS, FIRST_EVEN_STEPS, ROUND_STEPS = 16, 10, 8
 
 Probe = Callable[[Array, Array], tuple[Array, Tensor]]
 """For (m,) paths and (m, k) values of t: the outputs, and the (m, k, features) derivatives of the values by t."""
@@ -48,8 +48,14 @@ class Nodes:
     order: Array
 
     @classmethod
-    def first(cls, probe: Probe, paths: Array, base: Array) -> "Nodes":
-        """At t = 0 the derivative is zero, whatever the gradient."""
+    def even(cls, probe: Probe, paths: Array) -> "Nodes":
+        """The first ones of paths that are at t of their way."""
+        t = np.tile(np.linspace(0, 1, FIRST_EVEN_STEPS + 1), (len(paths), 1))
+        return cls(paths, t, *probe(paths, t), t.argsort(1))
+
+    @classmethod
+    def squared(cls, probe: Probe, paths: Array, base: Array) -> "Nodes":
+        """The first ones of paths that are at t^2. At t = 0 the derivative is then zero, whatever the gradient."""
         t = np.tile(np.linspace(0, 1, FIRST_STEPS + 1), (len(paths), 1))
         outputs, slopes = probe(paths, t[:, 1:])
         slopes = torch.cat([torch.zeros_like(slopes[:, :1]), slopes], 1)
