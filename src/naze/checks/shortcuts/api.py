@@ -15,6 +15,7 @@ from naze.data.index import beside_rows
 from naze.masking.base import MaskOptions
 from naze.methods.cam import grad_cam
 from naze.methods.masking import each_masked
+from naze.methods.networks import predictions
 from naze.methods.occlusion import occlusion
 from naze.problem import Problem
 from naze.results.attribution import Attribution
@@ -111,5 +112,7 @@ def shortcuts(
 def _classes(model: Any, helpers: dict[str, Any], given: Any) -> Array:
     """The name of each text's or image's predicted class."""
     problem = Problem(model, given, scale=None, run=RunOptions(progress=False), **helpers)
+    if problem.is_network and problem.inputs.has_words:
+        return np.array([str(each.label) for each in predictions(problem)])
     masking = MaskOptions(default_segments="grid")
     return np.array(each_masked(problem, masking, "", lambda _, predicted: str(predicted.label)))

@@ -1,0 +1,90 @@
+"""Texts that share a pass get the values that they have alone."""
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from torch import nn
+from toy_networks import SIZE, TEXT, VOCABULARY, bert, bert_tokenizer, logits
+
+import naze
+from naze.nets.padding import LONGEST, by_length
+
+WORDS = f"{TEXT} . this example is cooking".split()
+TEXTS = [" ".join(WORDS[i % 3 :][:n]) for i, n in enumerate([4, 8, 1, 3, 7, 2, 5, 3, 6])]
+
+
+class Pooling(nn.Module):
+    """It takes a mask, and ``pool`` may or may not heed it."""
+
+    def __init__(self, pool):
+        super().__init__()
+        self.table, self.pool = nn.Embedding(len(VOCABULARY), 2), pool
+
+    def forward(self, input_ids, attention_mask):
+        return self.pool(self.table(input_ids), attention_mask[..., None])
+
+
+MODELS = {
+    "bert": bert,
+    "decoder": lambda: hf.GPT2ForSequenceClassification(hf.GPT2Config(**SIZE | {"pad_token_id": None})).eval(),
+    "masked mean": lambda: Pooling(lambda x, mask: (x * mask).sum(1) / mask.sum(1)),
+    "plain mean": lambda: Pooling(lambda x, mask: x.mean(1)),
+    "half masked": lambda: Pooling(lambda x, mask: (x * mask).mean(1)),
+    "last token": lambda: Pooling(lambda x, mask: (x * mask).sum(1) + x[:, -1]),
+    "saturated": lambda: Pooling(lambda x, mask: ((x * mask).mean(1) + torch.tensor([40, 0])).softmax(1)),
+}
+
+
+def passes_of(model):
+    seen = []
+    model.register_forward_hook(lambda *_: seen.append(1))
+    return seen
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("method", [naze.lrp, naze.saliency, naze.grad_x_input, naze.occlusion])
+def test_texts_together_have_the_values_of_each_alone(name, method):
+    network, target = naze.Network(MODELS[name](), tokenizer=bert_tokenizer()), np.arange(len(TEXTS)) % 2
+    together = method(network, TEXTS, target=target)
+    for text, each, found in zip(TEXTS, target, together, strict=True):
+        alone = method(network, text, target=each, batch_size=1)[0]
+        assert_allclose(found.values, alone.values, atol=1e-4)
+        assert found.prediction == pytest.approx(alone.prediction, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_variants_of_many_lengths_have_the_outputs_of_each_alone(name):
+    network = naze.Network(MODELS[name](), tokenizer=bert_tokenizer())
+    together, alone = (naze.shap(network, TEXT, target=1, batch_size=size) for size in (None, 1))
+    assert_allclose(together.values, alone.values, atol=1e-4)
+
+
+def test_pairs_share_passes_and_keep_their_order(monkeypatch):
+    monkeypatch.setattr("naze.inputs.texts.SORTED_TEXTS", 20)
+    model, tokenizer = bert(), bert_tokenizer()
+    pairs, seen = [(first, second) for first in TEXTS for second in TEXTS[:4]], passes_of(model)
+    why = naze.lrp(model, pairs, tokenizer=tokenizer, target=1)
+    assert len(seen) < len(pairs) / 3
+    assert_allclose(why.prediction, [logits(model, tokenizer, *pair)[1] for pair in pairs], atol=1e-4)
+
+
+def test_integrated_gradients_of_a_text_takes_two_passes_beside_its_steps():
+    model, tokenizer = bert(), bert_tokenizer()
+    seen = passes_of(model)
+    why = naze.integrated_gradients(model, TEXT, tokenizer=tokenizer, target=1)[0]
+    assert len(seen) == 2 + 1 + (why.diagnostics["steps"] - 10) // 8
+    assert why.base_values == pytest.approx(logits(model, tokenizer, "[MASK]" * 7)[1], abs=1e-5)
+    fine = naze.integrated_gradients(model, TEXT, tokenizer=tokenizer, target=1, n_steps=2000)[0].values
+    assert np.linalg.norm(why.values - fine) <= 0.02 * np.linalg.norm(fine)
+
+
+@given(st.lists(st.integers(1, 200), min_size=1), st.integers(0, 60))
+def test_groups_hold_each_text_once_with_bounded_padding(lengths, padding):
+    groups = by_length(lengths, padding)
+    assert sorted(np.concatenate(groups)) == list(range(len(lengths)))
+    for own in (np.array(lengths)[group] for group in groups):
+        assert (own.max() - own).sum() <= (padding if own.max() <= LONGEST else 0)
