@@ -228,10 +228,39 @@ def test_ways_of_many_changes_are_those_of_brute_force(n_classes):
     np.testing.assert_allclose(np.c_[ways.n_changes, ways.distance], best)
 
 
+@settings(max_examples=25)
+@given(seed=st.integers(0, 10**6), kind=st.sampled_from(["forest", "boosted", "range"]), n_options=st.integers(1, 4))
+def test_no_set_is_ruled_out_that_brute_force_would_give(seed, kind, n_options):
+    """Deep trees on noisy labels have leaves that contradict each other, and the last column is a category."""
+    rng = np.random.default_rng(seed)
+    every = np.array(list(product(range(5), repeat=6)))
+    rows = every[rng.permutation(len(every))[:400]]
+    score = rng.normal(size=(6, 5)).cumsum(1)[np.arange(6), rows].sum(1) + rng.normal(size=len(rows))
+    model, labels, target = RandomForestClassifier(9, random_state=0), score > np.quantile(score, 0.8), True
+    if kind != "forest":
+        model, labels = HistGradientBoostingRegressor(max_iter=8, min_samples_leaf=3, learning_rate=0.4), score
+        model.set_params(categorical_features=[5])
+        target = (np.quantile(score, 0.9), np.quantile(score, 0.92) if kind == "range" else None)
+    met = every[meets(model.fit(rows, labels), every, target)]
+    given, costs = rows[np.argsort(score)[:200:50]], rng.uniform(0.5, 2, 6)
+    wish = {"target": target, "costs": dict(enumerate(costs)), "directions": {0: "up"}, "n_options": n_options}
+    ways = naze.counterfactuals(model, given, background=every, **wish)
+    assert ways.optimal.all()
+    for i in np.flatnonzero(~ways.already):
+        moves = met[met[:, 0] >= given[i, 0]] - given[i]
+        steps = np.where((np.arange(6) == 5) & (kind != "forest"), moves != 0, np.abs(moves) / 5)
+        nearest = pd.Series(steps @ costs).groupby((moves != 0) @ (1 << np.arange(6))).min()
+        best = []
+        for own, far in sorted(nearest.items(), key=lambda way: (way[0].bit_count(), way[1])):
+            best += [] if any(other & own == other for other, _ in best) else [(own, far)]
+        found = [(ways.n_changes[k], ways.distance[k]) for k in ways.options_of(i)]
+        np.testing.assert_allclose(found, [(own.bit_count(), far) for own, far in best[:n_options]])
+
+
 def test_a_hard_row_stops_at_its_budget_with_an_answer():
     rows = np.random.default_rng(0).integers(0, 10, (1000, 30))
     model = lightgbm.LGBMRegressor(**LIGHTGBM).fit(rows, rows.sum(1))
-    wish = {"background": rows, "target": (model.predict(rows[:1])[0] + 22, None), "budget": 0.2}
+    wish = {"background": rows, "target": (model.predict(rows[:1])[0] + 22, None), "budget": 0.01}
     ways, again = (naze.counterfactuals(model, rows[:1], n_jobs=n_jobs, **wish) for n_jobs in (1, 2))
     assert ways.n_changes[0] > 4 and not ways.optimal[0] and model.predict(ways.rows)[0] >= wish["target"][0]
     np.testing.assert_array_equal(ways.rows, again.rows)

@@ -13,25 +13,14 @@ from numba import boolean, int64  # a bare constant would compile `_narrow` once
 
 from naze.runtime.arrays import Array
 from naze.runtime.jit import kernel, step
-from naze.search.forest import Forest, goes_left
-from naze.search.sieve import Sieve, may_suffice
+from naze.search.forest import Forest, Query, goes_left
+from naze.search.sieve import Sieve, next_set
 
 STAYS = -1
 """In place of an option, for a player that keeps the row's value."""
 _LEFT, _RIGHT, _BOTH = 1, 2, 3
 _FREE_CUTS = 32
 """Below so many cuts a range is halved, which bounds the depth of the search."""
-
-
-class Query(NamedTuple):
-    """One row, and the goal ``weights @ scores >= bounds``."""
-
-    row: Array  # encoded
-    turns: Array  # from `follow`
-    prices: Array  # of each option; infinite where it is not allowed
-    offsets: Array  # (players + 1,): where each player's options start
-    weights: Array
-    bounds: Array
 
 
 class Work(NamedTuple):
@@ -55,7 +44,6 @@ def work_for(forest: Forest, n_players: int, size: int, budget: Array) -> Work:
     """For sets of ``size`` players."""
     levels = _FREE_CUTS + 32 * size + 3
     n_outputs = len(forest.intercept)
-    largest_tree = np.diff(forest.roots, append=len(forest.nodes)).max()
     return Work(
         low=np.full(n_players, STAYS),
         high=np.full(n_players, STAYS),
@@ -65,7 +53,7 @@ def work_for(forest: Forest, n_players: int, size: int, budget: Array) -> Work:
         extremes=np.empty((2, n_outputs)),
         leaves=np.empty((2, forest.values.shape[1])),
         widths=np.empty(len(forest.roots)),
-        stack=np.empty(largest_tree, np.int32),
+        stack=np.empty(forest.largest_tree, np.int32),
         shortcuts=np.zeros(len(forest.nodes), np.int64),
         n_sets=np.zeros(1, np.int64),
         budget=budget,
@@ -296,59 +284,18 @@ def _cheapest(forest: Forest, query: Query, work: Work, players: Array, limit: f
     return limit
 
 
-@step
-def _advance(chosen: Array, n: int) -> bool:
-    """To the next subset of ``range(n)``, so that all those of the first items come before any with a later one."""
-    for i in range(len(chosen)):
-        if chosen[i] + 1 < (chosen[i + 1] if i + 1 < len(chosen) else n):
-            chosen[i] += 1
-            for earlier in range(i):
-                chosen[earlier] = earlier
-            return True
-    return False
-
-
-@step
-def _contains_any(players: Array, taken: Array) -> bool:
-    for i in range(len(taken)):
-        lacking = taken[i, -1]
-        for player in players:
-            lacking -= taken[i, player]
-        if not lacking:
-            return True
-    return False
-
-
 @kernel
-def best_sets(
-    forest: Forest,
-    query: Query,
-    work: Work,
-    sieve: Sieve,
-    candidates: Array,
-    taken: Array,
-    prices: Array,
-    answers: Array,
-) -> None:
-    """Fill ``answers``, (n, size), with the options of the n cheapest sets of candidates that meet the goal.
+def best_sets(forest: Forest, query: Query, work: Work, sieve: Sieve, prices: Array, answers: Array) -> None:
+    """Fill ``answers``, (n, size), with the options of the n cheapest of the sieve's sets that meet the goal.
 
-    ``prices``, (n,), start infinite. A set that contains one of those ``taken`` is passed over; each of these is a row
-    of flags for the players, and then their count. All sets have been tried if some budget is left.
+    ``prices``, (n,), start infinite. All sets have been tried if some budget is left.
     """
-    size = answers.shape[1]
-    chosen, players, answer = np.arange(size), np.empty(size, np.int64), np.empty(size, np.int64)
-    while work.budget[0] > 0:
-        for i in range(size):
-            players[i] = candidates[chosen[i]]
-        work.budget[0] -= 4
-        if not _contains_any(players, taken) and may_suffice(sieve, players, work.budget):
-            worst = 0
+    answer, worst = np.empty(answers.shape[1], np.int64), 0
+    while next_set(sieve, prices[worst], work.budget):
+        price = _cheapest(forest, query, work, sieve.chosen, prices[worst], answer)
+        if price < prices[worst]:
+            prices[worst] = price
+            for i in range(len(answer)):
+                answers[worst, i] = answer[i]
             for i in range(len(prices)):
                 worst = i if prices[i] > prices[worst] else worst
-            price = _cheapest(forest, query, work, players, prices[worst], answer)
-            if price < prices[worst]:
-                prices[worst] = price
-                for i in range(size):
-                    answers[worst, i] = answer[i]
-        if not _advance(chosen, len(candidates)):
-            return

@@ -38,6 +38,18 @@ class Forest(NamedTuple):
     sets: Array
     switches: Array
     intercept: Array
+    largest_tree: int  # in nodes
+
+
+class Query(NamedTuple):
+    """One row, and the goal ``weights @ scores >= bounds``."""
+
+    row: Array  # encoded
+    turns: Array  # from `follow`
+    prices: Array  # of each option; infinite where it is not allowed
+    offsets: Array  # (players + 1,): where each player's options start
+    weights: Array
+    bounds: Array
 
 
 @step
@@ -115,7 +127,8 @@ def lay_out(trees: TreeEnsemble, owners: Array, encoded: list[Array], offsets: A
     starts = np.cumsum([0, *map(len, encoded)])
     is_sorted = np.array([is_monotone(values) for values in encoded])
     switches = _find_switches(nodes, trees.sets, np.concatenate(encoded), starts, is_sorted, offsets)
-    return Forest(nodes, given.value, trees.starts[:-1].astype(np.int32), trees.sets, switches, trees.intercept.copy())
+    roots = trees.starts[:-1].astype(np.int32)
+    return Forest(nodes, given.value, roots, trees.sets, switches, trees.intercept.copy(), int(sizes.max()))
 
 
 @kernel

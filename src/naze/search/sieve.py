@@ -1,8 +1,8 @@
-"""A quick test that rules out most sets of players before any tree is walked for them.
+"""Branch and bound over sets of players, which rules out most of them before any tree is walked.
 
-To reach a leaf, a row must change all players whose splits it fails on the way. The leaves that need few changes and
-beat the row's own are listed once, by those players. A set gains at most the best such leaf of each tree among its
-subsets. The table knows a subset by a sum of random keys, and two that share a sum only make the test more lenient.
+A set gains at most the best leaf of each tree among those that need no other player. Sets are built a player at a
+time: the one with the most credit is chosen, and is closed once all sets with it have been seen. A branch ends when
+what the chosen gain, with the highest credits of as many others as may still be chosen, falls short of the gap.
 """
 
 from typing import NamedTuple
@@ -10,100 +10,136 @@ from typing import NamedTuple
 import numpy as np
 
 from naze.runtime.arrays import Array
-from naze.runtime.jit import count_bits, kernel, step
-from naze.search.forest import Forest, goes_left
+from naze.runtime.jit import kernel, step
+from naze.search.leaves import LEAF, Leaves, Tally, tally
+from naze.search.windows import CHOSEN, CLOSED, OPEN, Boxes, boxes_for, close_hopeless
 
-MOST_PLAYERS = 6
-"""A larger set has so many subsets that a walk is as quick."""
-_LEAF = np.dtype([("key", "i8"), ("gain", "f8"), ("tree", "i8")])
+_ROUNDING = 1e-12
 
 
 class Sieve(NamedTuple):
-    keys: Array  # of each player
-    leaves: Array  # by the last bits of their keys
-    starts: Array  # where the leaves with each value of those bits start
+    """Level n holds the state with n players chosen."""
+
+    leaves: Leaves
     gap: float  # the least gain that the goal needs
-    best: Array  # (trees,): zeros to work in
+    taken: Array  # sets that none may contain: a row of flags for the players, and then their count
+    chosen: Array  # (size,)
+    level: Array  # (1,): that to go on from; -1 before the first set
+    standings: Array  # (levels, players)
+    lists: Array  # (levels, leaves): those that can still be reached
+    lengths: Array  # (levels,)
+    highest: Array  # (size,): credits
+    sums: Tally
+    boxes: Boxes
 
 
-def sieve_for(
-    forest: Forest, row: Array, weights: Array, gap: float, movable: Array, size: int, budget: Array
-) -> Sieve:
-    """For sets of ``size`` players, which must raise ``weights @ scores`` by ``gap``. ``movable`` flags the players."""
-    best = np.zeros(len(forest.roots))
-    if not 1 < size <= MOST_PLAYERS:
-        return Sieve(np.zeros(0, np.int64), np.zeros(0, _LEAF), np.zeros(2, np.int64), -np.inf, best)
-    keys = np.random.default_rng(0).integers(1 << 59, size=len(movable))
-    leaves, starts = _better_leaves(forest, row, weights, movable, keys, size, budget)
-    return Sieve(keys, leaves, starts, float(gap - 1e-9 * abs(gap) - 1e-12), best)
-
-
-@kernel
-def _better_leaves(
-    forest: Forest, row: Array, weights: Array, movable: Array, keys: Array, size: int, budget: Array
-) -> tuple[Array, Array]:
-    found, n = np.empty(len(forest.nodes) // 2 + len(forest.roots), _LEAF), 0
-    pending = np.empty((64, 3), np.int64)  # a node, the count of changes above its parent, and the player to add
-    changed = np.empty(size + 1, np.int64)
-    for tree in range(len(forest.roots)):
-        at, n_changed, n_pending, own = np.int64(forest.roots[tree]), 0, 0, np.nan
-        while True:
-            while forest.nodes[at].left >= 0:
-                node, is_new = forest.nodes[at], True
-                is_left = goes_left(node, forest.sets, row[node.column])
-                for i in range(n_changed):
-                    is_new &= changed[i] != node.player
-                if movable[node.player] and n_changed + is_new <= size:
-                    if n_pending == len(pending):
-                        pending = np.concatenate((pending, pending))
-                    pending[n_pending, 0] = node.right if is_left else node.left
-                    pending[n_pending, 1], pending[n_pending, 2] = n_changed, node.player if is_new else -1
-                    n_pending += 1
-                at = np.int64(node.left if is_left else node.right)
-                budget[0] -= 1
-            value = 0.0
-            for k in range(forest.values.shape[1]):
-                value += weights[forest.nodes[at].output + k] * forest.values[at, k]
-            if not n_changed:
-                own = value
-            elif value > own:
-                found[n].key, found[n].gain, found[n].tree = 0, value - own, tree
-                for i in range(n_changed):
-                    found[n].key += keys[changed[i]]
-                n += 1
-            if not n_pending:
-                break
-            n_pending -= 1
-            at, n_changed = pending[n_pending, 0], pending[n_pending, 1]
-            changed[n_changed] = pending[n_pending, 2]
-            n_changed += changed[n_changed] >= 0
-    last = (2 << int(np.log2(n + 1))) - 1
-    starts, leaves = np.zeros(last + 3, np.int64), np.empty(n, _LEAF)
-    for i in range(n):
-        starts[(found[i].key & last) + 2] += 1
-    for i in range(1, len(starts)):
-        starts[i] += starts[i - 1]
-    for i in range(n):
-        leaves[starts[(found[i].key & last) + 1]] = found[i]
-        starts[(found[i].key & last) + 1] += 1
-    return leaves, starts[:-1]
+def sieve_for(leaves: Leaves, n_trees: int, gap: float, movable: Array, taken: Array) -> Sieve:
+    """For sets of as many players as a leaf may need, among those that ``movable`` flags."""
+    (n_leaves, size), n_players = leaves.needs.shape, len(movable)
+    standings = np.tile(np.where(movable, OPEN, CLOSED), (size + 1, 1))
+    standings[:, -1] = CHOSEN
+    return Sieve(
+        leaves=leaves,
+        gap=float(gap - 1e-9 * abs(gap) - _ROUNDING),
+        taken=taken,
+        chosen=np.empty(size, np.int64),
+        level=np.full(1, -1),
+        standings=standings,
+        lists=np.empty((size + 1, n_leaves), LEAF),
+        lengths=np.zeros(size + 1, np.int64),
+        highest=np.empty(size),
+        sums=Tally(np.empty(n_players), np.empty(n_trees), np.empty(n_players), np.zeros(n_players, np.int32)),
+        boxes=boxes_for(n_leaves, n_players, size),
+    )
 
 
 @step
-def may_suffice(sieve: Sieve, players: Array, budget: Array) -> bool:
-    """False only if no change of these players meets the goal."""
-    if sieve.gap <= 0:
-        return True
-    gain, key, read, last = 0.0, 0, 0, len(sieve.starts) - 2
-    for i in range(1, 1 << len(players)):  # in Gray's order, where each subset differs from the last by one player
-        place = count_bits((i & -i) - 1)
-        key += sieve.keys[players[place]] * (1 - 2 * (i >> (place + 1) & 1))
-        for j in range(sieve.starts[key & last], sieve.starts[(key & last) + 1]):
-            leaf = sieve.leaves[np.uint64(j)]
-            rise = max(leaf.gain - sieve.best[np.uint64(leaf.tree)], 0.0) * (leaf.key == key)
-            sieve.best[np.uint64(leaf.tree)] += rise
-            gain += rise
-            read += 1
-    sieve.best[:] = 0
-    budget[0] -= (1 << len(players)) + read // 4 + len(sieve.best) // 32
-    return gain >= sieve.gap
+def _list(sieve: Sieve, given: Array, level: int, limit: float) -> None:
+    """Make a level's list, of those ``given`` leaves that its players can still reach."""
+    standing, needs, kept = sieve.standings[level], sieve.leaves.needs, sieve.lists[level]
+    n, nobody = 0, len(standing) - 1
+    for j in range(len(given)):
+        n_lacking, lacking, number, price = 0, nobody, np.uint64(given[j].number), given[j].price
+        for i in range(needs.shape[1]):
+            n_lacking += standing[np.uint64(needs[number, i])]
+            lacking += (needs[number, i] - nobody) * standing[np.uint64(needs[number, i])]
+        kept[np.uint64(n)] = given[j]
+        kept[np.uint64(n)].n_lacking, kept[np.uint64(n)].lacking = n_lacking, lacking
+        n += (n_lacking <= len(sieve.chosen) - level) & (price < limit)
+    sieve.lengths[level] = n
+
+
+@step
+def _close_weak(sieve: Sieve, level: int, short: float) -> bool:
+    """Close the players whose credit is too low even beside the highest. Returns whether any set is left."""
+    standing, credits, highest = sieve.standings[level], sieve.sums.credits, sieve.highest
+    n = len(sieve.chosen) - level
+    if not n:
+        return short <= 0
+    for i in range(n):
+        highest[i] = -np.inf
+    for player in range(len(standing)):
+        if standing[player] == OPEN and credits[player] > highest[n - 1]:
+            credit = credits[player]
+            for i in range(n):
+                highest[i], credit = max(highest[i], credit), min(highest[i], credit)
+    for i in range(n - 1):
+        short -= highest[i]
+    for player in range(len(standing)):
+        standing[player] = CLOSED if standing[player] == OPEN and credits[player] < short else standing[player]
+    return bool(highest[n - 1] >= short)
+
+
+@step
+def _contains_any(players: Array, taken: Array) -> bool:
+    for i in range(len(taken)):
+        lacking = taken[i, -1]
+        for player in players:
+            lacking -= taken[i, player]
+        if not lacking:
+            return True
+    return False
+
+
+@step
+def _choose(sieve: Sieve, level: int) -> bool:
+    """Start the next level with the open player that has the most credit. False if that completes a set taken."""
+    standing, credits, best = sieve.standings[level], sieve.sums.credits, -1
+    for player in range(len(standing)):
+        sieve.standings[level + 1, player] = standing[player]
+        if standing[player] == OPEN and (best < 0 or credits[player] > credits[best]):
+            best = player
+    sieve.chosen[level], standing[best], sieve.standings[level + 1, best] = best, CLOSED, CHOSEN
+    return not _contains_any(sieve.chosen[: level + 1], sieve.taken)
+
+
+@step
+def _next_set(sieve: Sieve, limit: float, budget: Array) -> bool:
+    leaves, size = sieve.leaves, len(sieve.chosen)
+    level, above = max(sieve.level[0], 0), sieve.level[0]  # whose list this level's is made from
+    while level >= 0 and budget[0] > 0:
+        given = leaves.listed if above < 0 else sieve.lists[above, : sieve.lengths[above]]
+        _list(sieve, given, level, limit)
+        some = sieve.lists[level, : sieve.lengths[level]]
+        budget[0] -= (len(given) + len(some)) // 3 + (len(sieve.sums.best) + len(sieve.sums.credits)) // 16 + 2
+        is_new, above = above < level, level
+        goes_on = _close_weak(sieve, level, sieve.gap - tally(some, 0, len(some), leaves.needs, sieve.sums))
+        if goes_on and is_new and level >= size - 1:
+            chosen, standing = sieve.chosen[:level], sieve.standings[level]
+            goes_on = close_hopeless(leaves, some, chosen, standing, sieve.boxes, sieve.sums, sieve.gap, limit, budget)
+            if goes_on and level < size:
+                continue
+        if not goes_on:
+            level = above = level - 1
+        elif level == size:
+            sieve.level[0] = size - 1
+            return True
+        else:
+            level += _choose(sieve, level)
+    return False
+
+
+@kernel
+def next_set(sieve: Sieve, limit: float, budget: Array) -> bool:
+    """Put into ``chosen`` a further set that may meet the goal below this price, if there is one and budget is left."""
+    return _next_set(sieve, limit - _ROUNDING, budget)

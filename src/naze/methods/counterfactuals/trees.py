@@ -13,8 +13,9 @@ from naze.models.outputs import check_totals
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
-from naze.search.boxes import Query, best_sets, room_with, work_for
-from naze.search.forest import follow, lay_out
+from naze.search.boxes import best_sets, room_with, work_for
+from naze.search.forest import Query, follow, lay_out
+from naze.search.leaves import leaves_for
 from naze.search.sieve import sieve_for
 from naze.trees.ensemble import NUMERIC
 
@@ -142,23 +143,21 @@ class TreeSearch:
         """
         forest, wish, n_places = self.forest, self.wish, len(self.offsets) - 1
         budget = np.array([min(int(NODE_VISITS * wish.budget), 1 << 62)])
-        work = work_for(forest, n_places, 1, budget)
-        rooms = [room_with(forest, query, work, movable[i : i + 1]) for i in range(len(movable))]
-        candidates = movable[np.argsort(np.negative(rooms), kind="stable")]  # so that a budget goes to the likeliest
-        if not len(movable) or (max(rooms) < 0 and room_with(forest, query, work, movable) < 0):
-            return [], True
         answers: list[Array] = []
         taken = np.zeros((0, n_places + 1), np.int64)
         is_proven, is_movable = True, np.bincount(movable, minlength=n_places) > 0
         weights, gap = (
             (query.weights[gaps.argmax()], gaps.max()) if len(gaps) else (np.zeros(len(forest.intercept)), 0.0)
         )
-        for size in range(1, min(len(candidates), wish.max_changes) + 1):
+        for size in range(1, min(len(movable), wish.max_changes) + 1):
             prices = np.full(wish.n_options - len(answers), np.inf)
             options = np.zeros((len(prices), size), np.int64)
-            work = work if size == 1 else work_for(forest, n_places, size, budget)
-            sieve = sieve_for(forest, query.row, weights, gap, is_movable, size, budget)
-            best_sets(forest, query, work, sieve, candidates, taken, prices, options)
+            work = work_for(forest, n_places, size, budget)
+            if size == 2 and not answers and room_with(forest, query, work, movable) < 0:
+                break
+            leaves = leaves_for(forest, query, weights, is_movable, size, budget)
+            sieve = sieve_for(leaves, len(forest.roots), gap, is_movable, taken)
+            best_sets(forest, query, work, sieve, prices, options)
             is_proven = is_proven and (bool(answers) or budget[0] > 0)
             answers += list(options[prices < np.inf])
             if len(answers) == wish.n_options or budget[0] <= 0:
