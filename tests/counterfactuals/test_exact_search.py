@@ -215,7 +215,8 @@ def test_nothing_is_proven_behind_the_users_own_step():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_ways_of_many_changes_are_those_of_brute_force(n_classes):
+def test_ways_of_many_changes_are_those_of_brute_force(n_classes, monkeypatch):
+    monkeypatch.setattr("naze.search.leaves.FIRST_ROOM", 2)  # so that the lists must grow
     every = np.array(list(product(range(3), repeat=8)))
     rows = every[np.random.default_rng(0).permutation(len(every))[:1500]]
     score = rows.sum(1) + rows[:, 0] * (rows[:, 1] == 1)
@@ -260,7 +261,7 @@ def test_no_set_is_ruled_out_that_brute_force_would_give(seed, kind, n_options):
 def test_a_hard_row_stops_at_its_budget_with_an_answer():
     rows = np.random.default_rng(0).integers(0, 10, (1000, 30))
     model = lightgbm.LGBMRegressor(**LIGHTGBM).fit(rows, rows.sum(1))
-    wish = {"background": rows, "target": (model.predict(rows[:1])[0] + 22, None), "budget": 0.01}
+    wish = {"background": rows, "target": (model.predict(rows[:1])[0] + 22, None), "budget": 0.001}
     ways, again = (naze.counterfactuals(model, rows[:1], n_jobs=n_jobs, **wish) for n_jobs in (1, 2))
     assert ways.n_changes[0] > 4 and not ways.optimal[0] and model.predict(ways.rows)[0] >= wish["target"][0]
     np.testing.assert_array_equal(ways.rows, again.rows)

@@ -23,6 +23,9 @@ LEAF = np.dtype(
     ]
 )
 WINDOW = np.dtype([("player", "i4"), ("low", "i4"), ("high", "i4")])
+_TURN = np.dtype([(name, "i8") for name in ("node", "is_left", "is_new", "depth", "n_changed")])
+FIRST_ROOM = 1 << 13
+"""For so many leaves. It is doubled as often as needed."""
 
 
 class Leaves(NamedTuple):
@@ -44,11 +47,39 @@ class Tally(NamedTuple):
     giver: Array  # (players,): that tree
 
 
+class _Walk(NamedTuple):
+    """What listing needs beside the trees and the row."""
+
+    weights: Array
+    movable: Array
+    way: Array  # the splits on movable players down to the node at hand: twice each node, and 1 more if it is left
+    pending: Array  # the branches of those that the row does not take, and that are yet to be walked
+    changed: Array  # the players that the way needs
+    places: Array  # (players,): each one's latest window
+    budget: Array
+
+
 def leaves_for(forest: Forest, query: Query, weights: Array, movable: Array, size: int, budget: Array) -> Leaves:
     """Those that raise ``weights @ scores``, and need at most ``size`` of the players that ``movable`` flags."""
-    cheapest, floors = _floors(query.prices, query.offsets)
-    found = _better_leaves(forest, query, weights, movable, size, cheapest, floors, budget)
-    return Leaves(*found, query.offsets, cheapest, floors)
+    walk = _Walk(
+        weights=weights,
+        movable=movable,
+        way=np.empty(forest.largest_tree, np.int64),
+        pending=np.empty(forest.largest_tree, _TURN),
+        changed=np.empty(size + 1, np.int64),
+        places=np.empty(len(movable), np.int64),
+        budget=budget,
+    )
+    room = FIRST_ROOM
+    parts = [np.empty(room, LEAF), np.empty((room, size), np.int32), np.empty(8 * room, WINDOW), np.zeros(room, int)]
+    prices, tree, n = (query.offsets, *_floors(query.prices, query.offsets)), 0, 0
+    while True:
+        walk.places.fill(-1)
+        listed, needs, windows, starts = parts
+        tree, n = _list_trees(forest, query, walk, Leaves(listed, needs, windows, starts, *prices), tree, n)
+        if tree == len(forest.roots):
+            return Leaves(listed[:n], needs[:n], windows, starts, *prices)
+        parts = [np.concatenate([part, part]) for part in parts]
 
 
 @kernel
@@ -72,92 +103,82 @@ def least_price(floors: Array, cheapest: int, low: int, high: int) -> float:
 
 
 @step
-def _window(node: Any, switches: Array, offsets: Array, is_left: bool, window: Any) -> None:
-    """Of one branch of a split."""
-    window.player, window.low, window.high = node.player, offsets[node.player], offsets[node.player + 1] - 1
-    n_switches = node.end_switch - node.first_switch
-    if node.starts_left != is_left:
-        window.low = switches[node.first_switch] if n_switches else window.high + 1
-    if n_switches and (node.starts_left != is_left) != bool(n_switches & 1):
-        window.high = switches[node.end_switch - 1] - 1
-
-
-@step
-def _merge(way: Array, depth: int, places: Array, windows: Array, first: int) -> int:
-    """Write one window for each player on the way, from ``first`` on, and their ``places``. Returns their end."""
+def _merge(forest: Forest, walk: _Walk, depth: int, leaves: Leaves, first: int) -> int:
+    """Write one window for each player on the way, from ``first`` on. Returns their end."""
     end = first
     for i in range(depth):
-        if places[way[i].player] < first:
-            places[way[i].player], windows[end] = end, way[i]
+        node = forest.nodes[np.uint64(walk.way[i] >> 1)]
+        player = np.uint64(node.player)
+        if walk.places[player] < first:
+            walk.places[player], window = end, leaves.windows[np.uint64(end)]
+            window.player, window.low, window.high = player, leaves.offsets[player], leaves.offsets[node.player + 1] - 1
             end += 1
-        window = windows[places[way[i].player]]
-        window.low, window.high = max(window.low, way[i].low), min(window.high, way[i].high)
+        window, n_switches = leaves.windows[np.uint64(walk.places[player])], node.end_switch - node.first_switch
+        misses_first = node.starts_left != bool(walk.way[i] & 1)
+        if misses_first:
+            window.low = max(window.low, forest.switches[node.first_switch]) if n_switches else window.high + 1
+        if n_switches and misses_first != bool(n_switches & 1):
+            window.high = min(window.high, forest.switches[node.end_switch - 1] - 1)
     return end
 
 
+@step
+def _list_tree(forest: Forest, query: Query, tree: int, walk: _Walk, leaves: Leaves, n: int) -> int:
+    """Add a tree's leaves to the ``n`` that are listed. Returns their new count, or -1 if there is no room for them."""
+    size, n_players, pending, changed = leaves.needs.shape[1], len(walk.movable), walk.pending, walk.changed
+    at, depth, n_changed, n_pending, own = np.uint64(forest.roots[tree]), 0, 0, 0, np.nan
+    while True:
+        while forest.nodes[at].left >= 0:
+            node, is_new = forest.nodes[at], True
+            is_left = goes_left(node, forest.sets, query.row[np.uint64(node.column)])
+            for i in range(n_changed):
+                is_new &= changed[i] != node.player
+            if walk.movable[np.uint64(node.player)]:
+                turn = pending[np.uint64(n_pending)]
+                turn.node, turn.depth, turn.n_changed, turn.is_new = at, depth, n_changed, is_new
+                turn.is_left = not is_left
+                n_pending += n_changed + is_new <= size
+                walk.way[np.uint64(depth)] = 2 * np.int64(at) + is_left
+                depth += 1
+            at = np.uint64(node.left if is_left else node.right)
+            walk.budget[0] -= 2
+        value = 0.0
+        for k in range(forest.values.shape[1]):
+            value += walk.weights[forest.nodes[at].output + k] * forest.values[at, k]
+        if not n_changed:
+            own = value
+        elif value > own:
+            if n + 1 == len(leaves.listed) or leaves.starts[n] + n_players > len(leaves.windows):
+                return -1
+            leaves.starts[n + 1] = _merge(forest, walk, depth, leaves, leaves.starts[n])
+            leaf = leaves.listed[n]
+            leaf.gain, leaf.price, leaf.number, leaf.tree = value - own, 0.0, n, tree
+            for i in range(size):
+                leaves.needs[n, i] = changed[i] if i < n_changed else n_players - 1
+            for i in range(n_changed):
+                window = leaves.windows[walk.places[changed[i]]]
+                leaf.price += least_price(leaves.floors, leaves.cheapest[changed[i]], window.low, window.high)
+            n += 1
+            walk.budget[0] -= depth // 2
+        if not n_pending:
+            return n
+        n_pending -= 1
+        turn = pending[n_pending]
+        node = forest.nodes[turn.node]
+        changed[turn.n_changed], walk.way[turn.depth] = node.player, 2 * turn.node + turn.is_left
+        at = np.uint64(node.left if turn.is_left else node.right)
+        depth, n_changed = turn.depth + 1, turn.n_changed + turn.is_new
+
+
 @kernel
-def _better_leaves(
-    forest: Forest,
-    query: Query,
-    weights: Array,
-    movable: Array,
-    size: int,
-    cheapest: Array,
-    floors: Array,
-    budget: Array,
-) -> tuple[Array, Array, Array, Array]:
-    n, n_players, most_nodes = 0, len(movable), forest.largest_tree
-    listed, needs = np.empty(1024, LEAF), np.empty((1024, size), np.int32)
-    windows, starts = np.empty(4096 + n_players, WINDOW), np.zeros(1024, np.int64)
-    way, places, changed = np.empty(most_nodes, WINDOW), np.full(n_players, -1), np.empty(size + 1, np.int64)
-    pending = np.empty((most_nodes, 4), np.int64)  # a split, the depth and changes above it, and if its player is new
-    for tree in range(len(forest.roots)):
-        at, depth, n_changed, n_pending, own = np.int64(forest.roots[tree]), 0, 0, 0, np.nan
-        while True:
-            while forest.nodes[at].left >= 0:
-                node, is_new = forest.nodes[at], True
-                is_left = goes_left(node, forest.sets, query.row[node.column])
-                for i in range(n_changed):
-                    is_new &= changed[i] != node.player
-                if movable[node.player]:
-                    pending[n_pending, 0], pending[n_pending, 1] = at, depth
-                    pending[n_pending, 2], pending[n_pending, 3] = n_changed, is_new
-                    n_pending += n_changed + is_new <= size
-                    _window(node, forest.switches, query.offsets, is_left, way[depth])
-                    depth += 1
-                at = np.int64(node.left if is_left else node.right)
-                budget[0] -= 1
-            value = 0.0
-            for k in range(forest.values.shape[1]):
-                value += weights[forest.nodes[at].output + k] * forest.values[at, k]
-            if not n_changed:
-                own = value
-            elif value > own:
-                if n + 1 == len(listed):
-                    listed, needs = np.concatenate((listed, listed)), np.concatenate((needs, needs))
-                    starts = np.concatenate((starts, starts))
-                if starts[n] + n_players > len(windows):
-                    windows = np.concatenate((windows, windows))
-                starts[n + 1] = _merge(way, depth, places, windows, starts[n])
-                leaf = listed[n]
-                leaf.gain, leaf.price, leaf.number, leaf.tree = value - own, 0.0, n, tree
-                for i in range(size):
-                    needs[n, i] = changed[i] if i < n_changed else n_players - 1
-                for i in range(n_changed):
-                    window = windows[places[changed[i]]]
-                    leaf.price += least_price(floors, cheapest[changed[i]], window.low, window.high)
-                n += 1
-                budget[0] -= depth // 4
-            if not n_pending:
-                break
-            n_pending -= 1
-            node, depth = forest.nodes[pending[n_pending, 0]], pending[n_pending, 1]
-            changed[pending[n_pending, 2]] = node.player
-            n_changed = pending[n_pending, 2] + pending[n_pending, 3]
-            is_left = not goes_left(node, forest.sets, query.row[node.column])
-            _window(node, forest.switches, query.offsets, is_left, way[depth])
-            at, depth = np.int64(node.left if is_left else node.right), depth + 1
-    return listed[:n], needs[:n], windows[: starts[n]], starts[: n + 1]
+def _list_trees(forest: Forest, query: Query, walk: _Walk, leaves: Leaves, first: int, n: int) -> tuple[int, int]:
+    """From tree ``first`` on, as long as there is room. Returns the tree to go on from, and the count of leaves."""
+    for tree in range(first, len(forest.roots)):
+        end = _list_tree(forest, query, tree, walk, leaves, n)
+        if end < 0:
+            return tree, n
+        n = end
+    return len(forest.roots), n
 
 
 @step

@@ -121,7 +121,7 @@ def _next_set(sieve: Sieve, limit: float, budget: Array) -> bool:
         given = leaves.listed if above < 0 else sieve.lists[above, : sieve.lengths[above]]
         _list(sieve, given, level, limit)
         some = sieve.lists[level, : sieve.lengths[level]]
-        budget[0] -= (len(given) + len(some)) // 3 + (len(sieve.sums.best) + len(sieve.sums.credits)) // 16 + 2
+        budget[0] -= (len(given) + len(some)) // 2 + (len(sieve.sums.best) + len(sieve.sums.credits)) // 16 + 2
         is_new, above = above < level, level
         goes_on = _close_weak(sieve, level, sieve.gap - tally(some, 0, len(some), leaves.needs, sieve.sums))
         if goes_on and is_new and level >= size - 1:

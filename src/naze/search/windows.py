@@ -136,9 +136,9 @@ def close_hopeless(
         n_hopeless += boxes.is_hopeless[player]
     n_tested, depth, first, n_parts = n_hopeless, 0, 0, 0
     end = _gather(leaves, some, chosen, standing, boxes, limit)
-    budget[0] -= 2 * end
+    budget[0] -= 3 * end
     while True:
-        budget[0] -= (end - first) // 2 + (len(sums.best) + len(standing)) // 16 + 2
+        budget[0] -= 3 * (end - first) // 4 + (len(sums.best) + len(standing)) // 16 + 2
         short = gap - tally(boxes.lists, first, end, leaves.needs, sums)
         is_alive = False
         for player in range(len(standing)):

@@ -22,6 +22,8 @@ from naze.trees.ensemble import NUMERIC
 NODE_VISITS = 20_000_000
 """The usual budget for one row."""
 _CHECKED_ROWS = 32
+_DOUBTED_SIZE = 3
+"""Before sets of this size, one walk of all the trees asks whether any change at all could do."""
 
 
 class TreeSearch:
@@ -153,7 +155,7 @@ class TreeSearch:
             prices = np.full(wish.n_options - len(answers), np.inf)
             options = np.zeros((len(prices), size), np.int64)
             work = work_for(forest, n_places, size, budget)
-            if size == 2 and not answers and room_with(forest, query, work, movable) < 0:
+            if size == _DOUBTED_SIZE and not answers and room_with(forest, query, work, movable) < 0:
                 break
             leaves = leaves_for(forest, query, weights, is_movable, size, budget)
             sieve = sieve_for(leaves, len(forest.roots), gap, is_movable, taken)
