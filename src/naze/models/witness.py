@@ -4,11 +4,11 @@ A check that went through naze's conversions would repeat their mistakes, so thi
 passed, and the outermost object with all its wrappers.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -29,16 +29,24 @@ REGROUPED = 3e-3
 """The share by which rounding may move an output that is computed among other rows, or in another precision."""
 
 _confirmed: ContextVar[list[tuple[Model, Table]] | None] = ContextVar("confirmed", default=None)
+_found: ContextVar[dict[Hashable, Any] | None] = ContextVar("found", default=None)
 
 
 @contextmanager
 def remembering() -> Iterator[None]:
     """For one job of many methods: a model that has agreed on a whole table is not asked again about the like."""
-    token = _confirmed.set([])
-    try:
+    with _confirmed.set([]), _found.set({}):
         yield
-    finally:
-        _confirmed.reset(token)
+
+
+def once[Found](question: Hashable, find: Callable[[], Found]) -> Found:
+    """What a trial of a model shows. While `remembering`, it is made once."""
+    found = _found.get()
+    if found is None:
+        return find()
+    if question not in found:
+        found[question] = find()
+    return cast(Found, found[question])
 
 
 def _was_confirmed(model: Model, given: Table) -> bool:

@@ -102,7 +102,7 @@ class Documents(TokenBatch):
         encoder, length = texts[0].encoder, max(each.ids.shape[1] for each in texts)
         rows = [padding.padded(each.tokens.row, length) for each in texts]
         super().__init__(encoder.network.module, encoder.arguments(rows), texts[0].first)
-        self.row_bytes = padding.token_bytes * length
+        self.row_bytes = padding.row_bytes(length)
 
     @property
     def members(self) -> Array:

@@ -4,7 +4,6 @@ A pass reads all of a network's weights, which takes about as long as some tens 
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 from itertools import groupby
 
@@ -12,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from naze.models import witness
 from naze.models.torch.scores import read
 from naze.nets.batches import called
 from naze.nets.encoding import Encoder, Row, special_id
@@ -39,16 +39,11 @@ def by_length(lengths: Sequence[int], padding: int = 0) -> list[Array]:
 
 
 class Padding:
-    """Masked tokens on the right of a text. Whether a network ignores them is tried once, when that would pay.
-
-    Attributes:
-        token_bytes: What a pass takes for each token, once that has been tried.
-    """
+    """Masked tokens on the right of a text. Whether a network ignores them is tried once, when that would pay."""
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self._is_harmless: bool | None = None
-        self.token_bytes = 0
+        self._token_bytes: int | None = None  # what a pass takes for a token; 0 if the trial has failed
 
     @cached_property
     def _token(self) -> int | None:
@@ -61,14 +56,17 @@ class Padding:
     def padded(self, row: Row, length: int) -> Row:
         return {name: ids + [self.filler(name)] * (length - len(ids)) for name, ids in row.items()}
 
+    def row_bytes(self, length: int) -> int:
+        assert self._token_bytes
+        return self._token_bytes * length
+
     def saves(self, passes: int, row: Row) -> bool:
         """Whether to pad, if that would save so many ``passes``. ``row`` is a text to try it on."""
-        if self._is_harmless is None and passes > TRIAL_PASSES:
-            self._is_harmless = False
-            if self._token is not None and "attention_mask" in self._encoder.argument_names(row).values():
-                with suppress(ModelError):  # as by a decoder that takes one text at a time
-                    self._is_harmless = self._is_ignored(row)
-        return bool(self._is_harmless)
+        if self._token_bytes is None and passes > TRIAL_PASSES:
+            network = self._encoder.network
+            question = "padding", network.module, id(network.tokenizer), id(network.output), tuple(row)
+            self._token_bytes = witness.once(question, partial(self._tried, row))
+        return bool(self._token_bytes)
 
     def groups(self, rows: list[Row]) -> list[Array]:
         """The positions of the texts of each batch, in the order of their first. Without padding, each goes alone."""
@@ -79,23 +77,28 @@ class Padding:
         alone = np.setdiff1d(np.arange(len(rows)), [i for group in short for i in group])
         return sorted([*short, *alone[:, None]], key=lambda group: group[0])
 
-    def _is_ignored(self, row: Row) -> bool:
+    def _tried(self, row: Row) -> int:
         """The mask must undo all that the padding does without it, which is nothing if the output is stuck."""
+        if self._token is None or "attention_mask" not in self._encoder.argument_names(row).values():
+            return 0
         row = {name: ids[:-1][:TRIED_TOKENS] + ids[-1:] for name, ids in row.items()}
-        padded = self.padded(row, len(row["input_ids"]) + TRIED_PADDING)
-        alone = self._scores([row])
-        both = self._scores([padded, padded | {"attention_mask": [1] * len(padded["input_ids"])}])
+        length = len(row["input_ids"]) + TRIED_PADDING
+        padded = self.padded(row, length)
+        try:
+            alone, _ = self._scores([row])
+            both, row_bytes = self._scores([padded, padded | {"attention_mask": [1] * length}])
+        except ModelError:  # as of a decoder that takes one text at a time
+            return 0
         if alone.ndim > 2 or both.shape != (2, *alone.shape[1:]):
-            return False
+            return 0
         masked, unmasked = (float((each - alone).abs().max()) for each in both)
-        return masked < min(1e-3 * unmasked, 1e-4 * float(alone.abs().max()))
+        return row_bytes // length + 1 if masked < min(1e-3 * unmasked, 1e-4 * float(alone.abs().max())) else 0
 
-    def _scores(self, rows: list[Row]) -> Tensor:
-        """Before a final softmax, which would hide a change."""
+    def _scores(self, rows: list[Row]) -> tuple[Tensor, int]:
+        """Before a final softmax, which would hide a change; and the bytes that a row takes."""
         network, arguments = self._encoder.network, self._encoder.arguments(rows)
         ids = next(iter(arguments.values()))
         with torch.no_grad(), blaming(network.module), Weighing(network.module, ids) as weighing:
             reading = called(partial(read, network, network.module), arguments)
-        self.token_bytes = weighing.row_bytes // ids.shape[1] + 1
         logits = reading.squashing.logits if reading.squashing else None
-        return torch.atleast_1d(reading.returned if logits is None else logits)
+        return torch.atleast_1d(reading.returned if logits is None else logits), weighing.row_bytes

@@ -69,7 +69,7 @@ class EncodedTexts(Batch):
     def __init__(self, texts: list[EncodedText], padding: Padding) -> None:
         self._texts, self.first = texts, texts[0].first
         self.x = texts[0].padded([to_numpy(each.x[0]) for each in texts])
-        self.row_bytes = padding.token_bytes * self.x.shape[2]
+        self.row_bytes = padding.row_bytes(self.x.shape[2])
 
     @property
     def members(self) -> Array:
