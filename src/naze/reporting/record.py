@@ -72,7 +72,7 @@ def _model_hash(problem: Problem) -> str:
         return tr("not known")
 
 
-def _data_parts(problem: Problem) -> Iterator[bytes]:
+def _data_parts(problem: Problem) -> Iterator[bytes | memoryview]:
     if not problem.is_table:
         for item in problem.inputs.data:
             is_file = isinstance(item, str) and not problem.inputs.has_words
@@ -90,10 +90,10 @@ def _column_bytes(cells: Any) -> bytes:
     return bytes(pd.util.hash_array(cells).tobytes())
 
 
-def _item_bytes(item: Any) -> bytes:
+def _item_bytes(item: Any) -> bytes | memoryview:
     """Of a text, a photo or a tensor. A photo's file stands for it."""
     if is_tensor(item):
-        return bytes(item.detach().cpu().double().numpy().tobytes())
+        return memoryview(item.detach().cpu().double().numpy().ravel().view(np.uint8))
     if isinstance(item, PathLike):
         return Path(item).read_bytes()
     if isinstance(item, str):
@@ -102,7 +102,7 @@ def _item_bytes(item: Any) -> bytes:
     return str(joblib.hash(item)).encode() if array.dtype == object else array.tobytes()
 
 
-def _sha256(parts: Iterable[bytes]) -> str:
+def _sha256(parts: Iterable[bytes | memoryview]) -> str:
     digest = hashlib.sha256()
     for part in parts:
         digest.update(len(part).to_bytes(8))
