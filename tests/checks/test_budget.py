@@ -75,3 +75,12 @@ def test_a_kernel_machine_is_called_to_the_same_effect_as_libsvm(model, offset):
     wrapped = Model(model.fit(X, y))
     own = model.predict(X) if isinstance(model, SVR) else model.decision_function(X)
     np.testing.assert_allclose(wrapped(wrapped.align(X))[:, 0], own, atol=1e-3 if offset else 1e-9)
+
+
+def test_long_texts_give_way_only_until_enough_can_be_traced(monkeypatch):
+    model, lengths = Model(Counted()), [40, 5, 6, 30, 4] * 8
+    assert budget.texts_to_trace(model, lengths).tolist() == list(range(30))
+    monkeypatch.setattr(budget, "microseconds_per_row", lambda _: 6000)
+    picked = budget.texts_to_trace(model, lengths)
+    assert len(picked) >= 10 and {lengths[i] for i in picked} == {4, 5, 6}
+    assert budget.texts_to_trace(model, [400, 900, 300, 500]).tolist() == [0, 2, 3]

@@ -15,6 +15,7 @@ from naze.models.cost import microseconds_per_row
 from naze.models.model import Model
 from naze.problem import Problem
 from naze.results.check import Check
+from naze.runtime.arrays import Array
 from naze.runtime.language import tr
 from naze.solvers.plan import least_budget
 
@@ -29,9 +30,13 @@ LONG = 15.0
 TIMED_ROWS = 256
 DONORS = 8
 """The background rows against which each coalition of a deletion curve is played."""
-LEAST_TEXTS = 3
-WORDS_PER_ROW = 8
-"""A network takes about as long for a text of so many words as its size says of a row."""
+TEXT_SECONDS = 4.0
+"""For the deletion curves in a report on texts."""
+LEAST_TEXTS, ENOUGH_TEXTS, MOST_TEXTS = 3, 10, 30
+TOKENS_PER_ROW = 6
+"""A network takes about as long for so many tokens as its size says of a row."""
+TEXT_OVERHEAD = 15
+"""In rows: what the passes for one text take, beyond their tokens."""
 
 
 @dataclass(frozen=True)
@@ -123,10 +128,21 @@ class Budget:
         return Allowance(rows, partial(method, n_samples=n_samples), n_samples)
 
 
-def texts_to_trace(model: Model, lengths: Sequence[int]) -> int:
-    """How many of the first texts, with so many words each, may have their deletion curves traced."""
-    rows = np.cumsum([most_coalitions(n) * max(n / WORDS_PER_ROW, 1) for n in lengths])
-    return max(int((rows * microseconds_per_row(model) <= SECONDS * 1e6).sum()), LEAST_TEXTS)
+def texts_to_trace(model: Model, lengths: Sequence[int]) -> Array:
+    """The positions of the texts, of so many words each, that may have their deletion curves traced.
+
+    These are the first ones. A text costs about the square of its length, so the longest are passed over as far as it
+    takes to test enough of them.
+    """
+    rows = [TEXT_OVERHEAD + min(2 ** min(n, 30), most_coalitions(n)) * (n / 2 + 2) / TOKENS_PER_ROW for n in lengths]
+    seconds = np.array(rows) * microseconds_per_row(model) / 1e6
+    for dearest in np.unique(seconds)[::-1]:
+        positions = np.flatnonzero(seconds <= dearest)[:MOST_TEXTS]
+        positions = positions[seconds[positions].cumsum() <= TEXT_SECONDS]
+        if len(positions) >= min(ENOUGH_TEXTS, len(lengths)):
+            return positions
+    cheapest = np.argsort(seconds, kind="stable")
+    return np.sort(cheapest[: max((seconds[cheapest].cumsum() <= TEXT_SECONDS).sum(), LEAST_TEXTS)])
 
 
 def with_remarks(check: Check, remarks: list[str]) -> Check:

@@ -85,7 +85,7 @@ def explain(
     if family != "table":
         refuse("images or texts, unless you name Deep SHAP: naze.shap(method='deep')", background=background)
     run = {"batch_size": batch_size, "random_state": random_state, "n_jobs": n_jobs, "progress": progress}
-    result: Attribution = _first_that_serves(CHOICES[family], model, data, asked | run)[1]
+    result: Attribution = first_that_serves(CHOICES[family], model, data, asked | run)[1]
     return result
 
 
@@ -95,12 +95,16 @@ def best_method(model: Any, data: Any, taking: Collection[str] = (), **asked: An
     Where there is a choice, the first input is explained to see which serves.
     """
     problem = _problem(model, data, asked)
-    methods = CHOICES[_family(problem)]
+    methods = methods_for(problem)
     methods = tuple(each for each in methods if set(taking) <= set(parameters_of(each))) or methods
     if len(methods) == 1:
         return methods[0]
     first = problem.inputs.take(np.zeros(1, int))
-    return _first_that_serves(methods, model, first, asked | {"progress": False})[0]
+    return first_that_serves(methods, model, first, asked | {"progress": False})[0]
+
+
+def methods_for(problem: Problem) -> tuple[Method, ...]:
+    return CHOICES[_family(problem)]
 
 
 def _problem(model: Any, data: Any, asked: dict[str, Any]) -> Problem:
@@ -140,7 +144,7 @@ def _is_convolutional(module: Any) -> bool:
     return bool(kernels) and not cuts_patches and not attends
 
 
-def _first_that_serves(
+def first_that_serves(
     methods: tuple[Method, ...], model: Any, data: Any, options: dict[str, Any]
 ) -> tuple[Method, Any]:
     method, *others = methods
@@ -150,4 +154,4 @@ def _first_that_serves(
     except UnsupportedModelError:
         if not others:
             raise
-    return _first_that_serves(tuple(others), model, data, options)
+    return first_that_serves(tuple(others), model, data, options)

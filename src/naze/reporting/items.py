@@ -47,7 +47,7 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     data = inputs.take(picked)
     sampled = Problem(model, data, **options)
     choice = choose(sampled, options, page.seed)
-    method, a, few = choice.method, choice.attribution, choice.n_tested
+    method, a, tested = choice.method, choice.attribution, choice.tested
     has_classes = predicts_classes(sampled, a)
     if labels is not None and has_classes:
         labels = np.array(true_labels(sampled, labels), object)
@@ -59,7 +59,7 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
         page.content.subtitle = tr(sample, n=len(picked), total=n)
 
     seeded = {"random_state": page.seed, **options}
-    first = inputs.take(picked[:few])
+    first = inputs.take(picked[tested])
 
     def shortcuts() -> Check:
         found: Check = run(checks.shortcuts, model, data, y=labels, attribution=a, **seeded)
@@ -68,7 +68,7 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
         return without_rare_words(found, a) if reads else without_rare_maps(found, a)
 
     page.check("shortcuts", shortcuts)
-    page.check("faithfulness", lambda: choice.faithfulness or checks.faithfulness(model, a[:few], **seeded))
+    page.check("faithfulness", lambda: choice.faithfulness or checks.faithfulness(model, a[tested], **seeded))
     again = partial(method, target=options["target"]) if "target" in options else method
     if method is not occlusion and not reads:
         page.check("randomization", lambda: run(checks.randomization, model, first, method=again, **seeded))
@@ -77,7 +77,10 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     page.notes.append(tr("The method is {method}.", method=style.method_name(a)))
     if choice.replaces_grad_cam:
         page.notes.append(tr("Grad-CAM was tried first, and did not pass the faithfulness check on this model."))
-    page.notes.append(tr("Apart from the search for shortcuts, the checks use {n:,} inputs.", n=min(few, len(a))))
+    page.notes.append(tr("Apart from the search for shortcuts, the checks use {n:,} inputs.", n=len(tested)))
+    if tested[-1] >= len(tested):
+        longest = max(len(one.values) for one in a[tested])
+        page.notes.append(tr("To bound the time, they are texts of up to {n:,} words.", n=longest))
 
     decisions = _decisions(a, labels, wrong, words) if has_classes else None
     page.summary.predicts.append(Statement(_range(a) if decisions is None else shares_of_classes(decisions)))

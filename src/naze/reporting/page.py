@@ -18,8 +18,6 @@ from naze.runtime.language import tr
 from naze.runtime.progress import Progress
 
 DPI = 125
-STEPS = 14
-"""About how many sections and checks a report has, for the progress bar."""
 
 
 def picture(draw: Callable[[], Any], description: str, kind: str = "png") -> Picture:
@@ -33,18 +31,19 @@ def picture(draw: Callable[[], Any], description: str, kind: str = "png") -> Pic
 
 
 class Page:
-    def __init__(self, title: str | None, include_rows: bool, seed: int, progress: bool | None) -> None:
+    def __init__(self, title: str | None, include_rows: bool, seed: int, progress: bool | None, steps: int) -> None:
+        """``steps`` is about how many sections and checks it will have, for the progress bar."""
         self.content = Content(title or tr("Why the model predicts what it does"), include_rows)
         self.summary = self.content.summary
         self.notes = self.content.notes
         self.include_rows = include_rows
         self.seed = seed
         self.checks: list[Check] = []
-        self._show = progress
+        self._show, self._steps = progress, steps
 
     def __enter__(self) -> Self:
         self._stack = ExitStack()
-        self.bar = self._stack.enter_context(Progress(STEPS, "Report", self._show))
+        self.bar = self._stack.enter_context(Progress(self._steps, "Report", self._show))
         return self
 
     def __exit__(self, *_: object) -> None:

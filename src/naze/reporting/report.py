@@ -104,7 +104,12 @@ def report(
     run = RunOptions(progress=progress, random_state=random_state)
     helpers = {"preprocess": preprocess, "tokenizer": tokenizer}
     problem = Problem(model, data, target=target, scale=None, background=background, run=run, **helpers)
-    with language(lang or current.get()), witness.remembering(), Page(title, include_rows, run.seed, progress) as page:
+    steps = 14 if problem.is_table else 5 if problem.inputs.has_words else 7
+    with (
+        language(lang or current.get()),
+        witness.remembering(),
+        Page(title, include_rows, run.seed, progress, steps) as page,
+    ):
         if problem.is_table:
             from naze.reporting.study import Options, Study
             from naze.reporting.tables import write_table
