@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from functools import cache, cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -32,10 +32,10 @@ def hashes_of(labels: Collection[str]) -> dict[str, int]:
     from catboost import Pool
 
     pool = Pool([[label] for label in labels], cat_features=[0], thread_count=1)
-    with TemporaryDirectory() as folder:
-        path = Path(folder) / "model.json"
-        _stump().save_model(str(path), format="json", pool=pool)
-        listed = orjson.loads(path.read_bytes())["features_info"]["cat_features_hash"]
+    with NamedTemporaryFile(suffix=".json", delete_on_close=False) as file:
+        file.close()
+        _stump().save_model(file.name, format="json", pool=pool)
+        listed = orjson.loads(Path(file.name).read_bytes())["features_info"]["cat_features_hash"]
     hashes = {each["value"]: (each["hash"] + 2**31) % 2**32 - 2**31 for each in listed}
     left_out = set(labels) - hashes.keys()  # of two labels with one hash, it lists one
     return hashes | hashes_of(left_out) if 0 < len(left_out) < len(labels) else hashes
@@ -66,16 +66,18 @@ class StoredHashes:
         stored = StoredModel(self.estimator)
         alone = {}
         columns: dict[int, tuple[set[int], float]] = {}
-        for counter in stored.counters:
-            categories, borders, one_hot = counter.combination
+        counters = stored.counters
+        for (categories, borders, one_hot), first, n in zip(
+            counters.combinations, counters.first_key, counters.n_keys, strict=True
+        ):
             read = [stored.categories[i] for i in np.frombuffer(categories, "<i4").tolist()]
             columns |= dict.fromkeys(read, (set(), float("inf")))
             if len(read) == 1 and not borders and not one_hot:
-                alone[read[0]] = counter.counts
+                alone[read[0]] = counters.keys[first : first + n]
         most_one_hot = self.estimator.get_all_params().get("one_hot_max_size", 2)
         for column, hashes in stored.one_hot.items():  # only the labels that a split tests are kept
             columns[column] = set(map(key_of, hashes.tolist())), most_one_hot - len(hashes)
-        return columns | {column: (set(counts.keys.tolist()), 0) for column, counts in alone.items()}
+        return columns | {column: (set(keys.tolist()), 0) for column, keys in alone.items()}
 
 
 class HashedLabels:

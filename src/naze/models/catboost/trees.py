@@ -1,14 +1,15 @@
 """CatBoost's trees, and the statistics of categories that they test."""
 
 import struct
-from typing import Any
+from functools import cache
 
 import numpy as np
 
 from naze.models.catboost.adapter import CatBoostAdapter
+from naze.models.catboost.counters import Combination
 from naze.models.catboost.encoding import CatBoostEncoding
 from naze.models.catboost.labels import MIXER, key_of
-from naze.models.catboost.stored import Combination, Field, StoredModel
+from naze.models.catboost.stored import Field, StoredModel
 from naze.runtime.arrays import Array
 from naze.runtime.errors import UnsupportedModelError
 from naze.trees.combinations import CombinedEnsemble
@@ -21,7 +22,7 @@ Part = tuple[int, int, float, bool]  # the fields of PART, less its factor
 
 def read(adapter: CatBoostAdapter, stored: StoredModel) -> TreeEnsemble:
     is_symmetric = not len(stored.trees.array(Field.STEPS, "<u4"))
-    parts = {each: _parts(stored, each) for each in {counter.combination for counter in stored.counters}}
+    parts = {each: _parts(stored, each) for each in dict.fromkeys(stored.counters.combinations)}
     is_combined = any(len({part[0] for part in each}) > 1 for each in parts.values())
     if is_combined and not is_symmetric:
         raise UnsupportedModelError("a split tests a combination of columns, and its trees are not symmetric")
@@ -44,13 +45,17 @@ def read(adapter: CatBoostAdapter, stored: StoredModel) -> TreeEnsemble:
 
 def _tests(stored: StoredModel, width: int) -> Array:
     """What each of the model's numbered splits asks of the columns of `CatBoostEncoding`."""
-    numbers = stored.numbers.values()
-    tests = [(column, border, left) for column, borders, left in numbers for border in borders.tolist()]
+    numbers, counters = stored.numbers.values(), stored.counters
     n_yes_or_no = len(stored.derived) + sum(map(len, stored.one_hot.values()))
-    tests += [(width + i, 0.5, True) for i in range(n_yes_or_no)]
-    for column, counter in enumerate(stored.counters, width + n_yes_or_no):
-        tests += [(column, border, True) for border in counter.borders.tolist()]
-    return np.array(tests or [(0, 0.0, True)], TEST)
+    n_later = n_yes_or_no + len(counters.n_borders)
+    counts = [*(len(each.borders) for each in numbers), *[1] * n_yes_or_no, *counters.n_borders.tolist()]
+    if not sum(counts):
+        return np.array([(0, 0.0, True)], TEST)
+    tests = np.zeros(sum(counts), TEST)
+    tests["column"] = np.repeat([*(each.column for each in numbers), *range(width, width + n_later)], counts)
+    tests["threshold"] = np.concatenate([*(each.borders for each in numbers), [0.5] * n_yes_or_no, counters.borders])
+    tests["missing_left"] = np.repeat([each.missing_left for each in numbers] + [True] * n_later, counts)
+    return tests
 
 
 def _encoding(adapter: CatBoostAdapter, stored: StoredModel, statistics: Statistics) -> CatBoostEncoding:
@@ -83,28 +88,27 @@ def _parts(stored: StoredModel, combination: Combination) -> list[Part]:
 
 def _statistics(stored: StoredModel, parts: dict[Combination, list[Part]]) -> Statistics:
     """A test of one label counts as a statistic too, whose table has one key."""
-    tables: list[tuple[list[Part], Array, Array]] = []
-    for column, hashes in stored.one_hot.items():
-        for key in map(key_of, hashes.tolist()):
-            keys = np.array([EMPTY, key] if key % 2 else [key, EMPTY], np.uint64)
-            tables.append(([(column, LABEL, 0.0, False)], keys, keys != EMPTY))
-    tables += [(parts[counter.combination], counter.counts.keys, counter.values()) for counter in stored.counters]
+    counters = stored.counters
+    tested = [(column, key_of(each)) for column, hashes in stored.one_hot.items() for each in hashes.tolist()]
+    pairs = np.array([[EMPTY, key] if key % 2 else [key, EMPTY] for _, key in tested], np.uint64).ravel()
+    reads = [*([(column, LABEL, 0.0, False)] for column, _ in tested), *parts.values()]
+    all_parts = [(*part, _factor(len(read) - i)) for read in reads for i, part in enumerate(read)]
+    places = {combination: i for i, combination in enumerate(parts, len(tested))}
+    read_by = np.array([*range(len(tested)), *map(places.get, counters.combinations)], int)
+    n_parts, n_keys = np.array(list(map(len, reads)), int), np.r_[np.full(len(tested), 2), counters.n_keys]
 
-    all_parts: list[Any] = []
-    lookups, all_keys, all_values = [], [np.zeros(0, np.uint64)], [np.zeros(0, np.float32)]
-    first_key, n_keys, n_values = {}, 0, 0
-    for read, keys, values in tables:
-        if id(keys) not in first_key:  # counters that differ in their prior share them
-            first_key[id(keys)] = n_keys
-            all_keys.append(keys)
-            n_keys += len(keys)
-        lookups.append((len(all_parts), len(read), first_key[id(keys)], n_values, len(keys) - 1))
-        all_parts += [(*part, MIXER ** (len(read) + 1 - i) % 2**64) for i, part in enumerate(read)]
-        all_values.append(values)
-        n_values += len(values)
-    return Statistics(
-        np.array(lookups, LOOKUP), np.array(all_parts, PART), np.concatenate(all_keys), np.concatenate(all_values)
-    )
+    lookups = np.zeros(len(read_by), LOOKUP)
+    lookups["first_part"], lookups["n_parts"] = (n_parts.cumsum() - n_parts)[read_by], n_parts[read_by]
+    lookups["first_key"] = np.r_[: len(pairs) : 2, len(pairs) + counters.first_key]
+    lookups["first_value"], lookups["mask"] = n_keys.cumsum() - n_keys, n_keys - 1
+    keys, values = np.concatenate([pairs, counters.keys]), np.concatenate([pairs != EMPTY, counters.values()])
+    return Statistics(lookups, np.array(all_parts, PART), keys, values)
+
+
+@cache
+def _factor(place: int) -> int:
+    """Of the part at this place from the end, from 1."""
+    return pow(MIXER, place + 1, 2**64)
 
 
 def _nodes(left: Array, tests: Array, cover: Array, value: Array) -> Nodes:
