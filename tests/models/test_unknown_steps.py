@@ -22,7 +22,10 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import naze
 from naze.data import palette
+from naze.data.table import Table
+from naze.models.model import Model
 from naze.models.sklearn.probing import Tried
+from naze.models.sklearn.trials import Trials
 
 pytestmark = pytest.mark.filterwarnings("ignore:::feature_engine")
 
@@ -185,8 +188,10 @@ ACROSS_ROWS = {
 
 
 @pytest.mark.parametrize("name", ACROSS_ROWS)
-def test_a_step_that_looks_across_rows_for_one_rare_cell_is_refused(name):
+@pytest.mark.parametrize("n_more", [0, 20])
+def test_a_step_that_looks_across_rows_for_one_rare_cell_is_refused(name, n_more):
     X = table(1000).assign(a=[0, 0, 0, 0, 1] * 200)
+    X = X.join(pd.DataFrame(np.random.default_rng(0).normal(size=(1000, n_more))).add_prefix("more"))
     X.loc[501, "a"] = 7
     step = FunctionTransformer(lambda rows: rows.assign(a=ACROSS_ROWS[name](rows["a"])))
     model = make_pipeline(step, LinearRegression().fit(X, X["a"]))
@@ -216,6 +221,25 @@ def test_values_are_right_wherever_a_step_begins_to_mix(row, quantile, names):
     model = boosted(FunctionTransformer(step), X=X, y=X.sum(axis=1))
     why = naze.shap(model, X[row : row + 1], background=X)
     np.testing.assert_allclose(why.values[0], brute_force(model, X[row : row + 1], X), atol=1e-9)
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.integers(2, 90), st.integers(0, 1000), st.booleans())
+def test_each_output_of_a_wide_step_is_traced_to_its_own_inputs(width, seed, mixes):
+    rng = np.random.default_rng(seed)
+    X, order, pair = rng.normal(size=(200, width)), rng.permutation(width), rng.permutation(width)[:2]
+    calls = []
+
+    def step(rows):
+        calls.append(len(rows))
+        last = rows[:, pair[0]] * rows[:, pair[1]] if mixes else rows[:, pair[0]] == X[7, pair[0]]
+        return np.column_stack([np.tanh(rows[:, order]), last])
+
+    model = Model(make_pipeline(FunctionTransformer(step), LinearRegression()).fit(X, X[:, 0]), "raw")
+    calls.clear()
+    (rule,) = Trials(model, Table(X), Table(X[:20])).rules
+    assert rule.sources(width) == [*order[:, None].tolist(), sorted(pair[: 1 + mixes])]
+    assert mixes or len(calls) == 3
 
 
 def test_any_two_columns_of_a_palette_meet_in_every_way():

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from functools import cached_property
+from itertools import combinations, count, islice
+from math import comb
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +28,8 @@ FEW_MIXES = 1 << 13
 MIXED_CELLS = 1 << 20
 RARE_SHARE = 0.01
 """A rule that fewer mixes meet may be missed by a sample of the background."""
+_CALL_CELLS = BATCH_CELLS // 2
+"""A step in pandas has a high cost for each column of each call, so calls are few and large."""
 
 
 class Pool(NamedTuple):
@@ -46,7 +50,7 @@ class Tried(Rule):
 
     def __init__(self, step: Any, pool: Pool) -> None:
         super().__init__(step)
-        self.depends = self._moved(pool)
+        self.depends = self._inputs(pool)
         self._sample = pool
         # Inputs that feed one output can only be moved together, so it is taken to depend on their whole block.
         is_joint = self._is_joint()
@@ -57,8 +61,22 @@ class Tried(Rule):
     def sources(self, n: int) -> list[list[int]] | None:
         return [np.flatnonzero(row).tolist() for row in self.depends] if n == self.depends.shape[1] else None
 
-    def _moved(self, pool: Pool) -> Array:
-        """Change one cell of a row at a time. An output that only a rare row moves is tried on that row.
+    def _inputs(self, pool: Pool) -> Array:
+        """A few groups of inputs are changed first. If each output moves with the groups of one input, that is its own.
+
+        Otherwise each input is changed by itself.
+        """
+        groups = _telling_groups(pool.given.width)
+        moved = self._moved(pool, groups)
+        depends = np.asarray((moved[:, None] == groups.T).all(2))
+        if (depends.any(1) == moved.any(1)).all():
+            return depends
+        alone = np.eye(pool.given.width, dtype=bool)
+        return moved if np.array_equal(groups, alone) else self._moved(pool, alone)
+
+    def _moved(self, pool: Pool, groups: Array) -> Array:
+        """(outputs, groups): change a group of a row's cells at a time. An output that only a rare row moves is tried
+        on that row.
 
         Most rows of the call are one odd row, so an output that follows its batch seems to follow every input.
         """
@@ -66,14 +84,13 @@ class Tried(Rule):
         rare = _rare_rows(found)
         bases = np.r_[np.arange(palette.SIZE), rare, rare]
         donors = np.r_[np.roll(np.arange(palette.SIZE), 1), np.arange(2 * len(rare)) % palette.SIZE]
-        depends = np.zeros((found.width, given.width), bool)
-        for part in batches(given.width, BATCH_CELLS // 16 // (len(bases) * max(given.width, found.width))):
-            is_changed = np.eye(given.width, dtype=bool)[part, None]
-            index = np.where(is_changed, donors[:, None], bases[:, None]).reshape(-1, given.width)
+        depends = np.zeros((found.width, len(groups)), bool)
+        for part in batches(len(groups), _CALL_CELLS // 2 // (len(bases) * max(given.width, found.width))):
+            index = np.where(groups[part, None], donors[:, None], bases[:, None]).reshape(-1, given.width)
             crowd = np.full((len(index) + 1, given.width), palette.SIZE)
-            after = apply(self.step, given.gather(np.vstack([index, crowd]))).rows(slice(0, len(index)))
-            moved = differences(after, found.rows(np.resize(bases, len(index))))
-            depends[:, part] = moved.reshape(len(is_changed), len(bases), -1).any(1).T
+            after = apply(self.step, given.gather(np.vstack([index, crowd])))
+            moved = differences(after, found, np.resize(bases, len(index))[:, None])
+            depends[:, part] = moved.reshape(-1, len(bases), found.width).any(1).T
         return depends
 
     def surprises(self, pool: Pool) -> Array:
@@ -89,14 +106,14 @@ class Tried(Rule):
 
     def _surprises(self, pool: Pool, blocks: Array, outputs: Array) -> Array:
         given, found, fresh, explained = pool
-        index = _recombined(len(given), fresh, blocks.max() + 1)
+        mixes = _recombined(len(given), fresh, blocks.max() + 1)
         if explained is not None and outputs.any():
-            index = np.vstack([index, _coalitions(len(given), explained, index.shape[1])])
-        index = index[:, blocks]
+            mixes.append(_coalitions(len(given), explained, blocks.max() + 1))
+        index = np.concatenate([each.T for each in mixes], 1, dtype=np.int32)[blocks]  # as a frame is, by column
         surprised = np.zeros(found.width, bool)
-        for part in batches(len(index), BATCH_CELLS // 8 // max(given.width, found.width)):
-            expected = found.gather(index[part][:, self.depends.argmax(1)])
-            surprised |= differences(apply(self.step, given.gather(index[part])), expected).any(0)
+        for part in batches(index.shape[1], _CALL_CELLS // max(given.width, found.width)):
+            after = apply(self.step, given.gather(index[:, part].T))
+            surprised |= differences(after, found, index[self.depends.argmax(1), part].T).any(0)
         return np.asarray(surprised & outputs)
 
     @cached_property
@@ -111,7 +128,7 @@ class Tried(Rule):
         own, other = rng.integers(palette.SIZE + 1, len(given), (2, n))
         masks = rng.random((n, given.width)) < 0.5
         after = apply(self.step, given.gather(choose_rows(masks, own, other)))
-        unlike_own, unlike_other = (differences(after, found.rows(rows)).T.astype(float) for rows in (own, other))
+        unlike_own, unlike_other = (differences(after, found, rows[:, None]).T.astype(float) for rows in (own, other))
         exceptions = unlike_own @ masks + unlike_other @ ~masks  # (outputs, inputs)
         return bool((exceptions.min(1) < RARE_SHARE * n)[is_mixed].any())
 
@@ -131,12 +148,20 @@ class Tried(Rule):
         return terms
 
 
+def _telling_groups(width: int) -> Array:
+    """(groups, inputs). Each input is in equally many, so those of several inputs are never those of one."""
+    n = next(n for n in count(2) if comb(n, n // 2) >= width)
+    groups = np.zeros((n, width), bool)
+    groups[list(islice(combinations(range(n), n // 2), width)), np.arange(width)[:, None]] = True
+    return groups if n < width else np.eye(width, dtype=bool)
+
+
 def _rare_rows(found: Table) -> Array:
     """For each output that is the same throughout the palette, the first row in which it is not."""
-    is_still = ~differences(found.rows(slice(0, palette.SIZE)), found.rows(np.zeros(palette.SIZE, int))).any(0)
+    is_still = ~differences(found, found, np.zeros((palette.SIZE, 1), int)).any(0)
     if not is_still.any():
         return np.zeros(0, int)
-    return np.unique(differences(found, found.rows(np.zeros(len(found), int))).argmax(0)[is_still])
+    return np.unique(differences(found, found, np.zeros((len(found), 1), int)).argmax(0)[is_still])
 
 
 def _line(given: Array, found: Array) -> tuple[float, float] | None:
@@ -154,8 +179,8 @@ def _line(given: Array, found: Array) -> tuple[float, float] | None:
     return (float(slope), float(intercept)) if slope and is_straight else None
 
 
-def _recombined(n: int, fresh: int, width: int) -> Array:
-    """(rows, width): the row of the pool that each cell is taken from.
+def _recombined(n: int, fresh: int, width: int) -> list[Array]:
+    """Several (rows, width): the row of the pool that each cell is taken from.
 
     Every fresh cell meets strangers in all other columns, and fresh rows are crossed with the palette and with others.
     """
@@ -165,21 +190,21 @@ def _recombined(n: int, fresh: int, width: int) -> Array:
     own = np.resize(rng.permutation(rows), max(len(rows) // 4, HYBRIDS))[:, None]
     other = rng.integers(rng.choice([n, palette.SIZE], own.shape))
     crossed = np.where(rng.random((len(own), width)) < 0.5, own, other)
-    return np.vstack([shuffled, crossed, *([] if fresh else [palette.all_pairs(width)])])
+    return [shuffled, crossed, *([] if fresh else [palette.all_pairs(width)])]
 
 
 def _coalitions(n: int, explained: int, width: int) -> Array:
     """The same for mixes of an explained row with a background row: all of them, if they are few enough."""
     own = np.arange(explained, n)
     others = np.arange(palette.SIZE + 1, explained if explained > palette.SIZE + 1 else n)
-    count = min(max(MIXES * len(others), FEW_MIXES), MIXED_CELLS // width)
+    n_mixes = min(max(MIXES * len(others), FEW_MIXES), MIXED_CELLS // width)
     n_masks = 2 ** int(width) - 2
-    if len(own) * len(others) * n_masks <= count:
+    if len(own) * len(others) * n_masks <= n_mixes:
         row, other, code = np.indices((len(own), len(others), n_masks)).reshape(3, -1)
         return choose_rows((code[:, None] + 1) >> np.arange(width) & 1 == 1, own[row], others[other])
     rng = np.random.default_rng(0)
-    masks = rng.random((count, width)) < 0.5
-    return choose_rows(masks, rng.choice(own, count), np.resize(rng.permutation(others), count))
+    masks = rng.random((n_mixes, width)) < 0.5
+    return choose_rows(masks, rng.choice(own, n_mixes), np.resize(rng.permutation(others), n_mixes))
 
 
 def apply(step: Any, table: Table) -> Table:
@@ -189,31 +214,38 @@ def apply(step: Any, table: Table) -> Table:
     return wrap(found)
 
 
-def differences(first: Table, second: Table) -> Array:
-    """(rows, columns): which cells differ by more than rounding."""
-    if first.width != second.width or first.names != second.names:
+def differences(table: Table, source: Table, index: Array) -> Array:
+    """Which cells in the first rows of a table differ by more than rounding from those of ``source.gather(index)``.
+
+    An index of one column serves all.
+    """
+    if table.width != source.width or table.names != source.names:
         raise ValueError("its columns change from call to call")
-    if isinstance(first, PandasTable) and isinstance(second, PandasTable):
-        pairs = zip(first.native.items(), second.native.items(), strict=True)
-        return np.column_stack([_series_differences(one, other) for (_, one), (_, other) in pairs])
-    return _cell_differences(first.cells, second.cells)
+    index = np.broadcast_to(index, (len(index), source.width))
+    if isinstance(table, PandasTable) and isinstance(source, PandasTable):
+        columns = zip(table.arrays, source.arrays, index.T, strict=True)
+        return np.array([_column_differences(own[: len(rows)], other.take(rows)) for own, other, rows in columns]).T
+    return _cell_differences(table.rows(slice(0, len(index))).cells, np.take_along_axis(source.cells, index, 0))
 
 
-def _series_differences(one: Any, other: Any) -> Array:
+def _column_differences(one: Any, other: Any) -> Array:
     with suppress(TypeError):
-        if one.dtype.kind not in "biuf" and one.array.equals(other.array):
+        if one.dtype.kind not in "biuf" and not isinstance(one, np.ndarray) and one.equals(other):
             return np.zeros(len(one), bool)
-    return _cell_differences(one.to_numpy(), other.to_numpy())
+    return _cell_differences(np.asarray(one), np.asarray(other))
 
 
 def _cell_differences(one: Array, other: Array) -> Array:
     if one.dtype.kind == other.dtype.kind == "f":
-        rounding = 4 * np.finfo(one.dtype).eps
-        with np.errstate(invalid="ignore"):
-            is_close = (one == other) | (np.abs(one - other) < rounding * np.abs(other))
-        return np.asarray(~is_close & ~(np.isnan(one) & np.isnan(other)))
+        differ: Array = one != other
+        if differ.any():
+            one, other, rounding = one[differ], other[differ], 4 * np.finfo(one.dtype).eps
+            with np.errstate(invalid="ignore"):
+                is_close = np.abs(one - other) < rounding * np.abs(other)
+            differ[differ.copy()] = ~is_close & ~(np.isnan(one) & np.isnan(other))
+        return differ
     one_is_gap, other_is_gap = pd.isna(one), pd.isna(other)
-    differ: Array = one_is_gap != other_is_gap
+    differ = one_is_gap != other_is_gap
     both = ~(one_is_gap | other_is_gap)
     differ[both] = one[both] != other[both]
     return differ
