@@ -132,6 +132,10 @@ def untuned_trees(data):
     X, y = data.houses()
     model = RandomForestClassifier(100, random_state=0).fit(X, (y > np.median(y)).astype(int))
     yield from race("Ames, forest of 100 on 36 columns", model, X, 1, TREES, n_rows=20)
+    X, y = data.spam()
+    model = RandomForestClassifier(100, random_state=0).fit(X, y)
+    yield from race("Spambase, forest of 100 on 57 columns, to spam", model, X, 1, TREES, n_rows=20)
+    yield from race("The same, to no spam", model, X, 0, TREES, n_rows=20)
 
 
 def other_models(data):

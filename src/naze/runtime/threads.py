@@ -100,8 +100,10 @@ def in_worker() -> bool:
     return current_thread().name.startswith("naze_")
 
 
-def parallel[Task, Result](function: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> Iterator[Result]:
-    """``map`` over threads, in order, holding only a few results at a time.
+def parallel[Task, Result](
+    function: Callable[[Task], Result], tasks: Sequence[Task], threads: int, ahead: int | None = None
+) -> Iterator[Result]:
+    """``map`` over threads, in order, holding only a few results at a time, or so many ``ahead`` of a slow task.
 
     The caller only waits, so it answers Ctrl-C at once; tasks not yet begun are then dropped.
     """
@@ -110,7 +112,7 @@ def parallel[Task, Result](function: Callable[[Task], Result], tasks: Sequence[T
     try:
         for task in tasks:
             pending.append(pool.submit(function, task))
-            if len(pending) > 2 * threads:
+            if len(pending) > (ahead or 2 * threads):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -132,12 +132,29 @@ def lay_out(trees: TreeEnsemble, owners: Array, encoded: list[Array], offsets: A
 
 
 @kernel
-def follow(forest: Forest, row: Array, n_players: int) -> tuple[Array, Array]:
-    """An encoded row's scores; and (players, trees), the first node on its path that a change of the player could turn.
+def scores_of(forest: Forest, rows: Array) -> Array:
+    """(rows, outputs), for encoded rows."""
+    scores = np.empty((len(rows), len(forest.intercept)))
+    for i in range(len(rows)):
+        for k in range(len(forest.intercept)):
+            scores[i, k] = forest.intercept[k]
+    for root in forest.roots:
+        for i in range(len(rows)):
+            at = np.uint64(root)
+            while forest.nodes[at].left >= 0:
+                node = forest.nodes[at]
+                at = np.uint64(node.left if goes_left(node, forest.sets, rows[i, node.column]) else node.right)
+            for k in range(forest.values.shape[1]):
+                scores[i, forest.nodes[at].output + k] += forest.values[at, k]
+    return scores
+
+
+@kernel
+def follow(forest: Forest, row: Array, n_players: int) -> Array:
+    """(players, trees): the first node on an encoded row's path that a change of the player could turn.
 
     That is the leaf if there is none. A node's depth stands in the high bits, so the least of several is the first.
     """
-    scores = forest.intercept.copy()
     turns = np.full((n_players, len(forest.roots)), 1 << 62, np.int64)
     for tree in range(len(forest.roots)):
         at, depth = np.int64(forest.roots[tree]), 0
@@ -148,6 +165,4 @@ def follow(forest: Forest, row: Array, n_players: int) -> tuple[Array, Array]:
             depth += 1
         for player in range(n_players):
             turns[player, tree] = min(turns[player, tree], depth << 32 | at)
-        for k in range(forest.values.shape[1]):
-            scores[forest.nodes[at].output + k] += forest.values[at, k]
-    return scores, turns
+    return turns

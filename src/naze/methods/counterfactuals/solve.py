@@ -75,7 +75,7 @@ class Solver:
         found: list[Found] = []
         for searches in exact.searches(rows):
             threads = min(self.goal.model.threads, len(searches))
-            found += map(call, searches) if threads == 1 else parallel(call, searches, threads)
+            found += map(call, searches) if threads == 1 else parallel(call, searches, threads, len(searches))
         return dict(zip(rows.tolist(), found, strict=True))
 
     def _searched(self, rows: list[int], asks_predict: bool) -> list[tuple[int, Array, bool]]:

@@ -14,7 +14,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.search.boxes import best_sets, room_with, work_for
-from naze.search.forest import Query, follow, lay_out
+from naze.search.forest import Query, follow, lay_out, scores_of
 from naze.search.leaves import leaves_for
 from naze.search.sieve import sieve_for
 from naze.trees.ensemble import NUMERIC
@@ -99,8 +99,7 @@ class TreeSearch:
         encoded = self.trees.encoding(transformed, self.trees.columns).copy()
         for player, values in zip(self.players, expected, strict=True):
             encoded[1::2, self.columns[player]] = values
-        scores = np.array([follow(self.forest, row.copy(), len(self.offsets) - 1)[0] for row in encoded])
-        check_totals(scores, self.model.estimate(transformed), self.trees.tolerance())
+        check_totals(scores_of(self.forest, encoded), self.model.estimate(transformed), self.trees.tolerance())
 
     def _options(self, rows: int | Array, place: int) -> Array:
         """Of a stretch, the code nearest to the row's own. For a column of rows, those of each."""
@@ -127,7 +126,7 @@ class TreeSearch:
         movable = np.flatnonzero(np.minimum.reduceat(prices, self.offsets[:-2]) < np.inf)
         weights, least = self.goal.bounds(row, self.raw)
         encoded = encoded.copy()
-        scores, turns = follow(self.forest, encoded, len(self.offsets) - 1)
+        scores, turns = scores_of(self.forest, encoded[None])[0], follow(self.forest, encoded, len(self.offsets) - 1)
         query = Query(encoded, turns, prices, self.offsets, np.ascontiguousarray(weights), least)
         answers, is_proven = self._best_options(query, movable, least - weights @ scores)
         changes = []
