@@ -23,8 +23,6 @@ GOOD_ERROR, MOST_ERROR = 0.03, 0.15
 MOST_GAP = 0.01
 MOST_MISS = 0.025
 """Of the output's travel along the path: what the gradient may leave unexplained between two nodes."""
-BLANK = 0.25
-"""An embedding of less than this share of a token's length is a blank."""
 KEPT_BYTES = 128 << 20
 """For the gradients of the paths that are refined together."""
 MOST_KEPT_BYTES = 512 << 20
@@ -85,14 +83,10 @@ class _Paths:
         self.values = self._by_feature(torch.zeros_like(self.way))
         self.kept_bytes = MOST_STEPS * self.values[0].nbytes
         is_refined = n_steps is None and self.kept_bytes <= MOST_KEPT_BYTES
-        self.power = 1 if is_refined and self._starts_at_tokens() else 2
+        self.power = 1 if is_refined and runner.batch.has_tokens and start.any(-1).all() else 2
         self.base = np.zeros(len(start)) if self.power == 1 else to_numpy(runner.outputs(start, runner.rows))
         self.steps, self.error = np.zeros((2, len(start)))
         self.converged = np.zeros(len(start), bool)
-
-    def _starts_at_tokens(self) -> bool:
-        x = self.runner.x
-        return self.runner.batch.has_tokens and bool((self.start.norm(dim=-1) >= BLANK * x.norm(dim=-1)).all())
 
     def _by_feature(self, values: Tensor) -> Tensor:
         return values.sum(-1, keepdim=True) if self.runner.batch.has_tokens else values
