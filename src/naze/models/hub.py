@@ -9,6 +9,7 @@ from naze.models import huggingface
 from naze.models.torch.network import Network, as_network
 from naze.runtime.errors import FileError, NazeError, UnsupportedModelError, in_short, require
 
+_IMAGE_TASKS = ("ImageClassification", "ObjectDetection", "SemanticSegmentation")
 _TEXT_TASKS = ("SequenceClassification", "TokenClassification", "QuestionAnswering")
 
 
@@ -44,7 +45,7 @@ def _load(source: str, is_folder: bool) -> Any:
         return timm.create_model(f"{'local-dir' if is_folder else 'hf-hub'}:{source}", pretrained=True)
     transformers = require("transformers", "A Hugging Face model", "'naze[hub]'")
     built_as = (config.get("architectures") or ["?"])[0]
-    for task in ("ImageClassification", *_TEXT_TASKS):
+    for task in (*_IMAGE_TASKS, *_TEXT_TASKS):
         if task in built_as:
             return getattr(transformers, f"AutoModelFor{task}").from_pretrained(source, trust_remote_code=False)
     known = require("transformers.models.auto.modeling_auto", "A Hugging Face model")
@@ -56,6 +57,6 @@ def _load(source: str, is_folder: bool) -> Any:
         if built_as in classes.values():  # half precision is slow on most CPUs, and blurs small falls in probability
             return getattr(transformers, loader).from_pretrained(source, trust_remote_code=False, dtype="float32")
     raise UnsupportedModelError(
-        f"{source} is a {built_as}, with no trained head that classifies images or texts, or that writes text. Use a "
-        "fine-tuned model."
+        f"{source} is a {built_as}, with no trained head that classifies, detects, segments or writes. Use a "
+        "fine-tuned model, or load it yourself."
     )
