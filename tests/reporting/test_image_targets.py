@@ -9,14 +9,16 @@ import naze
 from naze.results.base import number
 
 
-def test_one_hot_labels_are_classes_and_several_labels_are_refused(tmp_path):
+def test_one_hot_labels_are_classes_and_several_labels_are_judged(tmp_path):
     torch.manual_seed(0)
     net = nn.Sequential(nn.Conv2d(3, 4, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 2), nn.Softmax(1))
     x = torch.rand(4, 3, 8, 8)
     y = np.eye(2)[net(x).argmax(1).numpy() ^ [1, 0, 0, 0]]
     assert "right for 75.0%" in naze.report(net, x, y, path=tmp_path / "report.html").read_text()
-    with pytest.raises(naze.DataError, match="several labels at once"):
-        naze.report(net, x, np.ones((4, 2)), path=tmp_path / "report.html")
+    y[1] = 1
+    assert "a true one for 75.0%" in naze.report(net, x, y, path=tmp_path / "report.html").read_text()
+    with pytest.raises(naze.DataError, match="3 columns"):
+        naze.report(net, x, np.ones((4, 3)), path=tmp_path / "report.html")
 
 
 def test_a_report_explains_a_region(tmp_path):

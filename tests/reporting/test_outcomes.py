@@ -4,6 +4,7 @@ import html
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import transformers as hf
@@ -72,3 +73,25 @@ def test_answers_are_compared_by_their_words(said):
 
 def test_labels_that_cannot_be_compared_are_not_refused(said):
     assert "cannot compare such labels" in said(causal(), TEXTS[:2], ["soup", "sport"])
+
+
+@pytest.mark.parametrize("is_network", [True, False])
+def test_several_labels_for_one_text_are_judged_label_by_label(said, is_network):
+    names = ["food", "heat", "play"]
+    module, tokenizer = bert(problem_type="multi_label_classification", num_labels=3), bert_tokenizer()
+
+    def function(texts):
+        return np.array([logits(module, tokenizer, text) for text in texts])
+
+    y = np.array([[1, 1, 0], [0, 0, 1], [1, 0, 1], [0, 0, 0], [1, 1, 0], [1, 0, 0]])
+    scores = function(TEXTS)
+    if is_network:
+        network, frame = naze.Network(module, tokenizer=tokenizer, labels=names), pd.DataFrame(y, columns=names)
+        with pytest.raises(naze.DataError, match="Name them alike"):
+            said(network, TEXTS, frame.set_axis(["heat", "food", "sport"], axis=1))
+        page = said(network, TEXTS, frame.iloc[:, ::-1])
+        assert "actually food, heat" in page and "actually no label" in page
+    else:
+        page = said(function, TEXTS, y)
+    assert f"a true one for {y[range(6), scores.argmax(1)].sum() / 5:.1%}" in page and "would give 80.0%" in page
+    assert f"without it {roc_auc_score(y, scores):.1%} of the time" in page

@@ -10,12 +10,13 @@ from naze.data.table import Items
 from naze.inputs.base import ItemInputs
 from naze.masking.base import MaskOptions
 from naze.masking.items import ItemMasker
-from naze.methods.networks import runners_of
+from naze.methods.networks import predictions, runners_of
 from naze.models import witness
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.explained import Explained, Predicted
 from naze.results.methods import method_info
+from naze.runtime.arrays import Array
 from naze.runtime.validation import refuse
 
 type Maskers = Iterator[tuple[ItemMasker, Predicted]]
@@ -51,6 +52,16 @@ def each_masked[Found](
             found.append(explain(masker, predicted))
             progress.reach(len(found))
     return found
+
+
+def own_outputs(problem: Problem) -> Array:
+    """(inputs, k): all that the model gives for the images or texts themselves."""
+    inputs = problem.inputs
+    assert isinstance(inputs, ItemInputs)
+    if problem.is_network:
+        return np.array(predictions(problem, lambda runner: runner.own))
+    maskers = (inputs.masker(i, MaskOptions(default_segments="grid")) for i in range(len(inputs)))
+    return np.concatenate([problem.model(Items(each(np.ones((1, each.n_players), bool)))) for each in maskers])
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from functools import partial
@@ -16,7 +16,7 @@ from naze.models.target import is_bound, is_selection
 from naze.models.torch.adapter import TorchAdapter
 from naze.problem import Problem
 from naze.results.attribution import Attribution
-from naze.results.explained import Explained, Predicted
+from naze.results.explained import Explained
 from naze.results.methods import method_info
 from naze.runtime.arrays import Array
 from naze.runtime.errors import NoMapError
@@ -100,13 +100,13 @@ def explain_network(
     return problem.result(method, explained, _name_of(runner.batch.default_baseline if baseline is None else baseline))
 
 
-def predictions(problem: Problem) -> list[Predicted]:
-    """What a network says of each input, and no more."""
-    each: dict[int, Predicted] = {}
+def predictions[Found](problem: Problem, read: Callable[[Runner], Iterable[Found]]) -> list[Found]:
+    """What ``read`` tells of each input, once the network has made its prediction."""
+    each: dict[int, Found] = {}
     with runners_of(problem, is_masked=True, may_mix=True) as runners:
         for runner in runners:
             runner.predict()
-            each.update(zip(runner.batch.members.tolist(), runner.predicted(), strict=True))
+            each.update(zip(runner.batch.members.tolist(), read(runner), strict=True))
     return [each[i] for i in range(len(each))]
 
 

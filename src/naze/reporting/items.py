@@ -26,6 +26,7 @@ from naze.reporting.page import Page, picture
 from naze.reporting.performance import finish, judge_decisions, shares_of_classes
 from naze.reporting.predictions import Decisions
 from naze.reporting.privacy import names_for_rare_classes, without_rare_maps, without_rare_words
+from naze.reporting.tagging import judge_tags, several_labels
 from naze.reporting.verdict import conclude
 from naze.reporting.wording import quoted, with_classes
 from naze.results.base import number
@@ -43,7 +44,10 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     picked = inputs.sample(MOST_INPUTS, page.seed)
     names = page.names(inputs, ids, _default_names(inputs))[picked]
     has_classes = len(class_names(problem) or ()) > 1  # whether one output is a class shows only once it has run
-    labels = None if y is None else np.array((true_labels if has_classes else given_labels)(problem, y), object)[picked]
+    tags = None if y is None or problem.custom_target is not None else several_labels(problem, y)
+    labels = None
+    if y is not None and tags is None:
+        labels = np.array((true_labels if has_classes else given_labels)(problem, y), object)[picked]
     data = inputs.take(picked)
     sampled = Problem(model, data, **options)
     choice = choose(sampled, options, page.seed)
@@ -86,14 +90,15 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     page.summary.predicts.append(Statement(_range(a) if decisions is None else shares_of_classes(decisions)))
     page.summary.drivers += _reliance(page, reads, words)
     blocks: list[Block] = []
-    if labels is not None:
-        if decisions is None:
-            wrong = judge_outcomes(page, sampled, a, np.array(labels.tolist()))
-        else:
-            blocks = judge_decisions(page, decisions)
-        if len(picked) < n:
-            scored = tr("These figures are of a random {n:,} of the {total:,} rows.", n=len(picked), total=n)
-            page.summary.quality.append(Statement(scored, "performance"))
+    if tags is not None:
+        labels, wrong = judge_tags(page, sampled, tags[picked], getattr(y, "columns", ()), words)
+    elif labels is not None and decisions is None:
+        wrong = judge_outcomes(page, sampled, a, np.array(labels.tolist()))
+    elif labels is not None and decisions is not None:
+        blocks = judge_decisions(page, decisions)
+    if labels is not None and len(picked) < n:
+        scored = tr("These figures are of a random {n:,} of the {total:,} rows.", n=len(picked), total=n)
+        page.summary.quality.append(Statement(scored, "performance"))
     finish(page, blocks)
     page.checks = [check.renamed(words, strict=False) for check in page.checks]
     conclude(page, [tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=n)] * (len(a) < n))
@@ -133,7 +138,7 @@ def _write_gallery(
         if decisions is not None and decisions.true is not None:
             caption += tr("; actually {truth}", truth=decisions.name(decisions.true[i]))
         elif labels is not None:
-            caption += tr("; actually {truth}", truth=cell_text(labels[i]))
+            caption += tr("; actually {truth}", truth=cell_text(labels[i], most=100))
         predicted = "" if decisions is None else decisions.name(decisions.given[i])
         item = Item(names[i], predicted, caption, bool(flags[i]))
         if reads:

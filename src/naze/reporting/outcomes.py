@@ -42,12 +42,16 @@ def _judge_scores(page: Page, scores: Array, grades: Array, is_quantity: bool) -
     if n_grades < 2:
         say(page, tr("All labels are the same, so they cannot tell how well it ranks."))
         return
-    share = (1 + np.sign(scores[:, None] - scores)[grades[:, None] > grades].mean()) / 2
+    share = concordance(scores, grades)
     if is_quantity and n_grades > 2:
         say_error(page, scores - grades, grades)
     (say_auc if n_grades == 2 else say_concordance)(page, share)
     if share <= 0.5:
         warn_of_no_skill(page)
+
+
+def concordance(scores: Array, grades: Array) -> float:
+    return float(1 + np.sign(scores[:, None] - scores)[grades[:, None] > grades].mean()) / 2
 
 
 def _judge_answers(page: Page, answers: list[str], labels: Array) -> Array:

@@ -57,7 +57,7 @@ def report(
         model: A fitted model, a Pipeline, a network, or a function.
         data: A table, photos, or texts.
         y: The true labels, which add the performance, the weak spots and the search for leaks. A Series' name is
-            taken for what is predicted.
+            taken for what is predicted. Photos or texts with several labels each take a column of 0 and 1 for each.
         path: Where to write it.
         background: For a table, the reference rows; by default ``data`` itself, which then needs 50 rows. Other
             rows add a section on drift.

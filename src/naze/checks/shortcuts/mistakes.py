@@ -21,8 +21,8 @@ def given_labels(problem: Problem, y: Any) -> list[Any]:
         given = given.argmax(1)
     if given.ndim > 1:
         raise DataError(
-            f"y must hold one label for each image or text, or be one-hot; got shape {given.shape}. For a model that "
-            "gives several labels at once, leave y out: its strongest label is then explained."
+            f"y must hold one label for each image or text, or be one-hot; got shape {given.shape}. Only a report "
+            "takes several labels at once, as a column of 0 and 1 for each. Otherwise leave y out."
         )
     truth: list[Any] = (given.astype(int) if given.dtype.kind == "f" and not (given % 1).any() else given).tolist()
     return truth
