@@ -140,7 +140,7 @@ def texts_to_trace(model: Model, lengths: Sequence[int]) -> Array:
         positions = np.flatnonzero(seconds <= dearest)[:MOST_TEXTS]
         positions = positions[seconds[positions].cumsum() <= TEXT_SECONDS]
         if len(positions) >= min(ENOUGH_TEXTS, len(lengths)):
-            return positions
+            return np.asarray(positions)
     cheapest = np.argsort(seconds, kind="stable")
     return np.sort(cheapest[: max((seconds[cheapest].cumsum() <= TEXT_SECONDS).sum(), LEAST_TEXTS)])
 

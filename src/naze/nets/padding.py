@@ -101,4 +101,5 @@ class Padding:
         with torch.no_grad(), blaming(network.module), Weighing(network.module, ids) as weighing:
             reading = called(partial(read, network, network.module), arguments)
         logits = reading.squashing.logits if reading.squashing else None
-        return torch.atleast_1d(reading.returned if logits is None else logits), weighing.row_bytes
+        scores = reading.returned if logits is None else logits
+        return scores if scores.ndim else scores[None], weighing.row_bytes
