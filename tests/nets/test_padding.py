@@ -88,3 +88,11 @@ def test_groups_hold_each_text_once_with_bounded_padding(lengths, padding):
     assert sorted(np.concatenate(groups)) == list(range(len(lengths)))
     for own in (np.array(lengths)[group] for group in groups):
         assert (own.max() - own).sum() <= (padding if own.max() <= LONGEST else 0)
+
+
+def test_a_padding_token_beyond_the_table_never_reaches_the_network():
+    model, tokenizer, seen = bert(), bert_tokenizer(), []
+    tokenizer.add_special_tokens({"pad_token": "<new>"})
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, args: seen.append(args[0].max()))
+    naze.lrp(model, TEXTS, tokenizer=tokenizer)
+    assert max(seen) < len(VOCABULARY)

@@ -47,7 +47,11 @@ class Padding:
 
     @cached_property
     def _token(self) -> int | None:
-        return special_id(self._encoder.network.tokenizer, "pad")
+        """One that was added to the tokenizer may be beyond the network's table, which is fatal on a GPU."""
+        network = self._encoder.network
+        token = special_id(network.tokenizer, "pad")
+        known = getattr(getattr(network.module, "config", None), "vocab_size", None) or network.tokenizer.vocab_size
+        return token if token is not None and token < known else None
 
     def filler(self, name: str) -> int:
         """For one entry of a `Row`."""
