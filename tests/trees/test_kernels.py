@@ -10,12 +10,14 @@ import oracles
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import naze
 from naze.trees import tree_shap
 from naze.trees.ensemble import NUMERIC, Nodes, TreeEnsemble
+from naze.trees.kernels import path
 
 P = 5
 VALUES = st.sampled_from([-1.0, 0.0, 0.5, 1.0, 2.0])
@@ -71,6 +73,28 @@ def test_any_tree_by_cover(shape, X, players, pairs):
     reference = oracles.interactions if pairs else oracles.shapley
     expected = [reference(oracles.tree_path_payoffs(tree, x, players)) for x in X]
     np.testing.assert_allclose(solve(ensemble, X, players, None, pairs), expected, atol=1e-12)
+
+
+@given(SHAPES, ROWS, PLAYERS)
+def test_any_tree_by_cover_from_tables(shape, X, players):
+    tree, ensemble = grow(shape)
+    expected = [oracles.shapley(oracles.tree_path_payoffs(tree, x, players)) for x in X]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(path, "STEP_CYCLES", 1e9)
+        found = solve(ensemble, np.tile(X, (35, 1)), players, None, False)
+    np.testing.assert_allclose(found, np.tile(expected, (35, 1)), atol=1e-12)
+
+
+@pytest.mark.parametrize("depth", [1, 5, 9, 12, 16])
+def test_tables_of_every_size_agree_with_lightgbm(depth, monkeypatch):
+    """With several outputs, categories, missing values, more players than lanes, and paths too long for a table."""
+    rng = np.random.default_rng(depth)
+    X = np.where(rng.random((3000, 20)) < 0.1, np.nan, rng.integers(0, 6, (3000, 20)))
+    options = {"max_depth": depth, "num_leaves": 200, "min_child_samples": 2, "verbose": -1}
+    model = LGBMClassifier(n_estimators=3, **options).fit(X, rng.integers(0, 3, 3000), categorical_feature=[0, 1])
+    monkeypatch.setattr(path, "STEP_CYCLES", 1e9)
+    expected = model.predict(X[:101], pred_contrib=True).reshape(101, 3, 21)[..., :-1].swapaxes(1, 2)
+    np.testing.assert_allclose(naze.shap(model, X[:101]).values, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("max_slots", [31, 0], ids=["masks", "pair by pair"])
@@ -147,6 +171,7 @@ def test_a_sampled_background_keeps_the_sum_and_its_errors_cover_the_truth(wide_
 def test_ctrl_c_ends_a_job_that_would_take_minutes():
     script = """
 import numpy as np, naze, threading
+from lightgbm import LGBMClassifier
 from sklearn.ensemble import ExtraTreesRegressor
 X = np.random.default_rng(0).normal(size=(30000, 12))
 model = ExtraTreesRegressor(4).fit(X, X.prod(1))

@@ -63,7 +63,7 @@ class MaskWalk:
 
 
 @step
-def _descend(program: Program, i: int, slots: Array, x: Array, n_rows: int, keys: Array) -> None:
+def descend(program: Program, i: int, slots: Array, x: Array, n_rows: int, keys: Array) -> None:
     """The rows' keys at split i, from those at its parent. ``slots`` holds the slot tested at each level."""
     split = program.splits[i]
     level = split.level
@@ -100,7 +100,7 @@ def _fill_histograms(program: Program, x: Array, n_rows: int, weight: float, key
     n = 0
     for i in range(len(program.splits)):
         split = program.splits[i]
-        _descend(program, i, slots, x, n_rows, keys)
+        descend(program, i, slots, x, n_rows, keys)
         found = 0
         if split.child[0] == LEAF or split.child[1] == LEAF:
             hashing, mine = _hashing(split.n_slots, len(place)), keys[split.level]
@@ -207,7 +207,7 @@ def _walk(
                 for slot in range(owned - 1, split.slot - 1, -1):
                     _release(slot, owners, sums, phi, tree.output, stride)
                 owners[split.slot], owned = split.player, split.slot + 1
-            _descend(program, i, slots, x, n_rows, keys)
+            descend(program, i, slots, x, n_rows, keys)
             if histograms[0][2 * i] == histograms[0][2 * i + 2]:
                 continue
             used = split.n_slots * memo.shape[2] if stride else split.n_slots

@@ -12,7 +12,7 @@ the leaves below. On an edge a row is passing, has just failed, or failed before
 once per model, and a block of rows takes the walk together with no branch.
 """
 
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ import numpy as np
 from naze.runtime.arrays import Array
 from naze.runtime.jit import at, kernel, step
 from naze.trees.kernels.simd import WIDTH, add_to, aligned, load, splat, store, where
+from naze.trees.kernels.tables import add_by_tables, table_cycles
 from naze.trees.layout import ALL_LANES, LANES, LEAF, Program, goes_left, lanes_going_left
 
 PASSING, FAILING, FAILED = range(3)  # a row's state on an edge
@@ -44,6 +45,8 @@ STATE = np.dtype([(name, "f8", LANES) for name in ("product", "below", "credit",
 LEVEL = np.dtype([(name, "i8") for name in ("player", "first", "prior", "left", "passing")])
 FEW_ROWS = 3
 """Up to this many rows are walked one by one, as a block would be nearly empty."""
+STEP_CYCLES = 4.0 if WIDTH < LANES else 1.5
+"""About what a block's walk takes for each row, split and quadrature node. A tree takes `tables` if those cost less."""
 
 
 @cache
@@ -61,21 +64,33 @@ class PathWalk:
         orders = (trees["n_slots"] + 1) // 2
         self.depth = int(trees["depth"].max())
         self.rules = np.zeros((orders.max() + 1, 2, orders.max()))
-        for order in set(orders.tolist()):
+        for order in range(1, len(self.rules)):
             self.rules[order, :, :order] = _rule(order)
         self.offsets = np.cumsum(np.r_[0, (trees["stop"] - trees["start"]) * -(-orders // QUAD)])
         self.largest = int((trees["stop"] - trees["start"]).max())
-        self.coefficients = aligned((self.offsets[-1],), COEFFICIENTS)
-        _fill_coefficients(program, self.rules, self.offsets, self.coefficients, self.depth)
-        self.nbytes = self.coefficients.nbytes
+        self.nbytes = int(self.offsets[-1]) * COEFFICIENTS.itemsize
+
+    @cached_property
+    def coefficients(self) -> Array:
+        coefficients = aligned((self.offsets[-1],), COEFFICIENTS)
+        _fill_coefficients(self.program, self.rules, self.offsets, coefficients, self.depth)
+        return coefficients
 
     def add(self, x: Array, n_rows: int, phi: Array, stride: int, stop: Array) -> None:
+        program, offsets, trees = self.program, self.offsets, self.program.trees
         if n_rows <= FEW_ROWS and not stride:
-            _walk_rows(self.program, self.offsets, self.coefficients, x, n_rows, phi, self.largest)
+            _walk_rows(program, offsets, self.coefficients, x, n_rows, phi, self.largest)
             return
-        state, levels = aligned(((self.depth + 1) * self.rules.shape[2],), STATE), np.zeros(self.depth + 1, LEVEL)
-        pairs = (stride, self.rules) if stride else None
-        _walk_blocks(self.program, self.offsets, self.coefficients, x, n_rows, phi, pairs, state, levels, stop)
+        if n_rows > LANES and not stride:
+            steps = (trees["stop"] - trees["start"]) * ((trees["n_slots"] + 1) // 2)
+            tabled = table_cycles(program, n_rows) < STEP_CYCLES * steps * n_rows
+            if tabled.any():
+                add_by_tables(program._replace(trees=trees[tabled]), self.rules, x, n_rows, phi, stop)
+            program, offsets = program._replace(trees=trees[~tabled]), offsets[:-1][~tabled]
+        if len(program.trees):
+            state, levels = aligned(((self.depth + 1) * self.rules.shape[2],), STATE), np.zeros(self.depth + 1, LEVEL)
+            pairs = (stride, self.rules) if stride else None
+            _walk_blocks(program, offsets, self.coefficients, x, n_rows, phi, pairs, state, levels, stop)
 
 
 @step

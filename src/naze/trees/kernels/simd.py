@@ -1,7 +1,7 @@
 """Fixed-width vectors for Numba kernels, so that a block of rows stays in registers.
 
 They are LLVM's portable vectors: each machine splits them into the widest registers that it has.
-They support ``+ - * & | ^ <<`` with each other and with scalars. A set of lanes is an integer, one bit a lane.
+They support ``+ - * & | ^ << >>`` with each other and with scalars. A set of lanes is an integer, one bit a lane.
 """
 
 import operator
@@ -127,6 +127,20 @@ def where(_: Any, lanes: Any, chosen: Any, other: Any) -> Any:
     return vector(lanes, chosen, other), emit
 
 
+@intrinsic
+def across(_: Any, vectors: Any, lane: Any) -> Any:
+    """One lane of each of a tuple of vectors, as a vector."""
+    vector = Vector(vectors.dtype.dtype, len(vectors))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for i, each in enumerate(cgutils.unpack_tuple(builder, args[0])):
+            result = builder.insert_element(result, builder.extract_element(each, args[1]), _WORD(i))
+        return result
+
+    return vector(vectors, lane), emit
+
+
 def _comparison(compare: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
     def typer(_: Any, vector: Any, other: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -145,11 +159,14 @@ lanes_equal = _comparison(lambda builder, a, b: builder.icmp_unsigned("==", a, b
 
 
 def _define_operator(function: Any, instruction: str) -> None:
+    """Arithmetic on floats takes the ``instruction`` with an f before it."""
+
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            flags = _FAST if instruction.startswith("f") else ()
-            return getattr(builder, instruction)(*_operands(context, builder, signature.args, args), flags=flags)
+            is_float = isinstance(signature.return_type.dtype, types.Float)
+            name, flags = ("f" + instruction, _FAST) if is_float else (instruction, ())
+            return getattr(builder, name)(*_operands(context, builder, signature.args, args), flags=flags)
 
         return _vector_among(a, b)(a, b), emit
 
@@ -159,10 +176,10 @@ def _define_operator(function: Any, instruction: str) -> None:
     overload(function, jit_options={"forceinline": True})(implementation)
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "and_": "and_", "or_": "or_"}.items():
-    _define_operator(getattr(operator, _name), _instruction)
-_define_operator(operator.xor, "xor")
+for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
+    _define_operator(getattr(operator, _name), _name)
 _define_operator(operator.lshift, "shl")
+_define_operator(operator.rshift, "lshr")
 
 
 @intrinsic
