@@ -13,6 +13,8 @@ from naze.trees.kernels.simd import lanes_at_most, lanes_at_most_or_nan, load
 LANES = 32
 """Rows that take each step together."""
 ALL_LANES = (1 << LANES) - 1
+FEW_ROWS = 3
+"""Up to this many rows are walked one by one, as a block would be nearly empty."""
 LEAF = -1
 PART_NODES = 1 << 13  # enough to outweigh a call
 
@@ -21,6 +23,7 @@ SPLIT = np.dtype(
         ("threshold", "f8"),
         ("value", "f8", 2),  # of the left and the right child, where that is a leaf; else 0
         ("share", "f8", 2),  # of the cover that goes to each child
+        ("z", "f8"),  # the product of the shares that the path takes from the splits above on the same player
         ("category", "i8"),
         ("child", "i4", 2),  # a split of the program, or LEAF
         ("column", "i4"),
@@ -29,6 +32,8 @@ SPLIT = np.dtype(
         ("earlier", "i4"),  # the level of the last split above on the same player, or 0
         ("slot", "i4"),  # the player's place among the distinct players of the path
         ("n_slots", "i4"),  # how many of those there are, down to here
+        ("edge", "u4"),  # into it. A tree's split k, counted from 1, has the edges 2k and 2k + 1 to its children
+        ("earlier_edge", "u4"),  # that the path takes from the last split above on the same player, or 0
         ("side", "i1"),  # which child of its parent this is
         ("missing_left", "?"),
     ],
@@ -67,6 +72,14 @@ def goes_left(split: Any, sets: Array, value: float) -> bool:
         return False
     code = int(value)
     return bool(sets[split.category + 1 + (code >> 5)] >> (code & 31) & 1)
+
+
+@step
+def side_taken(split: Any, sets: Array, value: float) -> Any:
+    """0 if `goes_left`, else 1, with no branch on a number."""
+    if split.category != NUMERIC:
+        return np.uint64(not goes_left(split, sets, value))
+    return np.uint64(not (value <= split.threshold) | (np.isnan(value) & split.missing_left))
 
 
 @step
@@ -114,12 +127,14 @@ def _place_on_path(splits: Array, i: int, path: Array) -> None:
     """Link split i to the last split above it on the same player, and give that player a slot."""
     split = splits[i]
     path[split.level] = i
-    split.earlier = 0
+    split.earlier, split.earlier_edge, split.z = 0, 0, 1.0
     split.slot = splits[path[split.level - 1]].n_slots if split.level > 1 else 0
     split.n_slots = split.slot + 1
     for level in range(split.level - 1, 0, -1):
-        if splits[path[level]].player == split.player:
-            split.earlier, split.n_slots, split.slot = level, split.slot, splits[path[level]].slot
+        above, below = splits[path[level]], splits[path[level + 1]]
+        if above.player == split.player:
+            split.earlier, split.n_slots, split.slot = level, split.slot, above.slot
+            split.earlier_edge, split.z = below.edge, above.z * above.share[below.side]
             break
 
 
@@ -148,6 +163,7 @@ def lay_out(
             split.threshold, split.missing_left = nodes.threshold[at], nodes.missing_left[at]
             split.column, split.category = nodes.column[at], nodes.category[at]
             split.player, split.side, split.level = players[split.column], side, 1
+            split.edge = 0 if parent < 0 else 2 * (parent - tree.start + 1) + side
             if parent >= 0:
                 splits[parent].child[side], split.level = n, splits[parent].level + 1
             _place_on_path(splits, n, path)

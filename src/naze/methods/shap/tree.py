@@ -114,4 +114,5 @@ class TreeEngine:
 
     def _for_all_players(self, values: Array) -> Array:
         """Players that no tree tests get zero."""
-        return for_all_players(values, self.solver.players, len(self.question.players))
+        used, n = self.solver.players, len(self.question.players)
+        return values if len(used) == n else for_all_players(values, used, n)

@@ -19,7 +19,7 @@ import numpy as np
 from naze.runtime.arrays import Array
 from naze.runtime.jit import at, count_bits, kernel, step
 from naze.trees.kernels.simd import add_to, aligned, lanes_equal, load, lowest_bit, splat, store, where
-from naze.trees.layout import LANES, LEAF, Program, lanes_going_left
+from naze.trees.layout import FEW_ROWS, LANES, LEAF, Program, lanes_going_left, side_taken
 
 MAX_SLOTS = 31
 """Distinct players on a path that a 32-bit key can hold."""
@@ -46,6 +46,7 @@ class MaskWalk:
     def __init__(self, program: Program, background: Array, n_background: int, weight: float) -> None:
         self.program = program
         self.depth, self.n_slots = int(program.trees["depth"].max()), int(program.trees["n_slots"].max())
+        self.largest = int((program.trees["stop"] - program.trees["start"]).max())
         room = histogram_size(program.splits, n_background) + LANES
         ends, masks, values = np.zeros(2 * len(program.splits) + 1, np.int64), np.empty(room, np.uint32), np.empty(room)
         keys = aligned((self.depth + 1, background.shape[1]), np.uint32)
@@ -55,6 +56,9 @@ class MaskWalk:
 
     def add(self, x: Array, n_rows: int, phi: Array, stride: int, stop: Array) -> None:
         width = -(-self.n_slots // SLOT_LANES) * SLOT_LANES
+        if n_rows <= FEW_ROWS and not stride:
+            _walk_rows(self.program, self.histograms, shapley_weights(MAX_SLOTS), x, n_rows, phi, self.largest, width)
+            return
         shape = (self.n_slots if stride else 1, width)
         bits = min(self.n_slots + 1, MEMO_BITS - 3 * bool(stride), (16 * n_rows).bit_length())
         keys = aligned((self.depth + 1, x.shape[1]), np.uint32)
@@ -126,10 +130,10 @@ def _fill_histograms(program: Program, x: Array, n_rows: int, weight: float, key
 def _add_leaf(histograms: Any, leaf: int, failed: int, w: Array, n_slots: int, memo: Array, entry: Any) -> None:
     """Add what a leaf gives a row that fails the slots ``failed``: to ``memo[entry, 0]``, and its pairs below."""
     ends, masks, values = histograms
-    k, end = count_bits(failed), ends[leaf + 1]
+    k, end = count_bits(failed), at(ends, leaf + 1)
     for low in range(0, n_slots, SLOT_LANES):
         gains, loss = splat(0.0, SLOT_LANES), 0.0
-        for start in range(ends[leaf], end, LANES):
+        for start in range(at(ends, leaf), end, LANES):
             disjoint = lanes_equal(load(masks, (start,), LANES) & failed, 0) & (1 << min(end - start, LANES)) - 1
             while disjoint:
                 j = np.uint64(start + lowest_bit(disjoint))
@@ -146,6 +150,39 @@ def _add_leaf(histograms: Any, leaf: int, failed: int, w: Array, n_slots: int, m
                         if (mask | failed) >> slot & 1:
                             add_to(memo, (entry, slot, low), with_gainer if mask >> slot & 1 else with_loser)
         add_to(memo, (entry, 0, low), where(failed >> low, -loss, gains))
+
+
+@kernel
+def _walk_rows(
+    program: Program, histograms: Any, w: Array, x: Array, n: int, phi: Array, most: int, width: int
+) -> None:
+    """One row at a time: its mask on each edge, then what the leaves give by slot, which is handed up to the owners.
+
+    ``most`` are the splits of the largest tree, and ``width`` has room for its slots.
+    """
+    failed, leaves = np.zeros(2 * most + 2, np.int64), np.empty(2 * most + 1, np.int64)
+    sums, rows, ends = np.zeros((most + 1, 1, width)), x[:, :n].T.copy(), histograms[0]
+    for tree in program.trees:
+        splits, first = program.splits[tree.start : tree.stop], 2 * tree.start - 2
+        for row in range(n):
+            values, mine, n_leaves = rows[row], phi[tree.output, :, row], 0
+            for k in range(1, len(splits) + 1):
+                split = at(splits, k - 1)
+                taken, mask = np.int64(side_taken(split, program.sets, at(values, split.column))), failed[split.edge]
+                for side in range(2):
+                    edge = 2 * k + side
+                    failed[np.uint64(edge)], leaves[np.uint64(n_leaves)] = mask | (taken ^ side) << split.slot, edge
+                    n_leaves += at(ends, first + edge) < at(ends, first + edge + 1)
+            for edge in leaves[:n_leaves]:
+                _add_leaf(histograms, first + edge, at(failed, edge), w, tree.n_slots, sums, edge >> 1)
+            for k in range(len(splits), 0, -1):
+                split = at(splits, k - 1)
+                is_new = not split.earlier
+                mine[np.uint64(split.player)] += sums[np.uint64(k), 0, np.uint64(split.slot)] * is_new
+                for low in range(0, tree.n_slots, SLOT_LANES):
+                    above = (1 << split.n_slots - is_new) - 1 >> low
+                    add_to(sums, (split.edge >> 1, 0, low), where(above, load(sums, (k, 0, low), SLOT_LANES), 0.0))
+                    store(sums, (k, 0, low), splat(0.0, SLOT_LANES))
 
 
 @step

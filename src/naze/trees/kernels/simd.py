@@ -1,7 +1,7 @@
 """Fixed-width vectors for Numba kernels, so that a block of rows stays in registers.
 
 They are LLVM's portable vectors: each machine splits them into the widest registers that it has.
-They support ``+ - * & | ^ << >>`` with each other and with scalars. A set of lanes is an integer, one bit a lane.
+They support ``+ - * / & | ^ << >>`` with each other and with scalars. A set of lanes is an integer, one bit a lane.
 """
 
 import operator
@@ -21,7 +21,7 @@ from naze.runtime.arrays import Array
 
 _FAST = ("contract", "reassoc", "nsz")
 _WORD = ir.IntType(64)
-WIDTH = 32 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 8
+WIDTH = 32 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 16
 """The float64 lanes that a step with several vectors in flight can keep in this machine's registers."""
 
 
@@ -178,6 +178,7 @@ def _define_operator(function: Any, instruction: str) -> None:
 
 for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
     _define_operator(getattr(operator, _name), _name)
+_define_operator(operator.truediv, "div")
 _define_operator(operator.lshift, "shl")
 _define_operator(operator.rshift, "lshr")
 
