@@ -17,7 +17,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, MAX_POOL_CELLS, batches
 from naze.runtime.errors import UnsupportedModelError
 from naze.runtime.threads import in_worker, parallel
-from naze.trees.kernels.chain import ChainForest, Queue, add_steps, spread_rows
+from naze.trees.kernels.chain import Path, add_steps, centred, spread_rows
 from naze.trees.kernels.predict import BITS, Forest, Ranks, gather_blocks, predict
 from naze.trees.kernels.simd import aligned
 from naze.trees.kernels.sliced import BLOCKS, SlicedForest
@@ -90,11 +90,11 @@ class TreeMixer:
         return np.concatenate([self.scores(self.whole_rows(rows[part])) for part in parts])
 
     @cached_property
-    def _chain_forests(self) -> list[tuple[int, ChainForest]]:
+    def _chain_forests(self) -> list[tuple[int, Forest]]:
         found = []
         for program, forests in zip(self.programs, self.forests, strict=True):
             starts = program.trees["start"][program.trees["depth"] > 0]
-            found += [(output, ChainForest.of(forest, starts)) for output, forest in forests]
+            found += [(output, centred(forest, starts)) for output, forest in forests]
         return found
 
     def add_steps(self, row: int, references: Array, players: Array, times: Array, steps: Array) -> None:
@@ -102,16 +102,11 @@ class TreeMixer:
 
         Each reference has two lanes of ``times``. ``players`` gives the place there of each of the mixer's own.
         """
-        own, others = self._spread(np.full(LANES // 2, row)), self._spread(references)
-        queue = Queue.of_size(max((trees.room for _, trees in self._chain_forests), default=0))
+        others = aligned((2 * len(references) // LANES, len(self.owners), LANES), self.pool.dtype)
+        spread_rows(self.pool, references, others)
+        path = Path.of_depth(max((program.trees["depth"].max() for program in self.programs), default=0))
         for output, trees in self._chain_forests:
-            add_steps(trees, own, others, players[self.owners], times, queue, steps[output])
-
-    def _spread(self, rows: Array) -> tuple[Array, Array]:
-        x = aligned((2 * len(rows) // LANES, len(self.owners), LANES), self.pool.dtype)
-        missing = np.empty(x.shape[:2], np.int64)
-        spread_rows(self.pool, rows, x, missing)
-        return x, missing
+            add_steps(trees, self.pool[row], others, players[self.owners], times, path, steps[output])
 
     def mix(self, masks: Array, own: Array, other: Array) -> Array:
         return self.gather(choose_rows(masks, own, other))

@@ -14,151 +14,159 @@ from naze.runtime.arrays import Array
 from naze.runtime.jit import at, kernel, step
 from naze.trees.ensemble import NUMERIC
 from naze.trees.kernels.predict import Forest, lanes_in_set
-from naze.trees.kernels.simd import add_to, aligned, lanes_equal, lanes_up_to, load, splat, store, where
+from naze.trees.kernels.simd import WIDTH, add_to, aligned, lanes_equal, lanes_up_to, load, splat, store, where
 from naze.trees.layout import ALL_LANES, LANES
 
-VISIT = np.dtype(
+BLOCKS = 8
+"""Take each step together, which outweighs the branches on a tree's shape."""
+OWN, OTHER = range(2)  # a split's children: the explained row's, which has the later times, and the other
+FIRST, LAST = range(2)
+
+# A split on the path. Its interval runs from the cut at one level above to that at another. For each child: the split
+# that some lane goes on to, or else a negative number, and then the value there.
+FRAME = np.dtype(
     [
-        ("node", "i4"),
-        ("live", "u4"),
-        ("own", "u4"),
-        ("other", "u4"),
-        ("place", "u4", 2),
+        *((name, "u8") for name in ("start", "stop", "player", "next")),
         ("child", "i4", 2),
-        ("player", "u8"),
+        ("value", "f4", 2),
     ]
 )
-"""A node, the lanes that reach it and each of its children, and where those stand in the queue."""
-GROUP_NODES = 128
-"""Small trees are walked together, up to about this many splits, so that the queue stays in the first cache."""
+ROOT = 2
+"""The level of a root. The cuts of the two above are before and after all times."""
 
 
-class Queue(NamedTuple):
-    """For each node visited and each lane: the interval of times there, and the leaf at either end of it."""
+class Path(NamedTuple):
+    """By level. A lane that never gets there has an empty interval."""
 
-    visits: Array
-    times: Array
-    leaves: Array
-
-    @classmethod
-    def of_size(cls, size: int) -> "Queue":
-        return cls(np.zeros(size, VISIT), aligned((size, 2, LANES), np.int16), aligned((size, 2, LANES), np.float32))
-
-
-class ChainForest(NamedTuple):
-    """A forest with its leaves in 32 bits. Only their differences within a tree count, so they are centred."""
-
-    forest: Forest
-    groups: Array  # where each group of trees starts among the roots
-    room: int  # the queue that a group needs
+    frames: Array
+    cuts: Array  # (levels, blocks, lanes)
+    ends: Array  # (levels, children, blocks, first and last, lanes): the leaves at either end of a child's interval
 
     @classmethod
-    def of(cls, forest: Forest, starts: Array) -> "ChainForest":
-        """``starts`` are the roots of all trees among the forest's nodes, those of other outputs too."""
-        counts = np.diff(starts, append=len(forest.nodes))
-        is_leaf, leaves = forest.nodes["child"].ravel() < 0, forest.leaves
-        means = np.add.reduceat(leaves * is_leaf, 2 * starts) / (counts + 1)
-        centred = (leaves - means.repeat(2 * counts)).astype(np.float32)
-        sizes = counts[np.searchsorted(starts, forest.roots)]
-        groups = np.r_[np.unique((np.cumsum(sizes) - sizes) // GROUP_NODES, return_index=True)[1], len(sizes)]
-        return cls(forest._replace(leaves=centred), groups, int(np.add.reduceat(sizes, groups[:-1]).max()) + 2)
+    def of_depth(cls, depth: int) -> "Path":
+        n = ROOT + depth
+        return cls(
+            np.zeros(n, FRAME), aligned((n, BLOCKS, LANES), np.int16), aligned((n, 2, BLOCKS, 2, LANES), np.float32)
+        )
+
+
+def centred(forest: Forest, starts: Array) -> Forest:
+    """With its leaves in 32 bits. Only their differences within a tree count.
+
+    ``starts`` are the roots of all trees among the forest's nodes, those of other outputs too.
+    """
+    counts = np.diff(starts, append=len(forest.nodes))
+    means = np.add.reduceat(forest.leaves * (forest.nodes["child"].ravel() < 0), 2 * starts) / (counts + 1)
+    return forest._replace(leaves=(forest.leaves - means.repeat(2 * counts)).astype(np.float32))
 
 
 @step
-def _going_left(forest: Forest, node: Any, x: Array, missing: Array) -> Any:
-    values = load(x, (node.column, 0), LANES)
+def _at_most(test: Any, values: Any) -> Any:
+    """Adding one takes a missing value, the largest of its type, round to the smallest."""
+    _, rank, missing_left = test
+    return lanes_up_to(values + missing_left, rank + missing_left)
+
+
+@step
+def _in_set(test: Any, values: Any) -> Any:
+    sets, start, missing_left = test
+    return lanes_in_set(sets, start, values) | lanes_up_to(values + 1, -2) & -missing_left
+
+
+@step
+def _cut(going_left: Any, test: Any, column: Any, rows: Any, times: Array, path: Path, level: Any) -> Any:
+    """Find where the lanes pass from the other child to the own. Returns the own side, and whether each is empty."""
+    (own, others), frame, cuts = rows, path.frames[level], path.cuts
+    side, player, earlier, later = 1 - going_left(test, load(own, (column,), 1)), frame.player, frame.start, frame.stop
+    in_own = in_other = splat(np.int16(0), LANES)
+    for block in range(len(times)):
+        time = load(times, (block, player, 0), LANES)
+        time = where(going_left(test, load(others, (block, column, 0), LANES)), 0, time) ^ time & -side
+        start, stop = load(cuts, (earlier, block, 0), LANES), load(cuts, (later, block, 0), LANES)
+        cut = where(lanes_up_to(time, start), start, time)
+        cut = where(lanes_up_to(cut, stop), cut, stop)
+        store(cuts, (level, block, 0), cut)
+        in_own, in_other = in_own | cut ^ stop, in_other | cut ^ start
+    return side, lanes_equal(in_own, 0) == ALL_LANES, lanes_equal(in_other, 0) == ALL_LANES
+
+
+@step
+def _enter(forest: Forest, number: int, rows: Any, players: Array, times: Array, path: Path, level: Any) -> None:
+    node, frame = at(forest.nodes, number), path.frames[level]
+    frame.player, frame.next, missing_left = at(players, node.column), OWN, np.int64(node.missing_left & 1)
     if node.category == NUMERIC:
-        left = lanes_up_to(values, node.rank)
+        found = _cut(_at_most, (forest.sets, node.rank, missing_left), node.column, rows, times, path, level)
     else:
-        left = lanes_in_set(forest.sets, node.category, values)
-    return left | at(missing, node.column) & node.missing_left
+        found = _cut(_in_set, (forest.sets, node.category, missing_left), node.column, rows, times, path, level)
+    for child, is_empty in enumerate(found[1:]):
+        side = found[0] ^ child
+        frame.child[child], frame.value[child] = at(node.child, side) | -is_empty, at(forest.leaves, 2 * number + side)
 
 
 @step
-def _down(forest: Forest, own: Any, others: Any, players: Array, times: Array, queue: Queue, end: Any) -> Any:
-    """Follow the ``end`` roots in the queue to their leaves. Returns the queue's length."""
-    position = np.uint64(0)
-    while position < end:
-        visit = queue.visits[position]
-        node = at(forest.nodes, visit.node)
-        own_left = _going_left(forest, node, own[0], own[1])
-        parting = own_left ^ _going_left(forest, node, others[0], others[1])
-        visit.player = at(players, node.column)
-        time = load(times, (visit.player, 0), LANES)
-        start, stop = load(queue.times, (position, 0, 0), LANES), load(queue.times, (position, 1, 0), LANES)
-        with_own = visit.live & ~(parting & lanes_up_to(stop, time))
-        with_other = visit.live & parting & ~lanes_up_to(time, start)
-        cut = with_own & with_other
-        visit.own, visit.other = with_own, with_other
-        side = np.uint64(own_left == 0)
-        own_child, other_child = node.child[side], node.child[side ^ np.uint64(1)]
-        visit.child[0], visit.child[1] = own_child, other_child
-
-        visit.place[0] = end
-        queue.visits[end].node, queue.visits[end].live = own_child, with_own
-        store(queue.times, (end, 0, 0), where(cut, time, start))
-        store(queue.times, (end, 1, 0), stop)
-        end += np.uint64((with_own != 0) & (own_child >= 0))
-
-        visit.place[1] = end
-        queue.visits[end].node, queue.visits[end].live = other_child, with_other
-        store(queue.times, (end, 0, 0), start)
-        store(queue.times, (end, 1, 0), where(cut, time, stop))
-        end += np.uint64((with_other != 0) & (other_child >= 0))
-        position += np.uint64(1)
-    return end
+def _ends_under(is_walked: bool, value: float, ends: Array, block: int, lane: int) -> Any:
+    if is_walked:
+        return load(ends, (block, FIRST, lane), WIDTH), load(ends, (block, LAST, lane), WIDTH)
+    return splat(value, WIDTH), splat(value, WIDTH)
 
 
 @step
-def _ends_under(forest: Forest, visit: Any, which: int, queue: Queue) -> Any:
-    """The first and the last leaf of each lane under one child."""
-    is_leaf = np.int64(visit.child[which]) >> 63
-    value = at(forest.leaves, ~np.int64(visit.child[which]) & is_leaf)
-    first = where(is_leaf, value, load(queue.leaves, (visit.place[which], 0, 0), LANES))
-    return first, where(is_leaf, value, load(queue.leaves, (visit.place[which], 1, 0), LANES))
-
-
-@step
-def _up(forest: Forest, queue: Queue, position: Any, steps: Array) -> None:
-    while position:
-        position -= np.uint64(1)
-        visit = queue.visits[position]
-        own_first, own_last = _ends_under(forest, visit, 0, queue)
-        other_first, other_last = _ends_under(forest, visit, 1, queue)
-        store(queue.leaves, (position, 0, 0), where(visit.other, other_first, own_first))
-        store(queue.leaves, (position, 1, 0), where(visit.own, own_last, other_last))
-        add_to(steps, (visit.player, 0), where(visit.own & visit.other, own_first - other_last, 0.0))
+def _leave(path: Path, level: Any, steps: Array) -> None:
+    """Credit the jump between a split's children, and hand its own ends to its parent."""
+    frame, cuts, above = path.frames[level], path.cuts, level - np.uint64(1)
+    own = frame.child[OWN] >= 0, frame.value[OWN], path.ends[level, OWN]
+    other = frame.child[OTHER] >= 0, frame.value[OTHER], path.ends[level, OTHER]
+    result, player = path.ends[above, path.frames[above].next - np.uint64(1)], frame.player
+    starts, stops = cuts[frame.start], cuts[frame.stop]
+    for block in range(len(steps)):
+        for lane in range(0, LANES, WIDTH):
+            cut = load(cuts, (level, block, lane), WIDTH)
+            no_other = lanes_equal(cut, load(starts, (block, lane), WIDTH))
+            no_own = lanes_equal(cut, load(stops, (block, lane), WIDTH))
+            own_first, own_last = _ends_under(own[0], own[1], own[2], block, lane)
+            other_first, other_last = _ends_under(other[0], other[1], other[2], block, lane)
+            store(result, (block, FIRST, lane), where(no_other, own_first, other_first))
+            store(result, (block, LAST, lane), where(no_own, other_last, own_last))
+            before = where(no_other, own_first, other_last)
+            add_to(steps, (block, player, lane), where(no_own, before, own_first) - before)
 
 
 @kernel
-def spread_rows(pool: Array, rows: Array, x: Array, missing: Array) -> None:
+def spread_rows(pool: Array, rows: Array, x: Array) -> None:
     """Blocks in which each of ``rows`` of the pool fills two lanes."""
     for block in range(len(x)):
         for lane in range(0, LANES, 2):
             row = np.uint64(rows[(block * LANES + lane) // 2])
             for c in range(np.uint64(pool.shape[1])):
                 x[block, c, lane] = x[block, c, lane + 1] = pool[row, c]
-        for c in range(x.shape[1]):
-            missing[block, c] = lanes_equal(load(x, (block, c, 0), LANES), np.iinfo(x.dtype).max)
 
 
 @kernel
 def add_steps(
-    trees: ChainForest, own: Any, others: Any, players: Array, times: Array, queue: Queue, steps: Array
+    forest: Forest, own: Array, others: Array, players: Array, times: Array, path: Path, steps: Array
 ) -> None:
     """Add to ``steps``, which like ``times`` is (blocks, players, lanes). Times count from 1.
 
-    ``own`` and ``others`` are from `spread_rows`: one block of the explained row, and the blocks of the references.
+    ``forest`` is `centred`, ``own`` is the explained row, and ``others`` are the references from `spread_rows`.
     """
-    forest, groups = trees.forest, trees.groups
-    row = own[0][0], own[1][0]
-    for block in range(len(times)):
-        references, block_times, block_steps = (others[0][block], others[1][block]), times[block], steps[block]
-        for group in range(len(groups) - 1):
-            n_roots = groups[group + 1] - groups[group]
-            for t in range(n_roots):
-                queue.visits[t].node, queue.visits[t].live = forest.roots[groups[group] + t], ALL_LANES
-                store(queue.times, (t, 0, 0), splat(np.int16(0), LANES))
-                store(queue.times, (t, 1, 0), splat(np.int16(times.shape[1] + 1), LANES))
-            end = _down(forest, row, references, players, block_times, queue, np.uint64(n_roots))
-            _up(forest, queue, end, block_steps)
+    frames, one = path.frames, np.uint64(1)
+    path.cuts[1] = times.shape[1] + 1
+    frames[ROOT - 1].next, frames[ROOT].start, frames[ROOT].stop = 1, 0, 1
+    for first in range(0, len(times), BLOCKS):
+        some = slice(first, first + BLOCKS)
+        rows, their_times, their_steps = (own, others[some]), times[some], steps[some]
+        for number in forest.roots:
+            level = np.uint64(ROOT)
+            while level >= ROOT:
+                if number >= 0:
+                    _enter(forest, number, rows, players, their_times, path, level)
+                frame = frames[level]
+                child = np.uint64(OTHER) if frame.next == OWN and frame.child[OWN] < 0 else frame.next
+                number = frame.child[child] if child <= OTHER else -1
+                if number < 0:
+                    _leave(path, level, their_steps)
+                    level -= one
+                else:
+                    frame.next, below = child + one, frames[level + one]
+                    below.start, below.stop = (level, frame.stop) if child == OWN else (frame.start, level)
+                    level += one
