@@ -74,7 +74,7 @@ def test_a_small_background_stays_exact():
 
 def test_a_rows_estimate_depends_on_neither_the_other_rows_nor_the_way_it_is_asked(monkeypatch):
     whole = naze.shap(FOREST, X[:50], background=X)
-    monkeypatch.setattr(tree_shap, "SPLITS_PER_PAIR", 100)  # so that one row takes the other kernel
+    monkeypatch.setattr(tree_shap, "LIST_STEPS", 1)  # so that one row takes the other kernel
     explain = pickle.loads(pickle.dumps(naze.Explainer(FOREST, background=X)))
     assert explain.is_sampled
     for one in (naze.shap(FOREST, X[7:8], background=X, n_jobs=1), explain(X[7:8])):

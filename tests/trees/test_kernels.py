@@ -97,9 +97,11 @@ def test_tables_of_every_size_agree_with_lightgbm(depth, monkeypatch):
     np.testing.assert_allclose(naze.shap(model, X[:101]).values, expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("max_slots", [31, 0], ids=["masks", "pair by pair"])
+@pytest.mark.parametrize(
+    "setting", [("LIST_STEPS", 1e9), ("LIST_STEPS", 1e-9), ("MAX_SLOTS", 0)], ids=["masks", "lists", "pair by pair"]
+)
 @given(SHAPES, ROWS, ROWS, PLAYERS, st.booleans())
-def test_any_tree_against_a_background(max_slots, shape, X, background, players, pairs):
+def test_any_tree_against_a_background(setting, shape, X, background, players, pairs):
     tree, ensemble = grow(shape)
 
     def predict(rows):
@@ -107,7 +109,7 @@ def test_any_tree_against_a_background(max_slots, shape, X, background, players,
 
     expected = oracles.marginal(predict, X, background, players, oracles.interactions if pairs else oracles.shapley)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tree_shap, "MAX_SLOTS", max_slots)
+        patch.setattr(tree_shap, *setting)
         np.testing.assert_allclose(solve(ensemble, X, players, background, pairs), expected, atol=1e-12)
 
 
@@ -147,6 +149,7 @@ def wide_forest():
 def test_hashed_masks_and_tiles_agree_with_the_walk_by_pairs(wide_forest, function, monkeypatch):
     model, X = wide_forest
     whole = function(model, X[:70], background=X[:200]).values
+    np.testing.assert_allclose(function(model, X[:2], background=X[:200]).values, whole[:2], atol=1e-12)  # by lists
     monkeypatch.setattr(tree_shap, "PART_MASKS", 1000)
     monkeypatch.setattr(tree_shap, "CHUNK_ROWS", 32)
     np.testing.assert_allclose(function(model, X[:70], background=X[:200]).values, whole, atol=1e-12)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
 from naze.runtime.threads import parallel
 from naze.trees.ensemble import TreeEnsemble
+from naze.trees.kernels.lists import ListWalk
 from naze.trees.kernels.mask import MAX_SLOTS, MaskWalk, histogram_size
 from naze.trees.kernels.pair import PairWalk
 from naze.trees.kernels.path import PathWalk
@@ -22,7 +24,8 @@ PART_MASKS = 1 << 21
 CHUNK_ROWS, CHUNK_CELLS = 1 << 12, 1 << 20
 KEPT_BYTES = 150 << 20
 INLINE_WORK = 1 << 22  # splits times rows: below this, starting threads costs more than they save
-SPLITS_PER_PAIR = 1000  # the splits that a histogram takes a background row through in the time of one pair's walk
+LIST_STEPS = 5
+"""Times the root of a tree's splits: those that a histogram takes a background row through in the time of a list."""
 
 
 @dataclass
@@ -33,6 +36,7 @@ class Part:
     work: float  # for one row
     unprepared: Walk | None = None  # needs no building, and is the faster way for up to `few_rows`
     few_rows: int = 0
+    repays: bool = False  # whether even so few rows are faster by a walk that was built before
     kept: Walk | None = None
 
 
@@ -45,15 +49,20 @@ def background_parts(program: Program, background: Array, weight: float, tiles: 
     while size > LANES and (size > 1 << 16 or histogram_size(program.splits, size) > PART_MASKS):
         size = (size + 1) // 2
     is_wide = program.trees["n_slots"].max() > MAX_SLOTS
-    few_rows = len(program.splits) // len(program.trees) // SPLITS_PER_PAIR
+    n_splits = len(program.splits)
+    by_list = LIST_STEPS * sqrt(n_splits * len(program.trees))
     parts = []
     for tile in batches(len(background), size):
         if (key := (tile.start, tile.stop)) not in tiles:
             tiles[key] = by_column(background[tile])
         n = tile.stop - tile.start
         arguments = (program, tiles[key], n, weight)
-        work = max(histogram_size(program.splits, n) / LANES, len(program.splits))
-        parts.append(Part(partial(PairWalk if is_wide else MaskWalk, *arguments), work, PairWalk(*arguments), few_rows))
+        work = max(histogram_size(program.splits, n) / LANES, n_splits)
+        if is_wide:
+            parts.append(Part(partial(PairWalk, *arguments), work))
+        else:
+            few_rows, repays = int(n_splits / by_list), by_list * n > LANES * work
+            parts.append(Part(partial(MaskWalk, *arguments), work, ListWalk(*arguments), few_rows, repays))
     return parts
 
 
@@ -129,11 +138,13 @@ class Walker:
     def _walk(self, part: Part, n_rows: int, again: bool) -> Walk:
         if part.kept is not None:
             return part.kept
-        if part.unprepared is not None and n_rows <= part.few_rows:
+        if part.unprepared is not None and n_rows <= part.few_rows and not (self.reuse and part.repays):
             return part.unprepared
         walk = SymmetricWalk(part.build(), self.pairs, self.reuse) if self._symmetric else part.build()
         if (self.reuse or again) and walk.nbytes < self._room:
             part.kept, self._room = walk, self._room - walk.nbytes
+        else:
+            part.repays = False
         return walk
 
 

@@ -127,7 +127,7 @@ def _fill_histograms(program: Program, x: Array, n_rows: int, weight: float, key
 
 
 @step
-def _add_leaf(histograms: Any, leaf: int, failed: int, w: Array, n_slots: int, memo: Array, entry: Any) -> None:
+def add_leaf(histograms: Any, leaf: int, failed: int, w: Array, n_slots: int, memo: Array, entry: Any) -> None:
     """Add what a leaf gives a row that fails the slots ``failed``: to ``memo[entry, 0]``, and its pairs below."""
     ends, masks, values = histograms
     k, end = count_bits(failed), at(ends, leaf + 1)
@@ -174,7 +174,7 @@ def _walk_rows(
                     failed[np.uint64(edge)], leaves[np.uint64(n_leaves)] = mask | (taken ^ side) << split.slot, edge
                     n_leaves += at(ends, first + edge) < at(ends, first + edge + 1)
             for edge in leaves[:n_leaves]:
-                _add_leaf(histograms, first + edge, at(failed, edge), w, tree.n_slots, sums, edge >> 1)
+                add_leaf(histograms, first + edge, at(failed, edge), w, tree.n_slots, sums, edge >> 1)
             for k in range(len(splits), 0, -1):
                 split = at(splits, k - 1)
                 is_new = not split.earlier
@@ -258,7 +258,7 @@ def _walk(
                     store(flat_memo, (entry, low), splat(0.0, SLOT_LANES))
                 for side in range(2):
                     failed = _mask_at_child(key, side, split.slot)
-                    _add_leaf(histograms, 2 * i + side, failed, w, split.n_slots, memo, entry)
+                    add_leaf(histograms, 2 * i + side, failed, w, split.n_slots, memo, entry)
                 row = _add_known(row, i, mine, hashing, tags, flat_memo, used, flat_sums)
         for slot in range(owned - 1, -1, -1):
             _release(slot, owners, sums, phi, tree.output, stride)

@@ -1,6 +1,6 @@
 """Tree SHAP against background rows, one row and one background row at a time.
 
-This serves paths with too many players for `mask_kernel`, whose weights it shares. The walk forks only where
+This serves paths with too many players for `mask`, whose weights it shares. The walk forks only where
 the two rows part on a player that is not yet taken from either, so it meets few of a deep tree's leaves.
 """
 
