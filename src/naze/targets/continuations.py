@@ -14,6 +14,7 @@ from naze.models.target import NetworkTarget
 from naze.nets.aims import Aim, Scene
 from naze.nets.batches import called
 from naze.nets.encoding import Ending, filled
+from naze.nets.language.generation import following, generated, settings_of
 from naze.runtime.errors import ArgumentError, UnsupportedModelError, blaming
 from naze.runtime.language import tr
 from naze.runtime.signatures import parameters_of
@@ -129,15 +130,12 @@ class _Next(TextAim):
         if not self.has_encoder:
             return (int(self._by_token(self._after(()))[0, -1].argmax()),)
         module = self.network.module
-        settings = (self.pipe or module).generation_config
-        has_length = settings.max_new_tokens or (settings.max_length or 0) > LONGEST_OUTPUT
-        options = {"do_sample": False} | ({} if has_length else {"max_new_tokens": LONGEST_OUTPUT})
-        with torch.no_grad(), blaming(module):
-            if self.pipe is None:
-                ids = module.generate(**self.encoder.arguments([self.prompt.row]), **options)[0]
-            else:
-                (ids,) = self.pipe(self.text, return_tensors=True, do_sample=False)[0].values()
-        return self._without_end(ids[1:].tolist())
+        settings = {} if self.pipe is None else settings_of(self.pipe)
+        config = getattr(self.pipe, "generation_config", module.generation_config)
+        most = settings.get("max_new_tokens", config.max_new_tokens) or max(
+            (config.max_length or 0) - 1, LONGEST_OUTPUT
+        )
+        return self._without_end(generated(module, self.tokenizer, self.prompt.row["input_ids"], settings, most)[0])
 
     def _without_end(self, ids: list[int]) -> tuple[int, ...]:
         while len(ids) > 1 and ids[-1] in (self.tokenizer.eos_token_id, self.tokenizer.pad_token_id):
@@ -165,10 +163,7 @@ class _Next(TextAim):
     def _following(self, said: str) -> tuple[int, ...]:
         """The likeliest of its spellings after the whole prompt, as the tokenizer would cut each in that place."""
         before = self.text if isinstance(self.text, str) else self.text[1]
-        ways = []
-        for way in spellings(before, said):
-            start, whole, alone = self.tokenizer([before, before + way, way], add_special_tokens=False)["input_ids"]
-            ways.append(tuple(whole[len(start) :] if whole[: len(start)] == start else alone))
+        ways = [tuple(following(self.tokenizer, before, way)[1]) for way in spellings(before, said)]
         sayable = [ids for ids in dict.fromkeys(ways) if ids and self.tokenizer.unk_token_id not in ids] or ways[:1]
         return max(sayable, key=self._own_chance) if len(sayable) > 1 else sayable[0]
 

@@ -5,16 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from naze.data.prompts import Messages, Prompt, Span, spellings
 from naze.models import huggingface, text_tasks
 from naze.models.torch.network import as_network
+from naze.nets.language.generation import following, generated, settings_of
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError, UnsupportedModelError, blaming
 
-_NOT_KEPT = ("_", "transformers_version", "max_length", "temperature", "top_", "min_p", "typical_p")
-"""The starts of those of a pipeline's settings that serve sampling, the length or its own records."""
 _NOT_FOLLOWED = {"tools", "documents", "tokenizer_encode_kwargs", "add_special_tokens", "continue_final_message"}
 
 
@@ -24,18 +22,12 @@ def shared_start(a: Sequence[int], b: Sequence[int]) -> int:
 
 
 def _settings(pipeline: Any) -> dict[str, Any]:
-    """Those for generation. Earlier releases of transformers keep them in a config, and later ones as keywords."""
     if others := sorted(_NOT_FOLLOWED.intersection(pipeline._preprocess_params)):
         raise UnsupportedModelError(
             f"The pipeline changes its prompts by {others[0]}=, which naze.cite does not follow. Pass its model, and "
             "the prompt as the model should read it."
         )
-    given = dict(getattr(pipeline, "_generate_kwargs", {}))
-    if (config := given.pop("generation_config", getattr(pipeline, "generation_config", None))) is not None:
-        given = config.to_diff_dict() | given
-    if stops := pipeline._forward_params.get("stop_strings", given.get("stop_strings")):
-        given |= {"stop_strings": stops, "tokenizer": pipeline.tokenizer}
-    return {key: value for key, value in given.items() if not key.startswith(_NOT_KEPT)}
+    return settings_of(pipeline)
 
 
 @dataclass(frozen=True)
@@ -117,12 +109,9 @@ class Writer:
         """The same for an answer, split as it is when it follows the prompt."""
         if self.has_encoder:
             return self._tokens(answer, spans, role="text_target")
-        before, _ = self._tokens(prompt, (), add_special_tokens=False)
-        moved = [span.moved(len(prompt)) for span in spans]
-        ids, owners = self._tokens(prompt + answer, moved, add_special_tokens=False)
-        if ids[: len(before)] == before:
-            return ids[len(before) :], owners[len(before) :]
-        return self._tokens(answer, spans, add_special_tokens=False)
+        before, ids = following(self.tokenizer, prompt, answer)
+        _, owners = self._tokens(before + answer, [span.moved(len(before)) for span in spans], add_special_tokens=False)
+        return ids, owners[len(owners) - len(ids) :]
 
     def can_spell(self, text: str, tokens: list[int]) -> bool:
         """Whether at least half of the text is in its tokens, rather than in unknown ones."""
@@ -170,16 +159,10 @@ class Writer:
     def write(self, prompt: list[int], max_new_tokens: int) -> tuple[str, bool]:
         """The answer, without sampling; and whether it was cut short."""
         most = int(min(max_new_tokens, self.room(len(prompt))))
-        ids = torch.tensor([prompt], device=self.module.device)
-        ends = np.ravel(self.settings.get("eos_token_id", self.module.generation_config.eos_token_id)).tolist()
-        padding = ends[0] if self.tokenizer.pad_token_id is None else self.tokenizer.pad_token_id
-        options = self.settings | {"do_sample": False, "num_return_sequences": 1, "return_dict_in_generate": False}
-        options |= {"max_new_tokens": most, "pad_token_id": padding}
-        with blaming(self.module), torch.no_grad():
-            written = self.module.generate(input_ids=ids, attention_mask=torch.ones_like(ids), **options)[0].tolist()
-        before = written[:1] if self.has_encoder else prompt
+        new, is_cut = generated(self.module, self.tokenizer, prompt, self.settings, most)
+        before = [] if self.has_encoder else prompt
         whole, start = (
             self.tokenizer.decode(each, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-            for each in (written, before)
+            for each in (before + new, before)
         )
-        return whole[len(start) :], len(written) - len(before) >= most and written[-1] not in ends
+        return whole[len(start) :], is_cut
