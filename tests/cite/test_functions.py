@@ -1,10 +1,11 @@
 """Citations of a function from text to text, whose true sources the test knows."""
 
 import itertools
+import os
 import random
 import shelve
 import threading
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pytest
@@ -135,7 +136,7 @@ def test_a_cache_serves_a_function_that_varies_as_it_did():
         naze.cite(lambda _, said=said: f"{said} {next(manners)}.", "Why?", sources=filler(2), cache=cache)
         for said in ("The museum is shut", "The museum is shut", "The museum is open")
     )
-    assert second.answer == first.answer and second.n_calls == 1 and other.answer == "The museum is open oddly."
+    assert second.answer == first.answer and second.n_calls == 2 and other.answer == "The museum is open oddly."
 
 
 def test_messages_stay_messages_and_japanese_is_split():
@@ -152,7 +153,7 @@ def test_messages_stay_messages_and_japanese_is_split():
     assert [[cited.sources[i] for i in cited.leaders(j)] for j in (0, 1)] == [["開館は九時。"], ["料金は五百円。"]]
 
 
-def test_calls_overlap_and_a_cache_saves_all_but_one(tmp_path):
+def test_calls_overlap_and_a_cache_saves_all_but_two(tmp_path):
     meeting = threading.Barrier(2, timeout=20)
 
     def chat(prompt):
@@ -164,7 +165,7 @@ def test_calls_overlap_and_a_cache_saves_all_but_one(tmp_path):
     for _ in range(2):
         with shelve.open(tmp_path / "answers") as cache:
             results.append(naze.cite(chat, "When?", sources=filler(4), cache=cache, n_jobs=4))
-    assert [each.n_calls for each in results] == [9, 1]
+    assert [each.n_calls for each in results] == [9, 2]
     np.testing.assert_array_equal(results[0].values, results[1].values)
     assert "cache" not in repr(results[0]) and "from the cache: 9" in repr(results[1])
 
@@ -193,7 +194,67 @@ class Client:
 def test_functions_that_share_a_cache_get_their_own_answers(make):
     cache = {}
     results = [naze.cite(make(said), "When?", sources=filler(2), cache=cache) for said in ("Yes.", "No.", "Yes.")]
-    assert [each.answer for each in results] == ["Yes.", "No.", "Yes."] and results[2].n_calls == 1
+    assert [each.answer for each in results] == ["Yes.", "No.", "Yes."] and results[2].n_calls == 2
+
+
+def reads(note, prompt):
+    return "Tuesday." if f"Note {note}" in prompt else "No idea."
+
+
+class Reads:
+    def __init__(self, note):
+        self.settings, self.asked = {"notes": [note]}, []
+
+    def __call__(self, prompt):
+        self.asked.append(prompt)
+        return reads(self.settings["notes"][0], prompt)
+
+
+def by_global(note, monkeypatch):
+    monkeypatch.setitem(globals(), "NOTE", note)
+    return lambda prompt: reads(NOTE, prompt)  # noqa: F821
+
+
+def by_environment(note, monkeypatch):
+    monkeypatch.setenv("NOTE", str(note))
+    return lambda prompt: reads(os.environ["NOTE"], prompt)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda note, _: lambda prompt: reads(note, prompt),
+        lambda note, _: lambda prompt, own=note: reads(own, prompt),
+        lambda note, _: partial(reads, note),
+        lambda note, _: {1: lambda prompt: reads(1, prompt), 2: lambda prompt: reads(2, prompt)}[note],
+        lambda note, _: Reads(note),
+        lambda note, _: Reads(note).__call__,
+        lambda note, _: lru_cache(partial(reads, note)),
+        by_global,
+        by_environment,
+    ],
+)
+def test_functions_that_answer_alike_from_other_sources_do_not_share_answers(make, monkeypatch):
+    cache = {}
+    results = [naze.cite(make(note, monkeypatch), "When?", sources=filler(3), cache=cache) for note in (1, 2, 1)]
+    assert [each.sources_of(0) for each in results] == [[1], [2], [1]] and results[2].n_calls == 2
+
+
+def test_a_functions_own_records_do_not_hide_its_answers():
+    cache, chat = {}, Reads(1)
+    first, second = (naze.cite(chat, "When?", sources=filler(3), cache=cache) for _ in range(2))
+    assert second.n_calls == 2 and len(chat.asked) == first.n_calls + 2
+
+
+def test_a_model_that_changes_out_of_sight_is_told_by_its_answer_without_sources(tmp_path):
+    def chat(prompt):
+        note = (tmp_path / "model").read_text()
+        return "Tuesday." if f"Note {note}" in prompt else f"Model {note} has no idea."
+
+    cache = {}
+    for note in (1, 2):
+        (tmp_path / "model").write_text(str(note))
+        assert naze.cite(chat, "When?", sources=filler(3), cache=cache).sources_of(0) == [note]
 
 
 def test_calls_that_finish_are_kept_though_an_earlier_one_fails():

@@ -7,6 +7,7 @@ from itertools import permutations
 from typing import Any
 
 from naze.data.prompts import Prompt
+from naze.methods.cite.makeup import makeup, unchanged
 from naze.methods.cite.trials import Removal
 from naze.methods.cite.wording import Wording
 from naze.runtime.errors import ModelError, blaming, name_of
@@ -26,15 +27,17 @@ class Caller:
         self,
         function: Callable[[Any], str],
         prompt: Prompt,
-        cache: MutableMapping[str, str],
+        cache: MutableMapping[str, str] | None,
         bar: Progress,
         threads: int,
     ) -> None:
         self._function = function
         self._prompt = prompt
-        self._cache = cache
+        self._cache = {} if cache is None else cache
+        self._is_shared = cache is not None
         self._bar = bar
         self._threads = threads
+        self._maker = ""
         self._series = 0
         self._own: set[str] = set()
         self.n_asked = 0
@@ -45,25 +48,36 @@ class Caller:
         return self._prompt.as_given(removed)
 
     def _key(self, removed: Removal, draw: int) -> str:
-        name = getattr(self._function, "__qualname__", type(self._function).__qualname__)
-        asked = [name, self.given(Removal()), self._series, self.given(removed), draw]
-        return sha256(json.dumps(asked, default=str).encode()).hexdigest()
+        return _digest([self._maker, self.given(Removal()), self._series, self.given(removed), draw])
 
     def check_cache(self, draw: int) -> None:
-        """Nothing in a function says which model it calls. So the whole prompt is asked afresh, and the cache serves
-        only a series of answers that agrees. The fresh answer becomes this draw, if the series lacks it.
+        """Answers are kept under what the function is made of. That cannot show which model a server runs, so the
+        whole prompt and the one without sources are asked afresh, and only a series of answers that agrees will serve.
+        The fresh answers join it where it lacks them, the first as this draw.
         """
-        fresh = self._call(self.given(Removal()))
+        if not self._is_shared:
+            return
+        before = makeup(self._function)
+        fresh = {(Removal(), draw): self._afresh(Removal())}
+        self._maker = _digest(unchanged(before, makeup(self._function)))
+        everything = Removal(range(len(self._prompt.sources)))
+        if self._kept(everything):
+            fresh[everything, 0] = self._afresh(everything)
+        while not all(_agrees(answer, self._kept(removed)) for (removed, _), answer in fresh.items()):
+            self._series += 1
+        for request, answer in fresh.items():
+            if (key := self._key(*request)) not in self._cache:
+                self._cache[key] = answer
+                self._own.add(key)
+
+    def _kept(self, removed: Removal) -> list[str]:
+        return [self._cache[key] for draw in range(3) if (key := self._key(removed, draw)) in self._cache]
+
+    def _afresh(self, removed: Removal) -> str:
+        answer = self._call(self.given(removed))
         self._bar.advance(1)
         self.n_calls += 1
-        while True:
-            keys = [self._key(Removal(), each) for each in range(3)]
-            if _agrees(fresh, [self._cache[key] for key in keys if key in self._cache]):
-                break
-            self._series += 1
-        if keys[draw] not in self._cache:
-            self._cache[keys[draw]] = fresh
-            self._own.add(keys[draw])
+        return answer
 
     def answers(self, requests: list[tuple[Removal, int]]) -> list[str]:
         """Each request is a removal, and which of the function's answers to it is meant."""
@@ -95,6 +109,10 @@ class Caller:
                 "in a function that returns the text alone."
             )
         return answer
+
+
+def _digest(value: Any) -> str:
+    return sha256(json.dumps(value, default=str).encode()).hexdigest()
 
 
 def _agrees(fresh: str, known: list[str]) -> bool:

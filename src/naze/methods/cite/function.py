@@ -36,7 +36,7 @@ def cite_function(
     *,
     max_calls: int,
     max_sources: int,
-    cache: MutableMapping[str, str],
+    cache: MutableMapping[str, str] | None,
     threads: int,
     progress: bool | None,
 ) -> Citations:
