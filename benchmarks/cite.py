@@ -15,7 +15,8 @@ from sklearn.preprocessing import StandardScaler
 
 import naze
 from benchmarks.harness import Row, seconds
-from naze.data.prompts import sentence_spans
+from naze.data.prompts import prompt_of, sentence_spans
+from naze.nets.language.writer import Writer
 
 N_SOURCES, N_ABLATIONS, BATCH = 16, 64, 8
 QUESTIONS = [
@@ -30,6 +31,21 @@ QUESTIONS = [
     ("typesseq", 1, "What are tuples used for?"),
     ("attribute-access", 0, "When is __getattr__ called?"),
     ("types", 0, "What is the truth value of None?"),
+    ("binary", 0, "What happens on division by zero?"),
+    ("binary", 1, "What does the addition operator do with sequences?"),
+    ("debugger", 1, "What are aliases for?"),
+    ("debugger", 2, "What can the .pdbrc file contain?"),
+    ("function", 0, "In what order are decorators applied?"),
+    ("naming", 0, "When is a name a local variable?"),
+    ("naming", 1, "What does the global statement do?"),
+    ("strings", 1, "How many digits can an octal escape have?"),
+    ("strings", 3, "When are the expressions in an f-string evaluated?"),
+    ("types", 1, "What do floating-point numbers represent?"),
+    ("types", 2, "What does a slice select?"),
+    ("types", 3, "What are the items of a list?"),
+    ("types", 4, "How is a user-defined function created?"),
+    ("types", 5, "What is a coroutine function?"),
+    ("comparisons", 0, "What do comparisons yield?"),
 ]
 
 
@@ -120,25 +136,32 @@ def summary(label, times, found):
     )
 
 
+def written(net, question, sources):
+    prompt = prompt_of(question, sources)
+    writer = Writer.of(net, None, prompt, None)
+    return writer.write(writer.prompt_tokens(writer.text(prompt.messages))[0], 56)[0].strip()
+
+
 def race(label, name, questions, request):
     """The time of writing the answer counts for neither side."""
     net, times, found = naze.load_model(name), [], []
+    naze.cite(net, "Which is first?", sources=["One.", "Two."], answer="One.")  # imports what it needs
     for seed, (topic, part, question) in enumerate(questions):
         sources, question = passages(topic, part), question + request
-        written = naze.cite(net, question, sources=sources, max_new_tokens=56, max_sources=1)
-        score = Scorer(net, question, sources, written)
+        answer = written(net, question, sources)
         start = perf_counter()
-        ours = naze.cite(net, question, sources=sources, answer=written.answer).values
+        cited = naze.cite(net, question, sources=sources, answer=answer)
         middle = perf_counter()
+        score = Scorer(net, question, sources, cited)
         theirs = by_lasso(score, seed)
         times.append((middle - start, perf_counter() - middle))
-        found.append(falls(score, ours, theirs))
+        found.append(falls(score, cited.values, theirs))
     yield summary(label, times, found)
 
 
 def causal(data):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    yield from race("SmolLM2-135M", name, QUESTIONS[:3], " Answer in two sentences.")
+    yield from race("SmolLM2-135M", name, QUESTIONS[:6], " Answer in two sentences.")
 
 
 def encoder_decoder(data):
