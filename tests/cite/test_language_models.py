@@ -144,6 +144,52 @@ def test_positions_that_depend_on_the_length_are_not_cached(monkeypatch):
     assert_measured_truly(cited, model, form)
 
 
+@pytest.mark.parametrize("piece", [32, 1024])
+def test_positions_that_change_in_a_long_text_are_noticed_whatever_the_config_says(piece, monkeypatch):
+    monkeypatch.setattr(readers, "PIECE", piece)
+    model, form = language_model(), "Dogs are welcome.\n\n" * 30 + "{}"
+    longest = len(tokenizer().encode(form.format("\n\n".join([*NOTES.values(), QUESTION]))))
+    assert longest - 8 > 2 * readers.TRIAL
+    turned = model.model.rotary_emb.forward
+
+    def stretched(x, position_ids):
+        return turned(x, position_ids / 4 if position_ids.max() > longest - 8 else position_ids)
+
+    monkeypatch.setattr(model.model.rotary_emb, "forward", stretched)
+    cited = naze.cite(
+        model, form.format("{sources}\n\n" + QUESTION), sources=NOTES, answer=ANSWER, tokenizer=tokenizer()
+    )
+    encode = tokenizer().encode
+
+    def chance(kept):
+        prompt = encode(form.format("\n\n".join([*kept, QUESTION])))
+        ids = torch.tensor([prompt + encode(ANSWER)[:-1]])
+        with torch.no_grad():
+            return (
+                model(ids).logits[0, len(prompt) - 1 :].log_softmax(1)[range(len(encode(ANSWER))), encode(ANSWER)].sum()
+            )
+
+    assert cited.without_any.sum() == pytest.approx(float(chance(NOTES.values()) - chance([])), abs=2e-3)
+
+
+@pytest.mark.parametrize("piece", [32, 1024])
+def test_a_wide_window_that_the_cache_does_not_keep_to_is_noticed(piece, monkeypatch):
+    monkeypatch.setattr(readers, "PIECE", piece)
+    monkeypatch.setitem(KINDS, "mistral", KINDS["mistral"] | {"sliding_window": 150})
+    model, form = language_model("mistral"), "Dogs are welcome.\n\n" * 40 + "{}"
+
+    def forget_the_window(module, _, given):
+        caches = [each for each in given.values() if isinstance(each, transformers.Cache)]
+        module.config.sliding_window = 400 if caches and caches[0].get_seq_length() else 150
+
+    model.register_forward_pre_hook(forget_the_window, with_kwargs=True)
+    model.register_forward_hook(lambda module, *_: setattr(module.config, "sliding_window", 150))
+    cited = naze.cite(
+        model, form.format("{sources}\n\n" + QUESTION), sources=NOTES, answer=ANSWER, tokenizer=tokenizer()
+    )
+    assert_measured_truly(cited, model, form)
+
+
 def test_lack_of_memory_is_not_answered_with_a_hungrier_reader(monkeypatch):
     def exhausted(*_):
         raise torch.OutOfMemoryError("out of memory")
@@ -153,18 +199,20 @@ def test_lack_of_memory_is_not_answered_with_a_hungrier_reader(monkeypatch):
         naze.cite(language_model(), QUESTION, sources=NOTES, answer=ANSWER, tokenizer=tokenizer())
 
 
-def test_a_model_that_draws_random_numbers_is_refused():
-    model = language_model()
+@pytest.mark.parametrize("kind", ["llama", "t5"])
+def test_a_model_that_draws_random_numbers_is_refused(kind):
+    model = language_model(kind)
     model.lm_head.register_forward_hook(lambda _, __, logits: logits + torch.randn_like(logits))
     with pytest.raises(naze.ModelError, match="own call"):
         naze.cite(model, QUESTION, sources=NOTES, answer=ANSWER, tokenizer=tokenizer())
 
 
-def test_a_model_without_gradients_has_every_source_removed():
-    model = language_model()
+@pytest.mark.parametrize("kind", ["llama", "t5"])
+def test_a_model_without_gradients_has_every_source_removed(kind):
+    model = language_model(kind)
     model.lm_head.register_forward_hook(lambda _, __, logits: logits.detach())
     with pytest.warns(naze.NazeWarning, match="backward"):
-        cited = naze.cite(model, QUESTION, sources=NOTES, answer=ANSWER, tokenizer=tokenizer())
+        cited = naze.cite(model, QUESTION, sources=NOTES, answer=ANSWER[kind == "t5" :], tokenizer=tokenizer())
     assert cited.measured.all()
     assert_measured_truly(cited, model)
 
@@ -181,17 +229,27 @@ def test_an_answer_that_the_model_cannot_spell_is_refused():
         cite(answer=ANSWER)
 
 
+def plant(monkeypatch, make):
+    """A reader, made from the answer's length, takes the model's place."""
+
+    def opened(writer, answer, *prompts):
+        reader = make(len(answer))
+        return reader, *map(reader.log_probabilities, prompts)
+
+    monkeypatch.setattr(network, "open_reader", opened)
+
+
 class Planted:
     """Each token of the answer needs one of the given words from each group."""
 
-    def __init__(self, groups, answer):
+    def __init__(self, groups, size):
         self.groups = [[tokenizer().encode(word)[0] for word in group] for group in groups]
-        self.size = len(answer)
+        self.size = size
 
     def log_probabilities(self, prompt):
         return np.full(self.size, -2.0 * any(set(group).isdisjoint(prompt) for group in self.groups))
 
-    def relevance(self, prompt, weights):
+    def relevance(self, prompt, weights, rivalry):
         return np.isin(prompt, [token for group in self.groups for token in group]) + 0.01 * np.arange(len(prompt))
 
 
@@ -207,15 +265,32 @@ class Planted:
     ],
 )
 def test_sources_that_stand_in_for_each_other_are_all_cited(groups, names, verdict, monkeypatch):
-    def planted(writer, answer, *prompts):
-        reader = Planted(groups, answer)
-        return reader, *map(reader.log_probabilities, prompts)
-
-    monkeypatch.setattr(network, "open_reader", planted)
+    plant(monkeypatch, partial(Planted, groups))
     cited = naze.cite(language_model(), "Why?", sources=list("01234567"), answer="Take bus.", tokenizer=tokenizer())
     assert sorted(cited.sources_of(0)) == list(map(int, names)) and cited.verdicts == (verdict,)
     assert sorted(np.argsort(-cited.values[:, 0])[: len(names)]) == list(map(int, names))
     assert ("These overlap" in repr(cited)) == (len(groups) == 1 and len(names) > 1)
+
+
+@pytest.mark.parametrize(("each_gives", "n_cited", "n_calls"), [(0.4, 0, 4), (4, 5, 11)])
+def test_among_equal_sources_the_search_goes_on_only_while_it_pays(each_gives, n_cited, n_calls, monkeypatch):
+    sources = list("0123456789ABCDEF")
+
+    class Even:
+        def __init__(self, size):
+            self.size = size
+
+        def log_probabilities(self, prompt):
+            return np.full(
+                self.size, each_gives * sum(each in tokenizer().decode(prompt) for each in sources) / self.size
+            )
+
+        def relevance(self, prompt, weights, rivalry):
+            return np.ones(len(prompt))
+
+    plant(monkeypatch, Even)
+    cited = naze.cite(language_model(), "why?", sources=sources, answer="Take bus.", tokenizer=tokenizer())
+    assert (cited.cited.sum(), cited.n_calls) == (n_cited, n_calls) and cited.verdicts != ("none",)
 
 
 @pytest.mark.parametrize(
@@ -241,14 +316,10 @@ def test_opposite_and_irrelevant_passages_are_not_cited(answer, sources, falls, 
             first, second = (each not in tokenizer().decode(prompt) for each in sources)
             return np.full(self.size, -(0, *falls)[first + 2 * second] / self.size)
 
-        def relevance(self, prompt, weights):
+        def relevance(self, prompt, weights, rivalry):
             return np.ones(len(prompt))
 
-    def scripted(writer, tokens, *prompts):
-        reader = Scripted(len(tokens))
-        return reader, *map(reader.log_probabilities, prompts)
-
-    monkeypatch.setattr(network, "open_reader", scripted)
+    plant(monkeypatch, Scripted)
     cited = naze.cite(language_model(), "Why?", sources=sources, answer=answer, tokenizer=tokenizer())
     assert cited.sources_of(0) == expected and cited.verdicts == ("cited" if expected else "none",)
 

@@ -2,10 +2,11 @@
 
 A source that another stands in for costs nothing when removed alone. So while the sources removed so far explain too
 little of a sentence's fall without any, the rest are ranked again in their absence, and the new leader goes too.
+Every source draws some attention, so that needs some to stand out from the others, or to rival one that made a fall.
 """
 
 from collections.abc import Iterable
-from itertools import compress, pairwise, takewhile
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -25,8 +26,14 @@ PER_TOKEN, LEAST, MOST = 0.1, np.log(2), 3.0
 """The fall that counts, in nats. Any change of a prompt moves each token's probability a little."""
 RIVAL = 0.5
 """A source ranked at this share of the leader is measured too."""
+FRONT = 5
+"""A rival must stand out from the sources that rank below so many."""
 ENOUGH, LITTLE = 0.7, 0.3
 """Shares of the fall without any source. At the first the search stops; below the second it goes on without a gain."""
+WORTH = 0.7
+"""The share of the fall that counts which the ranking must promise, for a further removal to be made."""
+RIVALRY = 0.8
+"""In the last ranking, how far a source that favours other words counts against a sentence."""
 SMALL = 0.02
 """The weight, in the ranking, of a token that needs no source."""
 MINOR = 0.25
@@ -127,17 +134,17 @@ class NetworkTrials(Trials):
             return []
         return [i for i in self._owned_tokens([])[1][-1:].tolist() if i >= 0]
 
-    def _relevance(self, removed: list[int], sentence: int) -> Array:
-        """Of each source, to those of the sentence's tokens that need a source."""
+    def _relevance(self, removed: list[int], weights: Array, rivalry: float = 0.0) -> Array:
+        """Of each source, to the answer's tokens under these weights."""
         tokens, owners = self._owned_tokens(removed)
-        weights = self._members[sentence] * (self._needs.clip(min=0) + SMALL)
-        return np.bincount(owners + 1, self._reader.relevance(tokens, weights), len(self.everything) + 1)[1:]
+        return np.bincount(owners + 1, self._reader.relevance(tokens, weights, rivalry), len(self.everything) + 1)[1:]
 
     def _ranked(self, removed: list[int], sentence: int) -> list[int]:
         """The other sources, the likeliest first."""
+        weights = self._needs.clip(min=0) + SMALL
         if self._has_gradients:
             try:
-                self.ranks[:, sentence] = self._relevance(removed, sentence)
+                self.ranks[:, sentence] = self._relevance(removed, self._members[sentence] * weights)
             except ModelFailedError as error:  # as in many quantised models
                 self._has_gradients = False
                 cause = in_short(error.__cause__ or error)
@@ -146,20 +153,43 @@ class NetworkTrials(Trials):
             self.ranks[:, sentence] = [self.fall([*removed, i], sentence) for i in sorted(self.everything)]
         return [i for i in np.argsort(-self.ranks[:, sentence], kind="stable").tolist() if i not in removed]
 
+    def _prospects(self, ranked: list[int], sentence: int, room: int) -> Array:
+        """The share of the fall left that each of the first few promises: its lead on the best that has no room."""
+        ranks = self.ranks[ranked, sentence].clip(min=0)
+        if not (self._has_gradients and ranks.any()):
+            return np.ones(len(ranked))[:room]
+        return np.asarray((ranks[:room] - ranks[room:].max(initial=0)) / ranks.sum())
+
+    def _leader(self, sentence: int) -> int:
+        """The source with the greatest fall alone, of the first in the ranking and those that may well rival it."""
+        threshold, total = self.thresholds[sentence], self.known(self.everything, sentence)
+        first, *others = ranked = self._ranked([], sentence)
+        ranks, promises = self.ranks[:, sentence], total * self._prospects(ranked, sentence, FRONT)
+        tried = [first, *self._unranked(sentence)]
+        for i, promise in zip(others[:2], promises[1:], strict=False):
+            best = max(self.fall([each], sentence) for each in tried)
+            if promise >= WORTH * threshold and (ranks[i] >= RIVAL * ranks[first] or promise > best):
+                tried.append(i)
+        return max(tried, key=lambda i: self.fall([i], sentence))
+
     def search(self, sentence: int, most: int) -> None:
         if not self._members[sentence].any():
             return
         threshold, total = self.thresholds[sentence], self.known(self.everything, sentence)
-        leader, *others = self._ranked([], sentence)
-        ranks = self.ranks[:, sentence]
-        rivals = takewhile(lambda i: total >= threshold and ranks[i] >= RIVAL * ranks[leader], others[:2])
-        chain = [max([leader, *rivals, *self._unranked(sentence)], key=lambda i: self.fall([i], sentence))]
+        chain = [self._leader(sentence)]
         gains = [self.fall(chain, sentence)]
         while total >= threshold and len(chain) < min(most, len(self.everything)):
             if sum(gains) >= (ENOUGH if gains[-1] >= threshold else LITTLE) * total:
                 break
-            chain.append(self._ranked(chain, sentence)[0])
+            proven = self.ranks[chain[-1], sentence] if gains[-1] >= threshold else np.inf
+            ranked = self._ranked(chain, sentence)
+            promise = self._prospects(ranked, sentence, most - len(chain)).sum() * (total - sum(gains))
+            if promise < WORTH * threshold and self.ranks[ranked[0], sentence] < RIVAL * proven:
+                break
+            chain.append(ranked[0])
             gains.append(self.fall(chain, sentence) - sum(gains))
+        if self._writer.has_encoder and self._has_gradients:  # cheap there: orders those that are not measured
+            self.ranks[:, sentence] = self._relevance(chain, self._members[sentence], RIVALRY)
         self.cited[sentence] = self._needed(chain, gains, sentence)
         is_unexplained = total >= MOST and not self.cited[sentence] and len(chain) < len(self.everything)
         if is_unexplained and self.fall(self.everything - {chain[0]}, sentence) < LITTLE * total:
