@@ -199,6 +199,23 @@ def test_a_step_that_looks_across_rows_for_one_rare_cell_is_refused(name, n_more
         naze.shap(model, X, background=X)
 
 
+OUTLIER_RULES = {
+    "above": lambda column: column.clip(upper=column.mean() + 3 * column.std()),
+    "below": lambda column: column.clip(lower=column.mean() - 3.5 * column.std()),
+    "replaced": lambda column: column.mask((column - column.mean()).abs() > 4 * column.std(), 0),
+}
+
+
+@pytest.mark.parametrize("name", OUTLIER_RULES)
+@pytest.mark.parametrize("prepared", [False, True])
+def test_a_step_that_treats_the_outliers_of_its_batch_is_refused(name, prepared):
+    X = table(300)
+    step = FunctionTransformer(lambda rows: rows.assign(a=OUTLIER_RULES[name](rows["a"])))
+    model = make_pipeline(step, LinearRegression()).fit(X, X["a"])
+    with pytest.raises(naze.ModelError, match="other rows"):
+        naze.Explainer(model, background=X[:100])(X) if prepared else naze.shap(model, X[150:], background=X[:100])
+
+
 def test_columns_that_a_step_mixes_stay_exact_as_one_group():
     X = table()
     model = boosted(FunctionTransformer(lambda rows: rows.assign(ab=rows["a"] * rows["b"])), X=X, y=X.prod(axis=1))

@@ -32,6 +32,8 @@ KEPT_BACKGROUND_ROWS = 8192
 JOINED_ROWS = 10_000
 ENOUGH_ROWS = 50
 """Without a background, fewer rows may not show what the step did in training."""
+CROWD = 16
+"""One row in so many stands out from the others, which puts an extreme at least 3.8 standard deviations away."""
 
 
 class Trials:
@@ -127,7 +129,7 @@ class Trials:
         Steps were tried without the rows' index, so they get none now. If one reads it, the witness will object.
         """
         for i, (tried, n_steps, output) in enumerate(self._outputs):
-            if tried is table and self.show_rows_stand_alone:
+            if tried is table and self._show_rows_stand_alone:
                 self._outputs = self._outputs[:i] + self._outputs[i + 1 :]
                 return n_steps, output.expendable()
         rows = self._model.rows_for(table)
@@ -137,7 +139,7 @@ class Trials:
         return len(table) <= max(KEPT_ROWS, BATCH_CELLS // 16 // max(table.width, self._model.adapter.n_features or 1))
 
     @property
-    def show_rows_stand_alone(self) -> bool:
+    def _show_rows_stand_alone(self) -> bool:
         """Whether every unknown step has been tried in unlike batches, and nothing in it followed the whole row."""
         is_complete = "rules" in vars(self) and len(self.rules) == pipeline.count_unknown(self._model.steps)
         return is_complete and not self._is_scarce and not any(rule.depends.all(1).any() for rule in self.rules)
@@ -236,19 +238,19 @@ def _quietly() -> Iterator[None]:
 def check_rows_stand_alone(model: Model, tables: list[Table | None], tolerance: float) -> None:
     """Gaps, extremes and rare labels must get the same answer among rows of one extreme as of the other.
 
-    A step that fills gaps with the mean of its batch passes any test on ordinary rows.
+    A step that fills gaps with the mean of its batch, or caps the outliers of its batch, passes any test on ordinary
+    rows.
     """
-    in_steps = pipeline.has_unknown_step(model.steps) and not (model.trials and model.trials.show_rows_stand_alone)
-    if not in_steps and not pipeline.members_have_unknown_step(model.estimator):
+    if not pipeline.has_unknown_step(model.steps) and not pipeline.members_have_unknown_step(model.estimator):
         return
     try:
         table = _palette_of(tables)
         answers = []
         for end in (0, palette.SIZE - 1):
-            index = np.full((3 * palette.SIZE, table.width), end)
-            index[1::3] = _shuffled(table.width)
+            index = np.full((CROWD * palette.SIZE, table.width), end)
+            index[1::CROWD] = _shuffled(table.width)
             with _quietly():
-                answers.append(model(table.gather(index))[1::3])
+                answers.append(model(table.gather(index))[1::CROWD])
     except DataError, ModelError:
         return  # it need not take these rows
     low, high = answers
