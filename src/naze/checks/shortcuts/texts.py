@@ -71,17 +71,21 @@ def search_rare_triggers(
     """A word in few texts has little of a class's evidence. So it is taken from its texts, and put into others."""
     words = a.to_frame().reset_index(drop=True)
     words["word"] = words["word"].str.casefold()
-    named: set[str] = set()
+    trials = []
     for name, suspects in _suspects(words):
-        word = " ".join(suspects)
         places = words[words["word"].isin(suspects)]
         holders = places[places["target"] == name]
         without = [_cut(texts[i], spans) for i, spans in list(holders.groupby("text"))[:N_TEXTS]]
         without = [text for text in without if any(map(str.isalnum, text))]
         others = strangers(words, name, places)
-        if min(len(without), len(others)) < LEAST_HOLDERS:
-            continue
-        lost = np.mean(decide(without) != name)
+        if min(len(without), len(others)) >= LEAST_HOLDERS:
+            trials.append((name, suspects, holders, without, others))
+    cut = list(dict.fromkeys(text for *_, without, _ in trials for text in without))
+    said = dict(zip(cut, decide(cut), strict=True)) if cut else {}
+    named: set[str] = set()
+    for name, suspects, holders, without, others in trials:
+        word = " ".join(suspects)
+        lost = np.mean([said[text] != name for text in without])
         if lost < LOST:
             continue
         first = holders[holders["text"] == holders["text"].iloc[0]].drop_duplicates("word")
