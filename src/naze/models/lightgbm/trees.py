@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+import orjson
 
 from naze.data.table import Table
 from naze.models.lightgbm.adapter import LightGBMAdapter
@@ -48,6 +49,13 @@ def _only_trees(text: str) -> str:
     return text[text.find("\nTree=") : text.index("\nend of trees")]
 
 
+def _numbers(text: str, dtype: type) -> Array:
+    """orjson reads floats three times as fast as NumPy does, but neither inf nor nan."""
+    if dtype is int or "n" in text:
+        return np.fromstring(text, dtype, sep=" ")
+    return np.array(orjson.loads(f"[{text.replace(' ', ',')}]"), dtype)
+
+
 def read(adapter: LightGBMAdapter) -> TreeEnsemble:
     lines: defaultdict[str, list[str]] = defaultdict(list)
     for text in _texts(adapter):
@@ -58,7 +66,7 @@ def read(adapter: LightGBMAdapter) -> TreeEnsemble:
         raise UnsupportedModelError("linear_tree=True puts a linear model in each leaf, where a constant is needed")
 
     def gather(key: str, dtype: type = int) -> Array:
-        return np.fromstring(" ".join(lines[key]).strip(), dtype, sep=" ")
+        return _numbers(" ".join(filter(None, lines[key])), dtype)
 
     # Each tree's splits come first, then its leaves; a negative child c is leaf number ~c.
     n_leaves = gather("num_leaves")
@@ -91,7 +99,7 @@ def read(adapter: LightGBMAdapter) -> TreeEnsemble:
         for i in first + np.flatnonzero(categorical[first : first + n_leaves[t] - 1]):
             category[i] = sets.add_words(bits[ends[int(threshold[i])] : ends[int(threshold[i]) + 1]])
 
-    leaf_counts = np.fromstring(" ".join(line or "1" for line in lines["leaf_count"]), float, sep=" ")
+    leaf_counts = _numbers(" ".join(line or "1" for line in lines["leaf_count"]), int)
     nodes = Nodes(
         left=children("left_child"),
         right=children("right_child"),
