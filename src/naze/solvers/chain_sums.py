@@ -81,11 +81,14 @@ def fill_values(orders: Array, counts: Array, payoffs: Array, empty: Array, full
 
 
 @kernel
-def add_moments(values: Array, steps: Array, slopes: Array, strata: Array, moments: Array) -> None:
-    """Add to ``moments``, (strata, k, 6, players), from draws that come in pairs of one stratum.
+def add_moments(
+    values: Array, steps: Array, slopes: Array, luck: Array, leads: Array, strata: Array, moments: Array
+) -> None:
+    """Add to ``moments``, (strata, k, 10, players), from draws that come in pairs of one stratum.
 
     With a draw's control c, the ``slopes`` (strata, scores, k) times its steps, and its remainder r = value - c: the
     sums of r and of c; those of rr, rc and cc over the differences within pairs; and the largest size of r.
+    Then, with the ``luck`` m of each stratum's ``leads``: the sum of m, and those of rm, cm and mm likewise.
     """
     n_scores, n_blocks, p, lanes = steps.shape
     per_block = lanes // 2
@@ -111,3 +114,12 @@ def add_moments(values: Array, steps: Array, slopes: Array, strata: Array, momen
                     sums[3, player] += (r - r_twin) * (c - c_twin)
                     sums[4, player] += (c - c_twin) ** 2
                     sums[5, player] = max(sums[5, player], max(abs(r), abs(r_twin)))
+                for lead, player in enumerate(leads[strata[draw]]):
+                    m, m_twin = luck[output, draw, lead], luck[output, draw + 1, lead]
+                    c = controls[player, place] - controls[player, place + 1]
+                    sums[6, player] += m + m_twin
+                    sums[7, player] += (values[output, draw, player] - values[output, draw + 1, player] - c) * (
+                        m - m_twin
+                    )
+                    sums[8, player] += c * (m - m_twin)
+                    sums[9, player] += (m - m_twin) ** 2

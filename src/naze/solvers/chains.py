@@ -3,6 +3,7 @@
 A draw is one reference and one random order of the players, taken forwards and backwards. The references are cut into
 strata. Against one stratum, the game is some slopes times the scores plus a remainder. The first term's values are
 known, so it serves as a control variate, and only the remainder is left to chance. Any slopes leave that unbiased.
+Where there is only one score, `naze.solvers.arrivals` gives a second control.
 
 Draws come in pairs, each pair from its own equal stretch of a stratum, and the differences within pairs give the
 standard error. After the first round, the strata whose remainders vary most get most of the draws.
@@ -15,6 +16,7 @@ import numpy as np
 
 from naze.runtime.arrays import Array
 from naze.solvers import chain_sums
+from naze.solvers.arrivals import Curve, fill_luck
 from naze.solvers.control import allot, shortfall_of, unseen, widening
 from naze.solvers.games import Estimate, Games
 
@@ -42,6 +44,7 @@ class Guidance:
         slopes: (strata, controls, k).
         known: (strata, players, k): the mean of the slopes times the steps.
         variance: Of ``known``, where that is itself an estimate.
+        curve: The payoffs along the score, if there is only one.
     """
 
     players: Array
@@ -54,6 +57,7 @@ class Guidance:
     slopes: Array
     known: Array
     variance: Array
+    curve: Curve
 
 
 def least_budget(n_players: int) -> int:
@@ -78,7 +82,7 @@ class _Sampler:
         self.games, self.guidance, self.rng = games, guidance, rng
         self.sizes = np.array([len(stratum) for stratum in guidance.strata])
         self.shares, self.references = self.sizes / len(games), np.concatenate(guidance.strata)
-        self.moments = np.zeros((len(self.sizes), len(games.full), 6, games.n_players))
+        self.moments = np.zeros((len(self.sizes), len(games.full), 10, games.n_players))
         self.pairs = np.zeros(len(self.sizes), int)
         self.rows = 0
         self.fixed_variance = np.tensordot(self.shares**2, guidance.variance, 1)  # which no draws lessen
@@ -123,30 +127,33 @@ class _Sampler:
         orders, times = np.zeros((n, p), np.int16), np.empty((2 * n // guidance.lanes, p, guidance.lanes), np.int16)
         chain_sums.shuffle(self.rng.random((n, p), np.float32), orders, times)
         steps, counts = guidance.steps(references, times), np.empty(n, np.int64)
-        n_scores = guidance.scores.shape[1]
+        starts, leads = guidance.scores[references], guidance.curve.leads
+        n_scores, luck = starts.shape[1], np.zeros((len(games.full), n, leads.shape[1]))
+        if luck.size:
+            fill_luck(guidance.curve, steps[0], orders, starts.ravel(), strata, luck)
         chain_sums.keep_movers(steps[:n_scores], orders, counts)
         scores = np.empty((n_scores, 2 * int(np.maximum(counts - 1, 0).sum())))
-        chain_sums.fill_scores(steps, orders, counts, guidance.scores[references], scores)
+        chain_sums.fill_scores(steps, orders, counts, starts, scores)
         payoffs = guidance.payoffs(scores.T) if scores.size else np.empty((0, len(games.full)))
         values = np.zeros((len(games.full), n, p))
         ends = np.ascontiguousarray(games.empty[references]), np.ascontiguousarray(games.full)
         chain_sums.fill_values(orders, counts, np.ascontiguousarray(payoffs), *ends, values)
-        chain_sums.add_moments(values, steps, guidance.slopes, strata, self.moments)
+        chain_sums.add_moments(values, steps, guidance.slopes, luck, leads, strata, self.moments)
         self.rows += len(payoffs)
 
     def _result(self) -> tuple[Estimate, Array, Array]:
         """The estimate; for each output, what one more draw as large as the largest would change; each stratum's need.
 
-        Each value also gets a factor of its own on the control, by regression.
+        Each value also gets factors of its own on the two controls, by regression.
         """
-        sum_r, sum_c, rr, rc, cc, largest = self.moments.transpose(2, 0, 3, 1)  # each (strata, players, k)
+        moments = self.moments.transpose(2, 0, 3, 1)
+        _, _, rr, rc, cc, largest, _, rm, cm, mm = moments  # each (strata, players, k)
         weights = (self.shares / (2 * self.pairs))[:, None, None]
         known = np.tensordot(self.shares, self.guidance.known, 1)
-        offset = (weights * sum_c).sum(0) - known
-        # A control that hardly varied in the sample would extrapolate wildly.
-        extra = (weights**2 * rc).sum(0) / np.maximum((weights**2 * cc).sum(0), offset**2 / 16 + 1e-300)
-        values = known + (weights * sum_r).sum(0) - extra * offset
-        scatter = np.maximum(rr - 2 * extra * rc + extra**2 * cc, 0)
+        mean_r, mean_c, mean_m = (weights * moments[[0, 1, 6]]).sum(1)
+        on_c, on_m = _factors(mean_c - known, mean_m, *(weights**2 * moments[[3, 4, 7, 8, 9]]).sum(1))
+        values = known + mean_r - on_c * (mean_c - known) - on_m * mean_m
+        scatter = np.maximum(rr + on_c * (on_c * cc - 2 * rc) + on_m * (on_m * mm - 2 * rm + 2 * on_c * cm), 0)
         variance = (weights**2 * scatter).sum(0)
         is_idle = np.abs(values) <= 1e-12 * np.abs(values).max(0)
         variance = ~is_idle * (variance + unseen(variance, self.n_pairs, (0,))) * widening(self.n_pairs - 1) ** 2
@@ -160,3 +167,15 @@ class _Sampler:
         urgency = (variance / (variance.max() + 1e-300)) ** 2
         spread = self.shares * np.sqrt((scatter * urgency).sum((1, 2)) / self.pairs + 1e-300)
         return found, (weights * largest).max((0, 1)) / 1.96, spread
+
+
+def _factors(off_c: Array, off_m: Array, rc: Array, cc: Array, rm: Array, cm: Array, mm: Array) -> tuple[Array, Array]:
+    """Of r on c, and on what c leaves of m. The controls' means lie ``off_c`` and ``off_m`` from their true ones.
+
+    A control that hardly varied in the sample would extrapolate wildly, so each is held to have varied by that much.
+    """
+    cc = np.maximum(cc, off_c**2 / 16 + 1e-300)
+    r_on_c, m_on_c = rc / cc, cm / cc
+    least = (off_m - m_on_c * off_c) ** 2 / 16 + 1e-6 * mm + 1e-300
+    on_m = (rm - r_on_c * cm) / np.maximum(mm - m_on_c * cm, least)
+    return r_on_c - m_on_c * on_m, on_m

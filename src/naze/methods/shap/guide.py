@@ -23,6 +23,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS
 from naze.runtime.errors import UnsupportedModelError
 from naze.solvers import chains
+from naze.solvers.arrivals import Curve
 from naze.solvers.chains import MOST_PLAYERS, Guidance
 from naze.solvers.control import widening
 from naze.solvers.games import Estimate, Games
@@ -161,7 +162,19 @@ class GuidedRows:
             slopes=slopes,
             known=known,
             variance=np.asarray(variance),
+            curve=self._curve(row, payoffs),
         )
+
+    def _limits(self, row: int) -> tuple[Array, Array]:
+        """Of the scores that are known to occur."""
+        low, high = self.guide.limits
+        return np.minimum(low, self.scores[row]), np.maximum(high, self.scores[row])
+
+    def _curve(self, row: int, payoffs: Callable[[Array], Array]) -> Curve:
+        if self.scores.shape[1] > 1:
+            return Curve.none(len(self.guide.strata))
+        low, high = self._limits(row)
+        return Curve.of(payoffs, low.item(), high.item(), self.known[row, ..., 0])
 
     def _steps(self, row: int, n_controls: int, references: Array, times: Array) -> Array:
         guide = self.guide
@@ -184,7 +197,7 @@ class GuidedRows:
         The differences are wide, since a calibration may be a staircase, and keep to scores that are known to occur.
         """
         guide, scores = self.guide, self.scores[row]
-        low, high = np.minimum(guide.limits[0], scores), np.maximum(guide.limits[1], scores)
+        low, high = self._limits(row)
         shares = (np.arange(4)[:, None, None, None] + 0.5) / 4
         points = guide.centres[:, None] + shares * (scores - guide.centres[:, None])
         moves = np.diag(0.15 * guide.spread + 0.1 * np.abs(scores - guide.centres).mean(0))
