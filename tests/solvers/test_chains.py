@@ -1,5 +1,7 @@
 """Values of a function of trees, from chains through them."""
 
+from itertools import permutations
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ from sklearn.ensemble import RandomForestRegressor
 import naze
 from naze.methods.shap import guide
 from naze.problem import Problem
-from naze.solvers import chain_sums
+from naze.solvers import arrivals, chain_sums
 from tests import oracles
 
 
@@ -29,15 +31,29 @@ def test_the_steps_of_a_chain_are_the_changes_in_the_models_own_prediction(seed,
     X, y = table(seed)
     model = lightgbm.LGBMRegressor(n_estimators=6, num_leaves=n_leaves, min_child_samples=1, verbose=-1, n_jobs=1)
     model.fit(X, y + 1e6)
-    references, orders, times = np.arange(1, 17), np.zeros((16, 6), np.int16), np.empty((1, 6, 32), np.int16)
-    chain_sums.shuffle(np.random.default_rng(seed).random((16, 6), np.float32), orders, times)
+    references, orders, times = np.arange(1, 145), np.zeros((144, 6), np.int16), np.empty((9, 6, 32), np.int16)
+    chain_sums.shuffle(np.random.default_rng(seed).random((144, 6), np.float32), orders, times)
     steps = np.zeros((1, *times.shape), np.float32)
     Problem.of_table(model, X).mixer().add_steps(0, references, np.arange(6), times, steps)
-    joins = times[0].T
+    joins = np.vstack(times.swapaxes(1, 2))
     donors = np.where(joins[:, None] <= np.arange(7)[:, None], 0, references.repeat(2)[:, None, None]).reshape(-1, 6)
     mixed = pd.DataFrame({name: X[name].array[donors[:, j]] for j, name in enumerate(X)})
-    changes = np.diff(model.predict(mixed).reshape(32, 7))
-    np.testing.assert_allclose(steps[0, 0].T, np.take_along_axis(changes, joins - 1, 1), atol=1e-5)
+    changes = np.diff(model.predict(mixed).reshape(-1, 7))
+    np.testing.assert_allclose(np.vstack(steps[0].swapaxes(1, 2)), np.take_along_axis(changes, joins - 1, 1), atol=1e-5)
+
+
+@pytest.mark.parametrize("n_leads", [1, 3, 10])
+def test_luck_has_a_mean_of_zero_over_all_orders_of_any_game(n_leads, monkeypatch):
+    monkeypatch.setattr(arrivals, "N_LEADS", n_leads)
+    rng, orders = np.random.default_rng(0), np.array(list(permutations(range(6))), np.int16)
+    scores, steps = rng.normal(size=64), np.zeros((720, 2, 6), np.float32)  # a score for each coalition
+    for way, order in enumerate((orders, orders[:, ::-1])):
+        np.put_along_axis(steps[:, way], order, np.diff(scores[(1 << order).cumsum(1)], prepend=scores[0]), 1)
+    curve = arrivals.Curve.of(lambda s: np.c_[np.tanh(s), s**2], -1.5, 1.5, rng.normal(size=(1, 6)))
+    luck, blocks = np.zeros((2, 720, min(n_leads, 6))), steps.reshape(-1, 32, 6).swapaxes(1, 2).copy()
+    arrivals.fill_luck(curve, blocks, orders, np.full(720, scores[0]), np.zeros(720, int), luck)
+    np.testing.assert_allclose(luck.mean(1), 0, atol=1e-12)
+    assert luck.any() == (n_leads > 1)
 
 
 @pytest.fixture(scope="module")

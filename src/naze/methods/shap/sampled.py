@@ -1,7 +1,7 @@
 """SHAP for any model, from its predictions alone: exact where that is cheap, and otherwise sampled."""
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import chain
 from typing import NamedTuple, Protocol
@@ -20,7 +20,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
 from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.seeds import generator_for
-from naze.runtime.threads import parallel
+from naze.runtime.threads import parallel, serial_blas
 from naze.solvers import exact, plan
 from naze.solvers.driver import drive
 from naze.solvers.games import TOLERANCE, Estimate, Games
@@ -157,14 +157,15 @@ class BlackBoxEngine:
         if threads > 1:
             chunks = parallel(lambda part: list(batch.solve(part)), batches(n, min(8, n // threads)), threads)
             finished = chain.from_iterable(chunks)
-        for row, (estimate, shortfall) in finished:
-            shortfalls[row] = shortfall
-            values[row, ..., batch.kept(row)] = estimate.values
-            errors[row, ..., batch.kept(row)] = estimate.std_error
-            rows[row] = estimate.rows
-            sampled[row] = estimate.references
-            enumerated[row] = estimate.enumerated
-            advance(1)
+        with serial_blas() if threads > 1 else nullcontext():  # its idle threads spin, and take the cores
+            for row, (estimate, shortfall) in finished:
+                shortfalls[row] = shortfall
+                values[row, ..., batch.kept(row)] = estimate.values
+                errors[row, ..., batch.kept(row)] = estimate.std_error
+                rows[row] = estimate.rows
+                sampled[row] = estimate.references
+                enumerated[row] = estimate.enumerated
+                advance(1)
         if self.method == "exact":
             return Answer(values, batch.prediction, None, {"model_rows": rows})
         notes = {
