@@ -230,6 +230,9 @@ def by_environment(note, monkeypatch):
         lambda note, _: Reads(note),
         lambda note, _: Reads(note).__call__,
         lambda note, _: lru_cache(partial(reads, note)),
+        lambda note, _: partial(
+            lambda models, prompt: models[2](prompt), [*(two := [Reads(1), Reads(2)]), two[note - 1]]
+        ),
         by_global,
         by_environment,
     ],

@@ -6,6 +6,7 @@ import sysconfig
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from logging import Logger
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -17,18 +18,20 @@ _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 
 def makeup(function: Any) -> Makeup:
     """The same in every process. Of a library's objects it holds the public attributes, and of its code the names."""
-    seen: dict[int, Any] = {}
+    seen: dict[int, tuple[Any, str]] = {}  # the value is held, so that no other takes its id
 
-    def walk(value: Any, depth: int) -> Makeup:
+    def walk(value: Any, path: tuple[str, ...]) -> Makeup:
         if value is None or isinstance(value, str | bytes | int | float | os.PathLike):
             return repr(value)
-        if id(value) in seen or depth > DEPTH:
+        if id(value) in seen:
+            return seen[id(value)][1]
+        if len(path) > DEPTH or isinstance(value, Logger):  # a logger reaches all others, as they come to be
             return ""
-        seen[id(value)] = value
-        parts = {name: walk(part, depth + 1) for name, part in _parts(value).items()}
+        seen[id(value)] = value, "/".join(path)
+        parts = {name: walk(part, (*path, name)) for name, part in _parts(value).items()}
         return parts | {"": type(value).__qualname__}
 
-    return walk(function, 0)
+    return walk(function, ())
 
 
 def unchanged(before: Makeup, after: Makeup) -> Makeup:
@@ -77,7 +80,7 @@ def _of_object(value: Any) -> dict[str, Any]:
 
 
 def _of_function(function: FunctionType) -> dict[str, Any]:
-    parts = {"name": function.__qualname__, "attributes": vars(function)}
+    parts: dict[str, Any] = {"name": function.__qualname__, "attributes": vars(function)}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not yet assigned
             parts[f"enclosed {name}"] = cell.cell_contents
