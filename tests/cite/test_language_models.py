@@ -293,6 +293,26 @@ def test_among_equal_sources_the_search_goes_on_only_while_it_pays(each_gives, n
     assert (cited.cited.sum(), cited.n_calls) == (n_cited, n_calls) and cited.verdicts != ("none",)
 
 
+def test_a_source_that_counts_only_beside_uncited_ones_is_not_cited(monkeypatch):
+    sources = ["Tax starts here.", "Judges sit.", "Votes tie.", "Winter comes."]
+    falls = {"": 0, "0": 5, "1": -1.1, "2": 0.2, "3": -0.8, "01": 3.8, "02": 5.4, "012": 7.8, "023": 4.5, "0123": 12.9}
+
+    class Listed:
+        def __init__(self, size):
+            self.size = size
+
+        def log_probabilities(self, prompt):
+            gone = "".join(str(i) for i, each in enumerate(sources) if each not in tokenizer().decode(prompt))
+            return np.full(self.size, -falls[gone] / self.size)
+
+        def relevance(self, prompt, weights, rivalry):
+            return 0.5 ** np.arange(len(prompt))
+
+    plant(monkeypatch, Listed)
+    cited = naze.cite(language_model(), "Why?", sources=sources, answer="Tax does.", tokenizer=tokenizer())
+    assert cited.measured.all() and cited.sources_of(0) == [0]
+
+
 @pytest.mark.parametrize(
     ("answer", "sources", "falls", "expected"),
     [

@@ -201,11 +201,16 @@ class NetworkTrials(Trials):
         threshold = self.thresholds[sentence]
         counts = {i: gain >= threshold for i, gain in zip(chain, gains, strict=True)}
         kept = chain[: max((n + 1 for n, i in enumerate(chain) if counts[i]), default=0)]
-        for i in [i for i in kept if not counts[i]]:
-            rest = [other for other in kept if other != i]
-            if self.fall(kept, sentence) - self.fall(rest, sentence) < threshold:
-                kept = rest
+        kept = self._without_spare(kept, [i for i in kept if not counts[i]], sentence)
         return kept if self.fall(kept, sentence) >= threshold else []
+
+    def _without_spare(self, kept: list[int], doubtful: list[int], sentence: int) -> list[int]:
+        """A doubtful source stays only if its return would undo some of their fall."""
+        for i in doubtful:
+            rest = [other for other in kept if other != i]
+            if self.fall(kept, sentence) - self.fall(rest, sentence) < self.thresholds[sentence]:
+                kept = rest
+        return kept
 
     def add_measured(self, sentence: int, most: int) -> None:
         """Each removal served every sentence. Cite what made a fall alone, and measure what the result shows."""
@@ -215,7 +220,11 @@ class NetworkTrials(Trials):
         for i in found:
             self.fall([i], sentence)
         telling = self._telling(found, sentence)
-        self.cited[sentence] = [i for i in telling if not any(self._falls_short(i, k, sentence) for k in telling)]
+        kept = [i for i in telling if not any(self._falls_short(i, k, sentence) for k in telling)]
+        if len(kept) < len(found) and sentence not in self.outnumbered:  # some may have counted only beside those
+            slight = [i for i in kept[1:] if self.known([i], sentence) < self.thresholds[sentence]]
+            kept = self._without_spare(kept, slight, sentence)
+        self.cited[sentence] = kept
         self.passed_over[sentence] = [i for i in found if i not in self.cited[sentence]]
         if found and not telling:
             self.thresholds[sentence] = MOST
