@@ -91,3 +91,18 @@ def test_an_input_too_large_to_keep_its_gradients_gets_the_same_integral(monkeyp
     why = naze.integrated_gradients(net, x)
     assert_allclose(why.values, x.sin(), atol=0.02)
     assert why.diagnostics["steps"][0] == 48 < why.diagnostics["steps"][1]
+
+
+@given(st.floats(0.02, 0.98), st.floats(0, 4), st.booleans())
+def test_integrated_gradients_shares_a_step_between_tokens_by_its_closed_form(place, power, is_smooth):
+    table = torch.nn.Embedding.from_pretrained(torch.tensor([[1.0], [2.0]]))
+    w, step = torch.tensor([0.7, -0.2, 0.5]), torch.tanh if is_smooth else torch.nn.Hardtanh()
+
+    def forward(ids, table):
+        x = table(ids)[..., 0] - 1
+        return step(10**power * (x @ w - place))[:, None] + x[:, :1] ** 2
+
+    net, ids = Net(forward, table), torch.ones(1, 3, dtype=torch.long)
+    why = naze.integrated_gradients(net, ids, baseline=0 * ids)
+    assert_allclose(why.values[0], ((net(ids) - net(0 * ids)).item() - 1) * w.numpy() + [1, 0, 0], atol=0.05)
+    assert why.diagnostics["converged"].all() and why.diagnostics["steps"].max() <= 144

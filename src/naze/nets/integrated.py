@@ -19,7 +19,10 @@ from naze.runtime.errors import MismatchError, ModelError, warn
 
 USUAL_STEPS, MOST_STEPS = 48, 144
 GOOD_ERROR, MOST_ERROR = 0.03, 0.15
-"""Steps are added for the first up to `USUAL_STEPS`, and for the second up to `MOST_STEPS`."""
+"""Steps are added for the first up to `USUAL_STEPS`, and for the second up to `MOST_STEPS`.
+
+A smooth path between tokens may show twice the first, since its true error is several times smaller.
+"""
 MOST_GAP = 0.01
 MOST_MISS = 0.025
 """Of the output's travel along the path: what the gradient may leave unexplained between two nodes."""
@@ -144,9 +147,8 @@ class _Paths:
             & (np.abs(gap) <= np.minimum(MOST_GAP * total, WRONG_GAP * nodes.travel) + rounding)
             & (nodes.error <= MOST_ERROR)
         )
-        is_done = (is_sound & ((nodes.error <= GOOD_ERROR) | (nodes.steps >= USUAL_STEPS))) | (
-            nodes.steps + ROUND_STEPS > MOST_STEPS
-        )
+        is_good = nodes.error <= GOOD_ERROR * np.where(self.power == 1 and nodes.is_smooth, 2, 1)
+        is_done = (is_sound & (is_good | (nodes.steps >= USUAL_STEPS))) | (nodes.steps + ROUND_STEPS > MOST_STEPS)
         # The exact values add up. So the little that sound ones miss is shared among them by size, and moves each by
         # no more than MOST_GAP. A gap that only rounding explains is left to be seen.
         share = np.where(is_sound & (np.abs(gap) <= MOST_GAP * total), gap / total.clip(min=1e-30), 0)

@@ -34,6 +34,15 @@ def _weights(t: Array) -> Array:
     return np.asarray(weights)
 
 
+def _missed(t: Array, outputs: Array, slope: Array) -> Array:
+    """(paths, intervals): the rise of the output, less what the corrected trapezoid rule makes of its slope."""
+    h = np.diff(t).clip(min=1e-30)  # nodes meet at a jump
+    rate = np.diff(slope) / h
+    inner = (rate[:, 1:] * h[:, :-1] + rate[:, :-1] * h[:, 1:]) / (h[:, 1:] + h[:, :-1])
+    bend = np.diff(np.c_[rate[:, 0], inner, rate[:, -1]])
+    return np.asarray(np.diff(outputs) - h * (slope[:, 1:] + slope[:, :-1]) / 2 + h**2 * bend / 12)
+
+
 @dataclass(frozen=True)
 class Nodes:
     """Some paths, each with as many nodes. ``t`` and ``outputs`` are (paths, nodes), in the order of ``t``.
@@ -96,9 +105,21 @@ class Nodes:
         return np.asarray(np.abs(np.diff(self.outputs)).sum(1).clip(min=1e-30))
 
     @cached_property
+    def _slope(self) -> Array:
+        """The output's."""
+        return np.take_along_axis(to_numpy(self.slopes.sum(2)), self.order, 1)
+
+    @property
+    def is_smooth(self) -> Array:
+        """Whether all nodes give the output's rises far better than half of them do. `error` is then far too large."""
+        known = self.t, self.outputs, self._slope
+        fine, coarse = _missed(*known), _missed(*(each[:, ::2] for each in known))
+        return np.asarray(np.abs(fine[:, ::2] + fine[:, 1::2]).sum(1) < np.abs(coarse).sum(1) / 4)
+
+    @cached_property
     def misses(self) -> Array:
         """(paths, intervals): how far the gradient at an interval's ends is from giving the output's rise over it."""
-        slope = np.take_along_axis(to_numpy(self.slopes.sum(2)), self.order, 1)
+        slope = self._slope
         return np.asarray(np.abs(np.diff(self.outputs) - np.diff(self.t) * (slope[:, 1:] + slope[:, :-1]) / 2))
 
     def _bends(self) -> Array:
