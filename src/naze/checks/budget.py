@@ -30,8 +30,6 @@ LONG = 15.0
 TIMED_ROWS = 256
 DONORS = 8
 """The background rows against which each coalition of a deletion curve is played."""
-TEXT_SECONDS = 4.0
-"""For the deletion curves in a report on texts."""
 LEAST_TEXTS, ENOUGH_TEXTS, MOST_TEXTS = 3, 10, 30
 TOKENS_PER_ROW = 6
 """A network takes about as long for so many tokens as its size says of a row."""
@@ -138,11 +136,11 @@ def texts_to_trace(model: Model, lengths: Sequence[int]) -> Array:
     seconds = np.array(rows) * microseconds_per_row(model) / 1e6
     for dearest in np.unique(seconds)[::-1]:
         positions = np.flatnonzero(seconds <= dearest)[:MOST_TEXTS]
-        positions = positions[seconds[positions].cumsum() <= TEXT_SECONDS]
+        positions = positions[seconds[positions].cumsum() <= SECONDS]
         if len(positions) >= min(ENOUGH_TEXTS, len(lengths)):
             return np.asarray(positions)
     cheapest = np.argsort(seconds, kind="stable")
-    return np.sort(cheapest[: max((seconds[cheapest].cumsum() <= TEXT_SECONDS).sum(), LEAST_TEXTS)])
+    return np.sort(cheapest[: max((seconds[cheapest].cumsum() <= SECONDS).sum(), LEAST_TEXTS)])
 
 
 def with_remarks(check: Check, remarks: list[str]) -> Check:
