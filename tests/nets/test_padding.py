@@ -63,6 +63,16 @@ def test_variants_of_many_lengths_have_the_outputs_of_each_alone(name):
     assert_allclose(together.values, alone.values, atol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_pooling_that_only_sometimes_sees_the_padding_gets_none(seed):
+    torch.manual_seed(seed)
+    model, tokenizer = Pooling(lambda x, mask: (x * mask).amax(1)), bert_tokenizer()
+    texts = [TEXT, *TEXTS]
+    found = naze.grad_x_input(model, texts, tokenizer=tokenizer, target=1).prediction
+    inputs = [tokenizer(text, return_tensors="pt") for text in texts]
+    assert_allclose(found, [model(each.input_ids, each.attention_mask)[0, 1].item() for each in inputs], atol=1e-6)
+
+
 def test_pairs_share_passes_and_keep_their_order(monkeypatch):
     monkeypatch.setattr("naze.inputs.texts.SORTED_TEXTS", 20)
     model, tokenizer = bert(), bert_tokenizer()

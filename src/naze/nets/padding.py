@@ -1,4 +1,4 @@
-"""Short texts of unequal length in one pass, for a network that has shown that padding changes nothing.
+"""Short texts of unequal length in one pass, for a model of transformers that has shown that it ignores padding.
 
 A pass reads all of a network's weights, which takes about as long as some tens of tokens do.
 """
@@ -53,6 +53,12 @@ class Padding:
         known = getattr(getattr(network.module, "config", None), "vocab_size", None) or network.tokenizer.vocab_size
         return token if token is not None and token < known else None
 
+    @property
+    def _is_stock(self) -> bool:
+        """A user's own pooling can pass any trial and still see the padding, as ``(x * mask).amax(1)`` seldom does."""
+        network = self._encoder.network
+        return type(network.module).__module__.startswith("transformers.") and network.output is None
+
     def filler(self, name: str) -> int:
         """For one entry of a `Row`."""
         return self._token or 0 if name == "input_ids" else 0
@@ -66,9 +72,9 @@ class Padding:
 
     def saves(self, passes: int, row: Row) -> bool:
         """Whether to pad, if that would save so many ``passes``. ``row`` is a text to try it on."""
-        if self._token_bytes is None and passes > TRIAL_PASSES:
+        if self._token_bytes is None and passes > TRIAL_PASSES and self._is_stock:
             network = self._encoder.network
-            question = "padding", network.module, id(network.tokenizer), id(network.output), tuple(row)
+            question = "padding", network.module, id(network.tokenizer), tuple(row)
             self._token_bytes = witness.once(question, partial(self._tried, row))
         return bool(self._token_bytes)
 
