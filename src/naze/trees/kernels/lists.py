@@ -37,7 +37,8 @@ def _part(split: Any, sets: Array, values: Array, source: int, n: int, failed: A
     """Make a split's two lists from the n rows of list ``source``, and count them."""
     rows, masks = lists
     to, bit = 2 * split.level, np.uint64(1) << np.uint64(split.slot)
-    from_rows, from_masks, left_failed, right_failed = rows[source], masks[source], failed[to], failed[to + 1]
+    from_rows, from_masks = rows[source], masks[source]
+    left_failed, right_failed = np.uint64(failed[to]), np.uint64(failed[to + 1])
     left_rows, left_masks, right_rows, right_masks = rows[to], masks[to], rows[to + 1], masks[to + 1]
     n_left = n_right = np.uint64(0)
     for i in range(np.uint64(n)):
@@ -67,7 +68,7 @@ def _walk(
     """The lists on a split's edges have the numbers 2 level and 2 level + 1. List 0 is the whole background."""
     rows, masks, weights, sums = room
     counts, waiting, ends = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64), np.zeros(2, np.int64)
-    failed, owners = np.zeros(len(rows), np.uint64), np.zeros((len(rows) // 2, MAX_SLOTS), np.int64)
+    failed, owners = np.zeros(len(rows), np.int64), np.zeros((len(rows) // 2, MAX_SLOTS), np.int64)
     counts[0] = len(weights)
     for tree in program.trees:
         for row in range(n):
@@ -80,7 +81,7 @@ def _walk(
                     owners[level, slot] = split.player if slot == split.slot else owners[level - 1, slot]
                 taken = np.int64(side_taken(split, program.sets, x[split.column, row]))
                 for side in range(2):
-                    failed[2 * level + side] = np.int64(failed[source]) | (taken ^ side) << split.slot
+                    failed[2 * level + side] = failed[source] | (taken ^ side) << split.slot
                 values = background[split.column]
                 found = _part(split, program.sets, values, source, counts[source], failed, (rows, masks))
                 for side in range(1, -1, -1):
@@ -89,6 +90,6 @@ def _walk(
                     if found[side] and split.child[side] != LEAF:
                         waiting[n_waiting], n_waiting = split.child[side], n_waiting + 1
                     elif found[side]:
-                        add_leaf((ends, masks[to], weights), 0, np.int64(failed[to]), w, split.n_slots, sums, 0)
+                        add_leaf((ends, masks[to], weights), 0, failed[to], w, split.n_slots, sums, 0)
                         mine = phi[tree.output, :, row]
                         _hand_over(sums[0], split.value[side], owners[level, : split.n_slots], mine, stride)

@@ -189,7 +189,8 @@ def _enrol(splits: Array, path: Array, member: Any, players: Array, n_players: i
 def _add_trees(program: Program, rules: Array, x: Array, n_rows: int, phi: Array, room: _Room, stop: Array) -> None:
     splits = program.splits
     path, slots = np.zeros(len(room.keys), np.int64), np.zeros(len(room.keys), np.int64)
-    n = n_players = most = used = output = np.int64(0)  # of the group
+    zero: Any = np.int64(0)  # for a literal, Numba would compile the callees twice
+    n = n_players = most = used = output = zero  # of the group
     for tree in program.trees:
         for i in range(tree.start, tree.stop):
             split = splits[i]
