@@ -87,9 +87,10 @@ def test_several_labels_for_one_text_are_judged_label_by_label(said, is_network)
     scores = function(TEXTS)
     if is_network:
         network, frame = naze.Network(module, tokenizer=tokenizer, labels=names), pd.DataFrame(y, columns=names)
-        with pytest.raises(naze.DataError, match="Name them alike"):
-            said(network, TEXTS, frame.set_axis(["heat", "food", "sport"], axis=1))
-        page = said(network, TEXTS, frame.iloc[:, ::-1])
+        for others in (["heat", "food", "sport"], ["食事", "暑さ", "遊び"]):
+            with pytest.raises(naze.DataError, match="Name them alike"):
+                said(network, TEXTS, frame.set_axis(others, axis=1))
+        page = said(network, TEXTS, frame.iloc[:, ::-1].rename(columns=str.title))
         assert "actually food, heat" in page and "actually no label" in page
     else:
         page = said(function, TEXTS, y)

@@ -9,9 +9,9 @@ import pandas as pd
 
 from naze.data.column import Column
 from naze.data.dates import PART_VALUES, Dates, Part, Period
+from naze.data.spelling import fold_name
 from naze.fileio.dates import DateReader
 from naze.fileio.reader import Rows, TableFile
-from naze.fileio.sniffing import fold_name
 from naze.results.cohorts import Cohorts
 from naze.results.running_totals import Summary
 from naze.runtime.arrays import Array

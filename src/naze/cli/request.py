@@ -21,13 +21,13 @@ from naze.cli.texts import paired, text_target, truncating
 from naze.data.glossary import Glossary
 from naze.data.needs import Need
 from naze.data.photos import SUFFIXES
+from naze.data.spelling import fold, fold_name
 from naze.fileio import cells
 from naze.fileio.categories import ListedCategories
 from naze.fileio.formats import ReadOptions, holds_text, open_sheet, read_lines, reading_text
 from naze.fileio.glossary import load_glossary
 from naze.fileio.photos import find_photos
 from naze.fileio.reader import File, Rows, TableFile, TextFile
-from naze.fileio.sniffing import fold, fold_name
 from naze.models.loading import load_model
 from naze.models.model import Model
 from naze.models.torch.network import is_network

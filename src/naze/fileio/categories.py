@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from naze.data.needs import Need
+from naze.data.spelling import fold
 from naze.fileio.cells import TRUTHS, BadCell, Notation, convert_each, distinct, is_missing, spelled, tidy
 from naze.fileio.sheet import Cells
-from naze.fileio.sniffing import fold
 from naze.runtime.arrays import Array
 from naze.runtime.validation import listing
 

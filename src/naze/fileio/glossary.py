@@ -6,8 +6,8 @@ from typing import Any
 
 from naze.data.column import cell_text
 from naze.data.glossary import CLASSES, DOCUMENT_FORMATS, Glossary
+from naze.data.spelling import fold_name
 from naze.fileio.formats import ReadOptions, open_sheet, reading_text
-from naze.fileio.sniffing import fold_name
 from naze.runtime.errors import FileError
 from naze.runtime.files import PathLike, as_path
 from naze.runtime.validation import listing

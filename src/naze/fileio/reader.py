@@ -15,12 +15,13 @@ import pyarrow as pa
 
 from naze.data.containers import wrap
 from naze.data.needs import Need, as_trained
+from naze.data.spelling import fold_name
 from naze.fileio import cells
 from naze.fileio.categories import Categories, HashedCategories, ListedCategories
 from naze.fileio.dates import DateReader
 from naze.fileio.formats import ReadOptions, open_sheet, reading_text
 from naze.fileio.sheet import Batch, Cells, Sheet
-from naze.fileio.sniffing import encoding_remark, fold_name
+from naze.fileio.sniffing import encoding_remark
 from naze.fileio.totals import ColumnSums, named_total
 from naze.models.model import Model
 from naze.models.sklearn import pipeline

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import chardet
 import pandas as pd
 import pyarrow as pa
 
+from naze.data.spelling import fold_name
 from naze.runtime.errors import FileError
 
 HEADER_WITHIN = 50
@@ -22,17 +22,6 @@ HEADER_WITHIN = 50
 BLOCK_BYTES = 1 << 22
 BLOCK_ROWS = 1 << 16
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp932", "euc-jp", "cp1252")
-
-
-def fold(name: Any) -> str:
-    """A name without what people vary when they type it: case, width, spacing and quotes."""
-    text = unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ")
-    return " ".join(text.replace("\ufeff", "").replace("\u200b", "").split()).strip('"')
-
-
-def fold_name(name: Any) -> str:
-    """Column names are also written as one word or as several."""
-    return fold(name).replace(" ", "")
 
 
 def open_bytes(path: Path) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from naze.data.spelling import fold_name
 from naze.fileio.cells import distinct
 from naze.fileio.sheet import Cells
-from naze.fileio.sniffing import fold_name
 from naze.runtime.arrays import Array
 
 _ANYWHERE = {"subtotal", "sub-total", "grandtotal", "小計", "合計", "総計"}

@@ -1,10 +1,12 @@
 """How well a model of images or texts does, where an input may have several true labels or none."""
 
+import re
 from typing import Any
 
 import numpy as np
 
 from naze.data.glossary import Glossary
+from naze.data.spelling import fold
 from naze.methods.masking import own_outputs
 from naze.problem import Problem
 from naze.reporting.outcomes import concordance
@@ -15,12 +17,28 @@ from naze.runtime.errors import DataError
 from naze.runtime.language import tr
 from naze.runtime.validation import listing
 
+_NUMBERED = re.compile(r"(label|class|output|column)?[ _]?\d+", re.IGNORECASE)
+
 
 def several_labels(problem: Problem, y: Any) -> Array | None:
     """(inputs, labels), if ``y`` is a table of 0 and 1 that is not one-hot."""
     given = problem.inputs.beside(y, "y")
     is_table = given.ndim == 2 and np.isin(given, (0, 1)).all()
     return given.astype(bool) if is_table and (given.sum(1) != 1).any() else None
+
+
+def _order(columns: Any, names: list[str]) -> list[int]:
+    """The column of each of the model's labels. They go by position only where one side has no names."""
+    columns = list(map(str, columns))
+    given, own = list(map(fold, columns)), list(map(fold, names))
+    if sorted(given) == sorted(set(own)):
+        return [given.index(name) for name in own]
+    if all(map(_NUMBERED.fullmatch, columns)) or all(map(_NUMBERED.fullmatch, names)):
+        return list(range(len(names)))
+    raise DataError(
+        f"y has the columns {listing(columns)}, and the model {listing(names)}. Name them alike, or pass y as an array "
+        "in the model's order."
+    )
 
 
 def judge_tags(page: Page, problem: Problem, tags: Array, columns: Any, words: Glossary) -> tuple[Array, Array]:
@@ -33,11 +51,7 @@ def judge_tags(page: Page, problem: Problem, tags: Array, columns: Any, words: G
     if tags.shape[1] != k:
         raise DataError(f"y has {tags.shape[1]} columns, and the model gives {k} outputs. Give one column for each.")
     outputs = problem.model.outputs(k)
-    names, columns = [outputs.name(j) for j in range(k)], list(map(str, columns))
-    if sorted(columns) == sorted(set(names)) and len(columns) == k:
-        tags = tags[:, [columns.index(name) for name in names]]
-    elif any(column != name and column in names for column, name in zip(columns, names, strict=False)):
-        raise DataError(f"y has the columns {listing(columns)}, and the model {listing(names)}. Name them alike.")
+    tags = tags[:, _order(columns, [outputs.name(j) for j in range(k)])]
     has_any = tags.any(1)
     wrong = has_any & ~tags[np.arange(len(tags)), scores.argmax(1)]
     if has_any.any():
