@@ -19,7 +19,7 @@ from naze.nets.padding import PASS_TOKENS, Padding, by_length
 from naze.nets.runner import Runner
 from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
-from naze.runtime.errors import ModelFailedError, UnsupportedModelError
+from naze.runtime.errors import ModelFailedError, UnsupportedModelError, in_short, name_of
 
 BATCH_TOKENS = 2048
 PROBED_TOKENS = 8
@@ -130,10 +130,13 @@ class Reader:
             with torch.no_grad():
                 scores = self.runner.scores(x, self.runner.rows[0].expand(len(x)))
                 return to_numpy(self._picked(self._in_own_places(scores, x) if self._follows else scores))
-        except ModelFailedError:
+        except ModelFailedError as error:
             if len(x) == 1:
-                raise
-        self.batch_size = 1  # a decoder with no padding token in its configuration takes one text at a time
+                raise ModelFailedError(
+                    f"{name_of(self.runner.module)} failed with {in_short(error.__cause__ or error)}, on a text from "
+                    "which naze had removed words. If it needs some length, pass fill= to replace them instead."
+                ) from error.__cause__
+        self.batch_size = 1  # a network may take one text at a time
         return np.concatenate([self._of_batch(one[None]) for one in x])
 
     def _picked(self, scores: Tensor) -> Any:
