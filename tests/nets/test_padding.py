@@ -73,6 +73,26 @@ def test_a_pooling_that_only_sometimes_sees_the_padding_gets_none(seed):
     assert_allclose(found, [model(each.input_ids, each.attention_mask)[0, 1].item() for each in inputs], atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["decoder", "longformer"])
+def test_paths_through_networks_that_take_one_text_or_pad_it_themselves(name):
+    config = hf.LongformerConfig(**SIZE, intermediate_size=16, attention_window=8)
+    model = hf.LongformerForSequenceClassification(config).eval() if name == "longformer" else MODELS[name]()
+    tokenizer = bert_tokenizer()
+    why = naze.integrated_gradients(model, TEXTS, tokenizer=tokenizer, target=1)
+    for text, found in zip(TEXTS, why, strict=True):
+        own = logits(model, tokenizer, text)[1]
+        assert found.prediction == pytest.approx(own, abs=1e-4)
+        assert found.base_values + found.values.sum() == pytest.approx(own, abs=0.03 * np.abs(found.values).sum())
+    assert naze.explain(model, TEXTS, tokenizer=tokenizer).method == "lrp"
+
+
+def test_a_network_that_needs_some_length_is_told_to_replace_words():
+    network = naze.Network(Pooling(lambda x, mask: x[:, 3]), tokenizer=bert_tokenizer())
+    with pytest.raises(naze.ModelError, match="fill="):
+        naze.shap(network, TEXT)
+    assert naze.shap(network, TEXT, fill="[MASK]").values.any()
+
+
 def test_pairs_share_passes_and_keep_their_order(monkeypatch):
     monkeypatch.setattr("naze.inputs.texts.SORTED_TEXTS", 20)
     model, tokenizer = bert(), bert_tokenizer()

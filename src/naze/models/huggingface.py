@@ -128,3 +128,9 @@ def _companion(kind: str, source: str) -> Any:
     if kind == "AutoTokenizer" and len(found) <= len(found.all_special_ids):  # made up from the model's type alone
         raise FileError(f"{source} holds no vocabulary. Save the tokenizer beside the model, or pass tokenizer=.")
     return found
+
+
+def takes_one_text(module: Any) -> bool:
+    """A decoder that classifies refuses a batch if its configuration has no padding token."""
+    classifies = any(name.endswith("ForSequenceClassification") for name in lineage(module, "transformers"))
+    return classifies and module.config.get_text_config().pad_token_id is None

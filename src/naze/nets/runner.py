@@ -60,7 +60,7 @@ class Runner:
     def __init__(self, session: Session, batch: Batch) -> None:
         self.session, self.batch = session, batch
         self.module = session.adapter.estimator
-        self.batch_size = session.model.batch_size
+        self.batch_size = 1 if huggingface.takes_one_text(self.module) else session.model.batch_size
         self.x = batch.x
         self.rows = torch.arange(len(batch), device=self.x.device)
         self.prediction = np.full(len(batch), np.nan)

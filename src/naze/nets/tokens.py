@@ -17,6 +17,15 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import UnsupportedModelError, blaming
 
 
+def _ids_in(parts: Arguments) -> Tensor:
+    return parts["input_ids"] if "input_ids" in parts else next(iter(parts.values()))
+
+
+def _starts_with(received: Tensor, ids: Tensor) -> bool:
+    """A network may pad the ids itself, as Longformer does to fill its window."""
+    return torch.equal(received[:, : ids.shape[1]] if received.ndim == ids.ndim == 2 else received, ids)
+
+
 class TokenBatch(Batch):
     channel_axis = -1
     has_tokens = True
@@ -24,7 +33,7 @@ class TokenBatch(Batch):
 
     def __init__(self, module: Any, parts: Arguments, first: int) -> None:
         self.parts, self.first = parts, first
-        self.ids = parts["input_ids"] if "input_ids" in parts else next(iter(parts.values()))
+        self.ids = _ids_in(parts)
         self.embedding = self._find_embedding(module)
         with blaming(module):
             self.x = self.embedding(self.ids).detach()
@@ -38,8 +47,8 @@ class TokenBatch(Batch):
         turned = self.ids.transpose(0, -1)
 
         def note(part: Any, args: Any) -> None:
-            if args and any(args[0].shape == ids.shape and torch.equal(args[0], ids) for ids in (self.ids, turned)):
-                self.tokens_first = args[0].shape != self.ids.shape or not torch.equal(args[0], self.ids)
+            if args and (_starts_with(args[0], self.ids) or torch.equal(args[0], turned)):
+                self.tokens_first = not _starts_with(args[0], self.ids)
                 found.append(part)
                 raise Seen
 
@@ -69,11 +78,11 @@ class TokenBatch(Batch):
         unused = [x]  # a table that is looked up again, as for a decoder, gives its own values then
 
         def swap(part: Any, args: Any, output: Tensor) -> Tensor | None:
-            return (
-                unused.pop().clone(memory_format=torch.contiguous_format)
-                if unused and output.shape == x.shape
-                else None
-            )
+            if unused and output.shape == x.shape:
+                return unused.pop().clone(memory_format=torch.contiguous_format)
+            if unused and not self.tokens_first and _starts_with(args[0], _ids_in(parts)):
+                return torch.cat([unused.pop(), output[:, x.shape[1] :]], 1)
+            return None
 
         with self.embedding.register_forward_hook(swap):
             return called(call, parts)
