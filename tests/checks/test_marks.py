@@ -13,6 +13,7 @@ from torch import nn
 
 import naze
 from naze.checks.shortcuts import marks
+from naze.checks.shortcuts.frames import frames
 from naze.checks.shortcuts.patches import recurring_patches
 
 N = 60
@@ -92,8 +93,47 @@ def test_see_through_text_is_suspected_before_the_parts_of_a_scene_that_recurs()
         return np.asarray(photo) / 255
 
     own = [crop(flower, has_text=i % 2) for i in range(20)]
-    suspects = recurring_patches(own, [crop(china) for _ in range(8)], marks.LOOSE)
+    suspects = recurring_patches(own, [crop(china) for _ in range(8)])
     assert len(suspects[0].holders) >= 4 and (suspects[0].holders % 2).all()
+
+
+def textures(n, rng):
+    """Busy photos that have nothing in common."""
+    return (0.5 + 0.6 * gaussian_filter(rng.normal(size=(n, 72, 72, 3)), (0, 1.5, 1.5, 0.7))).clip(0, 1)
+
+
+@pytest.mark.parametrize("colour", [(255, 255, 255, 130), (255, 125, 0, 255)], ids=["faint", "as light as its ground"])
+def test_text_on_busy_photos_is_suspected_whole_though_other_classes_hold_some(colour):
+    rng = np.random.default_rng(0)
+    photos, corners = textures(32, rng), rng.integers([34, 56], size=(32, 2))
+    has_text = np.isin(np.arange(32), [*range(1, 16, 2), 16, 17])
+    for i in np.flatnonzero(has_text):
+        layer = Image.new("RGBA", (72, 72), (*colour[:3], 0))
+        ImageDraw.Draw(layer).text(corners[i], "stock4", colour, font_size=12)
+        ink = np.asarray(layer) / 255
+        photos[i] += ink[..., 3:] * (ink[..., :3] - photos[i])
+    first = next(each for each in recurring_patches(list(photos[:16]), list(photos[16:])) if each.is_detail)
+    assert has_text[first.holders].all()
+    assert np.abs(72 * first.extents[:, 0, 2:] - corners[first.holders, :1] - [0, 36]).max() < 7
+
+
+@pytest.mark.parametrize("edges", [[0, 1], [0], [1]], ids=["all round", "above and below", "at the sides"])
+def test_a_frame_of_any_depth_is_named_with_its_images(edges):
+    pictures, rng = scenes(48)
+    framed = range(1, N, 4)
+    for i in framed:
+        depth = rng.integers(1, 5)
+        for axis in edges:
+            pictures[i].swapaxes(0, axis)[np.r_[:depth, -depth:0]] = 255
+    check = naze.checks.shortcuts(reads_colour_and_white, pictures)
+    assert check.verdict == "fail" and set(check.figures["marks"]["1"]["images"]) == set(framed)
+
+
+def test_a_plain_backdrop_and_a_horizon_are_no_frames():
+    photos = textures(16, np.random.default_rng(0))
+    photos[:4, np.hypot(*np.indices((72, 72)) - 36) > 32] = 1
+    photos[4:8, :6] = 1
+    assert not frames(list(photos[:8]), list(photos[8:]))
 
 
 def test_the_search_says_when_its_budget_is_spent(monkeypatch):

@@ -112,7 +112,7 @@ def shortcuts(
 def _classes(model: Any, helpers: dict[str, Any], given: Any) -> Array:
     """The name of each text's or image's predicted class."""
     problem = Problem(model, given, scale=None, run=RunOptions(progress=False), **helpers)
-    if problem.is_network and problem.inputs.has_words:
+    if problem.is_network:
         return np.array([str(each.label) for each in predictions(problem, lambda runner: runner.predicted())])
     masking = MaskOptions(default_segments="grid")
     return np.array(each_masked(problem, masking, "", lambda _, predicted: str(predicted.label)))

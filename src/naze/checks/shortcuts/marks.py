@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from naze.checks.findings import Findings
+from naze.checks.shortcuts.frames import frames
 from naze.checks.shortcuts.patches import Patch, recurring_patches
 from naze.checks.shortcuts.peaks import STUCK, Spot
 from naze.checks.shortcuts.pictures import Pictures, part_of
@@ -23,15 +24,17 @@ N_SEARCHED, N_RECIPIENTS, PER_CALL = 48, 24, 4
 """Images of a class, and as many of the others; the images that get a patch; and those of them in one call."""
 LEAST_OTHERS = 4
 N_DONORS = 6
-LOOSE, CLOSE, EXACT = 0.4, 0.22, 0.1
+CLOSE, EXACT = 0.22, 0.1
 """Degrees of a patch's closeness."""
 WON_BY_COPIES, WON, WON_BY_A_SPOT = 0.35, 0.5, 0.7
-"""The share of other images that must be turned: by close copies, by looser or wider cuts, and by a place alone."""
+"""The share of other images that must be turned: by close copies, by looser ones, and by a place alone."""
+LEAD = 0.3
+"""A cut from elsewhere must turn half as many images, or fewer by this share of them."""
 BUDGET = 400
 """The pasted images that the model is given, and one more for each image searched. Many close copies go first."""
 OUTWARDS = np.array([-1, 1, -1, 1])
-LINE = np.array([0.2, 0.2, 0.5, 0.5])
-"""The height and the width of a cut that holds a line of text, by side."""
+SQUARE, LINE = np.full(4, 0.2), np.array([0.25, 0.25, 0.55, 0.55])
+"""The least height and width of a cut that holds a logo or a line of text, by side."""
 AT_BORDER = 0.1
 
 
@@ -83,7 +86,8 @@ class MarkSearch:
     def _suspects(self, name: str) -> list[tuple[str, Patch]]:
         own, others = self._members(name), self._members(name, inside=False)
         small = self.pictures.thumbnails(np.r_[own, others])
-        return [(name, patch) for patch in recurring_patches(small[: len(own)], small[len(own) :], LOOSE)]
+        inside, outside = small[: len(own)], small[len(own) :]
+        return [(name, patch) for patch in frames(inside, outside) + recurring_patches(inside, outside)]
 
     def _try(self, name: str, patch: Patch) -> None:
         own = self._members(name)
@@ -92,8 +96,8 @@ class MarkSearch:
             return
         for boxes, least in _cuts(patch):
             won = self._won(name, holders, boxes, least)
-            is_frame = boxes.shape[1] > 1
-            if won >= least and (is_frame or self._won(name, holders, _elsewhere(boxes), won / 2) <= won / 2):
+            most = max(won / 2, won - LEAD)
+            if won >= least and (patch.is_frame or self._won(name, holders, _elsewhere(boxes), most) <= most):
                 self._add_copies(name, patch, holders, len(holders) / len(own), won)
                 return
 
@@ -156,19 +160,27 @@ def _cuts(patch: Patch) -> Iterator[tuple[Array, float]]:
     It may be a mere piece of a mark. But a wider cut takes more of the subject along, so the copies must be close,
     or else show a detail.
     """
-    sizes = np.diff(patch.boxes.reshape(-1, 2, 2)).repeat(2, axis=2).reshape(-1, 4)
     is_close = patch.closeness <= CLOSE
-    yield patch.boxes[:, None], WON_BY_COPIES if is_close else WON
-    if is_close:
-        if np.median(_gaps_to_border(patch.boxes)) < 1e-6:  # perhaps part of a frame
-            depth = sizes.mean() / 2
-            edges = [[0, depth, 0, 1], [1 - depth, 1, 0, 1], [0, 1, 0, depth], [0, 1, 1 - depth, 1]]
-            yield np.tile(edges, (len(sizes), 1, 1)), WON
-        yield (patch.boxes + sizes / 4 * OUTWARDS)[:, None], WON_BY_COPIES
-    if patch.is_detail:
-        if (patch.extents != patch.boxes).any():
-            yield patch.extents[:, None], WON
-        yield (patch.boxes + (LINE - sizes).clip(min=0) / 2 * OUTWARDS)[:, None], WON
+    least = WON_BY_COPIES if is_close else WON
+    if patch.is_frame:
+        yield patch.extents, least
+    elif patch.is_detail:
+        yield _widened(patch.extents, SQUARE), least
+        yield _widened(patch.extents, LINE), least
+    else:
+        boxes = patch.boxes[:, None]
+        yield boxes, least
+        if is_close:
+            yield _widened(boxes, 1.5 * _sizes(boxes)), least
+
+
+def _sizes(boxes: Array) -> Array:
+    """The height twice, and the width twice."""
+    return np.asarray((boxes[..., 1::2] - boxes[..., ::2]).repeat(2, axis=-1))
+
+
+def _widened(boxes: Array, least: Array) -> Array:
+    return np.asarray(boxes + (least - _sizes(boxes)).clip(min=0) / 2 * OUTWARDS)
 
 
 def _elsewhere(boxes: Array) -> Array:

@@ -1,15 +1,18 @@
-"""Whether a patch recurs together with its surroundings, as a part of a subject does and a mark does not."""
+"""How much recurs together with a patch: the rest of a mark, or the whole scene if it is a part of the subject."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, map_coordinates
+from scipy.ndimage import gaussian_filter, label, map_coordinates
 
 from naze.checks.shortcuts.pictures import resized
+from naze.checks.shortcuts.views import FAINT, lines_of
 from naze.runtime.arrays import Array
 
 GRID = 32
 RINGS = np.geomspace(0.12, 0.55, 8)[:, None] * np.exp(2j * np.pi * np.arange(24) / 24)
 """Points around a patch, in shares of the sides. Zooming in on the patch moves a scene from one ring to the next."""
 N_ZOOMS = 3
+FARTHEST = 4
+"""In widths of a patch."""
 FLAT = 0.02
 """A contrast, as a share of the pixels' range, under which a region counts for little."""
 
@@ -25,6 +28,23 @@ def likeness_around(images: list[Array], holders: Array, places: Array) -> Array
     best = np.max([_correlations(around[:, :, : len(RINGS) - k], around[:, :, k:]) for k in range(N_ZOOMS)], axis=0)
     one, other = np.triu_indices(holders.shape[1], 1)
     return np.asarray(np.maximum(best[:, one, other], best[:, other, one]).mean(1).clip(min=0))
+
+
+def shared_extent(images: list[Array], corners: Array, width: int) -> Array:
+    """How many pixels up, down, left and right of their copies of a patch the images go on agreeing half as well."""
+    room = FARTHEST * width
+    size = 2 * room + width
+    padded = (np.pad(lines_of(image), [(room, room), (room, room), (0, 0)]) for image in images)
+    around = np.array([each[top:, left:][:size, :size] for each, (top, left) in zip(padded, corners, strict=True)])
+    squares = gaussian_filter(np.square(around).mean((0, 3)), width / 4)
+    shared = gaussian_filter(np.square(around.sum(0)).mean(2), width / 4) / len(images) - squares
+    agreement = shared / (squares + FAINT**2)
+    patch = (slice(room, room + width),) * 2
+    agrees = agreement > max(agreement[patch].mean() / 2, 0)
+    agrees[patch] = True
+    regions = label(agrees)[0]
+    rows, columns = np.nonzero(regions == regions[room, room])
+    return np.array([rows.min(), rows.max() + 1 - width, columns.min(), columns.max() + 1 - width]) - room
 
 
 def _layouts(images: list[Array]) -> Array:
