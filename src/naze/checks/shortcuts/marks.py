@@ -28,6 +28,8 @@ CLOSE, EXACT = 0.22, 0.1
 """Degrees of a patch's closeness."""
 WON_BY_COPIES, WON, WON_BY_A_SPOT = 0.35, 0.5, 0.7
 """The share of other images that must be turned: by close copies, by looser ones, and by a place alone."""
+FOR_A_LINE = 0.1
+"""So many more, by a cut as wide as a line of text."""
 LEAD = 0.3
 """A cut from elsewhere must turn half as many images, or fewer by this share of them."""
 BUDGET = 400
@@ -166,7 +168,7 @@ def _cuts(patch: Patch) -> Iterator[tuple[Array, float]]:
         yield patch.extents, least
     elif patch.is_detail:
         yield _widened(patch.extents, SQUARE), least
-        yield _widened(patch.extents, LINE), least
+        yield _widened(patch.extents, LINE), least + FOR_A_LINE
     else:
         boxes = patch.boxes[:, None]
         yield boxes, least

@@ -14,12 +14,12 @@ WIDTHS = (1 / 16, 1 / 8, 1 / 5)
 """Of a patch, as shares of the image's side."""
 LEAST_WIDTH, MOST_WIDTH = 4, 6
 """In pixels. Images are shrunk until a patch is no wider."""
-LETTERS = 10
-"""The most pixels across a patch of `Lines`. Where images have room for that, it replaces the finest width."""
+LETTERS, WARMTH = 1 / 10, 96
+"""The width of a patch of `Lines`, as a share of the side; and the most pixels along that side for lines of colour."""
 N_EXAMINED, N_KEPT, N_ALIGNED = 30, 2, 6
 """The patches examined and kept of each width by each of two orders, and the copies whose surroundings are compared."""
-N_SEEDS, N_COMPARED = 16, 100
-"""The images that patches are cut from, and how many of the patches meet the other classes."""
+N_USUAL, N_COMPARED = 16, 100
+"""The images of either side that show what is usual, and the patches that meet the other classes."""
 LEAST_COPIES, LEAST_SHARE = 4, 0.12
 DETAIL = 1 / 6
 LARGEST = 0.25
@@ -76,26 +76,28 @@ def recurring_patches(own: list[Array], others: list[Array]) -> list[Patch]:
     """
     full = min(map(side_of, own + others))
     scales = set()
-    for share in WIDTHS[1:] if full >= 6 * LETTERS else WIDTHS:
+    for share in (
+        WIDTHS[1:] if LETTERS * full > MOST_WIDTH else WIDTHS
+    ):  # in large images, the finest is left to `Lines`
         side = min(MOST_WIDTH / share, full)
         scales.add((side, max(round(share * side), LEAST_WIDTH)))
     searches = [(View, [thumbnail(image, side) for image in own + others], width) for side, width in sorted(scales)]
-    whole = [thumbnail(image, full) for image in own + others]
-    light = [image.mean(2, keepdims=True) for image in whole]
-    warmth = [(image[..., :1] - image[..., -1:]) / 2 for image in whole]  # an orange date may be as light as grass
-    letters = int(np.clip(full / 6, MOST_WIDTH, LETTERS))
-    searches += [(Lines, planes, letters) for planes in (light, warmth) if any(each.any() for each in planes)]
+    light = [image.mean(2, keepdims=True) for image in own + others]
+    warmth = [(image[..., :1] - image[..., -1:]) / 2 for image in own + others]  # a date may be as light as its ground
+    for planes, side in ((light, full), (warmth, min(full, WARMTH))):
+        if any(each.any() for each in planes):
+            searches.append((Lines, [thumbnail(each, side) for each in planes], max(round(LETTERS * side), MOST_WIDTH)))
     found = []
     for kind, small, width in searches:
         if min(min(image.shape[:2]) for image in small) >= 3 * width:
             inside, outside = small[: len(own)], small[len(own) :]
-            found += _most_telling(inside, outside, kind(inside[:N_SEEDS] + outside[:N_SEEDS], width))
+            found += _most_telling(inside, outside, kind(inside[:N_USUAL] + outside[:N_USUAL], width))
     return sorted(found, key=lambda patch: patch.doubt)
 
 
 def _most_telling(own: list[Array], others: list[Array], view: View) -> list[Patch]:
     width = view.width
-    seeds, rivals = map(np.concatenate, zip(*map(view.seeds, own[:N_SEEDS]), strict=True))
+    seeds, rivals = map(np.concatenate, zip(*map(view.seeds, own[: view.n_sources]), strict=True))
     distances, corners = view.matches(seeds, own)
     shapes = np.array([image.shape[:2] for image in own])
     ranked = np.argsort(distances, axis=1, kind="stable")
@@ -114,7 +116,7 @@ def _most_telling(own: list[Array], others: list[Array], view: View) -> list[Pat
     without[compared] = np.quantile(view.matches(seeds[compared], others)[0], view.strays, axis=1)
     closeness = within / without
     doubts = within / (np.minimum(without, rivals) + 1e-9) / apartness
-    compared = compared[closeness[compared] <= view.closest]
+    compared = compared[view.is_suspect(closeness, doubts)[compared]]
 
     def patch_of(seed: int) -> Patch:
         limit = (within[seed] + without[seed]) / 2

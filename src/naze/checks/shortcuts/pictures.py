@@ -13,7 +13,7 @@ from naze.results.items import ImageAttribution
 from naze.runtime.arrays import Array
 from naze.runtime.libraries import is_tensor
 
-THUMBNAIL = 96
+THUMBNAIL = 128
 
 
 class Pictures:

@@ -13,6 +13,8 @@ from naze.runtime.arrays import Array
 
 FAINT = 0.02
 """Differences under this share of the pixels' range are noise."""
+LOOSE, BY_WIDTH = 0.4, 0.05
+"""The most closeness of a suspect; and for lines, that for each pixel of width, as wide ones seldom match by chance."""
 STROKE = 1.5
 """In pixels: the reach of the blur that parts fine lines from shading."""
 
@@ -20,12 +22,10 @@ STROKE = 1.5
 class View:
     """The patches of one ``width``, whitened by what is usual in these ``images`` of (height, width, channels)."""
 
-    per_image = 40
-    """The seeds that an image gives."""
+    n_sources, per_image = 16, 40
+    """The images that seeds are cut from, and the seeds from each."""
     strays = 0.05
     """The share of the other classes' images that may hold a mark too."""
-    closest = 0.4
-    """The closeness under which a patch is a suspect."""
 
     def __init__(self, images: list[Array], width: int) -> None:
         self.width = width
@@ -76,6 +76,9 @@ class View:
             distances.append(1 - 2 * (seeds * patches[best]).sum(1) / (_squares(seeds) + squares[best]))
         return np.transpose(distances), np.stack(places, axis=1)
 
+    def is_suspect(self, closeness: Array, doubts: Array) -> Array:
+        return closeness <= LOOSE
+
     def _kept(self) -> slice:
         """Of the ways in which patches differ, from the rarest to the commonest."""
         return slice(None)
@@ -94,9 +97,12 @@ class Lines(View):
     the ordinary ones may set the scale, which allows for marked images that the model gets wrong.
     """
 
-    per_image = 24
+    n_sources, per_image = 28, 14
     strays = 0.25
-    closest = 0.5
+
+    def is_suspect(self, closeness: Array, doubts: Array) -> Array:
+        """Looser copies count too, unless their own images or their surroundings explain them."""
+        return np.asarray(closeness <= np.where(doubts < 1, max(BY_WIDTH * self.width, LOOSE), LOOSE))
 
     def _kept(self) -> slice:
         return slice(-6 * (self.width - 2), None)
