@@ -1,7 +1,7 @@
 """Marks in images: small patches that go with one class, and that turn other images into it when pasted onto them.
 
-A patch is a suspect if it recurs in the images of one class, or if many maps peak on its place. A part of a real
-object may do either, but is then too small to turn other images.
+A patch is a suspect if it recurs in the images of one class, if it frames them, or if many maps peak on its place. A
+part of a real object may do so too, but is then too small to turn other images.
 """
 
 from collections.abc import Iterator

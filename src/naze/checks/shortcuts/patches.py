@@ -76,9 +76,8 @@ def recurring_patches(own: list[Array], others: list[Array]) -> list[Patch]:
     """
     full = min(map(side_of, own + others))
     scales = set()
-    for share in (
-        WIDTHS[1:] if LETTERS * full > MOST_WIDTH else WIDTHS
-    ):  # in large images, the finest is left to `Lines`
+    widths = WIDTHS[1:] if LETTERS * full > MOST_WIDTH else WIDTHS  # large images leave the finest to `Lines`
+    for share in widths:
         side = min(MOST_WIDTH / share, full)
         scales.add((side, max(round(share * side), LEAST_WIDTH)))
     searches = [(View, [thumbnail(image, side) for image in own + others], width) for side, width in sorted(scales)]

@@ -33,7 +33,7 @@ class View:
         usual = np.concatenate([each.reshape(-1, each[0, 0].size) for each in samples])
         less_mean = np.kron(np.eye(images[0].shape[2]), np.eye(width**2) - 1 / width**2)  # of each channel
         variances, directions = np.linalg.eigh(less_mean @ (usual.T @ usual) @ less_mean / len(usual))
-        variances, directions = variances[self._kept()], directions[:, self._kept()]
+        variances, directions = variances[self._kept()].clip(min=0), directions[:, self._kept()]
         gains = 1 / np.sqrt(variances + FAINT**2)
         self._whitening = (less_mean @ directions * gains).astype(np.float32)
         self._noise = float(np.sum(np.minimum(variances, FAINT**2) * gains**2)) + 1e-9
