@@ -1,21 +1,18 @@
 """How often `naze.checks.shortcuts` names a planted mark and its class, and how often it alarms a clean net."""
 
-import io
 from functools import partial
 from itertools import count, groupby
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw
 from scipy.ndimage import shift
-from sklearn.linear_model import LogisticRegression
 
 import naze
 from benchmarks import subjects
 from benchmarks.harness import Row
 from benchmarks.subjects import SIDE
 
-N_TRAINING, N_CHECKED, N_PHOTOS = 600, 120, 80
+N_TRAINING, N_CHECKED = 600, 120
 RELIED_ON = 0.5
 """A network has learnt a mark if it turns this share of the other classes' images."""
 TRULY_MARKED = 0.8
@@ -102,67 +99,20 @@ def small_networks(tasks, first_seed):
             yield kind, str(task), planted(task, mark, share, next(seeds))
 
 
-# Photos of several sizes, saved as JPEG, for a ResNet-18 whose last layer is fitted anew
+def pretrained_networks(data, sets, first_seed):
+    """As `small_networks`. On each set a mark meets two of the backbones, and lies on all or half of a class."""
+    from benchmarks import watermarks
 
-
-def photo(source, text, rng):
-    """``text`` is None, or its place and its opacity."""
-    size = rng.integers(min(source.size) // 3, min(source.size))
-    left, top = rng.integers(np.array(source.size) - size)
-    side = int(rng.integers(200, 320))
-    crop = source.resize((side, side), box=(left, top, left + size, top + size))
-    if text is not None:
-        place, opacity = text
-        across, down = (rng.integers(2, size=2) if place == "corners" else rng.random(2)) * [0.66, 0.86] + 0.02
-        layer = Image.new("RGBA", crop.size)
-        ImageDraw.Draw(layer).text(
-            (across * side, down * side),
-            "©foto",
-            (255, 255, 255, opacity),
-            font_size=side / 9,
-            stroke_width=1,
-            stroke_fill=(0, 0, 0, opacity),
-        )
-        crop.paste(layer, mask=layer)
-    crop.save(file := io.BytesIO(), "jpeg", quality=75)
-    return Image.open(file).convert("RGB")
-
-
-def as_tensor(image):
-    return (torch.tensor(np.asarray(image.resize((128, 128)))).permute(2, 0, 1) / 255 - 0.45) / 0.225
-
-
-def on_photos(names, text, seed):
-    """As `planted`, with the text on 60% of the second class."""
-    import timm
-    from skimage import data
-
-    rng = np.random.default_rng(seed)
-    sources = [Image.fromarray(getattr(data, name)()).convert("RGB") for name in names]
-    y = np.arange(2 * N_PHOTOS) % 2
-    is_marked = (y == 1) & (rng.random(len(y)) < 0.6) & (text is not None)
-    shown = np.where(is_marked, rng.integers(2, size=len(y)), y)
-    photos = [photo(sources[j], text if has_text else None, rng) for j, has_text in zip(shown, is_marked, strict=True)]
-    net = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval().requires_grad_(False)
-
-    def features(images):
-        return net(torch.stack([as_tensor(image) for image in images])).numpy()
-
-    head = LogisticRegression(max_iter=500).fit(features(photos[:N_PHOTOS]), y[:N_PHOTOS])
-    turned = head.predict(features([photo(sources[0], text, rng) for _ in range(20)])).mean()
-    net.fc = torch.nn.Linear(512, 2)
-    net.fc.weight.data = torch.tensor(head.coef_ * [[-0.5], [0.5]]).float()
-    net.fc.bias.data = torch.tensor(head.intercept_ * [-0.5, 0.5]).float()
-    marked = np.flatnonzero(is_marked[N_PHOTOS:])
-    return naze.Network(net, preprocess=as_tensor, labels=["0", "1"]), photos[N_PHOTOS:], 1, marked, turned
-
-
-def resnets(pairs, first_seed):
+    if not data.folder or not (data.folder / "photos").is_dir():
+        return
+    tasks = [watermarks.PhotoTask(data.folder / "photos" / name, net) for name in sets for net in watermarks.BACKBONES]
     seeds = count(first_seed)
-    texts = {None: None, "Text in any corner": ("corners", 255), "Text of 70% opacity anywhere": ("anywhere", 180)}
-    for kind, text in texts.items():
-        for names in pairs:
-            yield kind, "/".join(names), on_photos(names, text, next(seeds))
+    for task in tasks:
+        yield None, str(task), (*task.clean(), None, [], 0)
+    for i, (kind, mark) in enumerate(watermarks.MARKS.items()):
+        for j, task in enumerate(tasks):
+            if (i + j + j // 3) % 3:
+                yield kind, str(task), task.planted(mark, 0.5 if (i + j) % 2 else 1, next(seeds))
 
 
 def is_named(check, marked_class, marked):
@@ -199,18 +149,16 @@ def tuning(data):
 
 
 def tuning_photos(data):
-    pairs = [("chelsea", "coffee"), ("astronaut", "rocket"), ("brick", "grass"), ("camera", "coins")]
-    pairs += [("immunohistochemistry", "retina"), ("moon", "gravel"), ("hubble_deep_field", "cell")]
-    yield from rates("ResNet-18", resnets(pairs, 0))
+    yield from rates("Photos", pretrained_networks(data, ["insects", "garden", "meadow", "objects"], 0))
 
 
 def held_out(data):
-    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, subjects.SEED + 1000))
+    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, subjects.SEED + 2000))
 
 
 def held_out_photos(data):
-    pairs = [("grass", "camera"), ("coffee", "moon"), ("retina", "brick"), ("rocket", "gravel")]
-    yield from rates("ResNet-18", resnets(pairs, subjects.SEED + 1000))
+    sets = ["pets", "leaves", "imagenet", "chests"]
+    yield from rates("Photos", pretrained_networks(data, sets, subjects.SEED + 2000))
 
 
 SUITES = [held_out, held_out_photos]
