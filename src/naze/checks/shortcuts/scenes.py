@@ -44,7 +44,7 @@ def shared_extent(images: list[Array], corners: Array, width: int) -> Array:
     agrees[patch] = True
     regions = label(agrees)[0]
     rows, columns = np.nonzero(regions == regions[room, room])
-    return np.array([rows.min(), rows.max() + 1 - width, columns.min(), columns.max() + 1 - width]) - room
+    return np.asarray(np.array([rows.min(), rows.max() + 1 - width, columns.min(), columns.max() + 1 - width]) - room)
 
 
 def _layouts(images: list[Array]) -> Array:
