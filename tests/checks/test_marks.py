@@ -129,6 +129,14 @@ def test_a_frame_of_any_depth_is_named_with_its_images(edges):
     assert check.verdict == "fail" and set(check.figures["marks"]["1"]["images"]) == set(framed)
 
 
+def test_a_stamp_is_suspected_beside_subjects_that_are_all_alike():
+    digits = load_digits()
+    threes, eights = (np.pad(digits.images[digits.target == k][:48] / 32, [(0, 0), (4, 4), (4, 4)]) for k in (3, 8))
+    threes[:, :3, -3:] = 1
+    first = recurring_patches(list(threes[..., None]), list(eights[..., None]))[0]
+    assert len(first.holders) == 48 and first.boxes[0, 0] < 3 / 16 and first.boxes[0, 3] > 13 / 16
+
+
 def test_a_plain_backdrop_and_a_horizon_are_no_frames():
     photos = textures(16, np.random.default_rng(0))
     photos[:4, np.hypot(*np.indices((72, 72)) - 36) > 32] = 1

@@ -12,7 +12,7 @@ import pandas as pd
 
 from naze.checks.findings import Findings
 from naze.checks.shortcuts.frames import frames
-from naze.checks.shortcuts.patches import Patch, recurring_patches
+from naze.checks.shortcuts.patches import EXACT, Patch, recurring_patches
 from naze.checks.shortcuts.peaks import STUCK, Spot
 from naze.checks.shortcuts.pictures import Pictures, part_of
 from naze.results.check import Verdict
@@ -24,8 +24,8 @@ N_SEARCHED, N_RECIPIENTS, PER_CALL = 48, 24, 4
 """Images of a class, and as many of the others; the images that get a patch; and those of them in one call."""
 LEAST_OTHERS = 4
 N_DONORS = 6
-CLOSE, EXACT = 0.22, 0.1
-"""Degrees of a patch's closeness."""
+CLOSE = 0.22
+"""A patch's closeness."""
 WON_BY_COPIES, WON, WON_BY_A_SPOT = 0.35, 0.5, 0.7
 """The share of other images that must be turned: by close copies, by looser ones, and by a place alone."""
 FOR_A_LINE = 0.1

@@ -24,6 +24,10 @@ LEAST_COPIES, LEAST_SHARE = 4, 0.12
 DETAIL = 1 / 6
 LARGEST = 0.25
 """Where copies agree on more of the image than this, they show the same scene."""
+HALF, NEARLY_ALL = 0.5, 0.9
+"""Shares of their agreement that copies keep. Exact ones get the second where their subjects are alike, as on scans."""
+EXACT = 0.1
+"""A patch's closeness."""
 WITH_SCENE = 0.55
 """Copies whose surroundings are so alike show a part of the subject, unless they never move, as a tag on scans."""
 STILL = 0.015
@@ -117,15 +121,18 @@ def _most_telling(own: list[Array], others: list[Array], view: View) -> list[Pat
     doubts = within / (np.minimum(without, rivals) + 1e-9) / apartness
     compared = compared[view.is_suspect(closeness, doubts)[compared]]
 
-    def patch_of(seed: int) -> Patch:
+    def patch_of(seed: int, level: float = HALF) -> Patch:
         limit = (within[seed] + without[seed]) / 2
         holders = ranked[seed, distances[seed, ranked[seed]] <= limit]
         boxes = corners[seed, holders].repeat(2, axis=1) + np.array([0, width, 0, width])
-        reach = shared_extent([own[i] for i in holders[:N_ALIGNED]], corners[seed, holders[:N_ALIGNED]], width)
+        reach = shared_extent([own[i] for i in holders[:N_ALIGNED]], corners[seed, holders[:N_ALIGNED]], width, level)
         sides = shapes[holders].repeat(2, axis=1)
         is_detail = width >= MOST_WIDTH and width < DETAIL * side_of(own[0])
         extents = ((boxes + reach) / sides)[:, None]
-        return Patch(holders, boxes / sides, closeness[seed], doubts[seed], extents, is_detail)
+        patch = Patch(holders, boxes / sides, closeness[seed], doubts[seed], extents, is_detail)
+        if patch.area > LARGEST and patch.closeness <= EXACT and level < NEARLY_ALL:
+            return patch_of(seed, NEARLY_ALL)
+        return patch
 
     kept: list[Patch] = []
     for scores in (doubts, closeness):  # a tiled mark has rivals too

@@ -30,8 +30,8 @@ def likeness_around(images: list[Array], holders: Array, places: Array) -> Array
     return np.asarray(np.maximum(best[:, one, other], best[:, other, one]).mean(1).clip(min=0))
 
 
-def shared_extent(images: list[Array], corners: Array, width: int) -> Array:
-    """How many pixels up, down, left and right of their copies of a patch the images go on agreeing half as well."""
+def shared_extent(images: list[Array], corners: Array, width: int, level: float) -> Array:
+    """How far up, down, left and right of a patch its copies keep this share of their agreement, in pixels."""
     room = FARTHEST * width
     size = 2 * room + width
     padded = (np.pad(lines_of(image), [(room, room), (room, room), (0, 0)]) for image in images)
@@ -40,7 +40,7 @@ def shared_extent(images: list[Array], corners: Array, width: int) -> Array:
     shared = gaussian_filter(np.square(around.sum(0)).mean(2), width / 4) / len(images) - squares
     agreement = shared / (squares + FAINT**2)
     patch = (slice(room, room + width),) * 2
-    agrees = agreement > max(agreement[patch].mean() / 2, 0)
+    agrees = agreement > max(level * agreement[patch].mean(), 0)
     agrees[patch] = True
     regions = label(agrees)[0]
     rows, columns = np.nonzero(regions == regions[room, room])
