@@ -10,11 +10,12 @@ from typing import Any, Self
 import numpy as np
 
 from naze.data.containers import as_table
+from naze.data.frames import RecordTable
 from naze.data.groups import Players
 from naze.data.index import as_fields
 from naze.data.joining import join, same_types
 from naze.data.library_rows import offset_refused, unpack
-from naze.data.table import Items, RecordTable, Table
+from naze.data.table import Items, Table
 from naze.inputs.base import Inputs, ItemInputs
 from naze.inputs.detect import detect
 from naze.inputs.offsets import Separated, separate

@@ -25,9 +25,10 @@ from naze.checks.curves import (
 from naze.checks.rerun import in_order_of, targets_of
 from naze.checks.several_inputs import by_input, joint_curves
 from naze.checks.similarity import as_array, predicted_outputs, strength
+from naze.data.frames import RecordTable
 from naze.data.groups import Groups
 from naze.data.index import beside_rows
-from naze.data.table import RecordTable, Table
+from naze.data.table import Table
 from naze.inputs.base import ItemInputs
 from naze.masking.base import MaskOptions
 from naze.masking.image import ImageMasker

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from naze.data.frames import FrameTable, PandasTable, RecordTable
 from naze.data.library_rows import offset_refused, unpack
-from naze.data.table import FrameTable, PandasTable, RecordTable, SparseTable, Table, TensorTable, with_nan
+from naze.data.table import SparseTable, Table, TensorTable, with_nan
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 from naze.runtime.validation import listing

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from naze.data.frames import PandasTable
 from naze.data.joining import join
 from naze.data.needs import narrowed
-from naze.data.table import PandasTable, SparseTable, Table
+from naze.data.table import SparseTable, Table
 from naze.runtime.arrays import Array
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from naze.data.frames import FrameTable, PandasTable, RecordTable
 from naze.data.needs import narrowed, needs_shown, same_cells
-from naze.data.table import FrameTable, PandasTable, RecordTable, SparseTable, Table, TensorTable
+from naze.data.table import SparseTable, Table, TensorTable
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError
 

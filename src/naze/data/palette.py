@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from naze.data.frames import PandasTable
 from naze.data.joining import rows_like
 from naze.data.needs import Needs
-from naze.data.table import PandasTable, Table
+from naze.data.table import Table
 from naze.runtime.arrays import Array
 
 SIZE = 53

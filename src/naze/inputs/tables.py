@@ -11,9 +11,10 @@ import numpy as np
 
 from naze.data.column import Column
 from naze.data.containers import as_table
+from naze.data.frames import RecordTable
 from naze.data.groups import Groups, Players, column_position
 from naze.data.joining import rows_like
-from naze.data.table import RecordTable, Table
+from naze.data.table import Table
 from naze.data.terms import Term, of_column, terms_of
 from naze.inputs.base import NUDGE, Inputs
 from naze.inputs.tensors import Tensors

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from naze.data.table import Items, RecordTable, Table
+from naze.data.frames import RecordTable
+from naze.data.table import Items, Table
 from naze.data.terms import Term
 from naze.models.members import Members
 from naze.models.model import Model

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from naze.data.containers import as_table, wrap
+from naze.data.frames import PandasTable, RecordTable
 from naze.data.groups import Players
 from naze.data.needs import Need, Needs, as_trained, needs_shown
-from naze.data.table import PandasTable, RecordTable, SparseTable, Table
+from naze.data.table import SparseTable, Table
 from naze.models.adapter import Takes
 from naze.models.bad_cells import name_bad_cell
 from naze.models.function import FunctionAdapter

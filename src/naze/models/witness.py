@@ -14,8 +14,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from naze.data.frames import PandasTable, RecordTable
 from naze.data.joining import join, same_types
-from naze.data.table import Items, PandasTable, RecordTable, SparseTable, Table
+from naze.data.table import Items, SparseTable, Table
 from naze.models.model import Model
 from naze.models.outputs import checked_outputs
 from naze.models.units import LINKED_UNITS

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from naze.data.table import RecordTable, Table
+from naze.data.frames import RecordTable
+from naze.data.table import Table
 from naze.trees.ensemble import NUMERIC, TreeEnsemble
 
 N_PROBES = 192

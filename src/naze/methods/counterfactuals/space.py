@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from naze.data.edits import Edit, edited
+from naze.data.frames import PandasTable, RecordTable
 from naze.data.groups import column_position
-from naze.data.table import PandasTable, RecordTable, Table
+from naze.data.table import Table
 from naze.methods.counterfactuals.domains import Direction, Domain, domain_of
 from naze.methods.counterfactuals.dummies import with_dummies_joined
 from naze.problem import Problem

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from naze.data.containers import as_table
+from naze.data.frames import RecordTable
 from naze.data.groups import Groups
 from naze.data.library_rows import unpack
 from naze.data.needs import as_trained
-from naze.data.table import RecordTable, Table
+from naze.data.table import Table
 from naze.inputs.sequences import are_sequences
 from naze.methods.shap.engine import Absent, Algorithm, Dependence, ShapOptions
 from naze.methods.shap.offsets import explain_rows

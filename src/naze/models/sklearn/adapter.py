@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from naze.data.frames import PandasTable
 from naze.data.needs import Need
-from naze.data.table import PandasTable, Table
+from naze.data.table import Table
 from naze.models.adapter import Adapter
 from naze.models.sklearn import kernel_machines, perceptrons
 from naze.models.units import Task, Unit

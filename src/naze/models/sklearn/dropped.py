@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from naze.data.table import PandasTable, RecordTable, Table
+from naze.data.frames import PandasTable, RecordTable
+from naze.data.table import Table
 from naze.models.sklearn.wrappers import active
 from naze.runtime.libraries import stock_name
 

@@ -14,7 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from naze.data import palette
 from naze.data.column import Column
 from naze.data.containers import wrap
-from naze.data.table import PandasTable, Table, choose_rows
+from naze.data.frames import PandasTable
+from naze.data.table import Table, choose_rows
 from naze.data.terms import Term
 from naze.models.sklearn.transformers import Rule
 from naze.runtime.arrays import Array

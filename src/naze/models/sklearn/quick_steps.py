@@ -17,7 +17,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from naze.data.table import PandasTable, RecordTable, SparseTable, Table
+from naze.data.frames import PandasTable, RecordTable
+from naze.data.table import SparseTable, Table
 from naze.models.sklearn.recipes import Recipe, recipes
 from naze.runtime.arrays import Array
 from naze.runtime.errors import NazeError

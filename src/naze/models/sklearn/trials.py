@@ -14,8 +14,9 @@ import pandas as pd
 
 from naze.data import palette
 from naze.data.containers import wrap
+from naze.data.frames import RecordTable
 from naze.data.joining import join, same_types
-from naze.data.table import RecordTable, SparseTable, Table
+from naze.data.table import SparseTable, Table
 from naze.models.sklearn import pipeline
 from naze.models.sklearn.probing import MIXED_CELLS, Pool, Tried, apply
 from naze.runtime.arrays import Array
