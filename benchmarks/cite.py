@@ -151,10 +151,11 @@ def race(label, name, questions, request):
         answer = written(net, question, sources)
         start = perf_counter()
         cited = naze.cite(net, question, sources=sources, answer=answer)
-        middle = perf_counter()
+        ours = perf_counter() - start
         score = Scorer(net, question, sources, cited)
+        start = perf_counter()
         theirs = by_lasso(score, seed)
-        times.append((middle - start, perf_counter() - middle))
+        times.append((ours, perf_counter() - start))
         found.append(falls(score, cited.values, theirs))
     yield summary(label, times, found)
 

@@ -174,7 +174,6 @@ def test_a_sampled_background_keeps_the_sum_and_its_errors_cover_the_truth(wide_
 def test_ctrl_c_ends_a_job_that_would_take_minutes():
     script = """
 import numpy as np, naze, threading
-from lightgbm import LGBMClassifier
 from sklearn.ensemble import ExtraTreesRegressor
 X = np.random.default_rng(0).normal(size=(30000, 12))
 model = ExtraTreesRegressor(4).fit(X, X.prod(1))
