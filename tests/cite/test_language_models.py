@@ -190,6 +190,18 @@ def test_a_wide_window_that_the_cache_does_not_keep_to_is_noticed(piece, monkeyp
     assert_measured_truly(cited, model, form)
 
 
+def test_a_model_that_answers_otherwise_with_a_cache_is_read_without_one():
+    def sharpen(_, args, keywords, output):
+        if any(isinstance(value, transformers.Cache) for value in keywords.values()):
+            output.logits = 3 * output.logits
+
+    cite = partial(naze.cite, prompt=QUESTION, sources=NOTES, answer=ANSWER, tokenizer=tokenizer())
+    model = language_model()
+    expected = cite(model)
+    with model.register_forward_hook(sharpen, with_kwargs=True):
+        np.testing.assert_allclose(cite(model).without_any, expected.without_any, atol=1e-3)
+
+
 def test_lack_of_memory_is_not_answered_with_a_hungrier_reader(monkeypatch):
     def exhausted(*_):
         raise torch.OutOfMemoryError("out of memory")

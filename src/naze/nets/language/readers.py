@@ -183,7 +183,7 @@ class CachingReader(Reader):
         _keep(self._read, (tokens, layers), lambda each: sum(keys.nbytes + values.nbytes for keys, values in each))
         return logits
 
-    def witness(self, prompt: list[int], ours: Array) -> None:
+    def witness_cache(self, prompt: list[int], ours: Array) -> None:
         """That the prompt that was read first gives the same in one call as from the cache, at its real length.
 
         One that was read in pieces is compared up to just beyond the model's sliding window.
@@ -239,7 +239,10 @@ def open_reader(writer: Writer, answer: list[int], whole: list[int], bare: list[
 
     def tried(reader: Reader) -> tuple[Reader, Array, Array]:
         with_all, with_none = reader.log_probabilities(whole), reader.log_probabilities(bare)
-        reader.witness(*((whole, with_all) if isinstance(reader, CachingReader) else (bare, with_none)))
+        if isinstance(reader, CachingReader):
+            reader.witness_cache(whole, with_all)
+        if not isinstance(reader, CachingReader) or len(whole) <= PIECE:  # else a call without a cache has agreed
+            reader.witness(bare, with_none)
         return reader, with_all, with_none
 
     quick, plain = (TracingReader, EncodingReader) if writer.has_encoder else (CachingReader, Reader)
