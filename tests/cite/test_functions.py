@@ -153,11 +153,11 @@ def test_messages_stay_messages_and_japanese_is_split():
     assert [[cited.sources[i] for i in cited.leaders(j)] for j in (0, 1)] == [["開館は九時。"], ["料金は五百円。"]]
 
 
-def test_calls_overlap_and_a_cache_saves_all_but_two(tmp_path):
+def test_calls_overlap_and_a_cache_saves_all_but_the_guards(tmp_path):
     meeting = threading.Barrier(2, timeout=20)
 
     def chat(prompt):
-        if prompt.count("Note") == 3:
+        if prompt.count("Note") == 3 and not results:
             meeting.wait()
         return "Tuesday." if "Note 1" in prompt else "No idea."
 
@@ -165,7 +165,7 @@ def test_calls_overlap_and_a_cache_saves_all_but_two(tmp_path):
     for _ in range(2):
         with shelve.open(tmp_path / "answers") as cache:
             results.append(naze.cite(chat, "When?", sources=filler(4), cache=cache, n_jobs=4))
-    assert [each.n_calls for each in results] == [9, 2]
+    assert [each.n_calls for each in results] == [9, 3]
     np.testing.assert_array_equal(results[0].values, results[1].values)
     assert "cache" not in repr(results[0]) and "from the cache: 9" in repr(results[1])
 
@@ -240,13 +240,13 @@ def by_environment(note, monkeypatch):
 def test_functions_that_answer_alike_from_other_sources_do_not_share_answers(make, monkeypatch):
     cache = {}
     results = [naze.cite(make(note, monkeypatch), "When?", sources=filler(3), cache=cache) for note in (1, 2, 1)]
-    assert [each.sources_of(0) for each in results] == [[1], [2], [1]] and results[2].n_calls == 2
+    assert [each.sources_of(0) for each in results] == [[1], [2], [1]] and results[2].n_calls == 3
 
 
 def test_a_functions_own_records_do_not_hide_its_answers():
     cache, chat = {}, Reads(1)
     first, second = (naze.cite(chat, "When?", sources=filler(3), cache=cache) for _ in range(2))
-    assert second.n_calls == 2 and len(chat.asked) == first.n_calls + 2
+    assert second.n_calls == 3 and len(chat.asked) == first.n_calls + 3
 
 
 def test_a_model_that_changes_out_of_sight_is_told_by_its_answer_without_sources(tmp_path):

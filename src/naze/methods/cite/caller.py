@@ -7,7 +7,6 @@ from itertools import permutations
 from typing import Any
 
 from naze.data.prompts import Prompt
-from naze.methods.cite.makeup import makeup, unchanged
 from naze.methods.cite.trials import Removal
 from naze.methods.cite.wording import Wording
 from naze.runtime.errors import ModelError, blaming, name_of
@@ -37,7 +36,7 @@ class Caller:
         self._is_shared = cache is not None
         self._bar = bar
         self._threads = threads
-        self._maker = ""
+        self._maker = getattr(function, "__qualname__", type(function).__qualname__)
         self._series = 0
         self._own: set[str] = set()
         self.n_asked = 0
@@ -51,24 +50,35 @@ class Caller:
         return _digest([self._maker, self.given(Removal()), self._series, self.given(removed), draw])
 
     def check_cache(self, draw: int) -> None:
-        """Answers are kept under what the function is made of. That cannot show which model a server runs, so the
-        whole prompt and the one without sources are asked afresh, and only a series of answers that agrees will serve.
-        The fresh answers join it where it lacks them, the first as this draw.
+        """Nothing in a function says which model it calls. So the whole prompt, the one without sources, and one
+        removal that changed the answer are asked afresh, and only a series of answers that agrees will serve. The fresh
+        answers join it where it lacks them, the first as this draw.
         """
         if not self._is_shared:
             return
-        before = makeup(self._function)
         fresh = {(Removal(), draw): self._afresh(Removal())}
-        self._maker = _digest(unchanged(before, makeup(self._function)))
         everything = Removal(range(len(self._prompt.sources)))
         if self._kept(everything):
             fresh[everything, 0] = self._afresh(everything)
-        while not all(_agrees(answer, self._kept(removed)) for (removed, _), answer in fresh.items()):
+        while (
+            not all(_agrees(answer, self._kept(removed)) for (removed, _), answer in fresh.items()) or self._is_stale()
+        ):
             self._series += 1
         for request, answer in fresh.items():
             if (key := self._key(*request)) not in self._cache:
                 self._cache[key] = answer
                 self._own.add(key)
+
+    def _is_stale(self) -> bool:
+        """Whether the first source whose removal changed the kept answer no longer does so."""
+        whole = self._kept(Removal())
+        for source in range(len(self._prompt.sources)):
+            kept = self._kept(removed := Removal([source]))
+            if kept and not _agrees(kept[0], whole):
+                is_stale = _agrees(self._afresh(removed), whole)
+                self.n_asked += is_stale  # a call that no kept answer makes up for
+                return is_stale
+        return False
 
     def _kept(self, removed: Removal) -> list[str]:
         return [self._cache[key] for draw in range(3) if (key := self._key(removed, draw)) in self._cache]
