@@ -5,7 +5,6 @@ import pytest
 from scipy import sparse
 from scipy.special import logit
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from threadpoolctl import threadpool_info
 
 import naze
 from naze.data.containers import as_table
@@ -13,7 +12,7 @@ from naze.models.model import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
-X = np.random.default_rng(0).normal(size=(1500, 4))
+X = np.random.default_rng(0).normal(size=(4000, 4))
 LABELS = {"two": X[:, 0] > 0, "three": X[:, :3].argmax(1), "several at once": X[:, :2] > 0}
 
 
@@ -23,11 +22,9 @@ def fitted(kind, y, dtype=float, **options):
 
 @pytest.mark.parametrize("activation", ["identity", "relu", "tanh", "logistic"])
 @pytest.mark.parametrize("labels", LABELS)
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_probabilities(activation, labels, n_jobs):
-    model, pools = fitted(MLPClassifier, LABELS[labels], activation=activation), threadpool_info()
-    np.testing.assert_allclose(Model(model, "probability", n_jobs)(as_table(X)), model.predict_proba(X), atol=1e-13)
-    assert threadpool_info() == pools
+def test_probabilities(activation, labels):
+    model = fitted(MLPClassifier, LABELS[labels], activation=activation)
+    np.testing.assert_allclose(Model(model, "probability")(as_table(X)), model.predict_proba(X), atol=1e-13)
 
 
 def test_log_odds():

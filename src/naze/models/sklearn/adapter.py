@@ -172,14 +172,14 @@ class EstimatorAdapter(Adapter):
         return answer
 
     def response(self, table: Table) -> Any:
-        quick = perceptrons.outputs(self.estimator, table, self.threads, linked=True)
+        quick = perceptrons.outputs(self.estimator, table, linked=True)
         if quick is None:
             return super().response(table)
         return np.hstack([1 - quick, quick]) if self.task == "classification" and quick.shape[1] == 1 else quick
 
     def raw(self, table: Table) -> Any:
         is_linked = self.task == "regression"  # its prediction is its raw score
-        if (quick := perceptrons.outputs(self.estimator, table, self.threads, is_linked)) is not None:
+        if (quick := perceptrons.outputs(self.estimator, table, is_linked)) is not None:
             return quick
         is_own_frame = self._is_stock_linear and isinstance(table, PandasTable) and [*table.names] == self.feature_names
         if is_own_frame and table.cells.dtype.kind == "f":

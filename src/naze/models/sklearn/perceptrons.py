@@ -1,4 +1,4 @@
-"""A multi-layer perceptron's outputs, in pieces that stay in the processor's cache, on every core."""
+"""A multi-layer perceptron's outputs, in pieces that stay in the processor's cache."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,9 +10,8 @@ from naze.data.table import SparseTable, Table
 from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
 from naze.runtime.libraries import stock_name
-from naze.runtime.threads import in_worker, parallel, serial_blas
 
-PIECE_CELLS, LEAST_ROWS = 1 << 17, 256
+PIECE_CELLS, LEAST_ROWS = 1 << 19, 256
 """Of the widest layer, in one piece."""
 
 
@@ -33,7 +32,7 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def outputs(estimator: Any, table: Table, threads: int, linked: bool) -> Array | None:
+def outputs(estimator: Any, table: Table, linked: bool) -> Array | None:
     """(n, the last layer's units), after its activation if ``linked``. None where scikit-learn must answer."""
     if stock_name(estimator) not in ("MLPClassifier", "MLPRegressor") or isinstance(table, SparseTable):
         return None
@@ -53,7 +52,4 @@ def outputs(estimator: Any, table: Table, threads: int, linked: bool) -> Array |
         return units
 
     pieces = batches(len(cells), max(PIECE_CELLS // max(map(len, estimator.intercepts_)), LEAST_ROWS))
-    if len(pieces) == 1 or threads == 1 or in_worker():
-        return np.concatenate(list(map(forward, pieces)), 1).T
-    with serial_blas():
-        return np.concatenate(list(parallel(forward, pieces, threads)), 1).T
+    return np.concatenate(list(map(forward, pieces)), 1).T
