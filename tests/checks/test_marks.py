@@ -137,6 +137,15 @@ def test_a_stamp_is_suspected_beside_subjects_that_are_all_alike():
     assert len(first.holders) == 48 and first.boxes[0, 0] < 3 / 16 and first.boxes[0, 3] > 13 / 16
 
 
+def test_frames_on_every_class_are_suspects_if_their_colours_differ():
+    pictures = scenes(48)[0] / 255
+    pictures[:, np.r_[:3, -3:0]] = 1
+    own, others = pictures[:30], pictures[30:]
+    assert not frames(list(own), list(others))
+    others[:, np.r_[:3, -3:0]] = 0
+    assert len(frames(list(own), list(others))[0].holders) == 30
+
+
 def test_a_plain_backdrop_and_a_horizon_are_no_frames():
     photos = textures(16, np.random.default_rng(0))
     photos[:4, np.hypot(*np.indices((72, 72)) - 36) > 32] = 1

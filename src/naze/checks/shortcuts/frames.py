@@ -12,11 +12,14 @@ LEAST_STEP, MOST_ROUGHNESS = 0.08, 0.25
 
 
 def frames(own: list[Array], others: list[Array]) -> list[Patch]:
-    """One suspect if enough of the class's images are framed, and a greater share than of the others."""
-    roughness, depths = map(np.array, zip(*map(_bands, own + others), strict=True))
+    """One suspect if enough of the class's images are framed, and a greater share than of the others in that colour."""
+    roughness, depths, colours = map(np.array, zip(*map(_bands, own + others), strict=True))
     is_framed = roughness <= MOST_ROUGHNESS
     holders = np.flatnonzero(is_framed[: len(own)])
-    if len(holders) < least_copies(len(own)) or len(holders) / len(own) <= is_framed[len(own) :].mean():
+    if len(holders) < least_copies(len(own)):
+        return []
+    is_alike = np.abs(colours[len(own) :, None] - colours[holders]).max(2).min(1) < LEAST_STEP
+    if len(holders) / len(own) <= (is_framed[len(own) :] & is_alike).mean():
         return []
     holders = holders[np.argsort(roughness[holders], kind="stable")]
     edges = np.array([_edges(*each) for each in depths[holders]])
@@ -28,10 +31,12 @@ def _edges(down: float, across: float) -> list[list[float]]:
     return [[0, down, 0, 1], [1 - down, 1, 0, 1], [0, 1, 0, across], [0, 1, 1 - across, 1]]
 
 
-def _bands(image: Array) -> tuple[float, Array]:
-    """The roughness of the better pair of edges, and the depths from the top and from the left."""
-    roughness, depths = np.array([_band(image), _band(image.swapaxes(0, 1))]).T
-    return float(roughness.min()), depths
+def _bands(image: Array) -> tuple[float, Array, Array]:
+    """The roughness of the better pair of edges, the depths from the top and from the left, and the colour."""
+    sides = image, image.swapaxes(0, 1)
+    roughness, depths = np.array([_band(side) for side in sides]).T
+    colour = np.median(sides[roughness.argmin()][0], axis=0)
+    return float(roughness.min()), np.where(roughness <= MOST_ROUGHNESS, depths, 0), colour
 
 
 def _band(image: Array) -> tuple[float, float]:
