@@ -33,7 +33,8 @@ def _order(columns: Any, names: list[str]) -> list[int]:
     given, own = list(map(fold, columns)), list(map(fold, names))
     if sorted(given) == sorted(set(own)):
         return [given.index(name) for name in own]
-    if all(map(_NUMBERED.fullmatch, columns)) or all(map(_NUMBERED.fullmatch, names)):
+    is_misplaced = any(column != name and column in own for column, name in zip(given, own, strict=False))
+    if not is_misplaced and any(all(map(_NUMBERED.fullmatch, side)) for side in (columns, names)):
         return list(range(len(names)))
     raise DataError(
         f"y has the columns {listing(columns)}, and the model {listing(names)}. Name them alike, or pass y as an array "
