@@ -19,7 +19,7 @@ STEADY = 0.5
 
 class Caller:
     """Calls the function for each prompt once. An answer from the cache counts toward the budget, though not in
-    ``n_calls``, so that the result is the same with and without it.
+    ``n_calls``, so that the result is the same with and without it, unless finding it stale has cost a call.
     """
 
     def __init__(
@@ -39,6 +39,7 @@ class Caller:
         self._maker = getattr(function, "__qualname__", type(function).__qualname__)
         self._series = 0
         self._own: set[str] = set()
+        self._asked_again: dict[Removal, str] = {}
         self.n_asked = 0
         self.n_cached = 0
         self.n_calls = 0
@@ -75,9 +76,10 @@ class Caller:
         for source in range(len(self._prompt.sources)):
             kept = self._kept(removed := Removal([source]))
             if kept and not _agrees(kept[0], whole):
-                is_stale = _agrees(self._afresh(removed), whole)
-                self.n_asked += is_stale  # a call that no kept answer makes up for
-                return is_stale
+                if removed not in self._asked_again:
+                    self._asked_again[removed] = self._afresh(removed)
+                    self.n_asked += _agrees(self._asked_again[removed], whole)  # no kept answer makes up for it
+                return _agrees(self._asked_again[removed], whole)
         return False
 
     def _kept(self, removed: Removal) -> list[str]:
