@@ -126,3 +126,8 @@ def test_a_padding_token_beyond_the_table_never_reaches_the_network():
     model.get_input_embeddings().register_forward_pre_hook(lambda _, args: seen.append(args[0].max()))
     naze.lrp(model, TEXTS, tokenizer=tokenizer)
     assert max(seen) < len(VOCABULARY)
+
+
+def test_tensors_of_unequal_shape_are_refused_with_a_remedy():
+    with pytest.raises(naze.DataError, match="Resize them"):
+        naze.saliency(nn.Conv2d(3, 2, 1), [torch.rand(3, 8, 8), torch.rand(3, 8, 9)])

@@ -94,6 +94,8 @@ def called(call: Call, arguments: Arguments) -> Reading:
 def as_tensor(value: Any) -> Tensor:
     """A copy, so that neither an in-place layer nor inference mode reaches the user's."""
     if isinstance(value, list) and value and isinstance(value[0], Tensor):
+        if len({each.shape for each in value}) > 1:
+            raise DataError("The tensors in the list differ in shape. Resize them, or explain each shape by itself.")
         value = torch.stack(value)
     try:
         tensor = value.detach().clone() if isinstance(value, Tensor) else torch.tensor(np.ascontiguousarray(value))
