@@ -146,6 +146,12 @@ def test_frames_on_every_class_are_suspects_if_their_colours_differ():
     assert len(frames(list(own), list(others))[0].holders) == 30
 
 
+def test_a_class_too_small_to_search_is_no_pass():
+    pictures, _ = scenes()
+    check = naze.checks.shortcuts(reads_colour_and_white, np.concatenate([pictures[::2], pictures[1:12:2]]))
+    assert check.verdict == "warn" and "cannot be ruled out" in check.summary
+
+
 def test_a_plain_backdrop_and_a_horizon_are_no_frames():
     photos = textures(16, np.random.default_rng(0))
     photos[:4, np.hypot(*np.indices((72, 72)) - 36) > 32] = 1

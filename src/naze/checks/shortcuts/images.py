@@ -20,6 +20,8 @@ from naze.runtime.language import tr
 
 LEAST_INPUTS = 8
 OUTSIDE = 0.5
+UNSEARCHED = 0.1
+"""A smaller share of the images may be stray predictions, and is only told of."""
 
 
 def _resized(values: Array, shape: tuple[int, int]) -> Array:
@@ -59,6 +61,10 @@ def search_images(
                 "look for a watermark or a frame."
             )
             findings.add("warn", text, **asdict(spot))
+    if len(searched) and len(small := sizes[sizes < LEAST_INPUTS]):
+        text = "{share:.0%} of the images are in classes of under {n} images, where a mark cannot be ruled out."
+        share = small.sum() / len(classes)
+        findings.add("warn" if share >= UNSEARCHED else "pass", text, share=share, n=LEAST_INPUTS)
     if objects is not None:
         _outside(findings, a, objects)
     elif not tried and not spots:
