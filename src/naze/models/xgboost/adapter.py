@@ -234,8 +234,15 @@ class XGBoostAdapter(BoosterAdapter):
         return weakref.ref(self.booster), self.booster.num_boosted_rounds(), values.tobytes(), settings
 
 
+def release() -> tuple[int, ...]:
+    from xgboost import __version__
+
+    return tuple(map(int, re.findall(r"\d+", __version__)[:2]))
+
+
 def _bytes(stored: Any) -> bytes:
-    return bytes(value & 0xFF for value in stored["values"])
+    """The key is ``values`` before 3.5."""
+    return bytes(value & 0xFF for value in stored.get("utf8_bytes", stored.get("values")))
 
 
 def _cut_short(labels: list[Any]) -> tuple[list[int], bytes]:
@@ -248,9 +255,7 @@ def _decode_labels(stored: Any) -> list[Any] | None:
     if stored is None or "offsets" not in stored:
         return stored and list(stored["values"])
     text = _bytes(stored)
-    from xgboost import __version__
-
-    if not text.isascii() and tuple(map(int, re.findall(r"\d+", __version__)[:2])) < (3, 4):
+    if not text.isascii() and release() < (3, 4):
         return None
     try:
         return [text[start:stop].decode() for start, stop in pairwise(stored["offsets"])]
