@@ -11,6 +11,7 @@ import pytest
 import xgboost
 from scipy import sparse
 from sklearn import ensemble, linear_model
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
@@ -73,7 +74,7 @@ def test_every_kind_of_model_matches_brute_force(model, output, method):
     ],
 )
 def test_values_of_the_probability(model, labels):
-    model.fit(X, labels)
+    model = clone(model).fit(X, labels)
     expected = oracles.marginal(model.predict_proba, X[:2], X[:20])
     a = naze.shap(model, X[:2], background=X[:20], scale="probability")
     np.testing.assert_allclose(a.values, expected[..., 1] if labels is y else expected, atol=1e-6)
