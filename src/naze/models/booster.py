@@ -36,6 +36,10 @@ class BoosterAdapter(Adapter):
 
     @cached_property
     def raw_unit(self) -> Unit:
+        return self._unit_of_loss
+
+    @property
+    def _unit_of_loss(self) -> Unit:
         if self.loss.startswith(self.ranking_losses + self.score_losses):
             return "score"
         if self.loss.startswith(self.binary_losses):

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 
 _NO_PROBABILITY_FROM_PREDICT = ("binary:hinge", "binary:logitraw", "multi:softmax")
+# Regressions that predict the sum of their trees. Any other passes it through something, as a later one may too.
+_PLAIN_SUMS = ("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror", "reg:normal")
 
 
 class XGBoostAdapter(BoosterAdapter):
@@ -40,7 +42,7 @@ class XGBoostAdapter(BoosterAdapter):
     multiclass_losses = ("multi:",)
     logarithmic_losses = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:")
     ranking_losses = ("rank:",)
-    score_losses = ("binary:hinge", "reg:expectile")
+    score_losses = ("binary:hinge",)
 
     @classmethod
     def accepts(cls, estimator: Any) -> bool:
@@ -82,8 +84,21 @@ class XGBoostAdapter(BoosterAdapter):
         return int(self.booster.num_features())
 
     @cached_property
+    def _is_reshaped(self) -> bool:
+        """Whether a regression's prediction differs from its margin by no usual link: several quantiles are sorted."""
+        is_plain = self.loss in _PLAIN_SUMS or (self.loss == "reg:quantileerror" and self.n_outputs == 1)
+        return self._unit_of_loss == "prediction" and not is_plain
+
+    @cached_property
+    def raw_unit(self) -> Unit:
+        return "score" if self._is_reshaped else self._unit_of_loss
+
+    @cached_property
     def unit(self) -> Unit:
-        return "prediction" if self.loss.startswith("reg:expectile") else super().unit
+        return "prediction" if self._is_reshaped else super().unit
+
+    def output_names(self, k: int) -> list[str]:
+        return ["mean", "log variance"] if self.loss == "reg:normal" else super().output_names(k)
 
     @property
     def decides_by_highest(self) -> bool:

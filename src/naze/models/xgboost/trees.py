@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from naze.data.table import Table
-from naze.models.xgboost.adapter import XGBoostAdapter
+from naze.models.xgboost.adapter import XGBoostAdapter, release
 from naze.models.xgboost.stored import Joined, StoredTrees
 from naze.runtime.arrays import Array
 from naze.trees.encoding import Encoding
@@ -22,7 +22,12 @@ class XGBoostEncoding(Encoding):
 
     def __call__(self, table: Table, columns: Array) -> Array:
         values = super().__call__(table, columns)
-        return values if np.isnan(self.missing) else np.where(values == np.float32(self.missing), np.nan, values)
+        if np.isnan(self.missing):
+            return values
+        marked = values == np.float32(self.missing)
+        if release() >= (3, 5):  # which no longer looks for the mark among the codes of a frame's categories
+            marked[:, np.isin(columns, list(self.adapter.labels(table)))] = False
+        return np.where(marked, np.nan, values)
 
 
 def read(adapter: XGBoostAdapter) -> TreeEnsemble:
@@ -97,4 +102,6 @@ def _intercept(adapter: XGBoostAdapter, learner: Any) -> Array:
         return -np.log(1 / score - 1)  # in float32 and in this form, to round as XGBoost does
     if adapter.loss == "reg:expectileerror":  # each later output is stored as the one before plus a softplus
         return np.append(score[0], np.log(np.expm1(np.maximum(np.diff(score) - 1e-6, 1e-6))))
+    if adapter.loss == "reg:squaredlog1perror":
+        return np.log1p(score)
     return np.log(score) if adapter.raw_unit == "log" else score
