@@ -216,6 +216,20 @@ def test_a_step_that_treats_the_outliers_of_its_batch_is_refused(name, prepared)
         naze.Explainer(model, background=X[:100])(X) if prepared else naze.shap(model, X[150:], background=X[:100])
 
 
+@pytest.mark.parametrize("name", [*OUTLIER_RULES, "gaps"])
+@pytest.mark.parametrize("kind", ["function", "class"])
+def test_a_function_or_a_class_that_treats_the_outliers_or_gaps_of_its_batch_is_refused(name, kind):
+    X, rule = table(300), OUTLIER_RULES.get(name, lambda column: column.fillna(column.mean()))
+    if name == "gaps":
+        X.loc[7, "a"] = np.nan
+
+    def predict(rows):
+        return rule(rows["a"]) + rows["b"]
+
+    with pytest.raises(naze.ModelError, match="other rows"):
+        naze.shap(predict if kind == "function" else SimpleNamespace(predict=predict), X[150:], background=X[:100])
+
+
 def test_columns_that_a_step_mixes_stay_exact_as_one_group():
     X = table()
     model = boosted(FunctionTransformer(lambda rows: rows.assign(ab=rows["a"] * rows["b"])), X=X, y=X.prod(axis=1))

@@ -26,7 +26,7 @@ def palette_rows(table: Table) -> Array:
     if isinstance(table, PandasTable):
         columns = table.arrays
     else:
-        columns = [pd.Series(table.column(j)).infer_objects().values for j in range(table.width)]
+        columns = [pd.Series(table.column(j)).infer_objects().array for j in range(table.width)]
     return np.column_stack([_telling_rows(values) for values in columns])
 
 

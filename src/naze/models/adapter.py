@@ -218,6 +218,11 @@ class Adapter:
         return 1e-5
 
     @property
+    def is_unknown_code(self) -> bool:
+        """Whether it may do anything with its rows, such as look across them."""
+        return False
+
+    @property
     def wants_threads(self) -> bool:
         """Whether the estimator predicts on one core, and can safely be called from several threads."""
         return False

@@ -19,6 +19,7 @@ class FunctionAdapter(Adapter):
     One of JAX shows itself by the array that it returns. If it takes no frame, it gets the frame's numbers.
     """
 
+    is_unknown_code = True
     _is_jax = False
     _wants_jax_arrays = False
 

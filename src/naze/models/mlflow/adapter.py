@@ -54,6 +54,10 @@ class PyfuncAdapter(Adapter):
             return Need("number")
         return Need("category" if kind == "string" else "anything")
 
+    @property
+    def is_unknown_code(self) -> bool:
+        return True
+
     def output_names(self, k: int) -> list[str]:
         return self._names or super().output_names(k)
 

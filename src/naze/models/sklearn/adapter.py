@@ -41,6 +41,10 @@ class EstimatorAdapter(Adapter):
         self.kinds = lineage(estimator, "sklearn")
         self.method = self._choose_method()
 
+    @property
+    def is_unknown_code(self) -> bool:
+        return not stock_name(self.estimator)
+
     def _choose_method(self) -> str:
         model, name = self.estimator, type(self.estimator).__name__
         if "IsolationForest" in self.kinds:

@@ -181,7 +181,7 @@ class Trials:
         found = _palette_of([*self._tables] or [model.align(_blank_row(model))])
         if self._is_scarce:
             found = palette.with_made_up_cells(found, model.needs(found.width))
-        return found.gather(np.vstack([_shuffled(found.width), np.zeros(found.width, int)]))
+        return found.gather(np.vstack([_shuffled(np.arange(palette.SIZE), found.width), np.zeros(found.width, int)]))
 
     @cached_property
     def _reference(self) -> Table:
@@ -220,9 +220,9 @@ def _palette(table: Table) -> Table:
     return table.gather(palette.palette_rows(table))
 
 
-def _shuffled(width: int) -> Array:
-    """A palette's rows, in another order for each column."""
-    return np.random.default_rng(0).permuted(np.tile(np.arange(palette.SIZE)[:, None], width), axis=0)
+def _shuffled(rows: Array, width: int) -> Array:
+    """Rows of a palette, in another order for each column."""
+    return np.random.default_rng(0).permuted(np.tile(rows[:, None], width), axis=0)
 
 
 def _blank_row(model: Model) -> Table:
@@ -240,16 +240,20 @@ def check_rows_stand_alone(model: Model, tables: list[Table | None], tolerance: 
     """Gaps, extremes and rare labels must get the same answer among rows of one extreme as of the other.
 
     A step that fills gaps with the mean of its batch, or caps the outliers of its batch, passes any test on ordinary
-    rows.
+    rows. A function may be dear to call, so it gets only each column's ends and its middle, where any gap is.
     """
-    if not pipeline.has_unknown_step(model.steps) and not pipeline.members_have_unknown_step(model.estimator):
+    if pipeline.has_unknown_step(model.steps) or pipeline.members_have_unknown_step(model.estimator):
+        telling = np.arange(palette.SIZE)
+    elif model.adapter.is_unknown_code:
+        telling = np.tile([0, palette.SIZE // 2, palette.SIZE - 1], 2)
+    else:
         return
     try:
         table = _palette_of(tables)
         answers = []
         for end in (0, palette.SIZE - 1):
-            index = np.full((CROWD * palette.SIZE, table.width), end)
-            index[1::CROWD] = _shuffled(table.width)
+            index = np.full((CROWD * len(telling), table.width), end)
+            index[1::CROWD] = _shuffled(telling, table.width)
             with _quietly():
                 answers.append(model(table.gather(index))[1::CROWD])
     except DataError, ModelError:
