@@ -8,6 +8,8 @@ import pytest
 import xgboost as xgb
 
 import naze
+from naze.data.table import Table
+from naze.models.model import Model
 from naze.models.xgboost.adapter import release
 
 X = np.random.default_rng(0).normal(size=(300, 3))
@@ -53,3 +55,22 @@ def test_what_is_called_the_prediction_is_the_models_prediction(model):
     effect = naze.partial_dependence(model, X, 0, grid=[-1.0, 1.0])
     expected = [model.predict(np.column_stack([np.full(len(X), x), X[:, 1:]])).mean(0) for x in (-1, 1)]
     np.testing.assert_allclose(effect.average, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["classes", "forest", "stopped early"])
+def test_lightgbm_gives_the_same_scores_on_many_rows_as_on_few(kind):
+    """Many rows go through a few rounds at a time."""
+    settings = {"num_leaves": 200, "min_child_samples": 5, "verbose": -1}
+    if kind == "classes":
+        booster = lgb.LGBMClassifier(n_estimators=9, **settings).fit(X, np.digitize(y, [0.7, 1.5])).booster_
+    elif kind == "forest":
+        booster = lgb.LGBMRegressor(
+            boosting_type="rf", n_estimators=25, subsample=0.6, subsample_freq=1, **settings
+        ).fit(X, y)
+    else:
+        booster = lgb.LGBMRegressor(n_estimators=40, **settings).fit(X, y).booster_
+        booster.best_iteration = 27
+    rows = np.tile(X, (4, 1))
+    expected = booster.predict(rows, raw_score=kind == "classes")
+    np.testing.assert_allclose(naze.shap(booster, rows).prediction, expected, atol=1e-12)
+    np.testing.assert_allclose(Model(booster, "raw")(Table(rows)).squeeze(), expected, atol=1e-12)

@@ -7,7 +7,7 @@ import re
 import weakref
 from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from naze.models.recent import remembered_trees
 from naze.models.sklearn.adapter import check_fitted
 from naze.models.units import Unit
 from naze.runtime.arrays import Array
+from naze.runtime.batching import batches
 from naze.runtime.errors import DataError
 from naze.runtime.libraries import lineage
 from naze.runtime.threads import allowed, safe_from_fork
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 MOST_SIGNED_LEAVES = 256
 """With more leaves to a tree, LightGBM's own SHAP values cost as much as reading the trees."""
+STRETCH_LEAVES = 2048
+"""LightGBM takes each row through every tree. Trees of so many leaves in all stay in the cache from row to row."""
 
 
 class LightGBMAdapter(BoosterAdapter):
@@ -76,11 +79,19 @@ class LightGBMAdapter(BoosterAdapter):
         return super().unit
 
     @cached_property
+    def n_rounds(self) -> int:
+        """Those that it predicts with."""
+        return int(max(self.booster.best_iteration, 0) or self.booster.current_iteration())
+
+    @cached_property
+    def most_leaves(self) -> int | None:
+        found = re.search(r"\[num_leaves: (\d+)]", self.first_round)
+        return int(found[1]) if found else None
+
+    @cached_property
     def divisor(self) -> int:
         """Forest mode averages its rounds, but leaves the raw score undivided."""
-        if self.setting("average_output") is None:
-            return 1
-        return int(max(self.booster.best_iteration, 0) or self.booster.current_iteration())
+        return 1 if self.setting("average_output") is None else self.n_rounds
 
     @cached_property
     def feature_names(self) -> list[str] | None:
@@ -167,8 +178,17 @@ class LightGBMAdapter(BoosterAdapter):
         return self.predict_raw(rows) + offset  # its predict takes none
 
     def raw(self, table: Table) -> Any:
-        scores = self.booster.predict(self._quick_rows(table), raw_score=True, num_threads=allowed(self.threads))
+        rows = self._quick_rows(table)
+        predict = partial(self.booster.predict, rows, raw_score=True, num_threads=allowed(self.threads))
+        stretches = batches(max(self.n_rounds, 1), self._rounds_at_once(rows))
+        scores = sum(predict(start_iteration=each.start, num_iteration=each.stop - each.start) for each in stretches)
         return scores / self.divisor
+
+    def _rounds_at_once(self, rows: Any) -> int:
+        """Each call reads the rows again, which is cheap only for an array that is narrow beside the trees."""
+        if not isinstance(rows, np.ndarray) or len(rows) < 1000 or not self.most_leaves:
+            return self.n_rounds
+        return max(STRETCH_LEAVES // self.most_leaves, rows.shape[1]) // self.n_outputs + 1
 
     def response(self, table: Table) -> Any:
         return self.booster.predict(self._quick_rows(table), num_threads=allowed(self.threads))
@@ -185,8 +205,7 @@ class LightGBMAdapter(BoosterAdapter):
     def _signature(self) -> Any:
         """Its own SHAP values for one row, which depend on every leaf and every count."""
         booster = self.booster
-        leaves = re.search(r"\[num_leaves: (\d+)]", self.first_round)
-        if not leaves or int(leaves[1]) > MOST_SIGNED_LEAVES or "[linear_tree: 1]" in self.first_round:
+        if not self.most_leaves or self.most_leaves > MOST_SIGNED_LEAVES or "[linear_tree: 1]" in self.first_round:
             return None
         values = booster.predict(np.zeros((1, booster.num_feature())), pred_contrib=True, num_threads=1)
         return weakref.ref(booster), booster.num_trees(), self.first_round, values.tobytes()
