@@ -22,6 +22,7 @@ FAMILIES = [
     "gpu",
     "local",
     "whole",
+    "unseen",
     "counterfactuals",
     "checks",
     "debugging",

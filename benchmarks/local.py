@@ -56,31 +56,35 @@ def quality(job, ours, theirs, neighbours):
         yield Row(f"{job}, defaults: {name}", f"{mine:.3f}", f"lime, {peer:.3f}", peer / mine, 1)
 
 
+def table(name, X, y):
+    X, rng = X.to_numpy(), np.random.default_rng(0)
+    model, p, rows = booster(X, y), X.shape[1], X[rng.choice(len(X), 200)]
+
+    def theirs(rows, seed=0):
+        explainer = LimeTabularExplainer(X, random_state=seed)
+        return [dense(explainer.explain_instance(row, model.predict_proba), 1, p) for row in rows]
+
+    def ours(rows, **more):
+        a = naze.lime(model, rows, background=X, **more)
+        return np.c_[a.base_values, a.values]
+
+    def correlation(a, b):
+        return f"r = {np.corrcoef(a[:, 1:].ravel(), np.array(b)[:, 1:].ravel())[0, 1]:.2f}"
+
+    for n, targets in ((1, (2, 5)), (10, (10, 30)), (200, (40, 100))):
+        job = f"Table LIME, {name}, defaults, {n} row{'s' * (n > 1)}"
+        yield from race(job, partial(ours, rows[:n]), {"lime": partial(theirs, rows[:n])}, *targets, correlation)
+    bins, neighbours = LimeTabularExplainer(X).discretizer.discretize, []
+    for row in rows[:40]:
+        near = np.where(rng.random((500, p)) < 0.8, row, X[rng.integers(len(X), size=(500, p)), np.arange(p)])
+        neighbours.append((bins(near) == bins(row), model.predict_proba(near)[:, 1]))
+    runs = [ours(rows[:40], random_state=s) for s in (0, 1)], [theirs(rows[:40], s) for s in (0, 1)]
+    yield from quality(f"Table LIME, {name}", *runs, neighbours)
+
+
 def tables(data):
     for X, y in (data.adult(), data.spam(), in_halves(*data.wine()), in_halves(*data.houses())):
-        X, rng = X.to_numpy(), np.random.default_rng(0)
-        model, p, rows = booster(X, y), X.shape[1], X[rng.choice(len(X), 200)]
-
-        def theirs(rows, seed=0, X=X, model=model, p=p):
-            explainer = LimeTabularExplainer(X, random_state=seed)
-            return [dense(explainer.explain_instance(row, model.predict_proba), 1, p) for row in rows]
-
-        def ours(rows, X=X, model=model, **more):
-            a = naze.lime(model, rows, background=X, **more)
-            return np.c_[a.base_values, a.values]
-
-        def correlation(a, b):
-            return f"r = {np.corrcoef(a[:, 1:].ravel(), np.array(b)[:, 1:].ravel())[0, 1]:.2f}"
-
-        for n, targets in ((1, (2, 5)), (10, (10, 30)), (200, (40, 100))):
-            job = f"Table LIME, {p} columns, defaults, {n} row{'s' * (n > 1)}"
-            yield from race(job, partial(ours, rows[:n]), {"lime": partial(theirs, rows[:n])}, *targets, correlation)
-        bins, neighbours = LimeTabularExplainer(X).discretizer.discretize, []
-        for row in rows[:40]:
-            near = np.where(rng.random((500, p)) < 0.8, row, X[rng.integers(len(X), size=(500, p)), np.arange(p)])
-            neighbours.append((bins(near) == bins(row), model.predict_proba(near)[:, 1]))
-        runs = [ours(rows[:40], random_state=s) for s in (0, 1)], [theirs(rows[:40], s) for s in (0, 1)]
-        yield from quality(f"Table LIME, {p} columns", *runs, neighbours)
+        yield from table(f"{X.shape[1]} columns", X, y)
 
 
 def repeated(run, n_seeds):

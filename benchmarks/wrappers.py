@@ -99,8 +99,18 @@ def no_sums(data):
         )
 
 
-def probabilities(data):
+def probability(name, model, X, y):
     """The intervals are held against a run with other draws and many times as many."""
+    rows, options = X.sample(200, random_state=0), {"background": X, "scale": "probability"}
+    naze.shap(model.fit(X, y), rows[:1], **options)
+    taken, why = timed(lambda: naze.shap(model, rows, **options))
+    converged = f"{why.diagnostics['converged'].mean():.0%} of rows converged"
+    yield Row(f"Probability, {name}, a row of 200", seconds(taken / len(rows)), agreement=converged, aim="9 ms")
+    truth = naze.shap(model, rows[:15], **options, n_samples=2_000_000, random_state=1).values
+    yield covered(f"Its coverage, {name}", [why[:15]], truth)
+
+
+def probabilities(data):
     telco, churn = data.telco()
     cases = {
         "telco, a boosted Pipeline": (pipeline_for(telco, GradientBoostingClassifier(random_state=0)), telco, churn),
@@ -109,14 +119,8 @@ def probabilities(data):
         "spam, LightGBM": (LGBMClassifier(verbose=-1), *data.spam()),
         "Ames, LightGBM": (LGBMClassifier(verbose=-1), *in_halves(*data.houses())),
     }
-    for name, (model, X, y) in cases.items():
-        rows, options = X.sample(200, random_state=0), {"background": X, "scale": "probability"}
-        naze.shap(model.fit(X, y), rows[:1], **options)
-        taken, why = timed(lambda model=model, rows=rows, options=options: naze.shap(model, rows, **options))
-        converged = f"{why.diagnostics['converged'].mean():.0%} of rows converged"
-        yield Row(f"Probability, {name}, a row of 200", seconds(taken / len(rows)), agreement=converged, aim="9 ms")
-        truth = naze.shap(model, rows[:15], **options, n_samples=2_000_000, random_state=1).values
-        yield covered(f"Its coverage, {name}", [why[:15]], truth)
+    for name, case in cases.items():
+        yield from probability(name, *case)
 
 
 SUITES = [sums, no_sums, probabilities]
