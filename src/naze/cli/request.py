@@ -11,19 +11,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 import naze
+from naze.cli import labels
 from naze.cli.importing import imported, is_import, working_folder_importable
 from naze.cli.options import InputOptions, OutputOptions, RunOptions
 from naze.cli.terminal import FLAGS, note
 from naze.cli.texts import paired, text_target, truncating
 from naze.data.glossary import Glossary
-from naze.data.needs import Need
 from naze.data.photos import SUFFIXES
-from naze.data.spelling import fold, fold_name
+from naze.data.spelling import fold_name
 from naze.fileio import cells
-from naze.fileio.categories import ListedCategories
 from naze.fileio.formats import ReadOptions, holds_text, open_sheet, read_lines, reading_text
 from naze.fileio.glossary import load_glossary
 from naze.fileio.photos import find_photos
@@ -281,7 +279,8 @@ class Request:
         self._refuse_table_options("photos", *_OF_COLUMNS, "--encoding")
         folder = self.data if self.data.is_dir() else self.data.parent
         names = [path.relative_to(folder) for path in self.photos]
-        return Loaded(self.photos, self._folder_labels(names), list(map(str, names)))
+        y = labels.of_folders(names, getattr(self.fitted, "labels", None) or ())
+        return Loaded(self.photos, y, list(map(str, names)))
 
     def _with_carried(self, file: File, rows: Rows) -> Loaded:
         y = self._labels(file, rows, self.input.label) if self.input.label else None
@@ -289,50 +288,17 @@ class Request:
         if self.input.event:
             if self.wrapped.adapter.task != "survival":
                 refuse(f"{self.wrapped.name}, which is no survival model", **{"--event": True})
-            y = np.column_stack([np.asarray(y), self._events(file, rows, self.input.event)])
+            y = np.column_stack([np.asarray(y), labels.as_events(file, rows, self.input.event)])
         queries = file.inferred(rows, self.input.query) if self.input.query else None
         return Loaded(rows.features, y, ids, queries)
-
-    def _events(self, file: File, rows: Rows, name: str) -> Any:
-        convert = ListedCategories(Need("category", [False, True], strict=True, refuses_missing=True), file.notation)
-        with file.naming_bad_cell(name, rows.numbers):
-            return np.asarray(convert(rows.cells(name)), float)
-
-    def _folder_labels(self, names: list[Path]) -> Any:
-        labels = getattr(self.fitted, "labels", None) or ()
-        known = {fold(synonym): label for label in labels for synonym in (label, *label.split(", "))}
-        folders = [fold(name.parent.name) for name in names]
-        if all(folder in known for folder in folders):
-            return [known[folder] for folder in folders]
-        if any(folders):
-            note("the subfolders are not all named as the model's labels, so they are not used as such.")
-        return None
 
     def _labels(self, file: File, rows: Rows, name: str) -> Any:
         """The file's labels as the model's classes, or as numbers."""
         classes = self.wrapped.adapter.classes
-        column = rows.cells(name)
         if self.input.positive is not None:
-            column = self._zeros_and_ones(column, self.input.positive)
-            classes = classes or [0, 1]
-        if classes is None:
-            return file.inferred(rows, name)
-        convert = ListedCategories(Need("category", classes, strict=True, refuses_missing=True), file.notation)
-        hint = " If one label stands for class 1, name it with --positive." if classes == [0, 1] else ""
-        with file.naming_bad_cell(name, rows.numbers, hint):
-            return pd.Series(convert(column)).infer_objects().to_numpy()
-
-    def _zeros_and_ones(self, column: Any, positive: str) -> Any:
-        if self.wrapped.adapter.classes not in (None, [0, 1]):
-            refuse(f"a model whose classes are {listing(self.wrapped.adapter.classes or ())}", **{"--positive": True})
-        texts = list(map(cells.spelled, column))
-        chosen = np.array([fold(text) == fold(positive) for text in texts])
-        if not chosen.any():
-            hint = suggestion(positive, dict.fromkeys(texts))
-            raise DataError(f"No row has {positive!r} in column {self.input.label!r}. {hint}")
-        others = dict.fromkeys(text.strip() for text, is_positive in zip(texts, chosen, strict=True) if not is_positive)
-        self.class_names = (next(iter(others)) if len(others) == 1 else f"≠ {positive}", positive)
-        return np.where(cells.blank(column), "", chosen.astype(int).astype(str)).astype(object)
+            y, self.class_names = labels.as_zeros_and_ones(file, rows, name, classes, self.input.positive)
+            return y
+        return file.inferred(rows, name) if classes is None else labels.as_classes(file, rows, name, classes)
 
     def column(self, name: str) -> str:
         return self.loaded.column(name)
