@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from torch import nn
-from toy_networks import Net, cnn
+from toy_networks import Net, bert, cnn
 
 import naze
 
@@ -237,3 +237,12 @@ def test_faithfulness_ranks_the_parts_of_all_inputs_together(method):
         assert naze.checks.faithfulness(net, backwards, data).verdict == "fail"
     with pytest.raises(naze.ArgumentError, match="whole tuple or dict"):
         naze.checks.faithfulness(net, why["image"], data)
+
+
+def test_a_transformers_ids_cost_no_more_by_position_than_by_name():
+    module, ids, passes = bert(), torch.tensor([[2, 5, 6, 7, 3]]), []
+    module.register_forward_hook(lambda *_: passes.append(1))
+    explain = partial(naze.integrated_gradients, module, baseline=torch.full_like(ids, 4))
+    by_position, n = explain(ids), len(passes)
+    assert_allclose(by_position.values, explain({"input_ids": ids}).values)
+    assert len(passes) == 2 * n

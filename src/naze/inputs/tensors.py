@@ -276,7 +276,8 @@ def _lookups(adapter: TorchAdapter, parts: dict[Any, Any], has_floats: bool) -> 
     first, *others = parts.values()
     is_image = has_floats and not others and first.ndim > 3
     may_hold_codes = bool(others) or first.ndim < 3 or has_part(adapter.estimator, torch.nn.Embedding)
-    if is_image or (not has_floats and "input_ids" in parts) or not may_hold_codes or is_bridge(adapter.estimator):
+    names = list(parts) if others else [*parts, getattr(adapter.estimator, "main_input_name", None)]
+    if is_image or (not has_floats and "input_ids" in names) or not may_hold_codes or is_bridge(adapter.estimator):
         return []
     lookups = find_lookups(partial(called, adapter.estimator), parts)
     if has_floats or not lookups:
