@@ -93,7 +93,8 @@ def _column_bytes(cells: Any) -> bytes:
 def _item_bytes(item: Any) -> bytes | memoryview:
     """Of a text, a photo or a tensor. A photo's file stands for it."""
     if is_tensor(item):
-        return memoryview(item.detach().cpu().double().numpy().ravel().view(np.uint8))
+        is_narrow = item.is_floating_point() and item.element_size() < 4  # NumPy lacks most of these types
+        return memoryview((item.float() if is_narrow else item).numpy(force=True).ravel().view(np.uint8))
     if isinstance(item, PathLike):
         return Path(item).read_bytes()
     if isinstance(item, str):
