@@ -1,5 +1,6 @@
 """What a report says of how well a model of texts does, where it is no plain classifier."""
 
+import copy
 import html
 import re
 
@@ -8,11 +9,14 @@ import pandas as pd
 import pytest
 import torch
 import transformers as hf
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from toy_networks import bert, bert_tokenizer, logits
 from toy_texts import answering, causal, zero_shot
 
 import naze
+from naze.problem import Problem
+from naze.reporting.record import record
 
 pytestmark = pytest.mark.filterwarnings("ignore::naze.NazeWarning")
 
@@ -75,6 +79,22 @@ def test_labels_that_cannot_be_compared_are_not_refused(said):
     assert "cannot compare such labels" in said(causal(), TEXTS[:2], ["soup", "sport"])
 
 
+@pytest.mark.parametrize("kind", ["network", "probabilities"])
+@pytest.mark.parametrize("bias", [-9, 9])
+def test_a_text_with_no_label_is_wrong_if_the_model_gives_it_one(kind, bias, tmp_path):
+    module, tokenizer = bert(problem_type="multi_label_classification", num_labels=3), bert_tokenizer()
+    module.classifier.bias.data = torch.tensor([bias, -20.0, -20.0])
+
+    def probabilities(texts):
+        return expit([logits(module, tokenizer, text) for text in texts])
+
+    model = naze.Network(module, tokenizer=tokenizer) if kind == "network" else probabilities
+    y = np.array([[1, 1, 0], [0, 0, 1], [1, 0, 1], [0, 0, 0], [0, 0, 0], [1, 0, 0]])
+    page = naze.report(model, TEXTS, y, path=tmp_path / "r.html").read_text()
+    wrong = re.findall(r'data-wrong="1">\s*<p.*?<b>(\d)</b>', page)
+    assert wrong == (["2", "4", "5"] if bias > 0 else ["2"])
+
+
 @pytest.mark.parametrize("is_network", [True, False])
 def test_several_labels_for_one_text_are_judged_label_by_label(said, is_network):
     names = ["food", "heat", "play"]
@@ -96,3 +116,16 @@ def test_several_labels_for_one_text_are_judged_label_by_label(said, is_network)
         page = said(function, TEXTS, y)
     assert f"a true one for {y[range(6), scores.argmax(1)].sum() / 5:.1%}" in page and "would give 80.0%" in page
     assert f"without it {roc_auc_score(y, scores):.1%} of the time" in page
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_networks_hash_follows_its_weights(dtype):
+    module, tokenizer = bert().to(dtype), bert_tokenizer()
+
+    def hashed(module):
+        return record(Problem(naze.Network(module, tokenizer=tokenizer), TEXTS), 0)["Hash of the model"]
+
+    other = copy.deepcopy(module)
+    assert hashed(module).startswith("sha256:") and hashed(other) == hashed(module)
+    other.classifier.bias.data[0] += 1
+    assert hashed(other) != hashed(module)

@@ -45,6 +45,7 @@ def _order(columns: Any, names: list[str]) -> list[int]:
 def judge_tags(page: Page, problem: Problem, tags: Array, columns: Any, words: Glossary) -> tuple[Array, Array]:
     """Gives each input's true labels in words, and whether its strongest label is none of them.
 
+    An input with no label is wrong if the model gives that one over 50%, which scores of no known unit do not tell.
     ``columns`` are the names that came with ``tags``, if any did.
     """
     scores = own_outputs(problem)
@@ -54,7 +55,10 @@ def judge_tags(page: Page, problem: Problem, tags: Array, columns: Any, words: G
     outputs = problem.model.outputs(k)
     tags = tags[:, _order(columns, [outputs.name(j) for j in range(k)])]
     has_any = tags.any(1)
-    wrong = has_any & ~tags[np.arange(len(tags)), scores.argmax(1)]
+    chances = outputs.chances(scores)
+    if chances is None:
+        chances = scores * ((scores >= 0) & (scores <= 1)).all()
+    wrong = np.where(has_any, ~tags[np.arange(len(tags)), scores.argmax(1)], chances.max(1) > 0.5)
     if has_any.any():
         text = (
             "Its strongest label is a true one for {share:.1%} of the rows that have any; "
