@@ -243,6 +243,17 @@ def test_functions_that_answer_alike_from_other_sources_do_not_share_answers(mak
     assert [each.sources_of(0) for each in results] == [[1], [2], [1]] and results[2].n_calls == 3
 
 
+def test_partials_that_agree_on_every_guard_do_not_share_answers():
+    def chat(prompt, model):
+        return "Tuesday." if "Note 0" in prompt and (model == "small" or "Note 2" in prompt) else "No idea."
+
+    cache = {}
+    cite = partial(naze.cite, prompt="When?", sources=filler(3), cache=cache)
+    results = [cite(partial(chat, model=model)) for model in ("small", "large", "small")]
+    assert [sorted(each.sources_of(0)) for each in results] == [[0], [0, 2], [0]]
+    assert results[1].n_cached == 0 < results[2].n_cached
+
+
 def test_a_functions_own_records_do_not_hide_its_answers():
     cache, chat = {}, Reads(1)
     first, second = (naze.cite(chat, "When?", sources=filler(3), cache=cache) for _ in range(2))

@@ -48,8 +48,9 @@ def cite(
             begins with a special token.
         max_new_tokens: The longest answer that the model may write. By default 256.
         max_calls: The most calls of a function. By default 50.
-        cache: A dict or a ``shelve`` that keeps a function's answers from one use to the next. Give each model its own.
-            A few prompts are asked afresh, and kept answers that disagree with the new ones are not used.
+        cache: A dict or a ``shelve`` that keeps a function's answers from one use to the next. They are found by the
+            prompt and the function's name, not by the model behind it, so give each model its own. A few prompts are
+            asked afresh, and kept answers that disagree with the new ones are not used.
         n_jobs: PyTorch's threads; or the calls of a function at a time, by default 1.
         progress: Show a progress bar. By default only for slow work, in a terminal or a notebook.
 

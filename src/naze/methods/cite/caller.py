@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, MutableMapping
+from functools import partial
 from hashlib import sha256
 from itertools import permutations
 from typing import Any
@@ -36,7 +37,7 @@ class Caller:
         self._is_shared = cache is not None
         self._bar = bar
         self._threads = threads
-        self._maker = getattr(function, "__qualname__", type(function).__qualname__)
+        self._maker = _identity(function)
         self._series = 0
         self._own: set[str] = set()
         self._asked_again: dict[Removal, str] = {}
@@ -121,6 +122,15 @@ class Caller:
                 "in a function that returns the text alone."
             )
         return answer
+
+
+def _identity(function: Any) -> list[Any]:
+    """Its full name; for a partial, with the strings and numbers bound to it, which often name the model."""
+    if isinstance(function, partial):
+        bound = [*enumerate(function.args), *sorted(function.keywords.items())]
+        return [*_identity(function.func), *(each for each in bound if isinstance(each[1], str | int | float))]
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return [getattr(named, "__module__", None), named.__qualname__]
 
 
 def _digest(value: Any) -> str:
