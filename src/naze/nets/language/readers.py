@@ -22,9 +22,9 @@ from naze.runtime.signatures import parameters_of
 PIECE = 1024
 """The most tokens of a prompt that a causal model reads at once."""
 TRIAL = 64
-"""Tokens from each end of a prompt, and of the answer, on which the witness calls the model."""
+"""Tokens from each end of a prompt on which the witness calls the model."""
 FEW = 8
-"""Tokens that the witness of a cache reads again."""
+"""Tokens of the answer that a witness of a causal model reads again."""
 KEPT = 2**28
 """Bytes of what was read. The first text and the last are kept whatever their size."""
 Layers = list[tuple[Tensor, Tensor]]
@@ -57,7 +57,7 @@ class Reader:
             logits, leaves = self._traced(prompt, first, last + 1)
             logits = logits.float()
             raised = logits.gather(1, self._ids(self.answer[first : last + 1]).T.to(logits.device))[:, 0]
-            level = logits.mean(1).lerp(logits.logsumexp(1), rivalry)
+            level = logits.mean(1).lerp(logits.logsumexp(1), rivalry) if rivalry else logits.mean(1)
             score = (raised - level) @ logits.new_tensor(weights[first : last + 1])
             gradients = torch.autograd.grad(score, leaves, retain_graph=True, materialize_grads=True)
         shares = np.zeros(len(prompt))
@@ -97,7 +97,7 @@ class Reader:
         return logits
 
     def _own_logits(self, prompt: list[int]) -> Tensor:
-        logits: Tensor = self.module(input_ids=self._ids(prompt + self.answer[:TRIAL])).logits[0, len(prompt) - 1 : -1]
+        logits: Tensor = self.module(input_ids=self._ids(prompt + self.answer[:FEW])).logits[0, len(prompt) - 1 : -1]
         return logits
 
     def _logits(self, prompt: list[int], answer: list[int]) -> Tensor:
