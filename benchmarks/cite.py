@@ -46,6 +46,10 @@ QUESTIONS = [
     ("types", 4, "How is a user-defined function created?"),
     ("types", 5, "What is a coroutine function?"),
     ("comparisons", 0, "What do comparisons yield?"),
+    ("binary", 0, "What does the modulo operator yield?"),
+    ("attribute-access", 1, "What does a descriptor do?"),
+    ("naming", 0, "What is a free variable?"),
+    ("types", 6, "What are a class's attributes?"),
 ]
 
 
@@ -160,9 +164,14 @@ def race(label, name, questions, request):
     yield summary(label, times, found)
 
 
-def causal(data):
+def causal(data, n=9):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    yield from race("SmolLM2-135M", name, QUESTIONS[:6], " Answer in two sentences.")
+    yield from race("SmolLM2-135M", name, QUESTIONS[:n], " Answer in two sentences.")
+
+
+def causal_in_full(data):
+    """It takes about 20 minutes, and so runs only by name."""
+    yield from causal(data, len(QUESTIONS))
 
 
 def encoder_decoder(data):
