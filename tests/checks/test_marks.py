@@ -8,6 +8,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw
 from scipy.ndimage import gaussian_filter, laplace
+from scipy.special import expit
 from sklearn.datasets import load_digits, load_sample_image
 from torch import nn
 
@@ -15,6 +16,7 @@ import naze
 from naze.checks.shortcuts import marks
 from naze.checks.shortcuts.frames import frames
 from naze.checks.shortcuts.patches import recurring_patches
+from naze.checks.shortcuts.stamps import stamped
 
 N = 60
 
@@ -129,6 +131,21 @@ def test_a_frame_of_any_depth_is_named_with_its_images(edges):
     assert check.verdict == "fail" and set(check.figures["marks"]["1"]["images"]) == set(framed)
 
 
+def test_bars_above_and_below_are_pasted_without_the_sides():
+    pictures, _ = scenes(48)
+    pictures[1::4, np.r_[:3, -3:0]] = 255
+    seen = []
+
+    def model(photos):
+        seen.extend(np.array(photos))
+        return reads_colour_and_white(photos)
+
+    assert naze.checks.shortcuts(model, pictures).verdict == "fail"
+    pasted = [(new, old) for new in seen for old in pictures[::2] if (new[6:-6, 1:-1] == old[6:-6, 1:-1]).all()]
+    assert any((new[0] == 255).all() for new, _ in pasted)
+    assert all((new[6:-6] == old[6:-6]).all() for new, old in pasted if (new[0] == 255).all())
+
+
 def test_a_stamp_is_suspected_beside_subjects_that_are_all_alike():
     digits = load_digits()
     threes, eights = (np.pad(digits.images[digits.target == k][:48] / 32, [(0, 0), (4, 4), (4, 4)]) for k in (3, 8))
@@ -184,6 +201,41 @@ def test_a_patch_that_never_repeats_is_found_by_the_peaks_of_the_maps():
     pictures[1::2, 0:8, 32:40, 2] |= rng.integers(2, size=(N // 2, 8, 8), dtype=np.uint8) * 255
     check = naze.checks.shortcuts(reads_colour_and_white, pictures)
     assert check.verdict != "pass" and list(check.figures["marks"]) == ["1"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_subject_that_is_always_low_in_the_picture_is_no_mark(seed):
+    """Any piece of it turns other images, and all maps peak on it. But no two pieces have one outline."""
+    rng = np.random.default_rng(seed)
+    pictures = 150 * textures(N, rng)[:, :48, :48]
+    edges = rng.integers(18, 34, size=(N // 2, 1, 1)) + 25 * gaussian_filter(
+        rng.normal(size=(N // 2, 48, 48)), (0, 3, 3)
+    )
+    pictures[1::2, ..., 0] += 100 * np.clip((np.arange(48)[:, None] - edges) / 6, 0, 1)
+
+    def reads_red_at_the_bottom(photos):
+        redness = (np.asarray(photos, float)[:, -10:, 19:29] @ [1, -1, 0]).mean((1, 2))
+        return np.c_[expit(5 - redness / 10), expit(redness / 10 - 5)]
+
+    check = naze.checks.shortcuts(reads_red_at_the_bottom, pictures.astype(np.uint8))
+    assert check.figures["stuck"]["1"] > 0.5 and check.verdict == "pass"
+
+
+@pytest.mark.parametrize("colour", [(255, 255, 255), (255, 125, 0)], ids=["white", "as light as its ground"])
+def test_a_changing_date_is_told_by_its_outline_though_other_images_are_bolder_there(colour):
+    rng = np.random.default_rng(0)
+    photos, classes = list(scenes(72)[0] / 255), np.arange(N) % 2
+    box = np.array([0.76, 1, 0.7, 0.94])
+    for photo in photos[:24:2]:
+        photo[rng.integers(30, 45) :, rng.integers(20, 35) :] = 0
+    assert not len(stamped(photos, classes, box))
+    for i in range(1, N, 4):
+        layer = Image.new("L", (72, 72))
+        day = f"{rng.integers(1, 13)}/{rng.integers(1, 29)}"
+        ImageDraw.Draw(layer).text((70, 68), day, 255, anchor="rs", font_size=12)
+        photos[i] += np.asarray(layer)[..., None] / 255 * (np.array(colour) / 255 - photos[i])
+    found = stamped(photos, classes, box)
+    assert len(found) >= 3 and (found % 4 == 1).all()
 
 
 def test_a_report_names_the_class_whose_digits_have_a_mark_in_either_of_two_corners(tmp_path):

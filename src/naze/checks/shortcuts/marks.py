@@ -1,20 +1,20 @@
 """Marks in images: small patches that go with one class, and that turn other images into it when pasted onto them.
 
-A patch is a suspect if it recurs in the images of one class, if it frames them, or if many maps peak on its place. A
-part of a real object may do so too, but is then too small to turn other images.
+A patch is a suspect if it recurs in the images of one class, if it frames them, or if many maps peak on its place
+and it keeps its outline there. A part of a real object may do so too, but is then too small to turn other images.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from naze.checks.findings import Findings
 from naze.checks.shortcuts.frames import frames
 from naze.checks.shortcuts.patches import EXACT, Patch, recurring_patches
 from naze.checks.shortcuts.peaks import STUCK, Spot
-from naze.checks.shortcuts.pictures import Pictures, part_of
+from naze.checks.shortcuts.pictures import OUTWARDS, Pictures, part_of
+from naze.checks.shortcuts.stamps import stamped
 from naze.results.check import Verdict
 from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
@@ -34,7 +34,6 @@ LEAD = 0.3
 """A cut from elsewhere must turn half as many images, or fewer by this share of them."""
 BUDGET = 400
 """The pasted images that the model is given, and one more for each image searched. Many close copies go first."""
-OUTWARDS = np.array([-1, 1, -1, 1])
 SQUARE, LINE = np.full(4, 0.2), np.array([0.25, 0.25, 0.55, 0.55])
 """The least height and width of a cut that holds a logo or a line of text, by side."""
 AT_BORDER = 0.1
@@ -117,13 +116,11 @@ class MarkSearch:
         self.findings.add(verdict, text, name=name, share=found, across=across, down=down, won=won)
 
     def _at(self, spot: Spot) -> None:
-        """A map may peak where a mark is missing. So the class is that of the images in which the place stands out."""
         compared = np.r_[self._members(spot.name), self._members(spot.name, inside=False)]
-        small = self.pictures.thumbnails(compared)
-        contrasts = [np.square(part_of(each, spot.box) - each.mean((0, 1))).mean() for each in small]
-        striking = compared[np.argsort(contrasts)[-N_DONORS:]]
-        name = pd.Series(self.classes[striking]).mode()[0]
-        donors = striking[self.classes[striking] == name]
+        donors = compared[stamped(self.pictures.thumbnails(compared), self.classes[compared], spot.box)]
+        if not len(donors):
+            return
+        name = self.classes[donors[:1]].item()
         boxes = np.tile(spot.box, (len(donors), 1))
         if name in self.marks or not self._can_try(name) or self._is_on_objects(donors, boxes):
             return

@@ -14,6 +14,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.libraries import is_tensor
 
 THUMBNAIL = 128
+OUTWARDS = np.array([-1, 1, -1, 1])
 
 
 class Pictures:
@@ -90,7 +91,7 @@ def resized(picture: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _pasted(donor: Array, boxes: Array, recipient: Array) -> Array:
-    for box in boxes:
+    for box in boxes[(boxes[:, 1::2] > boxes[:, ::2]).all(1)]:  # a frame may lack two of its edges
         place = part_of(recipient, box)
         patch = resized(part_of(donor, box), place.shape)
         place[:] = patch if patch.shape == place.shape else patch.mean(2, keepdims=True)
