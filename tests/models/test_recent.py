@@ -61,3 +61,16 @@ def test_the_model_is_not_kept_alive(kind):
     model = weakref.ref(model)
     gc.collect()
     assert model() is None
+
+
+def test_a_booster_can_be_explained_between_its_rounds():
+    """LightGBM would abort the process, had naze asked it for its own SHAP values."""
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    data = lightgbm.Dataset(rows, rows[:, 0] * rows[:, 1])
+    booster = lightgbm.train({"verbose": -1}, data, 2, keep_training_booster=True)
+    for _ in range(2):
+        found = naze.shap(booster, rows[:3])
+        np.testing.assert_allclose(found.prediction, booster.predict(rows[:3]))
+        booster.update()
+    own = booster.predict(rows[:3], pred_contrib=True)
+    np.testing.assert_allclose(naze.shap(booster, rows[:3]).values, own[:, :-1], atol=1e-12)

@@ -205,6 +205,8 @@ class LightGBMAdapter(BoosterAdapter):
     def _signature(self) -> Any:
         """Its own SHAP values for one row, which depend on every leaf and every count."""
         booster = self.booster
+        if hasattr(booster, "train_set"):  # once it has given them, it would abort the process after a further round
+            return None
         if not self.most_leaves or self.most_leaves > MOST_SIGNED_LEAVES or "[linear_tree: 1]" in self.first_round:
             return None
         values = booster.predict(np.zeros((1, booster.num_feature())), pred_contrib=True, num_threads=1)
