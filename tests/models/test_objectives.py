@@ -74,3 +74,18 @@ def test_lightgbm_gives_the_same_scores_on_many_rows_as_on_few(kind):
     expected = booster.predict(rows, raw_score=kind == "classes")
     np.testing.assert_allclose(naze.shap(booster, rows).prediction, expected, atol=1e-12)
     np.testing.assert_allclose(Model(booster, "raw")(Table(rows)).squeeze(), expected, atol=1e-12)
+
+
+def test_several_quantiles_are_named_and_judged_by_a_loss_of_the_users():
+    model = xgb.XGBRegressor(n_estimators=5, objective="reg:quantileerror", quantile_alpha=[0.1, 0.9]).fit(X, y)
+    assert naze.shap(model, X[:2]).output_names == ("quantile 0.1", "quantile 0.9")
+    with pytest.raises(naze.DataError, match="pass scoring="):
+        naze.permutation_importance(model, X, y)
+    with pytest.raises(naze.DataError, match="pass loss="):
+        naze.weak_spots(model, X, y)
+
+    def is_outside(y, ends):
+        return ((y < ends[:, 0]) | (y > ends[:, 1])).astype(float)
+
+    found = naze.shap(model, X[:50], y=y[:50], background=X[:20], scale="loss", loss=is_outside)
+    np.testing.assert_array_equal(found.prediction, is_outside(y, model.predict(X))[:50])

@@ -110,6 +110,15 @@ class Labels:
         fits = self.y.dtype.kind in "biuf" and self.y.size == self.problem.own.size
         return self.classes is None and fits and self.task not in ("ranking", "clustering", "outliers")
 
+    def refuse_one_for_several(self, remedy: str) -> None:
+        """A model of several quantiles, or of a mean and a variance, has no one output that is to equal ``y``."""
+        names = self.problem.outputs.names
+        if self.task == "regression" and self.y.ndim == 1 and len(names) > 1:
+            raise DataError(
+                f"{self.problem.model.name} gives {listing(names)} for each row, and y is one number. Give y a column "
+                f"for each output, or {remedy}."
+            )
+
     def misses(self) -> Array | None:
         """How wrong each prediction is: the share that went to other classes, or the absolute error."""
         own = self.problem.own

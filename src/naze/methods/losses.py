@@ -56,6 +56,7 @@ class Loss:
             raise ArgumentError(
                 f"The outputs of {model.name} are not meant to equal y. Pass loss= as a function of y and its outputs."
             )
+        labels.refuse_one_for_several("pass loss= as a function of y and the outputs")
         own = labels.problem.own
         if labels.y.dtype.kind not in "biuf" or labels.y.size != own.size or not np.isfinite(labels.y).all():
             raise DataError(

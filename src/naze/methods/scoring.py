@@ -60,6 +60,7 @@ def _default_scoring(labels: Labels) -> Any:
         has_many_classes = labels.y.ndim > 1 and type_of_target(labels.y) == "multiclass-multioutput"
         return make_scorer(accuracy) if has_many_classes else "accuracy"
     if labels.classes is None:
+        labels.refuse_one_for_several("pass scoring= as a function (model, X, y)")
         return "r2"
     return "roc_auc" if labels.decisions is None else "accuracy"
 

@@ -98,7 +98,11 @@ class XGBoostAdapter(BoosterAdapter):
         return "prediction" if self._is_reshaped else super().unit
 
     def output_names(self, k: int) -> list[str]:
-        return ["mean", "log variance"] if self.loss == "reg:normal" else super().output_names(k)
+        kind = self.loss.removeprefix("reg:").removesuffix("error")
+        if kind in ("quantile", "expectile") and k > 1:
+            levels = json.loads(self.config["objective"][f"{kind}_loss_param"][f"{kind}_alpha"])
+            return [f"{kind} {level:g}" for level in levels]
+        return ["mean", "log variance"] if kind == "normal" else super().output_names(k)
 
     @property
     def decides_by_highest(self) -> bool:
