@@ -26,6 +26,7 @@ from naze.masking.mixing import mixer_for
 from naze.masking.offset_rows import OffsetMixer
 from naze.models import witness
 from naze.models.bridge import as_naze_takes, can_bridge, is_keras
+from naze.models.company import check_company
 from naze.models.flattened import Flattened
 from naze.models.function import FunctionAdapter
 from naze.models.keras import KerasAdapter, as_needed
@@ -34,7 +35,6 @@ from naze.models.offsets import Offsets, confirm_container
 from naze.models.outputs import Outputs
 from naze.models.registry import adapter_class
 from naze.models.sklearn.dropped import dropped_names
-from naze.models.sklearn.trials import check_rows_stand_alone
 from naze.models.target import (
     NetworkTarget,
     Target,
@@ -276,9 +276,7 @@ class Problem:
             is_alike = given.names == rows.given.names and same_types(given, rows.given)
             if not is_alike or len(rows) == 1:
                 witness.confirm(self.model, given, self.background)
-            witness.confirm_in_company(self.model, rows.table, self.background)
-        if len(rows) > 1 or self.background is not None:
-            check_rows_stand_alone(self.model, [rows.table, self.background], witness.REGROUPED)
+        check_company(self.model, rows.table, self.background)
         self.is_confirmed = True
 
     @cached_property

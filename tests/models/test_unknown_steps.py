@@ -230,6 +230,46 @@ def test_a_function_or_a_class_that_treats_the_outliers_or_gaps_of_its_batch_is_
         naze.shap(predict if kind == "function" else SimpleNamespace(predict=predict), X[150:], background=X[:100])
 
 
+FROM_THE_BATCH = {
+    "codes": lambda rows: rows["home"].astype("category").cat.codes,
+    "days before the last": lambda rows: (rows["when"].max() - rows["when"]).dt.days / 100,
+    "dummies": lambda rows: pd.get_dummies(rows["home"], drop_first=True).sum(axis=1),
+}
+
+
+@pytest.mark.parametrize("name", FROM_THE_BATCH)
+@pytest.mark.parametrize("n", [3, 100])
+@pytest.mark.parametrize("kind", ["function", "step"])
+def test_code_that_takes_its_labels_or_its_origin_from_the_batch_is_refused(name, n, kind):
+    rng = np.random.default_rng(0)
+    X = table(300).assign(
+        home=rng.choice(["own", "rent"], 300), when=pd.to_datetime(rng.integers(9, size=300), unit="D")
+    )
+
+    def model(rows):
+        return FROM_THE_BATCH[name](rows) + rows["a"]
+
+    if kind == "step":
+        step = FunctionTransformer(lambda rows: rows[["a"]].assign(made=FROM_THE_BATCH[name](rows)))
+        model = make_pipeline(step, LinearRegression()).fit(X, model(X))
+    with pytest.raises(naze.ModelError, match="other rows"):
+        naze.shap(model, X[:n], background=X[100:200])
+
+
+@pytest.mark.parametrize("index", [range(200), range(199, -1, -1), [f"id {i}" for i in range(200)]])
+@pytest.mark.parametrize("n", [1, 3, 200])
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_function_that_reads_the_index_is_refused(index, n, strict):
+    X = table(200).set_axis(index)
+    risk = pd.Series(np.random.default_rng(0).uniform(1, 5, 200), X.index)
+
+    def model(rows):
+        return rows["a"] * (risk.loc[rows.index] if strict else risk.reindex(rows.index).fillna(0)) + rows["b"]
+
+    with pytest.raises(naze.ModelError, match="its index"):
+        naze.shap(model, X[:n], background=X)
+
+
 def test_columns_that_a_step_mixes_stay_exact_as_one_group():
     X = table()
     model = boosted(FunctionTransformer(lambda rows: rows.assign(ab=rows["a"] * rows["b"])), X=X, y=X.prod(axis=1))

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from naze.data.frames import PandasTable, RecordTable
-from naze.data.joining import join, same_types
+from naze.data.joining import same_types
 from naze.data.table import Items, SparseTable, Table
 from naze.models.model import Model
 from naze.models.outputs import checked_outputs
@@ -85,25 +85,7 @@ def confirm(model: Model, given: Table, table: Table, own: Array | None = None) 
     warn_unconfirmed(model.given, failure)
 
 
-def confirm_in_company(model: Model, table: Table, background: Table) -> None:
-    """A row must get the same answer among the background's rows as among copies of itself.
-
-    One or two rows are too few for `confirm` to show that. Trees and weights are read, which shows it anyway.
-    """
-    if len(table) > 2 or model.adapter.has_trees or model.is_linear:
-        return
-    pool = join(background.rows(evenly_spaced(len(background), WITNESSED_ROWS)), table.rows(slice(0, 1)))
-    copies = pool.rows(np.full(len(pool), len(pool) - 1))
-    try:
-        in_company, alone = model(pool), model(copies)
-        if agree(np.vstack([in_company[:-1], alone[-1:]]), in_company, max(model.adapter.tolerance, REGROUPED)):
-            return
-    except DataError, ModelFailedError:
-        return  # the call that needs these rows will report it
-    raise _follows_its_batch(model)
-
-
-def _follows_its_batch(model: Model) -> WitnessError:
+def follows_its_batch(model: Model) -> WitnessError:
     return WitnessError(
         f"What {name_of(model.given)} gives for a row depends on the other rows in the call, so a row has no "
         "prediction of its own. Let each step use what it learnt in training, and nothing of the batch."
@@ -216,7 +198,7 @@ def _look_closer(model: Model, rows: Table, users_rows: Callable[[], Any], own: 
             "Fix its seed, or turn off its sampling."
         )
     if not agree(np.vstack([own[: -len(rows)], alone]), own, max(adapter.tolerance, REGROUPED)):
-        raise _follows_its_batch(model)
+        raise follows_its_batch(model)
     if _is_the_answer(model, alone, answer):
         return
     if not model.is_raw or not _is_the_raw_score(model, rows, users_rows, alone, answer):

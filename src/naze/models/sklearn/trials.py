@@ -21,7 +21,7 @@ from naze.models.sklearn import pipeline
 from naze.models.sklearn.probing import MIXED_CELLS, Pool, Tried, apply
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
-from naze.runtime.errors import DataError, ModelError, WitnessError, name_of
+from naze.runtime.errors import DataError, name_of
 
 if TYPE_CHECKING:
     from naze.models.model import Model
@@ -33,8 +33,6 @@ KEPT_BACKGROUND_ROWS = 8192
 JOINED_ROWS = 10_000
 ENOUGH_ROWS = 50
 """Without a background, fewer rows may not show what the step did in training."""
-CROWD = 16
-"""One row in so many stands out from the others, which puts an extreme at least 3.8 standard deviations away."""
 
 
 class Trials:
@@ -58,7 +56,7 @@ class Trials:
         if not pipeline.has_unknown_step(self._model.steps):
             return []
         try:
-            with _quietly():
+            with quietly():
                 return self._try()
         except Exception:  # the user's own code, on rows that it need not take
             return []
@@ -85,7 +83,7 @@ class Trials:
         if any(trials.found_rare_rule for trials, _ in self._of_members.values()):
             return True
         try:
-            with _quietly():
+            with quietly():
                 return any(rule.mixes_rarely for rule in self.rules)
         except Exception:  # the user's own code; to assume a rule costs only time
             return True
@@ -178,10 +176,10 @@ class Trials:
     def _palette(self) -> Table:
         """The start of every `Pool`: a palette of all rows, shuffled, and then its row of rare values."""
         model = self._model
-        found = _palette_of([*self._tables] or [model.align(_blank_row(model))])
+        found = palette_of([*self._tables] or [model.align(_blank_row(model))])
         if self._is_scarce:
             found = palette.with_made_up_cells(found, model.needs(found.width))
-        return found.gather(np.vstack([_shuffled(np.arange(palette.SIZE), found.width), np.zeros(found.width, int)]))
+        return found.gather(np.vstack([shuffled(np.arange(palette.SIZE), found.width), np.zeros(found.width, int)]))
 
     @cached_property
     def _reference(self) -> Table:
@@ -207,9 +205,9 @@ def _joined(tables: list[Table]) -> Table:
     return joined
 
 
-def _palette_of(tables: list[Table | None]) -> Table:
+def palette_of(tables: list[Table]) -> Table:
     """Each column's telling values in any of the tables."""
-    distinct = {id(table): table for table in tables if table is not None}.values()
+    distinct = {id(table): table for table in tables}.values()
     if any(isinstance(table, SparseTable) or table.width > MOST_COLUMNS for table in distinct):
         raise DataError("it has too many columns to try")
     rows = reduce(join, [table if len(table) <= JOINED_ROWS else _palette(table) for table in distinct])
@@ -220,7 +218,7 @@ def _palette(table: Table) -> Table:
     return table.gather(palette.palette_rows(table))
 
 
-def _shuffled(rows: Array, width: int) -> Array:
+def shuffled(rows: Array, width: int) -> Array:
     """Rows of a palette, in another order for each column."""
     return np.random.default_rng(0).permuted(np.tile(rows[:, None], width), axis=0)
 
@@ -231,36 +229,6 @@ def _blank_row(model: Model) -> Table:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         yield
-
-
-def check_rows_stand_alone(model: Model, tables: list[Table | None], tolerance: float) -> None:
-    """Gaps, extremes and rare labels must get the same answer among rows of one extreme as of the other.
-
-    A step that fills gaps with the mean of its batch, or caps the outliers of its batch, passes any test on ordinary
-    rows. A function may be dear to call, so it gets only each column's ends and its middle, where any gap is.
-    """
-    if pipeline.has_unknown_step(model.steps) or pipeline.members_have_unknown_step(model.estimator):
-        telling = np.arange(palette.SIZE)
-    elif model.adapter.is_unknown_code:
-        telling = np.tile([0, palette.SIZE // 2, palette.SIZE - 1], 2)
-    else:
-        return
-    try:
-        table = _palette_of(tables)
-        answers = []
-        for end in (0, palette.SIZE - 1):
-            index = np.full((CROWD * len(telling), table.width), end)
-            index[1::CROWD] = _shuffled(telling, table.width)
-            with _quietly():
-                answers.append(model(table.gather(index))[1::CROWD])
-    except DataError, ModelError:
-        return  # it need not take these rows
-    low, high = answers
-    if np.abs(low - high).max() > tolerance * np.ptp(low) + model.adapter.tolerance * np.abs(low).max():
-        raise WitnessError(
-            f"What {name_of(model.given)} gives for a row depends on the other rows in the call, so a row has no "
-            "prediction of its own. Let each step use what it learnt in training, and nothing of the batch."
-        )
