@@ -80,6 +80,11 @@ def test_a_tools_call_and_result_keep_their_form():
     assert prompt.as_given([0, 1]) == [*messages[:2], {**messages[2], "content": ""}]
 
 
+def test_no_sentence_ends_inside_an_operator_or_an_address():
+    text = "Is x != y? See a.example/find?page=2 for that!"
+    assert [text[a:b] for _, a, b in sentence_spans(text)] == ["Is x != y?", "See a.example/find?page=2 for that!"]
+
+
 def test_a_lists_number_and_a_title_are_no_sentences():
     text = "Steps:\n1. Ask Dr. Lee.\n2. Pay 3.50 now."
     assert [text[a:b] for _, a, b in sentence_spans(text)] == ["Steps:", "1. Ask Dr. Lee.", "2. Pay 3.50 now."]

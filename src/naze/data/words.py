@@ -16,9 +16,10 @@ type Text = str | tuple[str, str]
 _GOES_ON = re.compile(
     r"(?<![\w.°'’])(?:Mrs?|Ms|Mx|Messrs|Mme|Mlle|Drs?|Prof|Rev|Hon|Gov|Sen|Rep|Gen|Col|Maj|Capt|Lt|Sgt|St|Mt"
     r"|vs?|cf|[Ee]\.g|i\.e|[A-HJ-Z])\.[ \xa0]+"
+    r"|!(?==)|\?(?=[\w-]+=)"
 )
-"""Titles, initials and the like, after which ICU starts a sentence. Its own list of exceptions (``@ss=standard``) lacks
-"Dr.", and has "Joe." and "OK."."""
+"""Titles, initials, ``!=`` and a URL's query, where ICU starts a sentence. Its own list of exceptions
+(``@ss=standard``) lacks "Dr.", and has "Joe." and "OK."."""
 
 
 def parts_of(text: Text) -> tuple[str, ...]:
