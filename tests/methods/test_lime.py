@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 import naze
 from naze.data.words import word_spans
 from naze.masking.text import TextMasker
+from naze.models.company import CROWD, FEW_TELLING
 from naze.models.witness import WITNESSED_ROWS
 from naze.solvers import sparse_fit
 
@@ -161,7 +162,9 @@ def test_many_rows_share_the_models_calls_and_several_classes_get_their_axis():
     asked = []
     a = naze.lime(lambda rows: asked.append(len(rows)) or rows[:, :3], X[:50], background=X, n_samples=1000)
     witnessed = 4 * WITNESSED_ROWS  # naze's call and the user's, on the data and on the background
-    assert sum(asked) - witnessed <= 1050 and a.shape == (50, 6, 3) and a[0, :, 1].diagnostics["r2"].shape == ()
+    probed = 2 * (CROWD * len(FEW_TELLING) + 2)  # a function's trial on extremes
+    assert sum(asked) - witnessed - probed <= 1050
+    assert a.shape == (50, 6, 3) and a[0, :, 1].diagnostics["r2"].shape == ()
 
 
 PHOTO = np.random.default_rng(0).integers(150, 255, (40, 60, 3), np.uint8)

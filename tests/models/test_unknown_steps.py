@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import table
 from scipy import sparse
-from scipy.special import comb
-from sklearn.base import BaseEstimator, TransformerMixin
+from scipy.special import comb, expit
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor, VotingRegressor
 from sklearn.linear_model import LinearRegression
@@ -268,6 +268,48 @@ def test_a_function_that_reads_the_index_is_refused(index, n, strict):
 
     with pytest.raises(naze.ModelError, match="its index"):
         naze.shap(model, X[:n], background=X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("link", [lambda z: np.maximum(z - 25, 0), lambda z: expit(z - 48), np.zeros_like])
+def test_a_function_that_is_flat_on_most_rows_is_not_refused(link, dtype):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, weights = rng.normal(size=(300, 30)).astype(dtype), rng.uniform(size=30).astype(dtype)
+
+        def model(rows, weights=weights):
+            return link(rows @ weights)
+
+        found = naze.partial_dependence(model, X, 0, grid=[30.0])
+        np.testing.assert_allclose(found.average, model(np.c_[np.full(300, 30), X[:, 1:]]).mean(), atol=1e-5)
+
+
+def test_a_column_of_lists_is_no_obstacle():
+    X = table(50).assign(words=[["a"] * (i % 3) for i in range(50)])
+    found = naze.partial_dependence(lambda rows: rows["a"] * rows["words"].map(len), X, "a", grid=[0.0, 2.0])
+    np.testing.assert_allclose(found.average, [0, 2 * X["words"].map(len).mean()])
+
+
+class Capping(RegressorMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.is_fitted_ = True
+        return self
+
+    def predict(self, X):
+        return OUTLIER_RULES["above"](pd.DataFrame(X).iloc[:, 0]).to_numpy()
+
+
+@pytest.mark.parametrize("place", ["a small output", "a member", "a sequence"])
+def test_a_cap_on_the_batchs_outliers_is_found_wherever_it_is(place):
+    X = table(300).to_numpy()
+    model = {
+        "a small output": lambda rows: np.c_[1e5 * rows[:, 1], Capping().predict(rows)],
+        "a member": VotingRegressor([("own", Capping()), ("line", LinearRegression())]).fit(X, X[:, 0]),
+        "a sequence": lambda rows: Capping().predict(rows[:, 0]),
+    }[place]
+    X = np.stack([X, X], 1) if place == "a sequence" else X
+    with pytest.raises(naze.ModelError, match="other rows"):
+        naze.shap(model, X[150:], background=X[:100])
 
 
 def test_columns_that_a_step_mixes_stay_exact_as_one_group():

@@ -10,6 +10,7 @@ from naze.data.joining import rows_like
 from naze.data.needs import Needs
 from naze.data.table import Table
 from naze.runtime.arrays import Array
+from naze.runtime.errors import DataError
 
 SIZE = 53
 """A prime, which `all_pairs` needs."""
@@ -31,7 +32,10 @@ def palette_rows(table: Table) -> Array:
 
 
 def _telling_rows(values: Any) -> Array:
-    codes, distinct = pd.factorize(values)
+    try:
+        codes, distinct = pd.factorize(values)
+    except (TypeError, ValueError) as error:  # cells that are lists, or numbers in another byte order
+        raise DataError("its cells cannot be compared") from error
     gap = np.flatnonzero(codes < 0)[:1]
     if not len(distinct):
         return gap.repeat(SIZE)

@@ -1,6 +1,7 @@
 """Whether a row's answer is its own: explaining puts rows in new company, under a new index."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -9,26 +10,42 @@ from naze.data.frames import PandasTable
 from naze.data.joining import join
 from naze.data.table import Table
 from naze.models.model import Model
+from naze.models.registry import adapter_class
 from naze.models.sklearn import pipeline
+from naze.models.sklearn.adapter import EstimatorAdapter
 from naze.models.sklearn.trials import palette_of, quietly, shuffled
-from naze.models.witness import REGROUPED, WITNESSED_ROWS, agree, follows_its_batch
+from naze.models.sklearn.wrappers import members, unwrap
+from naze.models.witness import REGROUPED, WITNESSED_ROWS, agree, follows_its_batch, once
 from naze.runtime.arrays import Array
 from naze.runtime.batching import evenly_spaced
 from naze.runtime.errors import DataError, ModelError, ModelFailedError, WitnessError, name_of
+from naze.runtime.libraries import stock_name
 
 CROWD = 16
 """One row in so many stands out from the others, which puts an extreme at least 3.8 standard deviations away."""
+FEW_TELLING = np.tile([0, palette.SIZE // 2, palette.SIZE - 1], 2)
+"""A function may be dear to call, so it gets only a palette's ends and its middle, where any gap is."""
 
 
 def check_company(model: Model, table: Table, background: Table | None) -> None:
     tables = [table] if background is None or background is table else [table, background]
-    if model.adapter.is_unknown_code:
-        for each in tables:
-            _check_index(model, each)
+    has_steps = pipeline.has_unknown_step(model.steps) or pipeline.members_have_unknown_step(model.estimator)
+    is_unknown = has_steps or model.adapter.is_unknown_code or _has_unknown_member(model.estimator)
+    question = id(model.given), model.scale
+    if is_unknown:
+        once(("index", question), lambda: _check_index(model, max(tables, key=len)))
     if len(tables) > 1 and len(table) <= 2 and not model.adapter.has_trees and not model.is_linear:
         _check_among_background(model, *tables)
-    if len(table) > 1 or background is not None:
-        _check_extremes(model, tables)
+    if is_unknown and (len(table) > 1 or background is not None):
+        telling = np.arange(palette.SIZE) if has_steps else FEW_TELLING
+        once(("extremes", question), lambda: _check_extremes(model, tables, telling))
+
+
+def _has_unknown_member(estimator: Any) -> bool:
+    inside = [unwrap(member).estimator for member in members(estimator)]
+    return any(
+        _has_unknown_member(each) if stock_name(each) else adapter_class(each) is EstimatorAdapter for each in inside
+    )
 
 
 def _check_among_background(model: Model, table: Table, background: Table) -> None:
@@ -41,19 +58,12 @@ def _check_among_background(model: Model, table: Table, background: Table) -> No
             raise follows_its_batch(model)
 
 
-def _check_extremes(model: Model, tables: list[Table]) -> None:
+def _check_extremes(model: Model, tables: list[Table], telling: Array) -> None:
     """Gaps, extremes and rare labels must get the same answer among rows of one extreme as of the other.
 
     Those rows, in turn, must get the same answer by themselves. Code that fills gaps with the mean of its batch, caps
-    its outliers or numbers its labels passes any test on ordinary rows. A function may be dear to call, so it gets
-    only each column's ends and its middle, where any gap is.
+    its outliers or numbers its labels passes any test on ordinary rows.
     """
-    if pipeline.has_unknown_step(model.steps) or pipeline.members_have_unknown_step(model.estimator):
-        telling = np.arange(palette.SIZE)
-    elif model.adapter.is_unknown_code:
-        telling = np.tile([0, palette.SIZE // 2, palette.SIZE - 1], 2)
-    else:
-        return
     pairs = []
     with suppress(DataError, ModelError), quietly():  # it need not take these rows
         table = palette_of(tables)
@@ -61,10 +71,10 @@ def _check_extremes(model: Model, tables: list[Table]) -> None:
         for index in crowds:
             index[1::CROWD] = shuffled(telling, table.width)
         answers = [model(table.gather(index)) for index in crowds]
-        pairs.append((answers[0][1::CROWD], answers[1][1::CROWD]))
+        pairs.append((answers[0][1::CROWD], answers[1][1::CROWD], model.adapter.tolerance))
         for index, answer in zip(crowds, answers, strict=True):
-            pairs.append((answer[2:4], model(table.gather(index[2:4]))))
-    if any(_differ(model, first, second, pairs[0][0]) for first, second in pairs):
+            pairs.append((answer[2:4], model(table.gather(index[2:4])), max(model.adapter.tolerance, REGROUPED)))
+    if any(_differ(*pair, typical=pairs[0][0]) for pair in pairs):
         raise follows_its_batch(model)
 
 
@@ -78,7 +88,7 @@ def _check_index(model: Model, table: Table) -> None:
     except DataError, ModelError:
         return  # the call that needs these rows will report it
     with suppress(ModelError):
-        if not _differ(model, own, model(rows.gather(backwards))[::-1], own):
+        if not _differ(own, model(rows.gather(backwards))[::-1], model.adapter.tolerance, typical=own):
             return
     raise WitnessError(
         f"What {name_of(model.given)} gives for a row depends on its index or its place, and the rows that naze "
@@ -86,6 +96,8 @@ def _check_index(model: Model, table: Table) -> None:
     )
 
 
-def _differ(model: Model, first: Array, second: Array, typical: Array) -> bool:
-    allowed = REGROUPED * np.ptp(typical) + model.adapter.tolerance * np.abs(typical).max()
-    return bool(np.abs(first - second).max() > allowed)
+def _differ(first: Array, second: Array, rounding: float, typical: Array) -> bool:
+    """Each output on its own scale. ``rounding`` is a share of its size."""
+    seen = np.vstack([first, typical])
+    allowed = REGROUPED * np.ptp(seen, axis=0) + rounding * np.abs(seen).max(0)
+    return bool((np.abs(first - second) > allowed).any())

@@ -67,6 +67,10 @@ class FlattenedAdapter(Adapter):
         return self._inner.adapter.choice_labels(n)
 
     @property
+    def is_unknown_code(self) -> bool:
+        return self._inner.adapter.is_unknown_code
+
+    @property
     def tolerance(self) -> float:
         return self._inner.adapter.tolerance
 
