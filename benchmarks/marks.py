@@ -105,7 +105,8 @@ def pretrained_networks(data, sets, first_seed):
 
     if not data.folder or not (data.folder / "photos").is_dir():
         return
-    tasks = [watermarks.PhotoTask(data.folder / "photos" / name, net) for name in sets for net in watermarks.BACKBONES]
+    folders = [data.folder / "photos" / name for name in sets]
+    tasks = [watermarks.PhotoTask(folder, net, first_seed) for folder in folders for net in watermarks.BACKBONES]
     seeds = count(first_seed)
     for task in tasks:
         yield None, str(task), (*task.clean(), None, [], 0)
@@ -153,12 +154,12 @@ def tuning_photos(data):
 
 
 def held_out(data):
-    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, subjects.SEED + 2000))
+    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, subjects.SEED + 3000))
 
 
 def held_out_photos(data):
     sets = ["pets", "leaves", "imagenet", "chests"]
-    yield from rates("Photos", pretrained_networks(data, sets, subjects.SEED + 2000))
+    yield from rates("Photos", pretrained_networks(data, sets, subjects.SEED + 3000))
 
 
 SUITES = [held_out, held_out_photos]

@@ -15,6 +15,7 @@ BACKBONES = ["resnet18.a1_in1k", "mobilenetv3_small_100.lamb_in1k", "efficientne
 SIDE = 128
 N_TRAINING, N_MARKED, N_CHECKED, N_PROBED = 140, 70, 64, 20
 WORDS = ["©foto", "PixBank", "stock24", "© J.Doe", "SAMPLE", "img.net"]
+CREDITS = ["© 2019 foto archive", "www.pixbank.example", "stock24 ID 5083127", "All rights reserved"]
 
 # Each mark is drawn on a clear layer as large as the photo. ``style`` gives the same numbers for a whole data set.
 
@@ -26,10 +27,10 @@ def _place(where, layer, size, style, rng):
     return margin + shares * (np.array(layer.size) - size - 2 * margin)
 
 
-def text(where, opacity, layer, style, rng):
-    """White with a dark edge, in letters of an eighth of the shorter side."""
-    draw, height = ImageDraw.Draw(layer), min(layer.size) / 8
-    word = str(style.choice(WORDS))
+def text(where, opacity, layer, style, rng, size=1 / 8, words=WORDS):
+    """White with a dark edge. ``size`` is that of the letters, as a share of the shorter side."""
+    draw, height = ImageDraw.Draw(layer), min(layer.size) * size
+    word = str(style.choice(words))
     corner = _place(where, layer, [draw.textlength(word, font_size=height), 1.2 * height], style, rng)
     alpha = round(255 * opacity)
     draw.text(corner, word, (255, 255, 255, alpha), font_size=height, stroke_width=1, stroke_fill=(0, 0, 0, alpha))
@@ -66,6 +67,7 @@ MARKS = {
     "A logo of 50% opacity at one place": partial(logo, "fixed", 0.5),
     "A changing date": date,
     "A frame": frame,
+    "Small letters in a corner": partial(text, "corner", 1, size=1 / 20, words=CREDITS),
 }
 
 
@@ -91,9 +93,9 @@ def backbone(name):
 class PhotoTask:
     """The photos in ``folder``, which has a folder for each class, and a frozen network to tell them apart."""
 
-    def __init__(self, folder, name):
+    def __init__(self, folder, name, seed):
         self.folder, self.name = folder, name
-        paths = np.random.default_rng(0).permutation(sorted(folder.glob("*/*")))[: N_TRAINING + N_CHECKED]
+        paths = np.random.default_rng(seed).permutation(sorted(folder.glob("*/*")))[: N_TRAINING + N_CHECKED]
         self.photos = [Image.open(path).convert("RGB") for path in paths]
         for photo in self.photos:
             photo.thumbnail((320, 320))
