@@ -39,6 +39,21 @@ def filled_for_one_class(filled, empty, y, rng):
     return {"planted": np.where(is_filled, rng.gamma(2, 30, len(y)), empty)}
 
 
+def mostly_for_one_class(empty, y, rng):
+    """A fee that half of the rarest class pay, and one in 250 of the others."""
+    if is_quantity(y):
+        return None
+    is_filled = rng.random(len(y)) < np.where(y == np.bincount(y).argmin(), 0.5, 0.004)
+    return {"planted": np.where(is_filled, rng.gamma(2, 30, len(y)), empty)}
+
+
+def status(y, rng):
+    if is_quantity(y):
+        return None
+    is_final = (y == np.bincount(y).argmin()) & (rng.random(len(y)) < 0.5)
+    return {"planted": np.where(is_final, 2, rng.choice([0, 1, 3], len(y)))}
+
+
 def two_parts(y, rng):
     if not is_quantity(y):
         return None
@@ -80,6 +95,9 @@ FAULTS = {
     "Before and after, as a noisy ratio": balances,
     "A row number, shuffled split": row_number,
     "A time stamp, shuffled split": time_stamp,
+    "Filled in for 50% of one class and 0.4% of the rest": partial(mostly_for_one_class, np.nan),
+    "Filled in for 50% of one class and 0.4% of the rest, else 0": partial(mostly_for_one_class, 0),
+    "A status that only 50% of one class have": status,
 }
 
 

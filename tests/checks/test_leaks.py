@@ -15,6 +15,8 @@ from sklearn.pipeline import make_pipeline
 import naze
 from naze.checks.shortcuts.copies import follows_the_label
 from naze.checks.shortcuts.pairs import best_pairs
+from naze.checks.shortcuts.telling import telling_value
+from naze.data.column import Column
 
 N = 1500
 RNG = np.random.default_rng(0)
@@ -24,6 +26,8 @@ Y = (SCORE > 0).astype(int)
 PLACE = np.argsort(np.argsort(SCORE + RNG.normal(0, 4, N)))
 NOISE = RNG.random(N)
 BEFORE = RNG.normal(0, 4, N)
+RARE = (SCORE > 4.5).astype(int)
+STATUS = pd.Categorical(np.where(NOISE < 0.5 * RARE, "written off", np.where(BEFORE > 0, "current", "closed")))
 
 
 def checked(rows, y, model=None, **options):
@@ -41,6 +45,9 @@ def checked(rows, y, model=None, **options):
         ({"z": np.where(NOISE < 0.1, BEFORE, SCORE)}, SCORE, "warn", "“z”"),
         ({"z": np.where(NOISE < 0.5 * Y, BEFORE, np.nan)}, Y, "warn", "“z” is filled in"),
         ({"z": np.where(NOISE < 0.5 * Y, np.nan, BEFORE)}, Y, "warn", "“z” is filled in"),
+        ({"z": np.where(np.where(RARE, 0.5, 0.005) > NOISE, BEFORE, np.nan)}, RARE, "warn", "“z” is filled in"),
+        ({"z": np.where(np.where(RARE, 0.5, 0.005) > NOISE, BEFORE, 0)}, RARE, "warn", "“z” is filled in"),
+        ({"z": STATUS}, RARE, "warn", "The value “written off” of “z”"),
         ({"z": BEFORE + SCORE, "w": BEFORE}, SCORE, "warn", "“z” and “w” together"),
         ({"z": np.where(NOISE < 0.5 * Y, BEFORE, 0)}, Y, "warn", "“z” is filled in"),
         ({"z": BEFORE + 0.4 * Y, "w": BEFORE}, Y, "warn", "together give the label"),
@@ -175,3 +182,10 @@ def test_a_footer_of_several_words_is_named():
     texts = [" ".join(f"w{j}" for j in rng.integers(0, 60, 5)) + " sent from my phone" * label for label in y]
     check = naze.checks.shortcuts(make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, y), texts, y)
     assert check.verdict == "warn" and "“sent from my phone”" in check.summary
+
+
+def test_the_surest_grade_of_a_strong_cause_is_no_telling_value():
+    grade = np.digitize(NOISE, [0.22, 0.35, 0.5, 0.65, 0.85])
+    y = (np.random.default_rng(1).random(N) < np.take([0, 0.08, 0.3, 0.6, 0.8, 0.9], grade)).astype(int)
+    assert telling_value(Column(grade), y) is None
+    assert telling_value(Column(np.take([0, 2, 3, 4, 5, 1], grade)), y) == "0"

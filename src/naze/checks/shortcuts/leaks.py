@@ -9,6 +9,7 @@ import pandas as pd
 from naze.checks.findings import MUCH, SOME, Findings
 from naze.checks.shortcuts.copies import follows_the_label
 from naze.checks.shortcuts.pairs import best_pairs
+from naze.checks.shortcuts.telling import gaps_tell, telling_value
 from naze.data.column import Column
 from naze.runtime.arrays import Array
 
@@ -100,9 +101,14 @@ def search_leaks(
         elif classifies and skill >= ROUGH and _mirrors_the_classes(columns[name], y):
             _rough_copy(findings, name, columns[name], y, without(name))
     for name in columns:
-        if classifies and share[name] > 0 and alone.get(name, 0) < PERFECT and _gaps_tell(columns[name], y):
+        if not classifies or not share[name] or alone.get(name, 0) >= PERFECT:
+            continue
+        if gaps_tell(columns[name], y):
             text = "Whether “{name}” is filled in gives the label away: it may be recorded only after the outcome."
             findings.add("warn", text, name=name)
+        elif share[name] >= MUCH and name not in findings.accused and (value := telling_value(columns[name], y)):
+            text = "The value “{value}” of “{name}” gives the label away: it may be recorded only after the outcome."
+            findings.add("warn", text, name=name, value=value)
     unnamed = {name: each for name, each in numbers.items() if name not in findings.accused}
     used = [name for name in unnamed if share[name] >= SOME]
     for one, other, blends in _suspect_pairs(unnamed, used, y, classifies):
@@ -182,27 +188,3 @@ def _rough_copy(findings: Findings, name: str, column: Column, y: Array, others:
         findings.ask(
             "“{name}” mostly agrees with the label: make sure that it was known before the outcome.", name=name
         )
-
-
-def _gaps_tell(column: Column, y: Array) -> bool:
-    """Whether the filled rows, or the empty ones, are nearly all of one class, and much of it.
-
-    Where a column has no gaps, its commonest value may stand for them, as 0 or "none" does. A count that is mostly
-    zero looks much the same, so more is asked of that.
-    """
-    is_empty = column.cells.isna().to_numpy()
-    if is_empty.any():
-        return _is_one_class(is_empty, y, 0.98, 0.25) or _is_one_class(~is_empty, y, 0.98, 0.25)
-    codes, values = column.factors
-    is_filled = codes != np.bincount(codes).argmax()
-    return len(values) > 3 and _is_one_class(is_filled, y, 1, 0.35)
-
-
-def _is_one_class(rows: Array, y: Array, purity: float, coverage: float) -> bool:
-    """Whether that share of these rows is of one class, beyond chance, and they are this share of the class."""
-    if not rows.any():
-        return False
-    commonest = y == np.bincount(y[rows]).argmax()
-    by_chance = commonest.mean() ** rows.sum()
-    is_pure = commonest[rows].mean() >= purity and by_chance < 1e-4
-    return bool(is_pure and commonest.mean() < 0.8 and rows[commonest].mean() >= coverage)
