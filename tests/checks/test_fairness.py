@@ -109,7 +109,38 @@ def test_a_decision_is_what_predict_returns_unless_a_threshold_is_given(loans):
         fairness(plain, X, y, protected=sex, threshold=0.2),
         fairness(lambda rows: plain.predict_proba(rows)[:, 1], X, y, protected=sex, threshold=0.2),
     ):
-        assert measured(check, "decision rate")["value"].tolist() == pytest.approx(expected)
+        assert measured(check, "decision rate")["value"].tolist()[-2:] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_both_sides_of_a_threshold_are_judged(loans, as_function, tmp_path):
+    """Few are approved, so the gap shows only below the threshold on the chance of a refusal."""
+    _, X, y, sex = loans
+    model = LogisticRegression().fit(X, 1 - y)
+    by_predict = fairness(model, X, 1 - y, protected=sex)
+    given = (lambda rows: model.predict_proba(rows)[:, 1]) if as_function else model
+    check = fairness(given, X, 1 - y, protected=sex, threshold=0.5)
+    assert check.verdict == by_predict.verdict == "fail"
+    for measure in ("decision rate", "true positive rate", "false positive rate"):
+        np.testing.assert_allclose(measured(check, measure)["value"], measured(by_predict, measure)["value"])
+    page = naze.report(given, X, protected=sex, threshold=0.5, path=tmp_path / "r.html", include_rows=False)
+    assert f"a ratio of {measured(by_predict, 'ratio', 0)['value'].min():.2f}" in page.read_text("utf-8")
+
+
+def test_a_score_that_runs_against_the_labels_is_not_cut_at_a_threshold(loans, tmp_path):
+    model, X, y, sex = loans
+
+    def points(rows):
+        return 600 - 40 * model.decision_function(rows)
+
+    with pytest.raises(naze.DataError, match="lower where y is 1"):
+        fairness(points, X, y, protected=sex, threshold=660)
+    recalls = (points(X[y == 0]) >= 660).mean()
+    found = measured(fairness(points, X, 1 - y, protected=sex, threshold=660, target=0), "true positive rate")
+    assert np.average(found["value"], weights=found["rows"]) == pytest.approx(recalls)
+    assert "run against the labels" in naze.report(points, X[:200], y[:200], path=tmp_path / "r.html").read_text(
+        "utf-8"
+    )
 
 
 @pytest.mark.parametrize("estimator", [LinearSVC(), KMeans(3, random_state=0), IsolationForest(random_state=0)])
@@ -136,7 +167,7 @@ def test_the_shares_of_a_gap_are_a_linear_models_terms():
     assert measured(check, "mean error")["value"].tolist() == pytest.approx(errors.groupby(sex).mean().tolist())
     cut = fairness(model, X, y, protected={"sex": sex}, threshold=1)
     recalls = pd.Series(model.predict(X) >= 1)[y >= 1].groupby(sex[y >= 1]).mean()
-    assert measured(cut, "true positive rate")["value"].tolist() == pytest.approx(recalls.tolist())
+    assert measured(cut, "true positive rate", "output >= 1")["value"].tolist() == pytest.approx(recalls.tolist())
 
 
 def test_a_small_group_in_a_large_table_has_its_gap_split():
@@ -372,7 +403,8 @@ def test_a_report_takes_cut_offs_and_a_threshold(loans, tmp_path):
     options = {"cuts": {"age": 33}, "threshold": 0.2, "path": tmp_path / "r.html", "include_rows": False}
     page = naze.report(model, X, protected=age, **options).read_text("utf-8")
     selected = (model.predict_proba(X)[:, 1] >= 0.2)[age >= 33].mean()
-    assert f"{selected:.1%}" in page.partition("How groups are treated</h2>")[2].partition("age &gt;= 33")[2][:200]
+    below, above = page.partition("How groups are treated</h2>")[2].split("age &gt;= 33</th>")[1:3]
+    assert f"{1 - selected:.1%}" in below[:200] and f"{selected:.1%}" in above[:200]
     with pytest.raises(naze.NazeError, match="without protected"):
         naze.report(model, X, **options)
 

@@ -53,7 +53,7 @@ def test_every_sentence_about_a_classifier(said, threshold):
         "The model predicts “default”.",
         f"Its commonest predictions are {', '.join(f'“{name}” ({share:.1%})' for name, share in decided.items())}.",
         f"Chance of “yes”: {chance.mean():.1%} on average.",
-        *["A row counts as “yes” from 20.0% up."] * bool(threshold),
+        *["The model decides “yes” from a chance of 20.0% up."] * bool(threshold),
     ]
     assert found["quality"] == [
         f"It is right for {np.mean(given == true):.1%} of the rows; "

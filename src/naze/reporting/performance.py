@@ -22,6 +22,7 @@ from naze.runtime.language import tr
 MOST_CLASSES = 12
 BINS, LEAST_IN_BIN = 10, 10
 MOST_DOTS = 2000
+REVERSED_AUC = 0.35
 
 
 def write_subject(study: Study) -> None:
@@ -38,7 +39,11 @@ def write_subject(study: Study) -> None:
         lines.append(tr("{name}: {mean} on average.", name=predictions.score_name, mean=text))
     if predictions.threshold is not None and decisions is not None:
         edge = percent(predictions.threshold) if predictions.is_chance else number(predictions.threshold)
-        lines.append(tr("A row counts as “{name}” from {threshold} up.", name=decisions.classes[1], threshold=edge))
+        if predictions.is_chance:
+            text = "The model decides “{name}” from a chance of {threshold} up."
+        else:
+            text = "The model decides “{name}” from a score of {threshold} up."
+        lines.append(tr(text, name=decisions.classes[1], threshold=edge))
     elif rule := own_cutoff(study.problem.model, study.problem.outputs):
         lines.append(_own_rule(study, *rule))
     study.page.summary.predicts += map(Statement, lines)
@@ -71,6 +76,9 @@ def write_performance(study: Study) -> None:
     if predictions.residuals is not None:
         blocks += _quantities(study, predictions.residuals)
     auc = _auc(study)
+    if auc is not None and auc < REVERSED_AUC:
+        text = tr("Its scores run against the labels. Check which label a high score stands for.")
+        page.checks.append(Check("performance", "warn", text))
     if decisions is not None and decisions.true is not None:
         is_first = predictions.focus == 0 and predictions.threshold is None and study.problem.outputs.is_binary
         blocks += judge_decisions(page, decisions, auc, 0 if is_first else 1)

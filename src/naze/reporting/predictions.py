@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from naze.checks.fairness.outcomes import Decision, outcomes_of
+from naze.checks.fairness.outcomes import Decision, outcomes_of, sides_of
 from naze.data.glossary import Glossary
 from naze.methods.labels import Labels
 from naze.models.target import is_selection
@@ -65,16 +65,9 @@ class Predictions:
 
     def _at_threshold(self, labels: Labels | None, threshold: float) -> Decisions:
         """The rows that reach the threshold are of the second class."""
-        outputs = self._problem.outputs
-        (decision,) = outcomes_of(self._problem, labels, self._problem.asked, threshold)
-        assert isinstance(decision, Decision)
-        name = decision.name.replace(decision.output, self._words.class_name(decision.output), 1)
-        if outputs.is_binary:
-            other = self._words.class_name(outputs.name(outputs.name(0) == decision.output))
-        else:
-            other = tr("not {name}", name=name)
-        true = None if decision.true is None else decision.true.astype(int)
-        return Decisions([other, name], decision.given.astype(int), true)
+        sides = _, above = sides_of(self._problem, labels, self._problem.asked, threshold)
+        names = [side.name.replace(side.output, self._words.class_name(side.output), 1) for side in sides]
+        return Decisions(names, above.given.astype(int), None if above.true is None else above.true.astype(int))
 
     def _focus(self) -> int | None:
         outputs, asked = self._problem.outputs, self._problem.asked

@@ -10,7 +10,7 @@ from naze import checks
 from naze.checks.fairness.attributes import Attribute, attributes_of
 from naze.checks.fairness.audit import Audit
 from naze.checks.fairness.carriers import ExplainedRows
-from naze.checks.fairness.outcomes import Decision, Outcome, outcomes_of
+from naze.checks.fairness.outcomes import Decision, Outcome, outcomes_of, sides_of
 from naze.checks.findings import Findings
 from naze.data.glossary import Glossary, Labels
 from naze.problem import Problem
@@ -89,11 +89,13 @@ def _basis(study: Study) -> list[str]:
 def _fairness(study: Study, attributes: list[Attribute]) -> Check:
     """Rates come from all rows, however few were explained. Classes are renamed first, since sentences cut them."""
     threshold, name = study.options.threshold, study.words.class_name
+    problem, labels = study.problem, study.labels
+    judged = outcomes_of(problem, labels) if threshold is None else sides_of(problem, labels, study.target, threshold)
     outcomes: list[Outcome] = [
         replace(each, name=name(each.name), output=name(each.output))
         if isinstance(each, Decision)
         else replace(each, name=name(each.name))
-        for each in outcomes_of(study.problem, study.labels, None if threshold is None else study.target, threshold)
+        for each in judged
     ]
     a = study.by_column.renamed(Glossary(classes=study.words.classes), strict=False)
     audit = Audit(Findings(), study.problem, outcomes, ExplainedRows.evenly(a, study.picked))

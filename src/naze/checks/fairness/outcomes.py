@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import mannwhitneyu
 
 from naze.methods.labels import Labels
 from naze.problem import Problem
 from naze.results.base import number
 from naze.runtime.arrays import Array, plain
-from naze.runtime.errors import ArgumentError
+from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.language import tr
 from naze.runtime.validation import listing
 
 
@@ -52,7 +54,8 @@ def outcomes_of(
 ) -> list[Outcome]:
     """Every class or output, or only ``target``."""
     if threshold is not None:
-        return [_from_threshold(problem, labels, target, threshold)]
+        below, above = sides_of(problem, labels, target, threshold)
+        return [below, above] if target is None else [above]
     decisions = _decisions(problem, labels)
     if not decisions:
         quantities = _quantities(problem, labels)
@@ -129,8 +132,8 @@ def _output(problem: Problem, target: Any) -> int:
     return outputs.n_choices - 1
 
 
-def _from_threshold(problem: Problem, labels: Labels | None, target: Any, threshold: float) -> Decision:
-    """A row is selected from this probability of a class, or from this value of any other output."""
+def sides_of(problem: Problem, labels: Labels | None, target: Any, threshold: float) -> tuple[Decision, Decision]:
+    """Below this probability of a class, or this value of any other output; and from it up."""
     if isinstance(threshold, bool) or not isinstance(threshold, Real) or not np.isfinite(threshold):
         raise ArgumentError(f"threshold must be a number; got {threshold!r}.")
     outputs = problem.outputs
@@ -142,7 +145,26 @@ def _from_threshold(problem: Problem, labels: Labels | None, target: Any, thresh
     true = None
     if labels is not None and labels.classes is not None:
         true = labels.positions == (1 if outputs.n_choices == 1 else j)
+        if outputs.n_choices == 1:
+            _refuse_reversed(scores, true, labels.classes[1])
     elif labels is not None and labels.is_quantity:
         true = labels.y.reshape(problem.own.shape)[:, j] >= threshold
-    name = outputs.name(j) if outputs.classes else f"{outputs.name(j)} >= {number(threshold)}"
-    return Decision(name, outputs.name(j), scores >= threshold, true, None if chances is None else scores)
+    output, edge = outputs.name(j), number(threshold)
+    name = output if outputs.classes else f"{output} >= {edge}"
+    above = Decision(name, output, scores >= threshold, true, None if chances is None else scores)
+    if outputs.is_binary:
+        name = output = outputs.name(1 - j)
+    else:
+        name = tr("not {name}", name=output) if outputs.classes else f"{output} < {edge}"
+    opposite = None if true is None else ~true
+    chance = None if above.chance is None else 1 - above.chance
+    return Decision(name, output, ~above.given, opposite, chance, is_mirror=True), above
+
+
+def _refuse_reversed(scores: Array, true: Array, label: Any) -> None:
+    """A scorecard is often high for the good and ``y`` 1 for the bad, which would swap right and wrong."""
+    if true.any() and not true.all() and mannwhitneyu(scores[true], scores[~true], alternative="less").pvalue < 1e-4:
+        raise DataError(
+            f"The score is lower where y is {plain(label)!r}, so it is unclear which side of the threshold is right. "
+            "Give y as 1 where the score should be high and 0 elsewhere, or pass a function that negates the score."
+        )
