@@ -119,6 +119,16 @@ def test_a_broken_formula_is_no_text_unless_the_model_drops_its_column(explain, 
     assert_refused(explain(model, "a.xlsx"), "Row 3", cell, "'kind'")
 
 
+@pytest.mark.parametrize(
+    ("cell", "said"),
+    [("19.0000%", "as 19 or as 0.19"), ("-２.５ ％", "as -2.5 or as -0.025"), ("¥4,461,037", "no currency sign")],
+)
+def test_a_number_with_a_sign_of_its_unit_is_refused_with_the_reason(explain, cell, said):
+    X = pd.DataFrame({"rate": [0.1, 0.2, 0.4], "size": [1.5, 3.5, 2.5]})
+    X.assign(rate=[0.1, cell, 0.4]).to_csv("a.csv", index=False)
+    assert_refused(explain(Ridge().fit(X, [1, 2, 3]), "a.csv"), "Row 3", "'rate'", said, "plain numbers")
+
+
 def test_dates(explain):
     X, y = with_kinds(["a", "b"])
     X["joined"] = pd.date_range("2024-01-02", periods=len(X), freq="17D")

@@ -110,6 +110,24 @@ def decimal_mark(columns: Iterable[Cells]) -> str | None:
     return max(votes, key=lambda mark: votes[mark]) if any(votes.values()) else None
 
 
+def _why_no_number(text: str, mark: str) -> str:
+    bare = "".join(sign for sign in text if sign not in "%円" and unicodedata.category(sign) != "Sc").strip()
+    if not _NUMBER[mark].fullmatch(bare):
+        return f"where the model needs a number (with {mark!r} as the decimal mark). Correct or clear it"
+    number = _parsed(bare, mark)
+    remedy = "Write the column as plain numbers, as in training"
+    if "%" not in text:
+        return f"where the model needs a number with no currency sign. {remedy}"
+    return (
+        f"which the model may have been trained on as {number:g} or as {number / 100:g}. {remedy}; in a spreadsheet, "
+        f"the format General gives {number / 100:g}"
+    )
+
+
+def _parsed(text: str, mark: str) -> float:
+    return float(re.sub(rf"[^\de+{mark}-]", "", text).replace(mark, "."))
+
+
 @dataclass(frozen=True)
 class Notation:
     """How a file writes its numbers: the decimal ``mark`` if it is known, and what separates the cells."""
@@ -133,8 +151,8 @@ class Notation:
             )
         mark = self.mark or "."
         if not _NUMBER[mark].fullmatch(text):
-            raise BadCell(f"where the model needs a number (with {mark!r} as the decimal mark). Correct or clear it")
-        return float(re.sub(rf"[^\de+{mark}-]", "", text).replace(mark, "."))
+            raise BadCell(_why_no_number(text, mark))
+        return _parsed(text, mark)
 
     def numbers(self, cells: Cells) -> Array:
         reads_as_arrow_does = self.mark == "." or (self.mark is None and self.separator != ";")
