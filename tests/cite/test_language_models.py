@@ -308,6 +308,35 @@ def test_among_equal_sources_the_search_goes_on_only_while_it_pays(each_gives, n
 def test_a_source_that_counts_only_beside_uncited_ones_is_not_cited(monkeypatch):
     sources = ["Tax starts here.", "Judges sit.", "Votes tie.", "Winter comes."]
     falls = {"": 0, "0": 5, "1": -1.1, "2": 0.2, "3": -0.8, "01": 3.8, "02": 5.4, "012": 7.8, "023": 4.5, "0123": 12.9}
+    cited = cite_by(falls, sources, "Tax does.", monkeypatch)
+    assert cited.measured.all() and cited.sources_of(0) == [0]
+
+
+FEE, OFFICER, BRANCH = "The fee is 4,700 yen.", "The officer is Kenji.", "The branch is in Sendai."
+
+
+@pytest.mark.parametrize(
+    ("answer", "sources", "falls", "expected"),
+    [
+        (FEE, [FEE, OFFICER, BRANCH], {"0": 11.9, "1": 0.6, "2": 0, "01": 14.4, "012": 22.4}, [0]),
+        ("The fee is 9,200 yen.", [FEE, OFFICER, BRANCH], {"0": 3.1, "1": 0.8, "2": 0.6, "01": 5.4, "012": 13.5}, [0]),
+        ("The fee is 9,200 yen.", [FEE, BRANCH], {"0": 6.1, "1": -0.7, "01": 14.2}, [0]),
+        (FEE, [FEE, "Pay 4,700.", BRANCH], {"0": 3.1, "1": 1.4, "2": -0.5, "01": 15, "012": 23}, [0, 1]),
+        (FEE, [FEE, "Pay 4,700."], {"0": 8, "1": -0.4, "01": 20}, [0, 1]),
+        (FEE, [FEE, "手数料は四千七百円です。"], {"0": 2, "1": 0, "01": 20}, [0, 1]),
+        (FEE, [FEE, "手数料は四千七百円です。", BRANCH], {"0": 6, "1": 0, "01": 20, "012": 22}, [0, 1]),
+    ],
+)
+def test_the_fall_of_a_prompt_left_with_no_passage_cites_nothing(answer, sources, falls, expected, monkeypatch):
+    """Only these removals can be made."""
+    cited = cite_by(falls | {"": 0}, sources, answer, monkeypatch)
+    assert cited.sources_of(0) == expected
+    uncited = cited.measured & ~cited.cited
+    np.testing.assert_allclose(cited.values[uncited], cited.alone[uncited])
+
+
+def cite_by(falls, sources, answer, monkeypatch):
+    """``falls`` are by the positions of the sources removed, and the ranking is their order."""
 
     class Listed:
         def __init__(self, size):
@@ -321,8 +350,7 @@ def test_a_source_that_counts_only_beside_uncited_ones_is_not_cited(monkeypatch)
             return 0.5 ** np.arange(len(prompt))
 
     plant(monkeypatch, Listed)
-    cited = naze.cite(language_model(), "Why?", sources=sources, answer="Tax does.", tokenizer=tokenizer())
-    assert cited.measured.all() and cited.sources_of(0) == [0]
+    return naze.cite(language_model(), "Why?", sources=sources, answer=answer, tokenizer=tokenizer())
 
 
 @pytest.mark.parametrize(

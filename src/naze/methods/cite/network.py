@@ -38,6 +38,8 @@ SMALL = 0.02
 """The weight, in the ranking, of a token that needs no source."""
 MINOR = 0.25
 """Below this share of the leader's fall, a source must give the sentence a word of its own."""
+SUFFICES = 0.15
+"""A source keeps a sentence up by itself if, with all the others gone, under this share of the whole fall is made."""
 
 
 def cite_network(
@@ -225,7 +227,7 @@ class NetworkTrials(Trials):
             slight = [i for i in kept[1:] if self.known([i], sentence) < self.thresholds[sentence]]
             kept = self._without_spare(kept, slight, sentence)
         self.cited[sentence] = kept
-        self.passed_over[sentence] = [i for i in found if i not in self.cited[sentence]]
+        self.passed_over[sentence] = [i for i in telling if i not in self.cited[sentence]]
         if found and not telling:
             self.thresholds[sentence] = MOST
         self.fall(self.cited[sentence], sentence)
@@ -238,16 +240,33 @@ class NetworkTrials(Trials):
         own, asked = stems(self._words(sentence)), stems(self.question)
         if not (found and own and asked):  # nothing to go by; the question may itself be among the sources
             return found
+        found = [i for i in found if self.stems(i) & (own | asked) or self._own_fall(i, sentence) >= MOST]
+        if not found:
+            return found
         shares = dict(zip(found, self.shares(found, sentence), strict=True))
         leader = max(found, key=lambda i: shares[i])
-        alone = {i: self.known([i], sentence) for i in found}
-        with_overlap = {i: alone[i] + len(found) * (shares[i] - alone[i]) for i in found}
         return [
             i
             for i in found
-            if (with_overlap[i] >= MOST or self.stems(i) & (own | asked))
-            and (shares[i] >= MINOR * shares[leader] or i == leader or self.stems(i) & own - self.stems(leader))
+            if shares[i] >= MINOR * shares[leader] or i == leader or self.stems(i) & own - self.stems(leader)
         ]
+
+    def _own_fall(self, source: int, sentence: int) -> float:
+        """The most that its removal has added to that of any others, and no share of what they did.
+
+        A prompt left with no passage is one of another kind, so the last to go makes a fall whatever it says. That
+        counts only if it had kept the sentence up by itself.
+        """
+        total = self.known(self.everything, sentence)
+        if sentence in self.outnumbered:
+            return total
+        slight = max(self.thresholds[sentence], SUFFICES * total)
+        gains = [
+            self.known(others | {source}, sentence) - max(falls[sentence], 0)
+            for others, falls in self.falls.items()
+            if source not in others and (others | {source} != self.everything or falls[sentence] < slight)
+        ]
+        return float(np.nanmax([0.0, *gains]))
 
     def _falls_short(self, source: int, other: int, sentence: int) -> bool:
         """Whether it only lends the other's wording, as a passage that says the opposite does."""
