@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 
 from naze.data.survival import times_and_events
 from naze.models.booster import BoosterAdapter
+from naze.models.named_columns import columns_of
 from naze.models.outputs import are_distributions
 from naze.problem import Problem
 from naze.runtime.arrays import Array
@@ -28,6 +29,8 @@ class Labels:
         if self.task == "survival":
             y = times_and_events(y, signed=isinstance(problem.model.adapter, BoosterAdapter))
         self.y = problem.inputs.beside(y, "y")
+        if columns := columns_of(y):
+            self.y = problem.outputs.in_order(self.y, columns)
 
     @cached_property
     def classes(self) -> Array | None:
@@ -35,8 +38,8 @@ class Labels:
         outputs, y = self.problem.outputs, self.y
         if y.ndim > 1 or self.task in ("regression", "ranking", "clustering", "outliers"):
             return None
-        if outputs.labels is not None and y.dtype.kind in "UO":
-            return np.array(outputs.labels)
+        if (named := self._named_classes()) is not None:
+            return named
         if outputs.classes is not None and not self.problem.is_network:
             return np.array(outputs.classes)
         seen, n_choices = np.unique(y), max(outputs.n_choices, 2)
@@ -44,6 +47,14 @@ class Labels:
         if are_positions and len(seen) > 1:
             return np.arange(n_choices)
         return self._in_sorted_order(seen) if len(seen) == n_choices else None
+
+    def _named_classes(self) -> Array | None:
+        """A network's labels, if ``y`` is text. A returned frame's columns, if ``y`` holds those."""
+        names, kind = self.problem.outputs.labels, self.y.dtype.kind
+        if names is None or (self.problem.is_network and kind not in "UO"):
+            return None
+        classes = np.array(names) if kind in "UO" else np.asarray(pd.to_numeric(names, errors="coerce"))
+        return classes if self.problem.is_network or set(self.y.tolist()) <= set(classes.tolist()) else None
 
     def _in_sorted_order(self, seen: Array) -> Array:
         """A function does not name its outputs. scikit-learn's order is taken only if the rows bear it out."""

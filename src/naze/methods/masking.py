@@ -12,6 +12,7 @@ from naze.masking.base import MaskOptions
 from naze.masking.items import ItemMasker
 from naze.methods.networks import predictions, runners_of
 from naze.models import witness
+from naze.models.outputs import Outputs
 from naze.problem import Problem
 from naze.results.attribution import Attribution
 from naze.results.explained import Explained, Predicted
@@ -60,8 +61,18 @@ def own_outputs(problem: Problem) -> Array:
     assert isinstance(inputs, ItemInputs)
     if problem.is_network:
         return np.array(predictions(problem, lambda runner: runner.own))
-    maskers = (inputs.masker(i, MaskOptions(default_segments="grid")) for i in range(len(inputs)))
-    return np.concatenate([problem.model(Items(each(np.ones((1, each.n_players), bool)))) for each in maskers])
+    return np.concatenate([_plain_call(problem, i) for i in range(len(inputs))])
+
+
+def plain_outputs(problem: Problem) -> Outputs:
+    """What a model of images or texts gives, if it is no network. It may have to be called to tell."""
+    return problem.model.outputs(problem.model.n_outputs or _plain_call(problem, 0).shape[1])
+
+
+def _plain_call(problem: Problem, i: int) -> Array:
+    assert isinstance(problem.inputs, ItemInputs)
+    masker = problem.inputs.masker(i, MaskOptions(default_segments="grid"))
+    return problem.model(Items(masker(np.ones((1, masker.n_players), bool))))
 
 
 @contextmanager

@@ -57,6 +57,7 @@ class Adapter:
     """
 
     how_to_get_probabilities = "calibrate a classifier, as CalibratedClassifierCV does"
+    returned_names: tuple[str, ...] = ()  # the columns of the first frame that it returned, if they name its outputs
 
     def __init__(self, estimator: Any, threads: int) -> None:
         self.estimator = estimator
@@ -103,11 +104,13 @@ class Adapter:
         return self.unit == "time"
 
     def output_names(self, k: int) -> list[str]:
+        if len(self.returned_names) == k:
+            return list(self.returned_names)
         return ["output"] if k == 1 else [f"output {j}" for j in range(k)]
 
     def choice_labels(self, n: int) -> tuple[Any, ...] | None:
         """Names for ``n`` outputs or classes, where a target may be such a name as well as a number."""
-        return None
+        return self.returned_names if len(self.returned_names) == n else None
 
     @property
     def predict_gives_labels(self) -> bool:

@@ -20,6 +20,7 @@ from naze.models.adapter import Takes
 from naze.models.bad_cells import name_bad_cell
 from naze.models.function import FunctionAdapter
 from naze.models.mlflow.adapter import PyfuncAdapter, without_pyfunc
+from naze.models.named_columns import columns_of
 from naze.models.outputs import Outputs, checked_outputs
 from naze.models.registry import adapter_for
 from naze.models.sklearn import pipeline
@@ -299,9 +300,25 @@ class Model:
     def _estimate(self, transformed: Table) -> Array:
         predict = self.adapter.raw if self.is_raw else self.adapter.response
         answer = self.call(self.estimator, partial(predict, transformed), transformed.is_mixed)
-        outputs = checked_outputs(answer, len(transformed), self.name, self.n_outputs)
+        outputs = self.as_outputs(answer, len(transformed), self.n_outputs)
         self.n_outputs = outputs.shape[1]
         return outputs
+
+    def as_outputs(self, answer: Any, n: int, k: int | None = None) -> Array:
+        """What it returned for ``n`` rows, as (n, k). A frame names them, and keeps the order of the first one."""
+        outputs, adapter = checked_outputs(answer, n, self.name, k), self.adapter
+        names = columns_of(answer)
+        if len(names) < 2 or len(set(names)) < len(names) or adapter.classes is not None or not adapter.is_unknown_code:
+            return outputs
+        if not adapter.returned_names and names == tuple(map(str, range(len(names)))):
+            return outputs
+        first = adapter.returned_names = adapter.returned_names or names
+        if set(names) != set(first):
+            raise ModelError(
+                f"{self.name} returned the columns {listing(first)}, and then {listing(names)}. It must return the "
+                "same ones for any input."
+            )
+        return outputs if names == first else outputs[:, [names.index(name) for name in first]]
 
     def call[Answer](self, part: Any, function: Callable[[], Answer], on_mixed_rows: bool = False) -> Answer:
         """Run a ``function`` that calls a ``part`` of the user's model."""

@@ -1,11 +1,13 @@
 """What a model gives for each input, and what those numbers are called."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from naze.models.named_columns import in_order_of
 from naze.models.units import Unit, through_link
 from naze.runtime.arrays import Array, plain
 from naze.runtime.errors import ArgumentError, MismatchError, ModelError
@@ -18,8 +20,8 @@ class Outputs:
     """The k numbers that a model gives, and the choices that they offer as a target.
 
     A model of two ``classes`` offers both even where it gives one number: the other class has the opposite score,
-    or the rest of the probability. A number is then a class, and otherwise a position. ``labels`` are a network's
-    names for its choices.
+    or the rest of the probability. A number is then a class, and otherwise a position. ``labels`` are the
+    names that a network gives its choices, or the columns of a returned frame.
     """
 
     names: tuple[str, ...]
@@ -42,6 +44,11 @@ class Outputs:
         """What to pass as ``target`` to get this choice."""
         known = self.labels or self.classes
         return position if known is None else known[position]
+
+    def in_order(self, y: Array, columns: Sequence[str]) -> Array:
+        """True values whose ``columns`` stand for the choices, in the order of those."""
+        names = [self.name(j) for j in range(self.n_choices)]
+        return in_order_of(names, y, columns, must_match=bool(self.labels or self.classes))
 
     def position(self, asked: Any) -> int:
         asked = asked.item() if is_tensor(asked) else plain(asked)

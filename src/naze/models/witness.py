@@ -174,7 +174,7 @@ def ask(model: Model, rows: Any, n: int) -> Array:
             return adapter.predict(_through_steps(model, rows))
         return adapter.as_outputs(getattr(model.given, adapter.method)(rows))
 
-    return checked_outputs(model.call(model.given, call), n, model.name)
+    return model.as_outputs(model.call(model.given, call), n)
 
 
 def _through_steps(model: Model, rows: Any) -> Any:
@@ -211,7 +211,7 @@ def _is_the_raw_score(model: Model, rows: Table, users_rows: Callable[[], Any], 
     """Whether the library itself gives this raw score, and leads from it to the answer."""
     adapter = model.adapter
     response = model.call(model.estimator, lambda: adapter.response(model.transform(rows)))
-    if not agree(checked_outputs(response, len(rows), model.name), answer, adapter.tolerance):
+    if not agree(model.as_outputs(response, len(rows)), answer, adapter.tolerance):
         return False
     if adapter.raw_unit in LINKED_UNITS and _is_overridden(model.estimator, adapter.method):
         raise WitnessError(

@@ -17,6 +17,7 @@ from naze.data.glossary import Glossary
 from naze.inputs.base import Inputs
 from naze.inputs.images import Images
 from naze.methods.occlusion import occlusion
+from naze.models.named_columns import columns_of
 from naze.plots import images, pictures, style
 from naze.problem import Problem
 from naze.reporting.choice import choose
@@ -28,7 +29,7 @@ from naze.reporting.predictions import Decisions
 from naze.reporting.privacy import names_for_rare_classes, without_rare_maps, without_rare_words
 from naze.reporting.tagging import judge_tags, several_labels
 from naze.reporting.verdict import conclude
-from naze.reporting.wording import quoted, with_classes
+from naze.reporting.wording import quoted, with_classes, with_columns_as_outputs
 from naze.results.base import number
 from naze.results.check import Check
 from naze.runtime.arrays import Array
@@ -45,7 +46,10 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     names = page.names(inputs, ids, _default_names(inputs))[picked]
     has_classes = len(class_names(problem) or ()) > 1  # whether one output is a class shows only once it has run
     tags = None if y is None or problem.custom_target is not None else several_labels(problem, y)
-    labels = None
+    labels, columns = None, columns_of(y)
+    if len(columns) > 1:
+        own = class_names(problem) or problem.model.adapter.classes or range(len(columns))
+        words = with_columns_as_outputs(words, columns, own)
     if y is not None and tags is None:
         labels = np.array((true_labels if has_classes else given_labels)(problem, y), object)[picked]
     data = inputs.take(picked)
@@ -91,7 +95,7 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     page.summary.drivers += _reliance(page, reads, words)
     blocks: list[Block] = []
     if tags is not None:
-        labels, wrong = judge_tags(page, sampled, tags[picked], getattr(y, "columns", ()), words)
+        labels, wrong = judge_tags(page, sampled, tags[picked], columns, words)
     elif labels is not None and decisions is None:
         wrong = judge_outcomes(page, sampled, a, np.array(labels.tolist()))
     elif labels is not None and decisions is not None:

@@ -11,11 +11,12 @@ from naze.checks.budget import Budget
 from naze.data.glossary import Glossary
 from naze.methods.labels import Labels
 from naze.methods.shap.api import shap
+from naze.models.named_columns import columns_of
 from naze.problem import Problem
 from naze.reporting import privacy
 from naze.reporting.page import Page
 from naze.reporting.predictions import Predictions
-from naze.reporting.wording import with_classes, with_label_in_classes
+from naze.reporting.wording import with_classes, with_columns_as_outputs, with_label_in_classes
 from naze.results.attribution import Attribution
 from naze.runtime.errors import DataError
 
@@ -63,7 +64,7 @@ class Study:
         self.least_named = 1 if page.include_rows else privacy.RARE
         self.background = self.rows.data if options.background is None else options.background
         self.labels = None if y is None else Labels(problem, y)
-        self.words = self._words()
+        self.words = with_columns_as_outputs(self._words(), columns_of(y), problem.outputs.names)
         self.predictions = Predictions(problem, self.labels, options.threshold, self.words)
         self.budget = Budget(problem)
         self.is_quick = self.budget.closed_form is not None

@@ -1,12 +1,11 @@
 """How well a model of images or texts does, where an input may have several true labels or none."""
 
-import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from naze.data.glossary import Glossary
-from naze.data.spelling import fold
 from naze.methods.masking import own_outputs
 from naze.problem import Problem
 from naze.reporting.outcomes import concordance
@@ -15,9 +14,6 @@ from naze.reporting.performance import say, warn_of_no_skill
 from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError
 from naze.runtime.language import tr
-from naze.runtime.validation import listing
-
-_NUMBERED = re.compile(r"(label|class|output|column)?[ _]?\d+", re.IGNORECASE)
 
 
 def several_labels(problem: Problem, y: Any) -> Array | None:
@@ -27,22 +23,9 @@ def several_labels(problem: Problem, y: Any) -> Array | None:
     return given.astype(bool) if is_table and (given.sum(1) != 1).any() else None
 
 
-def _order(columns: Any, names: list[str]) -> list[int]:
-    """The column of each of the model's labels. They go by position only where one side has no names."""
-    columns = list(map(str, columns))
-    given, own = list(map(fold, columns)), list(map(fold, names))
-    if sorted(given) == sorted(set(own)):
-        return [given.index(name) for name in own]
-    is_misplaced = any(column != name and column in own for column, name in zip(given, own, strict=False))
-    if not is_misplaced and any(all(map(_NUMBERED.fullmatch, side)) for side in (columns, names)):
-        return list(range(len(names)))
-    raise DataError(
-        f"y has the columns {listing(columns)}, and the model {listing(names)}. Name them alike, or pass y as an array "
-        "in the model's order."
-    )
-
-
-def judge_tags(page: Page, problem: Problem, tags: Array, columns: Any, words: Glossary) -> tuple[Array, Array]:
+def judge_tags(
+    page: Page, problem: Problem, tags: Array, columns: Sequence[str], words: Glossary
+) -> tuple[Array, Array]:
     """Gives each input's true labels in words, and whether its strongest label is none of them.
 
     An input with no label is wrong if the model gives that one over 50%, which scores of no known unit do not tell.
@@ -53,7 +36,7 @@ def judge_tags(page: Page, problem: Problem, tags: Array, columns: Any, words: G
     if tags.shape[1] != k:
         raise DataError(f"y has {tags.shape[1]} columns, and the model gives {k} outputs. Give one column for each.")
     outputs = problem.model.outputs(k)
-    tags = tags[:, _order(columns, [outputs.name(j) for j in range(k)])]
+    tags = outputs.in_order(tags, columns)
     has_any = tags.any(1)
     chances = outputs.chances(scores)
     if chances is None:

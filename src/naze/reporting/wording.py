@@ -1,10 +1,11 @@
 """How a report writes chances and lists, and what it calls the classes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from naze.data.glossary import Glossary, Labels
+from naze.models.named_columns import are_numbered
 from naze.runtime.language import tr
 
 
@@ -23,6 +24,15 @@ def quoted(names: Iterable[Any]) -> str:
 
 def with_classes(words: Glossary, names: dict[str, str]) -> Glossary:
     return replace(words, classes=Labels("the classes", words.classes.by_text | names))
+
+
+def with_columns_as_outputs(words: Glossary, columns: Sequence[str], outputs: Sequence[Any]) -> Glossary:
+    """Outputs that have only numbers take the names of the true labels' ``columns``, unless the glossary has others."""
+    own = list(map(str, outputs))
+    if len(columns) != len(own) or are_numbered(columns) or not are_numbered(own) or set(columns) & set(own):
+        return words
+    named = {name: column + "".join(name.partition(" = ")[1:]) for name, column in zip(own, columns, strict=True)}
+    return with_classes(words, {name: new for name, new in named.items() if words.class_name(name) == name})
 
 
 def with_label_in_classes(words: Glossary, label: str, outputs: Iterable[Any]) -> Glossary:
