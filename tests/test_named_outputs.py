@@ -88,6 +88,13 @@ def test_classes_are_named_by_the_columns_or_by_position(columns, classes):
     assert naze.weak_spots(model, X, np.where(X["a"] > 0, *classes), min_rows=10).losses.max() == 0
 
 
+def test_a_report_names_the_classes_that_y_gives_by_position(said):
+    def model(rows):
+        return pd.DataFrame({"yes": 0.1 + 0.8 * (rows["a"] > 1), "no": 0.9 - 0.8 * (rows["a"] > 1)})
+
+    assert "right for 100.0% of the rows; always saying “no”" in said(model, X, (X["a"] <= 1).astype(int))
+
+
 def test_a_report_on_texts_matches_by_name(said):
     y = (topics(TEXTS) > 0.5).astype(int)[["app", "rate", "staff"]]
     page = said(topics, TEXTS, y)

@@ -81,6 +81,8 @@ class Study:
     def _words(self) -> Glossary:
         words, outputs = self.options.words, self.problem.outputs
         words.check(self.rows.players.columns, complete=False)
+        if outputs.labels and self.labels is not None and self.labels.classes is not None:  # y may give positions
+            words = with_columns_as_outputs(words, list(map(str, outputs.labels)), self.labels.classes.tolist())
         if self.options.label is not None:
             words = with_label_in_classes(words, self.options.label, outputs.classes or outputs.names[:1])
         if not self.page.include_rows and self.labels is not None and self.labels.classes is not None:

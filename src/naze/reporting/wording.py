@@ -27,7 +27,7 @@ def with_classes(words: Glossary, names: dict[str, str]) -> Glossary:
 
 
 def with_columns_as_outputs(words: Glossary, columns: Sequence[str], outputs: Sequence[Any]) -> Glossary:
-    """Outputs that have only numbers take the names of the true labels' ``columns``, unless the glossary has others."""
+    """Outputs that have only numbers take the names of some ``columns``, unless the glossary has others."""
     own = list(map(str, outputs))
     if len(columns) != len(own) or are_numbered(columns) or not are_numbered(own) or set(columns) & set(own):
         return words
