@@ -113,11 +113,11 @@ def decimal_mark(columns: Iterable[Cells]) -> str | None:
 def _why_no_number(text: str, mark: str) -> str:
     bare = "".join(sign for sign in text if sign not in "%円" and unicodedata.category(sign) != "Sc").strip()
     if not _NUMBER[mark].fullmatch(bare):
-        return f"where the model needs a number (with {mark!r} as the decimal mark). Correct or clear it"
+        return f"where a number is needed (with {mark!r} as the decimal mark). Correct or clear it"
     number = _parsed(bare, mark)
     remedy = "Write the column as plain numbers, as in training"
     if "%" not in text:
-        return f"where the model needs a number with no currency sign. {remedy}"
+        return f"where a number is needed with no currency sign. {remedy}"
     return (
         f"which the model may have been trained on as {number:g} or as {number / 100:g}. {remedy}; in a spreadsheet, "
         f"the format General gives {number / 100:g}"
@@ -141,7 +141,7 @@ class Notation:
         if isinstance(cell, int | float | Decimal):
             return float(cell)
         if not isinstance(cell, str):
-            raise BadCell("where the model needs a number. Correct or clear it")
+            raise BadCell("where a number is needed. Correct or clear it")
         text = tidy(cell)
         if text in TRUTHS:
             return float(TRUTHS[text])
