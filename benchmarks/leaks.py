@@ -185,7 +185,8 @@ def tuning_texts(data):
 
 
 def held_out(data):
-    yield from rates(subjects.held_out_tables(data), "Tables", subjects.TABLE_SEED)
+    tables = [(f"{name} {i + 1}", X, y) for i in range(3) for name, X, y in subjects.held_out_tables(data, i)]
+    yield from rates(tables, "Tables", subjects.TABLE_SEED)
 
 
 def held_out_texts(data):

@@ -106,7 +106,7 @@ def search_leaks(
         if gaps_tell(columns[name], y):
             text = "Whether “{name}” is filled in gives the label away: it may be recorded only after the outcome."
             findings.add("warn", text, name=name)
-        elif share[name] >= MUCH and name not in findings.accused and (value := telling_value(columns[name], y)):
+        elif share[name] >= SOME and name not in findings.accused and (value := telling_value(columns[name], y)):
             text = "The value “{value}” of “{name}” gives the label away: it may be recorded only after the outcome."
             findings.add("warn", text, name=name, value=value)
     unnamed = {name: each for name, each in numbers.items() if name not in findings.accused}
