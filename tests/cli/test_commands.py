@@ -112,7 +112,7 @@ def test_check_takes_the_cut_offs_and_the_threshold_of_fairness(run, model_file,
     (found,) = np.ravel(json.loads(run(*asked, "--cut", "tenure=12,40", "--threshold", "0.3").out))
     rates = pd.DataFrame(found["figures"]["rates"]).query("measure == 'decision rate'").set_index("group")
     selected = pipeline.predict_proba(X)[X["tenure"] >= 40, 1] >= 0.3
-    assert rates.loc["tenure >= 40", "value"] == pytest.approx(selected.mean())
+    assert rates.loc["tenure >= 40", "value"].tolist() == pytest.approx([1 - selected.mean(), selected.mean()])
     assert "COLUMN=VALUES" in run(*asked, "--cut", "12").err
     assert "rising order" in run(*asked, "--cut", "tenure=long").err
     assert "without --protected" in run("report", model_file, rows, "--cut", "tenure=3").err

@@ -73,7 +73,7 @@ def test_a_summary_names_the_unit_and_calls_no_gradient_exact():
 def test_a_japanese_summary_leaves_only_names_in_english(method):
     why = method(naze.Network(bert(), tokenizer=bert_tokenizer()), ["。 、", "、"])
     with naze.language("ja"):
-        said = repr(why)
+        said = re.sub(r"\de[-+]\d", "", repr(why))  # a tiny value has an exponent
     assert not re.findall("[a-z]+", said.replace(why.method, "").replace("'baseline mask'", ""))
 
 
