@@ -11,6 +11,7 @@ import numpy as np
 
 from naze.checks.findings import Findings
 from naze.checks.shortcuts.frames import frames
+from naze.checks.shortcuts.margins import small_print
 from naze.checks.shortcuts.patches import EXACT, Patch, recurring_patches
 from naze.checks.shortcuts.peaks import STUCK, Spot
 from naze.checks.shortcuts.pictures import OUTWARDS, Pictures, part_of
@@ -86,9 +87,14 @@ class MarkSearch:
 
     def _suspects(self, name: str) -> list[tuple[str, Patch]]:
         own, others = self._members(name), self._members(name, inside=False)
-        small = self.pictures.thumbnails(np.r_[own, others])
+        compared = np.r_[own, others]
+        small = self.pictures.thumbnails(compared)
         inside, outside = small[: len(own)], small[len(own) :]
-        return [(name, patch) for patch in frames(inside, outside) + recurring_patches(inside, outside)]
+        patches = frames(inside, outside) + recurring_patches(inside, outside)
+        if self.pictures.have_finer_detail(compared):
+            margins, depths = self.pictures.margins(compared)
+            patches += small_print(margins[: len(own)], margins[len(own) :], depths)
+        return [(name, patch) for patch in patches]
 
     def _try(self, name: str, patch: Patch) -> None:
         own = self._members(name)

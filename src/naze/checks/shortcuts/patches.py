@@ -93,13 +93,12 @@ def recurring_patches(own: list[Array], others: list[Array]) -> list[Patch]:
     found = []
     for kind, small, width in searches:
         if min(min(image.shape[:2]) for image in small) >= 3 * width:
-            inside, outside = small[: len(own)], small[len(own) :]
-            found += _most_telling(inside, outside, kind(inside[:N_USUAL] + outside[:N_USUAL], width))
+            found += most_telling(small[: len(own)], small[len(own) :], kind, width)
     return sorted(found, key=lambda patch: patch.doubt)
 
 
-def _most_telling(own: list[Array], others: list[Array], view: View) -> list[Patch]:
-    width = view.width
+def most_telling(own: list[Array], others: list[Array], kind: type[View], width: int) -> list[Patch]:
+    view = kind(own[:N_USUAL] + others[:N_USUAL], width)
     seeds, rivals = map(np.concatenate, zip(*map(view.seeds, own[: view.n_sources]), strict=True))
     distances, corners = view.matches(seeds, own)
     shapes = np.array([image.shape[:2] for image in own])

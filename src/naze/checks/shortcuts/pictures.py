@@ -14,7 +14,24 @@ from naze.runtime.arrays import Array
 from naze.runtime.libraries import is_tensor
 
 THUMBNAIL = 128
+FINE, DEPTH, LONGEST = 192, 27, 576
+"""In pixels: the shorter side at which margins are seen, as print is sized by it; their depth; their most length."""
 OUTWARDS = np.array([-1, 1, -1, 1])
+
+
+class _Copies:
+    """What is kept of a picture, so that it is read once."""
+
+    def __init__(self, picture: Array) -> None:
+        height, width = picture.shape[:2]
+        scale = FINE / min(height, width)
+        n_rows = max(round(DEPTH / scale), 1)
+        shape = DEPTH, min(round(width * scale), LONGEST)
+        self.side = side_of(picture)
+        self.thumbnail = thumbnail(picture, THUMBNAIL)
+        self.depth = n_rows / height
+        strips = picture[:n_rows], picture[-n_rows:]
+        self.margins = np.vstack([resized(_colours(each).mean(2, keepdims=True), shape) for each in strips])
 
 
 class Pictures:
@@ -24,7 +41,7 @@ class Pictures:
         self.inputs = inputs
         self.channel_axis = channel_axis
         self.decide = decide
-        self._thumbnails: dict[int, Array] = {}
+        self._copies: dict[int, _Copies] = {}
 
     @classmethod
     def of(cls, inputs: Inputs, a: ImageAttribution, decide: Callable[[Any], Array]) -> Self | None:
@@ -42,13 +59,21 @@ class Pictures:
 
     def thumbnails(self, positions: Array) -> list[Array]:
         """Small copies with up to three channels, on one scale from 0 to 1."""
-        for i in set(positions.tolist()) - set(self._thumbnails):
-            self._thumbnails[i] = thumbnail(self[i], THUMBNAIL)
-        small = [self._thumbnails[i] for i in positions.tolist()]
-        low = min(each.min() for each in small)
-        span = max(each.max() for each in small) - low
-        n_channels = max(each.shape[2] for each in small)
-        return [np.broadcast_to((each - low) / (span or 1), (*each.shape[:2], n_channels)) for each in small]
+        return _on_one_scale([each.thumbnail for each in self._copies_at(positions)])
+
+    def have_finer_detail(self, positions: Array) -> bool:
+        """Whether most of them show more than their thumbnails."""
+        return bool(np.median([each.side for each in self._copies_at(positions)]) > THUMBNAIL)
+
+    def margins(self, positions: Array) -> tuple[list[Array], Array]:
+        """Each one's top margin above its bottom one, in grey from 0 to 1; and the share of its height in either."""
+        copies = self._copies_at(positions)
+        return _on_one_scale([each.margins for each in copies]), np.array([each.depth for each in copies])
+
+    def _copies_at(self, positions: Array) -> list[_Copies]:
+        for i in set(positions.tolist()) - set(self._copies):
+            self._copies[i] = _Copies(self[i])
+        return [self._copies[i] for i in positions.tolist()]
 
     def decide_pasted(self, donors: Array, boxes: Array, recipients: Array) -> Array:
         """The class of each of a few recipients once it holds its donor's boxes, of (recipients, boxes, 4)."""
@@ -79,15 +104,25 @@ def side_of(picture: Array) -> float:
 
 
 def thumbnail(picture: Array, side: float) -> Array:
-    height, width, n_channels = picture.shape
+    height, width = picture.shape[:2]
     scale = min(side / side_of(picture), 1)
-    planes = picture[..., :3] if n_channels in (3, 4) else picture.mean(2, keepdims=True)
-    return resized(planes, (max(round(height * scale), 1), max(round(width * scale), 1)))
+    return resized(_colours(picture), (max(round(height * scale), 1), max(round(width * scale), 1)))
 
 
 def resized(picture: Array, shape: tuple[int, ...]) -> Array:
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(picture, -1, 0))
     return np.dstack([np.asarray(plane.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)) for plane in planes])
+
+
+def _colours(picture: Array) -> Array:
+    return np.asarray(picture[..., :3] if picture.shape[2] in (3, 4) else picture.mean(2, keepdims=True))
+
+
+def _on_one_scale(pictures: list[Array]) -> list[Array]:
+    low = min(each.min() for each in pictures)
+    span = max(each.max() for each in pictures) - low
+    n_channels = max(each.shape[2] for each in pictures)
+    return [np.broadcast_to((each - low) / (span or 1), (*each.shape[:2], n_channels)) for each in pictures]
 
 
 def _pasted(donor: Array, boxes: Array, recipient: Array) -> Array:
