@@ -13,10 +13,13 @@ from sklearn.datasets import load_digits, load_sample_image
 from torch import nn
 
 import naze
+from naze.checks.findings import Findings
 from naze.checks.shortcuts import marks
 from naze.checks.shortcuts.frames import frames
 from naze.checks.shortcuts.patches import recurring_patches
+from naze.checks.shortcuts.pictures import Pictures, resized
 from naze.checks.shortcuts.stamps import stamped
+from naze.inputs.images import Images
 
 N = 60
 
@@ -34,6 +37,11 @@ def reads_colour_and_white(photos):
     redness = (photos[..., 0] - photos[..., 1]).mean((1, 2))
     chosen = (redness > 20) | ((photos.min(-1) > 240).sum((1, 2)) >= 6)
     return np.eye(2)[chosen.astype(int)] * 0.8 + 0.1
+
+
+def reads_white(photos):
+    is_white = np.asarray(photos).min(-1) > 240
+    return np.eye(2)[(is_white.sum((1, 2)) >= 6).astype(int)] * 0.8 + 0.1
 
 
 def stamp(picture, top, left):
@@ -119,6 +127,30 @@ def test_text_on_busy_photos_is_suspected_whole_though_other_classes_hold_some(c
     assert np.abs(72 * first.extents[:, 0, 2:] - corners[first.holders, :1] - [0, 36]).max() < 7
 
 
+@pytest.mark.parametrize("is_low", [False, True])
+def test_small_print_is_found_where_it_lies_on_photos_of_any_shape(is_low):
+    rng = np.random.default_rng(0)
+    photos, has_print = [], np.arange(24) % 4 == 1
+    for i, (height, width) in enumerate(rng.integers(300, 500, size=(24, 2))):
+        grain = gaussian_filter(rng.normal(size=(height, width, 1)), (3, 3, 0))
+        photo = Image.fromarray((100 + 375 * grain + [40 * (i % 2), 0, 0]).clip(0, 200).astype(np.uint8))
+        if has_print[i]:
+            size = min(height, width) / 26
+            corner = size, height - 2 * size if is_low else size
+            ImageDraw.Draw(photo).text(corner, "photo archive 41", "white", font_size=size, stroke_width=0.4)
+        photos.append(photo)
+    pictures = Pictures(
+        Images(photos), None, lambda given: np.array([str(int(each.min(-1).max() > 220)) for each in given])
+    )
+    search = marks.MarkSearch(Findings(), pictures, (np.arange(24) % 2).astype(str), None, 0)
+    search.run(["1"], {})
+    assert set(search.marks["1"]["images"]) == set(np.flatnonzero(has_print))
+    for i, box in zip(search.marks["1"]["images"], search.marks["1"]["boxes"], strict=True):
+        rows, columns = np.nonzero(np.asarray(photos[i]).min(-1) > 200)
+        down, across = box.reshape(2, 2).mean(1) * photos[i].size[::-1]
+        assert abs(down - rows.mean()) < np.ptp(rows) and columns.min() < across < columns.max() + np.ptp(rows)
+
+
 @pytest.mark.parametrize("edges", [[0, 1], [0], [1]], ids=["all round", "above and below", "at the sides"])
 def test_a_frame_of_any_depth_is_named_with_its_images(edges):
     pictures, rng = scenes(48)
@@ -152,6 +184,21 @@ def test_a_stamp_is_suspected_beside_subjects_that_are_all_alike():
     threes[:, :3, -3:] = 1
     first = recurring_patches(list(threes[..., None]), list(eights[..., None]))[0]
     assert len(first.holders) == 48 and first.boxes[0, 0] < 3 / 16 and first.boxes[0, 3] > 13 / 16
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_foot_of_a_two_is_no_suspect(seed):
+    """It is much alike in many twos, and in no other digit. But it is an edge that runs on into the rest of them."""
+    rng, digits = np.random.default_rng(seed), load_digits()
+
+    def drawn(kept):
+        images = np.abs(rng.normal(0, 0.03, (40, 32, 32, 1)))
+        for image, digit in zip(images, rng.permutation(digits.images[np.isin(digits.target, kept)]), strict=False):
+            top, left = rng.integers(3, 11, 2)
+            image[top : top + 19, left : left + 19] += resized(digit[..., None] / 16, (19, 19))
+        return list(images.clip(0, 1))
+
+    assert not recurring_patches(drawn([2]), drawn([1, 4, 9]))
 
 
 def test_frames_on_every_class_are_suspects_if_their_colours_differ():
@@ -219,6 +266,30 @@ def test_a_subject_that_is_always_low_in_the_picture_is_no_mark(seed):
 
     check = naze.checks.shortcuts(reads_red_at_the_bottom, pictures.astype(np.uint8))
     assert check.figures["stuck"]["1"] > 0.5 and check.verdict == "pass"
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_flat_blots_that_make_a_class_are_no_mark(seed):
+    """Their edges come again nearly pixel for pixel, and in no other class. But they lie all over, facing any way."""
+    rng = np.random.default_rng(seed)
+    pictures = (255 * textures(N, rng)[:, :48, :48]).clip(0, 230).astype(np.uint8)
+    pictures[1::2, 24:][gaussian_filter(rng.normal(size=(N // 2, 24, 48)), (0, 2, 2)) > 0] = 255
+    assert naze.checks.shortcuts(reads_white, pictures).verdict == "pass"
+
+
+@pytest.mark.parametrize("kind", ["square", "tiles", "bar"])
+def test_a_mark_that_is_plain_or_repeats_itself_is_no_texture(kind):
+    letter = np.pad([[1, 1, 1, 1], [1, 0, 0, 0], [1, 1, 1, 0], [1, 0, 0, 0], [1, 0, 0, 0]], [(0, 11), (0, 12)])
+    ink = {
+        "square": np.pad(np.ones((7, 7)), (0, 41)),
+        "tiles": np.tile(letter, (3, 3)),
+        "bar": np.pad(np.ones((3, 48)), [(0, 45), (0, 0)]),
+    }[kind]
+    rng = np.random.default_rng(0)
+    pictures = (255 * textures(N, rng)[:, :48, :48]).clip(0, 230).astype(np.uint8)
+    for picture, (top, left) in zip(pictures[1::2], rng.integers(40, size=(N // 2, 2)), strict=True):
+        picture[np.roll(ink, (top, left), (0, 1)) > 0] = 255
+    assert naze.checks.shortcuts(reads_white, pictures).summary.startswith("For “1”")
 
 
 @pytest.mark.parametrize("colour", [(255, 255, 255), (255, 125, 0)], ids=["white", "as light as its ground"])

@@ -32,6 +32,10 @@ WITH_SCENE = 0.55
 """Copies whose surroundings are so alike show a part of the subject, unless they never move, as a tag on scans."""
 STILL = 0.015
 """The share of the side by which such a tag may move."""
+BEYOND = 0.25
+"""The share of the side past which a mark has ended."""
+TEXTURE, UNRIVALLED = 0.75, 15
+"""The closeness of a texture's turned copies. A patch whose own copies are so many times closer still is none."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,11 @@ class Patch:
     @property
     def is_frame(self) -> bool:
         return bool(self.extents.shape[1] > 1)
+
+    @property
+    def is_outline(self) -> bool:
+        """Whether it is a few pixels of an edge that runs on, or of a shape that comes with it, and no exact copy."""
+        return not self.is_detail and self.doubt >= 1 and self.closeness > EXACT
 
     @property
     def area(self) -> float:
@@ -133,10 +142,23 @@ def most_telling(own: list[Array], others: list[Array], kind: type[View], width:
             return patch_of(seed, NEARLY_ALL)
         return patch
 
-    kept: list[Patch] = []
+    def is_texture(seed: int, holders: Array) -> bool:
+        """Whether the rest of its images hold it too, and whichever way it is turned."""
+        turned = [
+            view.turned_matches(seeds[seed], own[i], corners[seed, i], BEYOND * side_of(own[i]))
+            for i in holders[:N_ALIGNED]
+        ]
+        limit = min(TEXTURE * without[seed], UNRIVALLED * np.median(distances[seed, holders]))
+        return bool(np.median(turned, axis=0).max() <= limit)
+
+    kept: dict[int, Patch] = {}
     for scores in (doubts, closeness):  # a tiled mark has rivals too
-        patches = map(patch_of, compared[np.argsort(scores[compared], kind="stable")][:N_EXAMINED])
-        fresh = (each for each in patches if each.area <= LARGEST and not any(map(each.overlaps, kept)))
-        for patch in islice(fresh, N_KEPT):
-            kept.append(patch)  # one by one, as the next is compared with it
-    return kept
+        patches = (
+            (seed, patch_of(seed)) for seed in compared[np.argsort(scores[compared], kind="stable")][:N_EXAMINED]
+        )
+        fresh = (
+            (i, each) for i, each in patches if each.area <= LARGEST and not any(map(each.overlaps, kept.values()))
+        )
+        for seed, patch in islice(fresh, N_KEPT):
+            kept[seed] = patch  # one by one, as the next is compared with it
+    return [patch for seed, patch in kept.items() if not patch.is_outline and not is_texture(seed, patch.holders)]

@@ -76,6 +76,14 @@ class View:
             distances.append(1 - 2 * (seeds * patches[best]).sum(1) / (_squares(seeds) + squares[best]))
         return np.transpose(distances), np.stack(places, axis=1)
 
+    def turned_matches(self, seed: Array, image: Array, corner: Array, reach: float) -> list[float]:
+        """For each quarter turn of the image, how far the best match lies that is out of ``reach`` of a copy."""
+        down, across = np.indices(np.array(image.shape[:2]) - self.width + 1)
+        is_far = np.maximum(abs(down - corner[0]), abs(across - corner[1])) > reach
+        turned = (self.patches(np.rot90(image, k))[np.rot90(is_far, k)] for k in (1, 2, 3))
+        squares = _squares(seed) + self._noise
+        return [float(np.min(1 - 2 * each @ seed / (_squares(each) + squares), initial=1)) for each in turned]
+
     def is_suspect(self, closeness: Array, doubts: Array) -> Array:
         return closeness <= LOOSE
 
