@@ -154,12 +154,12 @@ def tuning_photos(data):
 
 
 def held_out(data):
-    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, subjects.SEED + 3000))
+    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, subjects.SEED + 4000))
 
 
 def held_out_photos(data):
     sets = ["pets", "leaves", "imagenet", "chests"]
-    yield from rates("Photos", pretrained_networks(data, sets, subjects.SEED + 3000))
+    yield from rates("Photos", pretrained_networks(data, sets, subjects.SEED + 4000))
 
 
 SUITES = [held_out, held_out_photos]
