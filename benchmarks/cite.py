@@ -164,14 +164,9 @@ def race(label, name, questions, request):
     yield summary(label, times, found)
 
 
-def causal(data, n=9):
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    yield from race("SmolLM2-135M", name, QUESTIONS[:n], " Answer in two sentences.")
-
-
-def causal_in_full(data):
-    """It takes about 20 minutes, and so runs only by name."""
-    yield from causal(data, len(QUESTIONS))
+def causal(data):
+    """It takes about 20 minutes on two cores."""
+    yield from race("SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct", QUESTIONS, " Answer in two sentences.")
 
 
 def encoder_decoder(data):
