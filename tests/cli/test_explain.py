@@ -160,3 +160,20 @@ def test_reasons_for_one_of_three_classes_are_those_of_the_library(run):
     expected = naze.shap(model, X).reasons(1, target=2)
     assert (written["reasons_for"] == 2).all() and list(written["decision"]) == list(model.predict(X))
     assert list(written["reason_1"].dropna()) == list(expected["feature"])
+
+
+def test_a_refusal_ends_the_process_after_its_exit_handlers(tmp_path):
+    """It does not wait for Python's shutdown, in which a thread of Arrow's could hang. An endless one stands in."""
+    (tmp_path / "mine.py").write_text(
+        "import atexit, time\n"
+        "atexit.register(print, 'cleaned up')\n"
+        "class Endless:\n"
+        "    def __del__(self, sleep=time.sleep):\n"
+        "        sleep(600)\n"
+        "kept = Endless()\n"
+        "def model(rows):\n"
+        "    return rows.sum(axis=1)\n"
+    )
+    command = [sys.executable, "-m", "naze.cli", "explain", "mine:model", "absent.csv"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2 and "needs reference" in done.stderr and "cleaned up" in done.stdout

@@ -1,3 +1,3 @@
-from naze.cli.main import main
+from naze.cli.main import run
 
-main()
+run()

@@ -1,9 +1,11 @@
 """The entry point. Each command imports what it needs when it runs, so that ``--help`` is instant."""
 
+import atexit
 import os
 import signal
 import sys
 import warnings
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -70,3 +72,25 @@ def main() -> None:
         sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def run() -> None:
+    """The installed command. After a failure it ends once the exit handlers have run.
+
+    A thread of Arrow's may still be letting go of a refused file. If it asks for the GIL while Python shuts down, it is
+    parked for good, and Arrow then waits for it for ever.
+    """
+    status = None
+
+    def end() -> None:
+        if status and isinstance(status, int):
+            with suppress(OSError):
+                sys.stdout.flush()
+            os._exit(status)
+
+    atexit.register(end)  # the first to be registered is the last to run
+    try:
+        main()
+    except SystemExit as stop:
+        status = stop.code
+        raise

@@ -58,7 +58,7 @@ def _blocks(path: Path, encoding: str, layout: Layout) -> Iterator[Any]:
     convert = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     quotes_in_doubt = layout.quoted
     try:
-        with open_bytes(path) as file:
+        with pa.input_stream(path) as file:  # Arrow reads ahead in a thread, which a Python file would tie to the GIL
             for block in arrow_csv.open_csv(file, read, parse, convert):
                 if quotes_in_doubt and _has_line_breaks(block):
                     _check_quotes(path, encoding, layout)
