@@ -11,7 +11,7 @@ from pytorch_grad_cam import GradCAM, ScoreCAM
 
 import naze
 from benchmarks.harness import Row, race, seconds, timed
-from benchmarks.resources import printed
+from benchmarks.processes import printed
 
 NAME = "timm/resnet18.a1_in1k"
 
