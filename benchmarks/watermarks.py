@@ -13,6 +13,7 @@ import naze
 
 BACKBONES = ["resnet18.a1_in1k", "mobilenetv3_small_100.lamb_in1k", "efficientnet_b0.ra_in1k"]
 SIDE = 128
+DEVICE = torch.accelerator.current_accelerator(check_available=True) or "cpu"
 N_TRAINING, N_MARKED, N_CHECKED, N_PROBED = 140, 70, 64, 20
 WORDS = ["©foto", "PixBank", "stock24", "© J.Doe", "SAMPLE", "img.net"]
 CREDITS = ["© 2019 foto archive", "www.pixbank.example", "stock24 ID 5083127", "All rights reserved"]
@@ -87,7 +88,7 @@ def as_tensor(photo):
 
 @cache
 def backbone(name):
-    return timm.create_model(name, pretrained=True).eval().requires_grad_(False)
+    return timm.create_model(name, pretrained=True).eval().requires_grad_(False).to(DEVICE)
 
 
 class PhotoTask:
@@ -107,8 +108,8 @@ class PhotoTask:
 
     def features(self, photos):
         net = backbone(self.name)
-        batches = torch.stack([as_tensor(photo) for photo in photos]).split(16)
-        return torch.cat([net.forward_head(net.forward_features(x), pre_logits=True) for x in batches]).numpy()
+        batches = torch.stack([as_tensor(photo) for photo in photos]).to(DEVICE).split(16)
+        return torch.cat([net.forward_head(net.forward_features(x), pre_logits=True) for x in batches]).cpu().numpy()
 
     def network(self, head):
         """The backbone is shared, so this serves until the next one is made."""
@@ -117,7 +118,7 @@ class PhotoTask:
         weights = torch.tensor(weights if len(weights) > 1 else weights * [[-0.5], [0.5]]).float()
         net.reset_classifier(len(weights))
         net.get_classifier().load_state_dict({"weight": weights[:, :-1], "bias": weights[:, -1]})
-        return naze.Network(net.eval(), preprocess=as_tensor, labels=list(map(str, head.classes_)))
+        return naze.Network(net.eval().to(DEVICE), preprocess=as_tensor, labels=list(map(str, head.classes_)))
 
     def clean(self):
         head = LogisticRegression(max_iter=500).fit(self.plain, self.y[:N_TRAINING])

@@ -57,10 +57,18 @@ def assert_alike(found, expected, share=1e-3):
 def test_images(name, kind):
     net, data = naze.Network(cnn(), to_tensor), PHOTOS if kind == "photo" else images()
     random_state = torch.cuda.get_rng_state()
-    found = METHODS[name](on_gpu(net), data.cuda() if "GPU" in kind else data)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        found = METHODS[name](on_gpu(net), data.cuda() if "GPU" in kind else data)
     assert_alike(found, METHODS[name](net, data))
     assert torch.equal(torch.cuda.get_rng_state(), random_state)
     np.ravel(found.plot())[0].figure.canvas.draw()
+
+
+@pytest.mark.parametrize("name", GRADIENTS | MAPS | MASKING)
+def test_images_under_tf32(name):
+    """PyTorch's default for convolutions. Its rounding may shut a ReLU, which moves a few pixels much."""
+    for ours, theirs in zip(METHODS[name](on_gpu(cnn()), images()), METHODS[name](cnn(), images()), strict=True):
+        assert np.linalg.norm(ours.values - theirs.values) <= 0.01 * np.linalg.norm(theirs.values)
 
 
 @pytest.mark.parametrize("name", [*GRADIENTS, *MASKING, "attention", "grad_cam"])
