@@ -20,8 +20,8 @@ def booster(X, y):
 
 
 def in_halves(X, y):
-    """A regression's table as a task of two classes."""
-    return X, (y > np.median(y)).astype(int)
+    """A regression's table as a task of two classes. One that has two already keeps them."""
+    return X, (y > np.median(np.unique(y) if len(np.unique(y)) == 2 else y)).astype(int)
 
 
 def leafwise(X, y):

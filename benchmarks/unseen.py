@@ -16,7 +16,8 @@ from benchmarks.trees import booster, by_shap, by_xgboost, forest, in_halves, le
 SOURCES = {
     "diamonds": ("ggplot2", "diamonds", "price"),
     "hotels": ("modeldata", "hotel_rates", "avg_price_per_room"),
-    "caravans": ("ISLR", "Caravan", "Purchase"),
+    "caravans": ("ISLR", "Caravan", "Purchase"),  # its probabilities shaped the limit of model rows
+    "loans": ("modeldata", "lending_club", "Class"),
 }
 
 

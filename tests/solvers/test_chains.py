@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestRegressor
 
 import naze
@@ -70,6 +71,13 @@ def test_probabilities_converge_by_default_and_their_errors_cover(fitted, most_w
     why = naze.shap(model, X[:25], background=X, scale="probability")
     assert (why.std_error.max(1) <= 0.01 * np.abs(why.values).max(1)).all()
     assert np.mean(np.abs(why.values - truth) <= 1.96 * why.std_error) >= 0.9
+
+
+def test_the_probability_of_a_rare_class_converges_on_many_columns():
+    X, y = make_classification(1500, 80, n_informative=40, weights=[0.95], flip_y=0.05, random_state=0)
+    model = lightgbm.LGBMClassifier(n_estimators=50, verbose=-1, n_jobs=1).fit(X, y)
+    why = naze.shap(model, X[:4], background=X, scale="probability")
+    assert (why.std_error.max(1) <= 0.01 * np.abs(why.values).max(1)).all()
 
 
 def test_the_estimate_has_no_bias(fitted):
