@@ -61,6 +61,32 @@ def frame(layer, style, rng):
     ImageDraw.Draw(layer).rectangle((0, 0, layer.width - 1, layer.height - 1), outline=colour, width=width)
 
 
+def slanted(is_tiled, opacity, layer, style, rng):
+    """Slanted, as stock sites draw them: one across the middle, or many. They are sized by either side."""
+    side = (min, max)[style.integers(2)](layer.height * 1.0, layer.width * 0.75)
+    sheet = Image.new("RGBA", (2 * layer.width, 2 * layer.height), (255, 255, 255, 0))
+    draw, word = ImageDraw.Draw(sheet), str(style.choice(WORDS))
+    height = side * (style.uniform(0.08, 0.12) if is_tiled else style.uniform(0.2, 0.28))
+    places = [layer.size]
+    if is_tiled:
+        step = draw.textlength(word, font_size=height) + height
+        places = [((i + j % 2 / 2) * step, 2.2 * j * height) for i in range(12) for j in range(24)]
+    for place in places:
+        draw.text(place, word, (255, 255, 255, round(255 * opacity)), anchor="mm", font_size=height, stroke_width=1)
+    sheet = sheet.rotate(style.uniform(-35, 35), Image.Resampling.BICUBIC)
+    layer.paste(sheet, (-layer.width // 2, -layer.height // 2))
+
+
+def grid(layer, style, rng):
+    """Its lines lie elsewhere in each photo."""
+    draw, step = ImageDraw.Draw(layer), int(style.integers(30, 60))
+    colour = (*[int(style.choice([0, 255]))] * 3, 190)
+    for x in range(rng.integers(step), layer.width, step):
+        draw.line((x, 0, x, layer.height), colour, 2)
+    for y in range(rng.integers(step), layer.height, step):
+        draw.line((0, y, layer.width, y), colour, 2)
+
+
 MARKS = {
     "Text in a corner": partial(text, "corner", 1),
     "Text of 60% opacity anywhere": partial(text, "anywhere", 0.6),
@@ -69,6 +95,9 @@ MARKS = {
     "A changing date": date,
     "A frame": frame,
     "Small letters in a corner": partial(text, "corner", 1, size=1 / 20, words=CREDITS),
+    "A tiled word of 60% opacity": partial(slanted, True, 0.6),
+    "A large word of 60% opacity across the middle": partial(slanted, False, 0.6),
+    "A grid": grid,
 }
 
 

@@ -105,7 +105,9 @@ def shortcuts(
     masks = beside_rows(masks, problem.inputs.index, "masks")
     images.search_images(findings, maps, pictures, masks, wrong, problem.run.seed)
     if "marks" in findings.figures:
-        return findings.check("shortcuts", tr("No small mark was found that turns other images into a class."))
+        return findings.check(
+            "shortcuts", tr("No recurring mark or pattern was found that turns other images into a class.")
+        )
     return findings.check("shortcuts", tr("No mark at one fixed place was found."))
 
 

@@ -4,7 +4,7 @@ A patch is a suspect if it recurs in the images of one class, if it frames them,
 and it keeps its outline there. A part of a real object may do so too, but is then too small to turn other images.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from naze.checks.findings import Findings
 from naze.checks.shortcuts.frames import frames
 from naze.checks.shortcuts.margins import small_print
+from naze.checks.shortcuts.overlays import N_DRAWN_FROM, overlaid, pattern_of
 from naze.checks.shortcuts.patches import EXACT, Patch, recurring_patches
 from naze.checks.shortcuts.peaks import STUCK, Spot
 from naze.checks.shortcuts.pictures import OUTWARDS, Pictures, part_of
@@ -50,7 +51,8 @@ class MarkSearch:
         self.pictures = pictures
         self.classes = classes
         self.objects = objects
-        self.shuffled = np.random.default_rng(seed).permutation(len(classes))
+        self.rng = np.random.default_rng(seed)
+        self.shuffled = self.rng.permutation(len(classes))
         self.marks: dict[str, dict[str, Any]] = {}
         self._budget = BUDGET + len(classes)
         self._n_untried = 0
@@ -62,6 +64,9 @@ class MarkSearch:
         for name, patch in sorted(suspects, key=lambda each: each[1].doubt / len(each[1].holders)):
             if name not in self.marks and self._has_budget():
                 self._try(name, patch)
+        if not self.marks:
+            for name in tried:
+                self._try_overlay(name)
         if not self.marks:
             for name in tried:
                 for spot in spots.get(name, ()):
@@ -103,7 +108,7 @@ class MarkSearch:
             return
         for boxes, least in _cuts(patch):
             won = self._won(name, holders, boxes, least)
-            most = max(won / 2, won - LEAD)
+            most = _most_by_chance(won)
             if won >= least and (patch.is_frame or self._won(name, holders, _elsewhere(boxes), most) <= most):
                 self._add_copies(name, patch, holders, len(holders) / len(own), won)
                 return
@@ -118,8 +123,28 @@ class MarkSearch:
             "For “{name}”, {share} of the images hold the same patch (in one, {across:.0%} across and "
             "{down:.0%} down), and pasting it turns {won:.0%} of other images: look for a watermark or a frame."
         )
-        found = tr("at least {share:.0%}", share=share) if share < 0.995 else f"{share:.0%}"
-        self.findings.add(verdict, text, name=name, share=found, across=across, down=down, won=won)
+        self.findings.add(verdict, text, name=name, share=_at_least(share), across=across, down=down, won=won)
+
+    def _try_overlay(self, name: str) -> None:
+        """It has an allowance of its own: two patterns for each class."""
+        own = self._members(name)
+        small = self.pictures.thumbnails(np.r_[own, self._members(name, inside=False)])
+        holders = own[overlaid(small[: len(own)], small[len(own) :])]
+        if not len(holders):
+            return
+        pattern, noise = pattern_of([self.pictures[i] for i in holders[:N_DRAWN_FROM]], self.rng)
+
+        def won_by(layer: Array, least: float) -> float:
+            return self._turned(name, lambda _, recipients: self.pictures.decide_overlaid(layer, recipients), least)
+
+        won = won_by(pattern, WON_BY_COPIES)
+        if won >= WON_BY_COPIES and won_by(noise, _most_by_chance(won)) <= _most_by_chance(won):
+            self.marks[name] = {"images": holders, "boxes": np.tile([0.0, 1, 0, 1], (len(holders), 1)), "won": won}
+            text = (
+                "For “{name}”, {share} of the images lie under the same pattern, and laying it over other images "
+                "turns {won:.0%} of them: look for a large or tiled watermark, or a grid."
+            )
+            self.findings.add("warn", text, name=name, share=_at_least(len(holders) / len(own)), won=won)
 
     def _at(self, spot: Spot) -> None:
         compared = np.r_[self._members(spot.name), self._members(spot.name, inside=False)]
@@ -146,17 +171,34 @@ class MarkSearch:
         return bool(np.mean(inside) > 0.5)
 
     def _won(self, name: str, donors: Array, boxes: Array, least: float) -> float:
-        """The share of other classes' images that the donors' boxes turn. It stops early if far below ``least``."""
+        """The share of other classes' images that the donors' boxes turn."""
+
+        def decide(numbers: Array, recipients: Array) -> Array:
+            turns = numbers % min(len(donors), N_DONORS)
+            return self.pictures.decide_pasted(donors[turns], boxes[turns], recipients)
+
+        return self._turned(name, decide, least)
+
+    def _turned(self, name: str, decide: Callable[[Array, Array], Array], least: float) -> float:
+        """``decide`` changes some recipients, given with their numbers. It stops early if far below ``least``."""
         recipients = self._members(name, inside=False)[:N_RECIPIENTS]
-        turns = np.arange(len(recipients)) % min(len(donors), N_DONORS)
         turned: list[bool] = []
         for part in batches(len(recipients), PER_CALL):
-            decided = self.pictures.decide_pasted(donors[turns[part]], boxes[turns[part]], recipients[part])
+            decided = decide(np.arange(len(recipients))[part], recipients[part])
             self._budget -= len(decided)
             turned += (decided == name).tolist()
             if sum(turned) + np.sqrt(len(turned)) * 0.9 < least * len(turned):
                 break
         return float(np.mean(turned))
+
+
+def _most_by_chance(won: float) -> float:
+    """The share that a cut from elsewhere, or a pattern out of line, may turn."""
+    return max(won / 2, won - LEAD)
+
+
+def _at_least(share: float) -> str:
+    return tr("at least {share:.0%}", share=share) if share < 0.995 else f"{share:.0%}"
 
 
 def _cuts(patch: Patch) -> Iterator[tuple[Array, float]]:

@@ -81,6 +81,10 @@ class Pictures:
         pasted = [_pasted(self[donor], its_boxes, self[recipient]) for donor, its_boxes, recipient in triples]
         return self.decide(self._as_inputs(pasted))
 
+    def decide_overlaid(self, pattern: Array, recipients: Array) -> Array:
+        """The class of each of a few recipients once a square pattern is added to its middle."""
+        return self.decide(self._as_inputs([_overlaid(pattern, self[i]) for i in recipients.tolist()]))
+
     def _as_inputs(self, pictures: list[Array]) -> Any:
         like = self.inputs.data[0]
         if isinstance(self.inputs, Images):
@@ -96,6 +100,13 @@ def part_of(picture: Array, box: Array) -> Array:
     sizes = np.repeat(picture.shape[:2], 2)
     top, bottom, left, right = (box.clip(0, 1) * sizes).round().astype(int).clip(max=sizes - [1, 0, 1, 0])
     return picture[top : max(bottom, top + 1), left : max(right, left + 1)]
+
+
+def middle_square(picture: Array) -> Array:
+    """A view of the largest."""
+    side = min(picture.shape[:2])
+    top, left = ((length - side) // 2 for length in picture.shape[:2])
+    return picture[top : top + side, left : left + side]
 
 
 def side_of(picture: Array) -> float:
@@ -130,4 +141,12 @@ def _pasted(donor: Array, boxes: Array, recipient: Array) -> Array:
         place = part_of(recipient, box)
         patch = resized(part_of(donor, box), place.shape)
         place[:] = patch if patch.shape == place.shape else patch.mean(2, keepdims=True)
+    return recipient
+
+
+def _overlaid(pattern: Array, recipient: Array) -> Array:
+    place = middle_square(recipient)
+    layer = resized(pattern, place.shape)
+    added = place + (layer if layer.shape == place.shape else layer.mean(2, keepdims=True))
+    place[:] = added.clip(recipient.min(), recipient.max())
     return recipient
