@@ -47,11 +47,16 @@ def mostly_for_one_class(empty, y, rng):
     return {"planted": np.where(is_filled, rng.gamma(2, 30, len(y)), empty)}
 
 
-def status(y, rng):
+def with_blanks(y, rng):
+    columns = mostly_for_one_class(0, y, rng)
+    return columns and {"planted": np.where(rng.random(len(y)) < 0.02, np.nan, columns["planted"])}
+
+
+def status(share, final, y, rng):
     if is_quantity(y):
         return None
-    is_final = (y == np.bincount(y).argmin()) & (rng.random(len(y)) < 0.5)
-    return {"planted": np.where(is_final, 2, rng.choice([0, 1, 3], len(y)))}
+    is_final = (y == np.bincount(y).argmin()) & (rng.random(len(y)) < share)
+    return {"planted": np.where(is_final, rng.choice(final, len(y)), rng.choice([0, 1, 3], len(y)))}
 
 
 def two_parts(y, rng):
@@ -97,7 +102,9 @@ FAULTS = {
     "A time stamp, shuffled split": time_stamp,
     "Filled in for 50% of one class and 0.4% of the rest": partial(mostly_for_one_class, np.nan),
     "Filled in for 50% of one class and 0.4% of the rest, else 0": partial(mostly_for_one_class, 0),
-    "A status that only 50% of one class have": status,
+    "A status that only 50% of one class have": partial(status, 0.5, [2]),
+    "Two such statuses, for 60% together": partial(status, 0.6, [2, 5]),
+    "Filled in for 50% of one class, else 0, with 2% of blanks": with_blanks,
 }
 
 

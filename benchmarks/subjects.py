@@ -22,7 +22,7 @@ from benchmarks.data import coded, generated
 
 MOST_ROWS, MOST_TEXTS = 4000, 1500
 SIDE = 32
-SEED, TABLE_SEED = 5000, 8000
+SEED, TABLE_SEED = 5000, 9000
 """Of the held-out splits, faults and networks. Take a new one after changing a rule with its results in view."""
 
 # Tables. A label of floats is a quantity, and any other a class.

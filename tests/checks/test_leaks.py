@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 import naze
 from naze.checks.shortcuts.copies import follows_the_label
 from naze.checks.shortcuts.pairs import best_pairs
-from naze.checks.shortcuts.telling import telling_value
+from naze.checks.shortcuts.telling import telling_values
 from naze.data.column import Column
 
 N = 1500
@@ -46,10 +46,14 @@ def checked(rows, y, model=None, **options):
         ({"z": np.where(NOISE < 0.5 * Y, BEFORE, np.nan)}, Y, "warn", "“z” is filled in"),
         ({"z": np.where(NOISE < 0.5 * Y, np.nan, BEFORE)}, Y, "warn", "“z” is filled in"),
         ({"z": np.where(np.where(RARE, 0.5, 0.005) > NOISE, BEFORE, np.nan)}, RARE, "warn", "“z” is filled in"),
-        ({"z": np.where(np.where(RARE, 0.5, 0.005) > NOISE, BEFORE, 0)}, RARE, "warn", "“z” is filled in"),
-        ({"z": STATUS}, RARE, "warn", "The value “written off” of “z”"),
+        ({"z": np.where(np.where(RARE, 0.5, 0.005) > NOISE, BEFORE, 0)}, RARE, "warn", "“z” differs from “0”"),
+        ({"z": STATUS}, RARE, "warn", "Where “z” is “written off”"),
+        ({"z": np.where(NOISE < 0.6 * RARE, 8 + (BEFORE > 0), PLACE % 8)}, RARE, "warn", "” or “"),
+        ({"z": np.where(NOISE < 0.25 * RARE, 4, PLACE % 8 * 8)}, RARE, "warn", "Where “z” is “4”"),
+        ({"z": np.where(NOISE > 0.98, np.nan, BEFORE * (NOISE < 0.5 * Y))}, Y, "warn", "“z” differs from “0”"),
+        ({"z": BEFORE * (np.where(RARE, 0.6, 0.025) > NOISE)}, RARE, "pass", "values of “z” nearly give"),
         ({"z": BEFORE + SCORE, "w": BEFORE}, SCORE, "warn", "“z” and “w” together"),
-        ({"z": np.where(NOISE < 0.5 * Y, BEFORE, 0)}, Y, "warn", "“z” is filled in"),
+        ({"z": np.where(NOISE < 0.5 * Y, BEFORE, 0)}, Y, "warn", "“z” differs from “0”"),
         ({"z": BEFORE + 0.4 * Y, "w": BEFORE}, Y, "warn", "together give the label"),
         ({"z": np.exp(BEFORE / 4 + 0.1 * Y + NOISE / 50), "w": np.exp(BEFORE / 4)}, Y, "warn", "together give"),
         ({"z": np.where(NOISE < 0.12, BEFORE, SCORE).round() // 4}, SCORE.round() // 4, "warn", "“z” is close"),
@@ -187,5 +191,5 @@ def test_a_footer_of_several_words_is_named():
 def test_the_surest_grade_of_a_strong_cause_is_no_telling_value():
     grade = np.digitize(NOISE, [0.22, 0.35, 0.5, 0.65, 0.85])
     y = (np.random.default_rng(1).random(N) < np.take([0, 0.08, 0.3, 0.6, 0.8, 0.9], grade)).astype(int)
-    assert telling_value(Column(grade), y) is None
-    assert telling_value(Column(np.take([0, 2, 3, 4, 5, 1], grade)), y) == "0"
+    assert telling_values(Column(grade), y) == []
+    assert telling_values(Column(np.take([0, 2, 3, 4, 5, 1], grade)), y) == ["0"]

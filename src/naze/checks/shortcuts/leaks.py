@@ -9,9 +9,10 @@ import pandas as pd
 from naze.checks.findings import MUCH, SOME, Findings
 from naze.checks.shortcuts.copies import follows_the_label
 from naze.checks.shortcuts.pairs import best_pairs
-from naze.checks.shortcuts.telling import gaps_tell, telling_value
+from naze.checks.shortcuts.telling import gaps_tell, nearly_tells, telling_default, telling_values
 from naze.data.column import Column
 from naze.runtime.arrays import Array
+from naze.runtime.language import tr
 
 MOST_ROWS = 5000
 PERFECT, STRONG, MARKED, ROUGH = 0.95, 0.85, 0.7, 0.5
@@ -101,14 +102,8 @@ def search_leaks(
         elif classifies and skill >= ROUGH and _mirrors_the_classes(columns[name], y):
             _rough_copy(findings, name, columns[name], y, without(name))
     for name in columns:
-        if not classifies or not share[name] or alone.get(name, 0) >= PERFECT:
-            continue
-        if gaps_tell(columns[name], y):
-            text = "Whether “{name}” is filled in gives the label away: it may be recorded only after the outcome."
-            findings.add("warn", text, name=name)
-        elif share[name] >= SOME and name not in findings.accused and (value := telling_value(columns[name], y)):
-            text = "The value “{value}” of “{name}” gives the label away: it may be recorded only after the outcome."
-            findings.add("warn", text, name=name, value=value)
+        if classifies and share[name] and alone.get(name, 0) < PERFECT:
+            _telling(findings, name, columns[name], y, share[name])
     unnamed = {name: each for name, each in numbers.items() if name not in findings.accused}
     used = [name for name in unnamed if share[name] >= SOME]
     for one, other, blends in _suspect_pairs(unnamed, used, y, classifies):
@@ -122,6 +117,25 @@ def search_leaks(
             text = "“{one}” and “{other}” together give the label almost exactly: were both known beforehand?"
             findings.add("warn", text, one=one, other=other)
             return
+
+
+def _telling(findings: Findings, name: str, column: Column, y: Array, share: float) -> None:
+    if gaps_tell(column, y):
+        text = "Whether “{name}” is filled in gives the label away: it may be recorded only after the outcome."
+        findings.add("warn", text, name=name)
+    elif (usual := telling_default(column, y)) is not None:
+        text = (
+            "Whether “{name}” differs from “{value}” gives the label away: it may be recorded only after the outcome."
+        )
+        findings.add("warn", text, name=name, value=usual)
+    elif share < SOME or name in findings.accused:
+        return
+    elif values := telling_values(column, y):
+        text = "Where “{name}” is {values}, it gives the label away: it may be recorded only after the outcome."
+        findings.add("warn", text, name=name, values=tr(" or ").join(tr("“{name}”", name=each) for each in values))
+    elif not findings.questions and nearly_tells(column, y):
+        text = "Some values of “{name}” nearly give the label away: make sure that they were known before the outcome."
+        findings.ask(text, name=name)
 
 
 def _suspect_pairs(
@@ -181,6 +195,8 @@ def _mirrors_the_classes(column: Column, y: Array) -> bool:
 
 def _rough_copy(findings: Findings, name: str, column: Column, y: Array, others: list[Array]) -> None:
     """A strong cause may agree with the label as often, as sex does with survival on the Titanic."""
+    if telling_values(column, y):  # it errs on one side only, and is named for that
+        return
     if follows_the_label(column.factors[0], y, others):
         text = "“{name}” mostly agrees with the label, and differs from it only at random: is it a copy of it?"
         findings.add("warn", text, name=name)

@@ -1,53 +1,78 @@
-"""Cells that are filled in, or hold some value, for one class alone."""
+"""Cells that are filled in, or hold some values, for one class alone."""
 
 import numpy as np
 
 from naze.data.column import Column, cell_text
 from naze.runtime.arrays import Array
 
-RATIO = 40
+TELLING, NEARLY = 40, 15
 """How many times as often one class must have the sign as any other."""
+OF_GAPS, OF_VALUES, OF_EACH = 0.25, 0.35, 0.05
+"""The share of a class that must have it. A count that is mostly zero looks much like a sign, so values need more."""
 MOST_VALUES = 20
 
 
-def gaps_tell(column: Column, y: Array) -> bool:
-    """Whether the filled rows, or the empty ones, mark much of one class and hardly any other.
-
-    Where a column has no gaps, its commonest value may stand for them, as 0 or "none" does. A count that is mostly
-    zero looks much the same, so more is asked of that.
-    """
+def gaps_tell(column: Column, y: Array, ratio: float = TELLING) -> bool:
+    """Whether the filled rows, or the empty ones, mark much of one class and hardly any other."""
     is_empty = column.cells.isna().to_numpy()
-    if is_empty.any():
-        return _marks_one_class(is_empty, y, 0.25) or _marks_one_class(~is_empty, y, 0.25)
-    codes, values = column.factors
-    return len(values) > 3 and _marks_one_class(codes != np.bincount(codes).argmax(), y, 0.35)
+    return bool(is_empty.any()) and any(_marks_one_class(rows, y, OF_GAPS, ratio) for rows in (is_empty, ~is_empty))
 
 
-def telling_value(column: Column, y: Array) -> str | None:
-    """One of the commonest values that does the same, as a status of "written off" does."""
+def telling_default(column: Column, y: Array, ratio: float = TELLING) -> str | None:
+    """The commonest value, such as 0 or "none", if it stands for a gap and the other filled rows tell."""
     codes, values = column.factors
-    for code in np.argsort(-np.bincount(codes), kind="stable")[:MOST_VALUES]:
-        rows = codes == code
-        if _marks_one_class(rows, y, 0.35) and not _ends_a_slope(column, rows, y):
-            return cell_text(values[code])
-    return None
+    if len(values) <= 3:
+        return None
+    is_filled = column.cells.notna().to_numpy()
+    usual = np.bincount(codes[is_filled]).argmax()
+    return cell_text(values[usual]) if _marks_one_class(is_filled & (codes != usual), y, OF_VALUES, ratio) else None
+
+
+def telling_values(column: Column, y: Array, ratio: float = TELLING) -> list[str]:
+    """Some of the commonest values that do the same, as "written off" and "in recovery" do."""
+    codes, values = column.factors
+    by_class: dict[int, list[int]] = {}
+    for code in np.argsort(-np.bincount(codes), kind="stable")[:MOST_VALUES].tolist():
+        if _marks_one_class(codes == code, y, OF_EACH, ratio):
+            by_class.setdefault(int(np.bincount(y[codes == code]).argmax()), []).append(code)
+    for own in by_class.values():
+        for chosen in (own, own[:1]):
+            rows = np.isin(codes, chosen)
+            if _marks_one_class(rows, y, OF_VALUES, ratio) and not _ends_a_slope(column, rows, y):
+                return [cell_text(values[code]) for code in chosen]
+    return []
+
+
+def nearly_tells(column: Column, y: Array) -> bool:
+    """As a strong cause may do too."""
+    return any(sign(column, y, NEARLY) for sign in (gaps_tell, telling_default, telling_values))
 
 
 def _ends_a_slope(column: Column, rows: Array, y: Array) -> bool:
-    """A strong cause grows surer from grade to grade, so the grade beside this one is mostly of its class too."""
+    """A strong cause grows surer from grade to grade, so the grade beside these leans to their class too.
+
+    Beside a single grade it must be mostly of that class.
+    """
     if not column.is_ordered:
         return False
-    distances = np.nan_to_num(np.abs(column.numbers - column.numbers[rows][0]), nan=np.inf)
+    grades, is_own = np.unique(column.numbers[rows]), y == np.bincount(y[rows]).argmax()
+    distances = np.nan_to_num(np.abs(column.numbers[:, None] - grades).min(1), nan=np.inf)
     beside = distances == distances[~rows].min()
-    return bool(np.mean(y[beside] == np.bincount(y[rows]).argmax()) >= 0.8)
+    return bool(is_own[beside].mean() >= (0.8 if len(grades) == 1 else is_own.mean()))
 
 
-def _marks_one_class(rows: Array, y: Array, coverage: float) -> bool:
-    """Whether these rows are that share of one class, beyond chance, and next to none of each other."""
+def _marks_one_class(rows: Array, y: Array, coverage: float, ratio: float) -> bool:
+    """Whether these rows are that share of one class, beyond chance, and next to none of each other.
+
+    Half that share is enough where they are many, and all of a class that is no majority.
+    """
     sizes, counts = np.bincount(y), np.bincount(y, rows)
     rates = counts / sizes.clip(min=1)
     marked = int(counts.argmax())
     share = sizes[marked] / len(y)
+    chance = share ** counts[marked]
+    if counts[marked] == rows.sum() and share <= 0.5 and chance < 1e-12:
+        coverage /= 2
     strays = np.delete((counts - 1) / sizes.clip(min=1), marked)  # one row of a small class says little
-    is_apart = rates[marked] >= RATIO * strays.max(initial=0) or counts[marked] >= 0.98 * rows.sum()
-    return bool(is_apart and rates[marked] >= coverage and share < 0.8 and share ** counts[marked] < 1e-4)
+    is_apart = rates[marked] >= ratio * strays.max(initial=0) or counts[marked] >= 0.98 * rows.sum()
+    return bool(is_apart and rates[marked] >= coverage and share < 0.8 and chance < 1e-4)
