@@ -127,6 +127,26 @@ def test_both_sides_of_a_threshold_are_judged(loans, as_function, tmp_path):
     assert f"a ratio of {measured(by_predict, 'ratio', 0)['value'].min():.2f}" in page.read_text("utf-8")
 
 
+def test_both_sides_are_judged_where_the_target_only_picks_one_of_three_classes(loans):
+    _, X, y, sex = loans
+    model = LogisticRegression().fit(X, np.where(y == 1, "good", np.where(X.iloc[:, -1] > 0, "fair", "poor")))
+    check = fairness(model, X, protected=sex, target="good", threshold=0.05)
+    below = pd.Series(model.predict_proba(X)[:, 1] < 0.05).groupby(sex).mean().tolist()
+    assert measured(check, "decision rate")["value"].tolist() == pytest.approx([*below, *1 - np.array(below)])
+
+
+def test_a_gap_from_a_sample_of_rows_says_how_sure_it_is():
+    rng = np.random.default_rng(0)
+    group = pd.Series(rng.integers(2, size=6000), name="group")
+    X = table(rng, 6000, 3).add(group, axis=0)
+    model = LinearRegression().fit(X, X.sum(axis=1))
+    check = fairness(model, X, protected=group)
+    (margin,) = (float(text.rpartition(" ")[2][:-1]) for text in check.findings if "uncertain by" in text)
+    true = np.ptp(X.sum(axis=1).groupby(group).mean())
+    assert abs(check.figures["gaps"]["group"]["gap"] - true) <= margin < 0.3
+    assert "uncertain" not in str(fairness(model, X[:500], protected=group[:500]))
+
+
 def test_a_score_that_runs_against_the_labels_is_not_cut_at_a_threshold(loans, tmp_path):
     model, X, y, sex = loans
 

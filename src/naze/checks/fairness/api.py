@@ -50,7 +50,7 @@ def fairness(
         target: The one class or output to judge, such as the favourable decision. By default, all are.
         threshold: Decide by this rather than by ``predict``: a row is selected from this probability of ``target``
             (by default the second of two classes), or from this value of an output that is no probability.
-            Without ``target``, the rows below it are judged too.
+            The rows below it are judged too, unless ``target`` names one of two classes, or the only output.
         method: How to explain: by default `shap`. It is run on about 1,000 rows, and about 50 of any small group.
         attribution: An explanation of all of ``data``, column by column, that you have already.
         random_state: The seed of any sampling. None draws a new one.

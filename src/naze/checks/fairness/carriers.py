@@ -105,9 +105,15 @@ def split_gap(findings: Findings, explained: ExplainedRows, attribute: Attribute
         axis=tr(a.scale),
     )
     findings.charts.append(chart)
-    error = np.sqrt(sum(a.values[codes == group].sum(1).var(ddof=1) / counts[group] for group in pair))
-    if parts.sum() > 3 * error:  # shares of a gap that may be zero mean nothing
+    variances = np.array([a.values[codes == group].sum(1).var(ddof=1) / counts[group] for group in pair])
+    if parts.sum() > 3 * np.sqrt(variances.sum()):  # shares of a gap that may be zero mean nothing
         _name_carriers(findings, a, attribute, high, low, parts)
+        unseen = 1 - counts[list(pair)] / attribute.sizes[list(pair)]
+        if unseen.any():
+            text = (
+                "That gap and its shares are from a sample of {n:,} rows, which leaves the gap uncertain by {margin}."
+            )
+            findings.add("pass", text, n=len(codes), margin=number(float(f"{1.96 * np.sqrt(variances @ unseen):.2g}")))
 
 
 def _name_carriers(findings: Findings, a: Attribution, attribute: Attribute, high: int, low: int, parts: Array) -> None:

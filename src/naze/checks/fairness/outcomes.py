@@ -55,7 +55,8 @@ def outcomes_of(
     """Every class or output, or only ``target``."""
     if threshold is not None:
         below, above = sides_of(problem, labels, target, threshold)
-        return [below, above] if target is None else [above]
+        names_a_side = target is not None and not _needs_a_target(problem)
+        return [above] if names_a_side else [below, above]
     decisions = _decisions(problem, labels)
     if not decisions:
         quantities = _quantities(problem, labels)
@@ -122,12 +123,17 @@ def _quantities(problem: Problem, labels: Labels | None) -> list[Quantity]:
     ]
 
 
+def _needs_a_target(problem: Problem) -> bool:
+    """To say which of several outputs a threshold cuts."""
+    return problem.outputs.n_choices > 1 and not problem.outputs.is_binary
+
+
 def _output(problem: Problem, target: Any) -> int:
     """The position of the one class or output that is meant."""
     outputs = problem.outputs
     if target is not None:
         return outputs.position(target)
-    if outputs.n_choices > 1 and not outputs.is_binary:
+    if _needs_a_target(problem):
         raise ArgumentError(f"threshold applies to one output, and the model has {outputs.n_choices}. Pass target=.")
     return outputs.n_choices - 1
 
