@@ -106,6 +106,13 @@ def test_check_guards_a_job(run, model_file, rows, customers, pipeline):
     )
 
 
+def test_check_judges_the_class_that_is_named(run, model_file, rows, pipeline):
+    asked = "check", model_file, rows, "--only", "fairness", "--protected", "tenure", "--json"
+    both, first = (run(*asked, *target).out for target in ((), ("--target", str(pipeline.classes_[0]))))
+    assert len(first) < len(both) and json.loads(first)
+    assert "--target are for the fairness check" in run("check", model_file, rows, "--target", "1").err
+
+
 def test_check_takes_the_cut_offs_and_the_threshold_of_fairness(run, model_file, rows, customers, pipeline):
     X = customers[0]
     asked = ["check", model_file, rows, "--only", "fairness", "--protected", "tenure", "--json"]

@@ -33,6 +33,7 @@ _ONLY = f"One of {', '.join(CHECKS)}. Repeatable. By default the first three, an
     "protected",
     "cut",
     "threshold",
+    "target",
     "text_column",
     "pair_column",
     "truncate",
@@ -64,8 +65,10 @@ def check(
         refuse("checks other than shortcuts and fairness", **{"--protected": protected or None})
     if request.input.label and not {"shortcuts", "fairness", "randomization"} & set(names):
         note("these checks use no labels, so --label only sets its column aside.")
-    if "fairness" not in names and request.grouping:
-        raise ArgumentError("--cut and --threshold are for the fairness check. Add it to --only, or leave them out.")
+    if "fairness" not in names and (request.grouping or request.run.target is not None):
+        raise ArgumentError(
+            "--cut, --threshold and --target are for the fairness check. Add it to --only, or leave them out."
+        )
     if "fairness" in names and not protected:
         raise ArgumentError("The fairness check compares groups. Name their column with --protected.")
     checks = _checks(request, method, names)
@@ -96,6 +99,7 @@ def _checks(request: "Request", method_name: str | None, names: list[str]) -> di
     function = request.local_method(method_name)
     options = request.options(function)
     options.pop("random_state", None)
+    judged = {"target": options.pop("target")} if request.run.target is not None else {}
     shared: dict[str, Any] = {name: options.pop(name, None) for name in ("background", "preprocess")}
     shared["random_state"] = seed
     method = partial(function, **options)
@@ -134,7 +138,9 @@ def _checks(request: "Request", method_name: str | None, names: list[str]) -> di
     unaudited = None if "fairness" in names else protected
     return {
         "shortcuts": lambda: search(naze.checks.shortcuts, model, data, protected=unaudited),
-        "fairness": lambda: search(naze.checks.fairness, model, data, protected=protected, **request.grouping),
+        "fairness": lambda: search(
+            naze.checks.fairness, model, data, protected=protected, **request.grouping, **judged
+        ),
         "faithfulness": faithfulness,
         "stability": stability,
         "correlation": lambda: naze.checks.correlation(data, random_state=seed),
