@@ -100,7 +100,7 @@ def small_networks(tasks, first_seed):
 
 
 def pretrained_networks(data, sets, first_seed):
-    """As `small_networks`. On each set a mark meets two of the backbones, and lies on all or half of a class."""
+    """As `small_networks`. A mark lies on all or half of a class."""
     from benchmarks import watermarks
 
     if not data.folder or not (data.folder / "photos").is_dir():
@@ -112,8 +112,7 @@ def pretrained_networks(data, sets, first_seed):
         yield None, str(task), (*task.clean(), None, [], 0)
     for i, (kind, mark) in enumerate(watermarks.MARKS.items()):
         for j, task in enumerate(tasks):
-            if (i + j + j // 3) % 3:
-                yield kind, str(task), task.planted(mark, 0.5 if (i + j) % 2 else 1, next(seeds))
+            yield kind, str(task), task.planted(mark, 0.5 if (i + j) % 2 else 1, next(seeds))
 
 
 def is_named(check, marked_class, marked):
@@ -154,12 +153,12 @@ def tuning_photos(data):
 
 
 def held_out(data):
-    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES, subjects.SEED + 4000))
+    yield from rates("Small networks", small_networks(subjects.HELD_OUT_IMAGES * 3, subjects.SEED + 5000))
 
 
 def held_out_photos(data):
     sets = ["pets", "leaves", "imagenet", "chests"]
-    yield from rates("Photos", pretrained_networks(data, sets, subjects.SEED + 4000))
+    yield from rates("Photos", pretrained_networks(data, sets, subjects.SEED + 5000))
 
 
 SUITES = [held_out, held_out_photos]

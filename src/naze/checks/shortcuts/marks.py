@@ -114,9 +114,7 @@ class MarkSearch:
                 return
 
     def _add_copies(self, name: str, patch: Patch, holders: Array, share: float, won: float) -> None:
-        half = (patch.boxes[0, 1] - patch.boxes[0, 0]) / 2  # a patch may hold just the inner corner of a mark
-        is_plain = patch.closeness <= EXACT and np.median(_gaps_to_border(patch.boxes)) <= max(AT_BORDER, half)
-        verdict: Verdict = "fail" if is_plain else "warn"
+        verdict: Verdict = "fail" if _is_plain(patch) else "warn"
         down, across = patch.boxes[0].reshape(2, 2).mean(1)
         self.marks[name] = {"images": holders, "boxes": patch.boxes, "won": won}
         text = (
@@ -219,6 +217,14 @@ def _cuts(patch: Patch) -> Iterator[tuple[Array, float]]:
         yield boxes, least
         if is_close:
             yield _widened(boxes, 1.5 * _sizes(boxes)), least
+        if _is_plain(patch):
+            yield _widened(boxes, LINE), least + FOR_A_LINE
+
+
+def _is_plain(patch: Patch) -> bool:
+    """Whether its copies are nearly exact, and at the border."""
+    half = (patch.boxes[0, 1] - patch.boxes[0, 0]) / 2  # a patch may hold just the inner corner of a mark
+    return bool(patch.closeness <= EXACT and np.median(_gaps_to_border(patch.boxes)) <= max(AT_BORDER, half))
 
 
 def _sizes(boxes: Array) -> Array:
