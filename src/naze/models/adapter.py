@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -229,6 +230,10 @@ class Adapter:
     def wants_threads(self) -> bool:
         """Whether the estimator predicts on one core, and can safely be called from several threads."""
         return False
+
+    def sized_for(self, n_rows: int) -> AbstractContextManager[Any]:
+        """Within this, the user's object predicts so many rows at its quickest. The object is left as it is."""
+        return nullcontext()
 
     @property
     def uses_openmp(self) -> bool:

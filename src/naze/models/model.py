@@ -299,7 +299,8 @@ class Model:
 
     def _estimate(self, transformed: Table) -> Array:
         predict = self.adapter.raw if self.is_raw else self.adapter.response
-        answer = self.call(self.estimator, partial(predict, transformed), transformed.is_mixed)
+        with self.adapter.sized_for(len(transformed)):
+            answer = self.call(self.estimator, partial(predict, transformed), transformed.is_mixed)
         outputs = self.as_outputs(answer, len(transformed), self.n_outputs)
         self.n_outputs = outputs.shape[1]
         return outputs
@@ -330,7 +331,8 @@ class Model:
         found = []
         for part in batches(len(table), self.batch_rows(table)):
             rows = table.rows(part)
-            labels = self.call(self.given, partial(self.adapter.decide, self.given, self.rows_for(rows)))
+            with self.adapter.sized_for(len(rows)):
+                labels = self.call(self.given, partial(self.adapter.decide, self.given, self.rows_for(rows)))
             if labels is None:
                 return None
             found.append(np.asarray(labels).reshape(len(rows), -1))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _TREE_FAMILIES = {"BaseDecisionTree", "BaseForest", "BaseGradientBoosting", "BaseHistGradientBoosting"}
 _LOGISTIC = {"LogisticRegression", "LinearDiscriminantAnalysis", "MLPClassifier"}
+_FEW_ROWS = 1000
 _ONE_CORE = {"BaseLibSVM", "BaseGradientBoosting", "BaseForest"}
 
 
@@ -225,6 +227,14 @@ class EstimatorAdapter(Adapter):
     def wants_threads(self) -> bool:
         one_core = self.kinds & _ONE_CORE and getattr(self.estimator, "n_jobs", None) in (None, 1)
         return bool(one_core and stock_name(self.estimator))
+
+    def sized_for(self, n_rows: int) -> AbstractContextManager[Any]:
+        """A forest with ``n_jobs`` takes longer to start its threads than to predict a few rows."""
+        if n_rows > _FEW_ROWS or "BaseForest" not in self.kinds:
+            return super().sized_for(n_rows)
+        from joblib import parallel_config
+
+        return cast(AbstractContextManager[Any], parallel_config(backend="sequential"))
 
     @property
     def uses_openmp(self) -> bool:
