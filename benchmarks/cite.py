@@ -5,6 +5,7 @@ was tuned on other topics. Each side is judged by the fall in a sentence's log-p
 without its first three, as this file's own scorer finds it.
 """
 
+import sys
 from pydoc_data.topics import topics
 from time import perf_counter
 
@@ -140,6 +141,12 @@ def summary(label, times, found):
     )
 
 
+def progress(times, found):
+    """One answer's times and falls, naze's before the peer's."""
+    said = [f"top {k}: {ours:.1f} against {theirs:.1f}" for k, ours, theirs in zip((1, 3), *found.sum(2), strict=True)]
+    return "; ".join([" against ".join(map(seconds, times)), *said])
+
+
 def written(net, question, sources):
     prompt = prompt_of(question, sources)
     writer = Writer.of(net, None, prompt, None)
@@ -161,6 +168,7 @@ def race(label, name, questions, request):
         theirs = by_lasso(score, seed)
         times.append((ours, perf_counter() - start))
         found.append(falls(score, cited.values, theirs))
+        print(f"{label}, answer {seed + 1} of {len(questions)}: {progress(times[-1], found[-1])}", file=sys.stderr)
     yield summary(label, times, found)
 
 
