@@ -335,6 +335,28 @@ def test_the_fall_of_a_prompt_left_with_no_passage_cites_nothing(answer, sources
     np.testing.assert_allclose(cited.values[uncited], cited.alone[uncited])
 
 
+def test_a_minor_source_that_adds_to_the_leaders_fall_ranks_next_to_it(monkeypatch):
+    falls = {"": 0, "0": 30, "1": -0.2, "2": 0.1, "01": 35, "012": 35.2, "0123": 50}
+    cited = cite_by(falls, [FEE, "A fee is due.", OFFICER, BRANCH], FEE, monkeypatch)
+    assert cited.sources_of(0) == [0] and np.argsort(-cited.values[:, 0])[:2].tolist() == [0, 1]
+    assert cited.alone[1, 0] == pytest.approx(-0.2) and cited.values[:2, 0].sum() == pytest.approx(35)
+
+
+def test_the_unmeasured_are_ordered_as_they_stand_without_the_leader(monkeypatch):
+    leader, hidden, rival = (tokenizer().encode(word)[0] for word in "352")
+
+    class Shadowed(Planted):
+        def relevance(self, prompt, weights, rivalry):
+            ranks = {leader: 9, rival: 1} if leader in prompt else {hidden: 1, rival: 2 - rivalry}
+            return np.array([ranks.get(token, 0) for token in prompt], float)
+
+    plant(monkeypatch, partial(Shadowed, ["3"]))
+    cited = naze.cite(language_model(), "Why?", sources=list("01234567"), answer="Take bus.", tokenizer=tokenizer())
+    order = np.argsort(-cited.values[:, 0])
+    assert cited.measured.sum() == 1 and order[[0, 1, -1]].tolist() == [3, 5, 2]
+    assert 0 < cited.values[5, 0] < cited.thresholds[0]
+
+
 def cite_by(falls, sources, answer, monkeypatch):
     """``falls`` are by the positions of the sources removed, and the ranking is their order."""
 

@@ -32,8 +32,10 @@ ENOUGH, LITTLE = 0.7, 0.3
 """Shares of the fall without any source. At the first the search stops; below the second it goes on without a gain."""
 WORTH = 0.7
 """The share of the fall that counts which the ranking must promise, for a further removal to be made."""
-RIVALRY = 0.8
+RIVALRY = 9.0
 """In the last ranking, how far a source that favours other words counts against a sentence."""
+PODIUM = 3
+"""A causal model's sources are ranked a last time only if the search has placed fewer than so many."""
 SMALL = 0.02
 """The weight, in the ranking, of a token that needs no source."""
 MINOR = 0.25
@@ -136,17 +138,17 @@ class NetworkTrials(Trials):
             return []
         return [i for i in self._owned_tokens([])[1][-1:].tolist() if i >= 0]
 
-    def _relevance(self, removed: list[int], weights: Array, rivalry: float = 0.0) -> Array:
+    def _relevance(self, removed: list[int], weights: Array, rivalry: float) -> Array:
         """Of each source, to the answer's tokens under these weights."""
         tokens, owners = self._owned_tokens(removed)
         return np.bincount(owners + 1, self._reader.relevance(tokens, weights, rivalry), len(self.everything) + 1)[1:]
 
-    def _ranked(self, removed: list[int], sentence: int) -> list[int]:
+    def _ranked(self, removed: list[int], sentence: int, rivalry: float = 0.0) -> list[int]:
         """The other sources, the likeliest first."""
         weights = self._needs.clip(min=0) + SMALL
         if self._has_gradients:
             try:
-                self.ranks[:, sentence] = self._relevance(removed, self._members[sentence] * weights)
+                self.ranks[:, sentence] = self._relevance(removed, self._members[sentence] * weights, rivalry)
             except ModelFailedError as error:  # as in many quantised models
                 self._has_gradients = False
                 cause = in_short(error.__cause__ or error)
@@ -180,23 +182,38 @@ class NetworkTrials(Trials):
         threshold, total = self.thresholds[sentence], self.known(self.everything, sentence)
         chain = [self._leader(sentence)]
         gains = [self.fall(chain, sentence)]
+        left = total  # when the last ranking was made
         while total >= threshold and len(chain) < min(most, len(self.everything)):
             if sum(gains) >= (ENOUGH if gains[-1] >= threshold else LITTLE) * total:
                 break
             proven = self.ranks[chain[-1], sentence] if gains[-1] >= threshold else np.inf
-            ranked = self._ranked(chain, sentence)
-            promise = self._prospects(ranked, sentence, most - len(chain)).sum() * (total - sum(gains))
+            ranked, left = self._ranked(chain, sentence), total - sum(gains)
+            promise = self._prospects(ranked, sentence, most - len(chain)).sum() * left
             if promise < WORTH * threshold and self.ranks[ranked[0], sentence] < RIVAL * proven:
                 break
             chain.append(ranked[0])
             gains.append(self.fall(chain, sentence) - sum(gains))
-        if self._writer.has_encoder and self._has_gradients:  # cheap there: orders those that are not measured
-            self.ranks[:, sentence] = self._relevance(chain, self._members[sentence], RIVALRY)
         self.cited[sentence] = self._needed(chain, gains, sentence)
+        self._estimate(chain, gains, left, sentence)
         is_unexplained = total >= MOST and not self.cited[sentence] and len(chain) < len(self.everything)
         if is_unexplained and self.fall(self.everything - {chain[0]}, sentence) < LITTLE * total:
             self.cited[sentence] = self.twins(chain[0])[:most]
             self.outnumbered.add(sentence)
+
+    def _estimate(self, chain: list[int], gains: list[float], left: float, sentence: int) -> None:
+        """Turn the ranks into shares of the fall that is left, to order the sources that are not measured."""
+        ranks = self.ranks[:, sentence]
+
+        def rescale(fall: float) -> None:
+            ranks[:] *= max(fall, self.thresholds[sentence]) / max(np.abs(ranks).sum(), 1e-30)
+
+        rescale(left)
+        placed = np.maximum(ranks[chain], gains)  # a ranking says nothing of those that are gone
+        pays = self._writer.has_encoder or (self.cited[sentence] and len(chain) < PODIUM)
+        if pays and self._has_gradients and len(chain) + 1 < len(self.everything):
+            self._ranked(chain, sentence, RIVALRY)
+            rescale(self.known(self.everything, sentence) - sum(gains))
+        ranks[chain] = placed
 
     def _needed(self, chain: list[int], gains: list[float], sentence: int) -> list[int]:
         """Those that made a fall in their turn, and the earlier ones whose return would undo some of it."""
@@ -221,13 +238,14 @@ class NetworkTrials(Trials):
         found = [*self.cited[sentence], *more][:most]
         for i in found:
             self.fall([i], sentence)
-        telling = self._telling(found, sentence)
+        related = self._related(found, sentence)
+        telling = self._telling(related, sentence)
         kept = [i for i in telling if not any(self._falls_short(i, k, sentence) for k in telling)]
         if len(kept) < len(found) and sentence not in self.outnumbered:  # some may have counted only beside those
             slight = [i for i in kept[1:] if self.known([i], sentence) < self.thresholds[sentence]]
             kept = self._without_spare(kept, slight, sentence)
         self.cited[sentence] = kept
-        self.passed_over[sentence] = [i for i in telling if i not in self.cited[sentence]]
+        self.passed_over[sentence] = [i for i in related if i not in kept]
         if found and not telling:
             self.thresholds[sentence] = MOST
         self.fall(self.cited[sentence], sentence)
@@ -235,13 +253,17 @@ class NetworkTrials(Trials):
     def _words(self, sentence: int) -> str:
         return self.answer[self.sentences[sentence].start : self.sentences[sentence].end]
 
-    def _telling(self, found: list[int], sentence: int) -> list[int]:
+    def _related(self, found: list[int], sentence: int) -> list[int]:
         """Any passage moves a sentence a little, by its place and its style. So a small fall needs shared words too."""
         own, asked = stems(self._words(sentence)), stems(self.question)
-        if not (found and own and asked):  # nothing to go by; the question may itself be among the sources
+        if not (own and asked):  # nothing to go by; the question may itself be among the sources
             return found
-        found = [i for i in found if self.stems(i) & (own | asked) or self._own_fall(i, sentence) >= MOST]
-        if not found:
+        return [i for i in found if self.stems(i) & (own | asked) or self._own_fall(i, sentence) >= MOST]
+
+    def _telling(self, found: list[int], sentence: int) -> list[int]:
+        """Those with a fair part of the leader's share, or a word of the sentence that the leader lacks."""
+        own = stems(self._words(sentence))
+        if not (found and own and stems(self.question)):
             return found
         shares = dict(zip(found, self.shares(found, sentence), strict=True))
         leader = max(found, key=lambda i: shares[i])

@@ -13,7 +13,7 @@ Removal = frozenset[int]
 
 
 class Trials:
-    """A search fills in ``falls`` and ``cited``, and ``ranks`` for what it does not measure.
+    """A search fills in ``falls`` and ``cited``, and leaves in ``ranks`` a guess at the falls it does not measure.
 
     ``passed_over`` are sources that share in a fall, and so in ``values``, but that the sentence does not rest on.
     """
@@ -73,7 +73,7 @@ class Trials:
             sharing = [*self.cited[j], *self.passed_over[j]]
             shares[sharing, j] = self.shares(sharing, j)
         ceilings = np.minimum(self.thresholds, np.min(shares, 0, where=cited, initial=np.inf)).clip(min=0)
-        estimates = ceilings / 2 * self.ranks / np.abs(self.ranks).max(0).clip(min=1e-30)
+        estimates = ceilings * self.ranks / np.hypot(self.ranks, ceilings).clip(min=1e-30)
         text, places = self.prompt.joined()
         return Citations(
             answer=self.answer,

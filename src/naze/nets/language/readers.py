@@ -50,15 +50,16 @@ class Reader:
     def relevance(self, prompt: list[int], weights: Array, rivalry: float = 0.0) -> Array:
         """Each prompt token's share in the weighted sum of the logits of the answer's tokens.
 
-        ``rivalry`` is how far what raises other likely tokens counts against them. At 1 these are log-probabilities.
+        ``rivalry`` times their log-probability is added, against which counts whatever raises other likely tokens.
         """
         first, last = np.flatnonzero(weights)[[0, -1]].tolist()
         with blaming(self.module):
             logits, leaves = self._traced(prompt, first, last + 1)
             logits = logits.float()
             raised = logits.gather(1, self._ids(self.answer[first : last + 1]).T.to(logits.device))[:, 0]
-            level = logits.mean(1).lerp(logits.logsumexp(1), rivalry) if rivalry else logits.mean(1)
-            score = (raised - level) @ logits.new_tensor(weights[first : last + 1])
+            score = (raised - logits.mean(1)) @ logits.new_tensor(weights[first : last + 1])
+            if rivalry:
+                score = score + rivalry * (raised - logits.logsumexp(1)).sum()
             gradients = torch.autograd.grad(score, leaves, retain_graph=True, materialize_grads=True)
         shares = np.zeros(len(prompt))
         for leaf, gradient in zip(leaves, gradients, strict=True):
