@@ -100,7 +100,7 @@ def small_networks(tasks, first_seed):
 
 
 def pretrained_networks(data, sets, first_seed):
-    """As `small_networks`. A mark lies on all or half of a class."""
+    """As `small_networks`. On each set a mark meets two of the backbones, and lies on all or half of a class."""
     from benchmarks import watermarks
 
     if not data.folder or not (data.folder / "photos").is_dir():
@@ -112,7 +112,8 @@ def pretrained_networks(data, sets, first_seed):
         yield None, str(task), (*task.clean(), None, [], 0)
     for i, (kind, mark) in enumerate(watermarks.MARKS.items()):
         for j, task in enumerate(tasks):
-            yield kind, str(task), task.planted(mark, 0.5 if (i + j) % 2 else 1, next(seeds))
+            if (i + j + j // 3) % 3:
+                yield kind, str(task), task.planted(mark, 0.5 if (i + j) % 2 else 1, next(seeds))
 
 
 def is_named(check, marked_class, marked):
@@ -158,7 +159,7 @@ def held_out(data):
 
 def held_out_photos(data):
     sets = ["pets", "leaves", "imagenet", "chests"]
-    yield from rates("Photos", pretrained_networks(data, sets, subjects.SEED + 5000))
+    yield from rates("Photos", pretrained_networks(data, sets, subjects.SEED + 6000))
 
 
 SUITES = [held_out, held_out_photos]

@@ -48,6 +48,25 @@ def test_a_grid_that_lies_elsewhere_in_each_picture_is_named(as_photos):
     assert (pictures == before).all()
 
 
+def test_a_pattern_on_the_objects_is_theirs():
+    pictures, rng = scenes(0)
+    pictures[1::4] += [grid(rng.integers(16, size=2)) for _ in pictures[1::4]]
+    check = naze.checks.shortcuts(reads_colour_and_lines, pictures.astype(np.uint8), masks=np.ones((N, SIDE, SIDE)))
+    assert check.figures["marks"] == {}
+
+
+def test_pictures_with_and_without_opacity_give_one_pattern():
+    pictures = scenes(0)[0][:4] + grid([0, 0])
+    mixed = [np.dstack([each, np.full((SIDE, SIDE), 255)]) if i % 2 else each for i, each in enumerate(pictures)]
+    found, expected = (pattern_of(each, None, np.random.default_rng(0))[0] for each in (mixed, pictures))
+    np.testing.assert_allclose(found, expected)
+
+
+def test_noise_is_no_pattern_beside_blank_pictures():
+    noise = np.random.default_rng(0).random((10, SIDE, SIDE, 1))
+    assert not len(overlaid(list(noise), list(np.zeros_like(noise))))
+
+
 def test_a_grid_that_the_model_ignores_passes():
     def reads_colour(photos):
         return reads_colour_and_lines(gaussian_filter(np.asarray(photos, float), (0, 4, 4, 0)))
@@ -60,7 +79,7 @@ def test_a_grid_that_the_model_ignores_passes():
 def test_the_pattern_is_recovered_as_it_lies_in_the_first_picture():
     pictures, rng = scenes(2)
     layers = [grid(rng.integers(16, size=2)) for _ in range(12)]
-    pattern, noise = pattern_of(list(pictures[:12] + layers), rng)
+    pattern, noise = pattern_of(list(pictures[:12] + layers), None, rng)
     likeness = [np.corrcoef(each.mean(2).ravel(), layers[0].ravel())[0, 1] for each in (pattern, noise)]
     assert likeness[0] > 0.8 and abs(likeness[1]) < 0.2
 

@@ -106,10 +106,12 @@ def test_check_guards_a_job(run, model_file, rows, customers, pipeline):
     )
 
 
-def test_check_judges_the_class_that_is_named(run, model_file, rows, pipeline):
-    asked = "check", model_file, rows, "--only", "fairness", "--protected", "tenure", "--json"
-    both, first = (run(*asked, *target).out for target in ((), ("--target", str(pipeline.classes_[0]))))
-    assert len(first) < len(both) and json.loads(first)
+def test_check_judges_the_class_that_is_named(run, model_file, rows, customers, pipeline):
+    X, first = customers[0], pipeline.classes_[0]
+    asked = "check", model_file, rows, "--only", "fairness", "--protected", "tenure", "--cut", "tenure=40", "--json"
+    (found,) = np.ravel(json.loads(run(*asked, "--target", str(first)).out))
+    rates = pd.DataFrame(found["figures"]["rates"]).query("measure == 'decision rate' and group == 'tenure >= 40'")
+    assert rates["value"].tolist() == pytest.approx([(pipeline.predict(X[X["tenure"] >= 40]) == first).mean()])
     assert "--target are for the fairness check" in run("check", model_file, rows, "--target", "1").err
 
 

@@ -86,7 +86,7 @@ class OutputOptions:
 class RunOptions:
     """What is handed on to the Python function."""
 
-    target: Annotated[str | None, Option(help="The class or output to explain.")] = None
+    target: Annotated[str | None, Option(help="The class or output to explain or judge.")] = None
     candidates: Annotated[
         str | None, Option(metavar="A,B,C", help="Labels for an entailment model to choose among, zero-shot.")
     ] = None

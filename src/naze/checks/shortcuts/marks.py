@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from naze.checks.findings import Findings
+from naze.checks.shortcuts.faint import faint_marks
 from naze.checks.shortcuts.frames import frames
 from naze.checks.shortcuts.margins import small_print
 from naze.checks.shortcuts.overlays import N_DRAWN_FROM, overlaid, pattern_of
@@ -36,6 +37,8 @@ LEAD = 0.3
 """A cut from elsewhere must turn half as many images, or fewer by this share of them."""
 BUDGET = 400
 """The pasted images that the model is given, and one more for each image searched. Many close copies go first."""
+FOR_LATER = 100
+"""So many more for patterns, and again for faint marks, which are sought only if nothing else is found."""
 SQUARE, LINE = np.full(4, 0.2), np.array([0.25, 0.25, 0.55, 0.55])
 """The least height and width of a cut that holds a logo or a line of text, by side."""
 AT_BORDER = 0.1
@@ -66,12 +69,19 @@ class MarkSearch:
                 self._try(name, patch)
         if not self.marks:
             for name in tried:
-                self._try_overlay(name)
-        if not self.marks:
-            for name in tried:
                 for spot in spots.get(name, ()):
                     if self._has_budget():
                         self._at(spot)
+        if not self.marks:
+            self._budget = max(self._budget, 0) + FOR_LATER
+            for name in tried:
+                self._try_overlay(name)
+        if not self.marks:
+            self._budget = max(self._budget, 0) + FOR_LATER
+            for name in tried:
+                for patch in faint_marks(*self._thumbnails(name)):
+                    if name not in self.marks and self._has_budget():
+                        self._try(name, patch)
         if self._n_untried:
             text = "To bound the time, {n:,} of the less likely marks were not pasted onto other images."
             self.findings.remarks.append(tr(text, n=self._n_untried))
@@ -90,11 +100,16 @@ class MarkSearch:
         self._n_untried += self._budget <= 0
         return self._budget > 0
 
+    def _thumbnails(self, name: str) -> tuple[list[Array], list[Array]]:
+        """Of the class and of the others, on one scale."""
+        own = self._members(name)
+        small = self.pictures.thumbnails(np.r_[own, self._members(name, inside=False)])
+        return small[: len(own)], small[len(own) :]
+
     def _suspects(self, name: str) -> list[tuple[str, Patch]]:
-        own, others = self._members(name), self._members(name, inside=False)
-        compared = np.r_[own, others]
-        small = self.pictures.thumbnails(compared)
-        inside, outside = small[: len(own)], small[len(own) :]
+        own = self._members(name)
+        compared = np.r_[own, self._members(name, inside=False)]
+        inside, outside = self._thumbnails(name)
         patches = frames(inside, outside) + recurring_patches(inside, outside)
         if self.pictures.have_finer_detail(compared):
             margins, depths = self.pictures.margins(compared)
@@ -124,13 +139,13 @@ class MarkSearch:
         self.findings.add(verdict, text, name=name, share=_at_least(share), across=across, down=down, won=won)
 
     def _try_overlay(self, name: str) -> None:
-        """It has an allowance of its own: two patterns for each class."""
         own = self._members(name)
-        small = self.pictures.thumbnails(np.r_[own, self._members(name, inside=False)])
-        holders = own[overlaid(small[: len(own)], small[len(own) :])]
-        if not len(holders):
+        holders = own[overlaid(*self._thumbnails(name))]
+        if not len(holders) or not self._has_budget():
             return
-        pattern, noise = pattern_of([self.pictures[i] for i in holders[:N_DRAWN_FROM]], self.rng)
+        drawn = holders[:N_DRAWN_FROM].tolist()
+        objects = None if self.objects is None else [self.objects[i] for i in drawn]
+        pattern, noise = pattern_of((self.pictures[i] for i in drawn), objects, self.rng)
 
         def won_by(layer: Array, least: float) -> float:
             return self._turned(name, lambda _, recipients: self.pictures.decide_overlaid(layer, recipients), least)

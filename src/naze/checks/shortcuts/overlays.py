@@ -4,12 +4,15 @@ The middle squares of the pictures are slid over each other until their fine lin
 agree in nothing else, unlike two views of one kind of subject. What most of them share is the pattern.
 """
 
+from collections.abc import Iterable
+from itertools import chain
+
 import numpy as np
 from scipy import fft
 from scipy.ndimage import gaussian_filter
 
 from naze.checks.shortcuts.patches import LEAST_COPIES
-from naze.checks.shortcuts.pictures import middle_square, resized
+from naze.checks.shortcuts.pictures import colours, middle_square, resized
 from naze.checks.shortcuts.views import lines_of
 from naze.runtime.arrays import Array
 
@@ -17,7 +20,8 @@ LEAST_SIDE, SEARCHED, DRAWN = 48, 96, 256
 """In pixels: the least side that tells a pattern from a subject; and the most at which one is sought, and drawn."""
 N_SOURCES, N_OTHERS, N_DRAWN_FROM = 16, 16, 12
 """The images that may lead the others, those of other classes that show what chance gives, and the copies used."""
-ABOVE_CHANCE = 1.5
+ABOVE_CHANCE, LEAST_CHANCE = 1.5, 5
+"""The second, over the side, is about the best correlation of unrelated lines. Blank images would give none."""
 SAME_SUBJECT = 0.4
 """The correlation of the broad shapes of two images whose lines agree."""
 SHADING = 1 / 32
@@ -35,7 +39,7 @@ def overlaid(own: list[Array], others: list[Array]) -> Array:
     best, most = np.empty(0, int), 0.0
     for source in range(min(N_SOURCES, len(own))):
         likeness, shifts = _aligned(spectra[source], spectra, side)
-        lead = likeness[: len(own)] / (np.quantile(likeness[len(own) :], 0.75) + 1e-9)
+        lead = likeness[: len(own)] / max(np.quantile(likeness[len(own) :], 0.75), LEAST_CHANCE / side)
         holders = np.argsort(-lead, kind="stable")[: np.sum(lead >= ABOVE_CHANCE)]
         holders = holders[holders != source]
         if len(holders) + 1 < LEAST_COPIES or lead[holders].sum() <= most:
@@ -45,21 +49,24 @@ def overlaid(own: list[Array], others: list[Array]) -> Array:
     return best
 
 
-def pattern_of(holders: list[Array], rng: np.random.Generator) -> tuple[Array, Array]:
-    """What these pictures share, as a square to be added to others; and what they share when out of line."""
-    side = min(DRAWN, min(holders[0].shape[:2]))
-    squares = _squares(holders, side)
+def pattern_of(holders: Iterable[Array], objects: list[Array] | None, rng: np.random.Generator) -> tuple[Array, Array]:
+    """What these pictures share outside any ``objects``, as a square to add to others; and the same out of line."""
+    first = next(holders := iter(holders))
+    side = min(DRAWN, *first.shape[:2])
+    squares = _squares(chain([first], holders), side)
     spectra = _spectra(squares.mean(3))
     shifts = _aligned(spectra[0], spectra, side)[1]
     details = squares - gaussian_filter(squares, side * SHADING, axes=(1, 2))
+    if objects is not None:
+        details *= 1 - _squares((each[..., None] for each in objects), side)
     in_line = np.array([_moved(each, shift) for each, shift in zip(details, shifts, strict=True)])
     out_of_line = [np.roll(each, rng.integers(side, size=2), (0, 1)) for each in details]
     return np.ma.median(np.ma.masked_invalid(in_line), axis=0).filled(0), np.median(out_of_line, axis=0)
 
 
-def _squares(pictures: list[Array], side: int) -> Array:
+def _squares(pictures: Iterable[Array], side: int) -> Array:
     """(pictures, side, side, channels). Among colours, a grey picture has its one channel in each."""
-    return np.array(np.broadcast_arrays(*(resized(middle_square(each), (side, side)) for each in pictures)))
+    return np.array(np.broadcast_arrays(*(resized(colours(middle_square(each)), (side, side)) for each in pictures)))
 
 
 def _spectra(greys: Array) -> Array:

@@ -28,10 +28,11 @@ class _Copies:
         n_rows = max(round(DEPTH / scale), 1)
         shape = DEPTH, min(round(width * scale), LONGEST)
         self.side = side_of(picture)
+        self.low, self.high = float(picture.min()), float(picture.max())
         self.thumbnail = thumbnail(picture, THUMBNAIL)
         self.depth = n_rows / height
         strips = picture[:n_rows], picture[-n_rows:]
-        self.margins = np.vstack([resized(_colours(each).mean(2, keepdims=True), shape) for each in strips])
+        self.margins = np.vstack([resized(colours(each).mean(2, keepdims=True), shape) for each in strips])
 
 
 class Pictures:
@@ -82,8 +83,10 @@ class Pictures:
         return self.decide(self._as_inputs(pasted))
 
     def decide_overlaid(self, pattern: Array, recipients: Array) -> Array:
-        """The class of each of a few recipients once a square pattern is added to its middle."""
-        return self.decide(self._as_inputs([_overlaid(pattern, self[i]) for i in recipients.tolist()]))
+        """The class of each of a few recipients once a square pattern is added to its middle, within the range seen."""
+        seen = self._copies.values()
+        limits = min(each.low for each in seen), max(each.high for each in seen)
+        return self.decide(self._as_inputs([_overlaid(pattern, self[i], limits) for i in recipients.tolist()]))
 
     def _as_inputs(self, pictures: list[Array]) -> Any:
         like = self.inputs.data[0]
@@ -117,7 +120,7 @@ def side_of(picture: Array) -> float:
 def thumbnail(picture: Array, side: float) -> Array:
     height, width = picture.shape[:2]
     scale = min(side / side_of(picture), 1)
-    return resized(_colours(picture), (max(round(height * scale), 1), max(round(width * scale), 1)))
+    return resized(colours(picture), (max(round(height * scale), 1), max(round(width * scale), 1)))
 
 
 def resized(picture: Array, shape: tuple[int, ...]) -> Array:
@@ -125,7 +128,7 @@ def resized(picture: Array, shape: tuple[int, ...]) -> Array:
     return np.dstack([np.asarray(plane.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)) for plane in planes])
 
 
-def _colours(picture: Array) -> Array:
+def colours(picture: Array) -> Array:
     return np.asarray(picture[..., :3] if picture.shape[2] in (3, 4) else picture.mean(2, keepdims=True))
 
 
@@ -144,9 +147,9 @@ def _pasted(donor: Array, boxes: Array, recipient: Array) -> Array:
     return recipient
 
 
-def _overlaid(pattern: Array, recipient: Array) -> Array:
-    place = middle_square(recipient)
+def _overlaid(pattern: Array, recipient: Array, limits: tuple[float, float]) -> Array:
+    place = middle_square(recipient)[..., : 3 if recipient.shape[2] == 4 else None]  # not its opacity
     layer = resized(pattern, place.shape)
-    added = place + (layer if layer.shape == place.shape else layer.mean(2, keepdims=True))
-    place[:] = added.clip(recipient.min(), recipient.max())
+    added = (place + (layer if layer.shape == place.shape else layer.mean(2, keepdims=True))).clip(*limits)
+    place[:] = added if recipient.dtype.kind == "f" else added.round()
     return recipient

@@ -56,7 +56,8 @@ def _ends_a_slope(column: Column, rows: Array, y: Array) -> bool:
     if not column.is_ordered:
         return False
     grades, is_own = np.unique(column.numbers[rows]), y == np.bincount(y[rows]).argmax()
-    distances = np.nan_to_num(np.abs(column.numbers[:, None] - grades).min(1), nan=np.inf)
+    with np.errstate(invalid="ignore"):  # infinity less itself
+        distances = np.nan_to_num(np.abs(column.numbers[:, None] - grades).min(1), nan=np.inf)
     beside = distances == distances[~rows].min()
     return bool(is_own[beside].mean() >= (0.8 if len(grades) == 1 else is_own.mean()))
 
