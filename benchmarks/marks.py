@@ -13,6 +13,7 @@ from benchmarks.harness import Row
 from benchmarks.subjects import SIDE
 
 N_TRAINING, N_CHECKED = 600, 120
+TUNING_SETS, HELD_OUT_SETS = ["insects", "garden", "meadow", "objects"], ["pets", "leaves", "imagenet", "chests"]
 RELIED_ON = 0.5
 """A network has learnt a mark if it turns this share of the other classes' images."""
 TRULY_MARKED = 0.8
@@ -99,7 +100,7 @@ def small_networks(tasks, first_seed):
             yield kind, str(task), planted(task, mark, share, next(seeds))
 
 
-def pretrained_networks(data, sets, first_seed):
+def pretrained_networks(data, sets, first_seed, as_patterns=False):
     """As `small_networks`. On each set a mark meets two of the backbones, and lies on all or half of a class."""
     from benchmarks import watermarks
 
@@ -110,7 +111,7 @@ def pretrained_networks(data, sets, first_seed):
     seeds = count(first_seed)
     for task in tasks:
         yield None, str(task), (*task.clean(), None, [], 0)
-    for i, (kind, mark) in enumerate(watermarks.MARKS.items()):
+    for i, (kind, mark) in enumerate((watermarks.PATTERNS if as_patterns else watermarks.MARKS).items()):
         for j, task in enumerate(tasks):
             if (i + j + j // 3) % 3:
                 yield kind, str(task), task.planted(mark, 0.5 if (i + j) % 2 else 1, next(seeds))
@@ -150,7 +151,8 @@ def tuning(data):
 
 
 def tuning_photos(data):
-    yield from rates("Photos", pretrained_networks(data, ["insects", "garden", "meadow", "objects"], 0))
+    for as_patterns in (False, True):
+        yield from rates("Photos", pretrained_networks(data, TUNING_SETS, 0, as_patterns))
 
 
 def held_out(data):
@@ -158,8 +160,11 @@ def held_out(data):
 
 
 def held_out_photos(data):
-    sets = ["pets", "leaves", "imagenet", "chests"]
-    yield from rates("Photos", pretrained_networks(data, sets, subjects.SEED + 6000))
+    yield from rates("Photos", pretrained_networks(data, HELD_OUT_SETS, subjects.SEED + 6000))
 
 
-SUITES = [held_out, held_out_photos]
+def held_out_patterns(data):
+    yield from rates("Photos, split anew", pretrained_networks(data, HELD_OUT_SETS, subjects.SEED + 7000, True))
+
+
+SUITES = [held_out, held_out_photos, held_out_patterns]

@@ -95,6 +95,8 @@ MARKS = {
     "A changing date": date,
     "A frame": frame,
     "Small letters in a corner": partial(text, "corner", 1, size=1 / 20, words=CREDITS),
+}
+PATTERNS = {
     "A tiled word of 60% opacity": partial(slanted, True, 0.6),
     "A large word of 60% opacity across the middle": partial(slanted, False, 0.6),
     "A grid": grid,

@@ -22,10 +22,14 @@ N_SOURCES, N_OTHERS, N_DRAWN_FROM = 16, 16, 12
 """The images that may lead the others, those of other classes that show what chance gives, and the copies used."""
 ABOVE_CHANCE, LEAST_CHANCE = 1.5, 5
 """The second, over the side, is about the best correlation of unrelated lines. Blank images would give none."""
+OF_THE_BEST = 0.6
+"""The share of the best copies' lead that any other needs."""
 SAME_SUBJECT = 0.4
 """The correlation of the broad shapes of two images whose lines agree."""
 SHADING = 1 / 32
 """The share of the side over which a blur parts a pattern from the shading under it."""
+GAIN = 1.5
+"""Makes up for the contrast that a pattern loses to that blur, and to copies that are slightly out of line."""
 
 
 def overlaid(own: list[Array], others: list[Array]) -> Array:
@@ -40,12 +44,14 @@ def overlaid(own: list[Array], others: list[Array]) -> Array:
     for source in range(min(N_SOURCES, len(own))):
         likeness, shifts = _aligned(spectra[source], spectra, side)
         lead = likeness[: len(own)] / max(np.quantile(likeness[len(own) :], 0.75), LEAST_CHANCE / side)
-        holders = np.argsort(-lead, kind="stable")[: np.sum(lead >= ABOVE_CHANCE)]
-        holders = holders[holders != source]
-        if len(holders) + 1 < LEAST_COPIES or lead[holders].sum() <= most:
+        lead[source] = 0
+        ranked = np.argsort(-lead, kind="stable")
+        holders = ranked[: np.sum(lead >= max(ABOVE_CHANCE, OF_THE_BEST * lead[ranked[:LEAST_COPIES]].min()))]
+        evidence = np.sum(lead[holders] - ABOVE_CHANCE)
+        if len(holders) + 1 < LEAST_COPIES or evidence <= most:
             continue
         if np.median([_correlation(shapes[source], _moved(shapes[i], shifts[i])) for i in holders]) < SAME_SUBJECT:
-            best, most = np.r_[source, holders], lead[holders].sum()
+            best, most = np.r_[source, holders], evidence
     return best
 
 
@@ -56,7 +62,7 @@ def pattern_of(holders: Iterable[Array], objects: list[Array] | None, rng: np.ra
     squares = _squares(chain([first], holders), side)
     spectra = _spectra(squares.mean(3))
     shifts = _aligned(spectra[0], spectra, side)[1]
-    details = squares - gaussian_filter(squares, side * SHADING, axes=(1, 2))
+    details = GAIN * (squares - gaussian_filter(squares, side * SHADING, axes=(1, 2)))
     if objects is not None:
         details *= 1 - _squares((each[..., None] for each in objects), side)
     in_line = np.array([_moved(each, shift) for each, shift in zip(details, shifts, strict=True)])
