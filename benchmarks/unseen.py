@@ -16,8 +16,7 @@ from benchmarks.trees import booster, by_shap, by_xgboost, forest, in_halves, le
 SOURCES = {
     "diamonds": ("ggplot2", "diamonds", "price"),
     "hotels": ("modeldata", "hotel_rates", "avg_price_per_room"),
-    "caravans": ("ISLR", "Caravan", "Purchase"),  # its probabilities shaped the limit of model rows
-    "loans": ("modeldata", "lending_club", "Class"),
+    "caravans": ("ISLR", "Caravan", "Purchase"),  # its rare class set the limit of model rows for a probability
 }
 
 

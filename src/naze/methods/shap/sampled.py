@@ -27,8 +27,8 @@ from naze.solvers.games import TOLERANCE, Estimate, Games
 
 DEFAULT_CAP = 200_000
 """Model rows for one input, where ``n_samples`` is left out; more only if the features need more."""
-GUIDED_CAPS, PER_FEATURE = (500_000, 2_000_000), 25_000
-"""The same where naze reads the scores behind the output. One walk then gives a row for each feature."""
+GUIDED_CAP = 2_000_000
+"""The same where naze reads the scores behind the output, which makes a row far cheaper. A rare class needs so many."""
 AUTO_EXACT = 20_000
 
 
@@ -88,9 +88,7 @@ class BlackBoxEngine:
         """The most model rows for one input. The parts of a background together get half as many as the whole."""
         question = self.question
         least = plan.least_budget(len(question.players), question.pairs)
-        cap = DEFAULT_CAP
-        if self.guide and not self.calls_model:
-            cap = int(np.clip(PER_FEATURE * len(question.players), *GUIDED_CAPS))
+        cap = GUIDED_CAP if self.guide and not self.calls_model else DEFAULT_CAP
         for_all = plan.budget_for_all(len(self.own), len(question.players), question.pairs) if self.plays_all else 0
         budget = question.n_samples or max(cap, 4 * least, for_all)
         return budget if question.n_parts == 1 else max(budget // (2 * question.n_parts), least)
