@@ -417,6 +417,14 @@ def test_a_protected_column_is_judged_by_how_far_it_sets_its_groups_apart(weight
     assert check.verdict == verdict and "protected column “sex”" in said(check)
 
 
+def test_a_report_has_one_name_for_a_side_of_a_threshold(loans, tmp_path):
+    X, sex = loans[1][:300], loans[3][:300]
+    risk = pd.Series(30 + X.iloc[:, 0], name="risk")
+    path = naze.report(LinearRegression().fit(X, risk), X, risk, protected=sex, threshold=30, path=tmp_path / "r.html")
+    groups = path.read_text("utf-8").partition("How groups are treated</h2>")[2]
+    assert "risk &lt; 30" in groups and "output &lt; 30" not in groups
+
+
 def test_a_report_takes_cut_offs_and_a_threshold(loans, tmp_path):
     model, X, *_ = loans
     age = pd.Series(20 + np.arange(len(X)) % 50, X.index, name="age")

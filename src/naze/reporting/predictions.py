@@ -66,7 +66,7 @@ class Predictions:
     def _at_threshold(self, labels: Labels | None, threshold: float) -> Decisions:
         """The rows that reach the threshold are of the second class."""
         sides = _, above = sides_of(self._problem, labels, self._problem.asked, threshold)
-        names = [side.name.replace(side.output, self._words.class_name(side.output), 1) for side in sides]
+        names = [side.renamed(self._words.class_name).name for side in sides]
         return Decisions(names, above.given.astype(int), None if above.true is None else above.true.astype(int))
 
     def _focus(self) -> int | None:

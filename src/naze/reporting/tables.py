@@ -10,7 +10,7 @@ from naze import checks
 from naze.checks.fairness.attributes import Attribute, attributes_of
 from naze.checks.fairness.audit import Audit
 from naze.checks.fairness.carriers import ExplainedRows
-from naze.checks.fairness.outcomes import Decision, Outcome, outcomes_of, sides_of
+from naze.checks.fairness.outcomes import outcomes_of, sides_of
 from naze.checks.findings import Findings
 from naze.data.glossary import Glossary, Labels
 from naze.problem import Problem
@@ -91,12 +91,7 @@ def _fairness(study: Study, attributes: list[Attribute]) -> Check:
     threshold, name = study.options.threshold, study.words.class_name
     problem, labels = study.problem, study.labels
     judged = outcomes_of(problem, labels) if threshold is None else sides_of(problem, labels, study.target, threshold)
-    outcomes: list[Outcome] = [
-        replace(each, name=name(each.name), output=name(each.output))
-        if isinstance(each, Decision)
-        else replace(each, name=name(each.name))
-        for each in judged
-    ]
+    outcomes = [each.renamed(name) for each in judged]
     a = study.by_column.renamed(Glossary(classes=study.words.classes), strict=False)
     audit = Audit(Findings(), study.problem, outcomes, ExplainedRows.evenly(a, study.picked))
     audit.examine(attributes, study.least_named)

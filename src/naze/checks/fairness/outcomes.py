@@ -1,8 +1,9 @@
 """What a model does to each row: a decision for or against each class, or else a number."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,13 @@ class Decision:
     chance: Array | None
     is_mirror: bool = False
 
+    def renamed(self, word_for: Callable[[str], str]) -> Self:
+        """A side of a threshold has the output within its name."""
+        output = word_for(self.output)
+        is_side = self.name != self.output and self.output in self.name and word_for(self.name) == self.name
+        name = self.name.replace(self.output, output, 1) if is_side else word_for(self.name)
+        return replace(self, name=name, output=output)
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -44,6 +52,9 @@ class Quantity:
     @property
     def output(self) -> str:
         return self.name
+
+    def renamed(self, word_for: Callable[[str], str]) -> Self:
+        return replace(self, name=word_for(self.name))
 
 
 Outcome = Decision | Quantity
