@@ -425,6 +425,15 @@ def test_a_report_has_one_name_for_a_side_of_a_threshold(loans, tmp_path):
     assert "risk &lt; 30" in groups and "output &lt; 30" not in groups
 
 
+def test_a_glossary_renames_the_class_in_a_side_and_not_the_word_before_it(loans, tmp_path):
+    X, sex = loans[1][:300], loans[3][:300]
+    y = pd.qcut(X.iloc[:, 0], 3, labels=["no", "maybe", "yes"]).astype(str)
+    options = {"target": "no", "threshold": 0.4, "glossary": {"classes": {"no": "Declined"}}}
+    path = naze.report(LogisticRegression().fit(X, y), X, y, protected=sex, path=tmp_path / "r.html", **options)
+    page = path.read_text("utf-8")
+    assert "not Declined" in page and "Declinedt" not in page
+
+
 def test_a_report_takes_cut_offs_and_a_threshold(loans, tmp_path):
     model, X, *_ = loans
     age = pd.Series(20 + np.arange(len(X)) % 50, X.index, name="age")

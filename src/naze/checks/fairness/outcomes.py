@@ -23,7 +23,8 @@ class Decision:
     """For each row: whether it is given this class, whether it truly has it, and the model's probability of that.
 
     The first of two classes ``is_mirror``: its errors are those of the second, so they are not tested twice.
-    ``output`` names the model's output that lies behind the decision.
+    ``output`` names the model's output that lies behind the decision. A side of a threshold that is no class has a
+    ``wording``, which makes its name from that.
     """
 
     name: str
@@ -32,12 +33,11 @@ class Decision:
     true: Array | None
     chance: Array | None
     is_mirror: bool = False
+    wording: Callable[[str], str] | None = None
 
     def renamed(self, word_for: Callable[[str], str]) -> Self:
-        """A side of a threshold has the output within its name."""
         output = word_for(self.output)
-        is_side = self.name != self.output and self.output in self.name and word_for(self.name) == self.name
-        name = self.name.replace(self.output, output, 1) if is_side else word_for(self.name)
+        name = word_for(self.name) if self.wording is None else self.wording(output)
         return replace(self, name=name, output=output)
 
 
@@ -166,16 +166,21 @@ def sides_of(problem: Problem, labels: Labels | None, target: Any, threshold: fl
             _refuse_reversed(scores, true, labels.classes[1])
     elif labels is not None and labels.is_quantity:
         true = labels.y.reshape(problem.own.shape)[:, j] >= threshold
+    reached, chance = scores >= threshold, None if chances is None else scores
     output, edge = outputs.name(j), number(threshold)
-    name = output if outputs.classes else f"{output} >= {edge}"
-    above = Decision(name, output, scores >= threshold, true, None if chances is None else scores)
-    if outputs.is_binary:
-        name = output = outputs.name(1 - j)
-    else:
-        name = tr("not {name}", name=output) if outputs.classes else f"{output} < {edge}"
-    opposite = None if true is None else ~true
-    chance = None if above.chance is None else 1 - above.chance
-    return Decision(name, output, ~above.given, opposite, chance, is_mirror=True), above
+    above = Decision(output, output, reached, true, chance)
+    opposite = ~reached, None if true is None else ~true, None if chance is None else 1 - chance
+    other = outputs.name(1 - j) if outputs.is_binary else output
+    below = Decision(other, other, *opposite, is_mirror=True)
+    if not outputs.classes:
+        above = _worded(above, lambda name: f"{name} >= {edge}")
+    if not outputs.is_binary:
+        below = _worded(below, lambda name: tr("not {name}", name=name) if outputs.classes else f"{name} < {edge}")
+    return below, above
+
+
+def _worded(side: Decision, wording: Callable[[str], str]) -> Decision:
+    return replace(side, name=wording(side.output), wording=wording)
 
 
 def _refuse_reversed(scores: Array, true: Array, label: Any) -> None:
