@@ -20,6 +20,7 @@ def test_a_forest_starts_no_threads_for_a_few_rows_and_keeps_its_setting(monkeyp
 
     monkeypatch.setattr(DecisionTreeRegressor, "predict", noting)
     why = naze.shap(model, X)
+    naze.permutation_importance(model, X, X[:, 0], n_jobs=1)
     assert threads == {threading.current_thread()}
     np.testing.assert_allclose(why.prediction, model.predict(X))
     assert len(threads) > 1

@@ -295,7 +295,8 @@ class ScorerJudge(Judge):
 
     def _ask(self, method: str, table: Any) -> Any:
         model = self.model
-        return model.call(model.given, partial(getattr(model.given, method), model.rows_for(table)), table.is_mixed)
+        answer = partial(getattr(model.given, method), model.rows_for(table))
+        return model.call(model.given, answer, table.is_mixed, len(table))
 
     def _by_methods(self, players: Array, orders: Array, method: str) -> Array:
         return self._by_shuffle(lambda *mix: self._ask(method, self.plain.table(*mix)), players, orders)

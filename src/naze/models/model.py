@@ -270,7 +270,7 @@ class Model:
         n_done, rows = (0, self.rows_for(table)) if self.trials is None else self.trials.start(table)
         try:
             for step in self.steps[n_done:]:
-                rows = self.call(step, partial(step.transform, rows), table.is_mixed)
+                rows = self.call(step, partial(step.transform, rows), table.is_mixed, len(table))
         except ModelFailedError as error:
             name_bad_cell(table, self.needs, error)
             raise
@@ -299,8 +299,7 @@ class Model:
 
     def _estimate(self, transformed: Table) -> Array:
         predict = self.adapter.raw if self.is_raw else self.adapter.response
-        with self.adapter.sized_for(len(transformed)):
-            answer = self.call(self.estimator, partial(predict, transformed), transformed.is_mixed)
+        answer = self.call(self.estimator, partial(predict, transformed), transformed.is_mixed, len(transformed))
         outputs = self.as_outputs(answer, len(transformed), self.n_outputs)
         self.n_outputs = outputs.shape[1]
         return outputs
@@ -321,9 +320,11 @@ class Model:
             )
         return outputs if names == first else outputs[:, [names.index(name) for name in first]]
 
-    def call[Answer](self, part: Any, function: Callable[[], Answer], on_mixed_rows: bool = False) -> Answer:
-        """Run a ``function`` that calls a ``part`` of the user's model."""
-        with blaming(part, _MIXED_ROWS) if on_mixed_rows else blaming(part):
+    def call[Answer](
+        self, part: Any, function: Callable[[], Answer], on_mixed_rows: bool = False, n_rows: int = 0
+    ) -> Answer:
+        """Run a ``function`` that calls a ``part`` of the user's model: on so many rows, or else on a few."""
+        with blaming(part, _MIXED_ROWS) if on_mixed_rows else blaming(part), self.adapter.sized_for(n_rows):
             return safe_from_fork(function) if self.adapter.uses_openmp else function()
 
     def decisions(self, table: Table) -> Array | None:
@@ -331,8 +332,8 @@ class Model:
         found = []
         for part in batches(len(table), self.batch_rows(table)):
             rows = table.rows(part)
-            with self.adapter.sized_for(len(rows)):
-                labels = self.call(self.given, partial(self.adapter.decide, self.given, self.rows_for(rows)))
+            decide = partial(self.adapter.decide, self.given, self.rows_for(rows))
+            labels = self.call(self.given, decide, n_rows=len(rows))
             if labels is None:
                 return None
             found.append(np.asarray(labels).reshape(len(rows), -1))

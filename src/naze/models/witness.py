@@ -174,8 +174,7 @@ def ask(model: Model, rows: Any, n: int) -> Array:
             return adapter.predict(_through_steps(model, rows))
         return adapter.as_outputs(getattr(model.given, adapter.method)(rows))
 
-    with adapter.sized_for(n):
-        return model.as_outputs(model.call(model.given, call), n)
+    return model.as_outputs(model.call(model.given, call, n_rows=n), n)
 
 
 def _through_steps(model: Model, rows: Any) -> Any:
