@@ -319,3 +319,20 @@ def test_a_function_that_never_repeats_itself_gets_no_citation():
 def test_a_refusal_names_its_cause(function, options, said):
     with pytest.raises(naze.NazeError, match=said):
         naze.cite(function, "Why not?", **options)
+
+
+@pytest.mark.parametrize(
+    ("question", "fee", "unknown", "dogs"),
+    [
+        ("入場料は?", "入場料は1400円です。", "入場料は分かりません。", "犬は入れません。"),
+        ("What is the fee?", "The fee is 14 euros. ", "The fee is not known. ", "A dog is not allowed."),
+        ("门票多少钱?", "门票是十四元。", "门票是不知道的。", "狗是不能进的。"),
+    ],
+)
+def test_a_sentence_that_is_not_written_is_lost_whatever_grammar_another_shares(question, fee, unknown, dogs):
+    def chat(prompt):
+        return (fee if fee.strip() in prompt else unknown) + (dogs if dogs in prompt else "")
+
+    cited = naze.cite(chat, question, sources=[*filler(1), fee.strip(), dogs])
+    assert cited.without_any[1] == cited.alone[2, 1] == 1
+    assert cited.cited[:, 1].tolist() == [False, False, True]

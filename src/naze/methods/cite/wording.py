@@ -18,6 +18,11 @@ _TELLING = re.compile(r"[\d\u30a1-\u30ff\u3400-\u9fff]")  # digits, katakana and
 _NUMBERING = re.compile(r"^\s*\d+[.)]\s|\[\d+\]", re.M)  # it shifts when another item or source goes
 _STOPS = set(".,;:!*。、！")
 _COMMON = {"the", "and", "are", "was", "for", "has", "that", "this", "with", "from", "have", "what"}
+_GRAMMAR = re.compile(
+    "|".join(sorted(_COMMON)) + "|an?|i[nst]|o[nfr]|a[ts]|b[ey]|to|do|does|were|not|there|can"
+    "|[\u3041-\u309f]{1,2}|ありま|ありません|ました|ません|でした|います|ください|[的了是在不有没]"
+)
+"""Words that unrelated sentences share. ICU cuts the endings of Japanese into such pieces."""
 
 
 def words_of(text: str) -> list[str]:
@@ -52,10 +57,16 @@ class Wording:
         self.sentences = _sentences(answer)
         self._echoes = set(words_of(question))
         self._weights = list(map(self._weighed, self.sentences))
+        self._contents = [
+            {word for word in words if not self._is_slight(word) and not _GRAMMAR.fullmatch(word)}
+            for words in self.sentences
+        ]
+
+    def _is_slight(self, word: str) -> bool:
+        return word in self._echoes or not any(map(str.isalnum, word))
 
     def _weight(self, word: str) -> float:
-        is_slight = word in self._echoes or not any(map(str.isalnum, word))
-        return (len(word) + 2 * len(_TELLING.findall(word))) * (SLIGHT if is_slight else 1)
+        return (len(word) + 2 * len(_TELLING.findall(word))) * (SLIGHT if self._is_slight(word) else 1)
 
     def _weighed(self, words: Sequence[str]) -> Array:
         """Numbers make up at least a third."""
@@ -83,6 +94,9 @@ class Wording:
         own, weights = self.sentences[sentence], self._weights[sentence]
         if own == other:
             return 1.0
+        content = self._contents[sentence]
+        if content and content.isdisjoint(other):  # another sentence, whatever grammar they share
+            return float(np.average([word in content & anywhere for word in own], weights=weights)) / 2
         kept = np.array([(word in anywhere) / 2 for word in own])
         added = np.array([self._weight(word) for word in other], float)
         for a, b, size in SequenceMatcher(None, own, other, autojunk=False).get_matching_blocks():
