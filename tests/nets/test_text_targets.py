@@ -179,6 +179,26 @@ def test_every_entity_has_the_pipelines_score(strategy):
     assert naze.occlusion(pipe, LONG)[0].label() == why[0].label()
 
 
+@pytest.mark.parametrize("strategy", ["none", "simple", "first", "max", "average"])
+def test_a_pipelines_own_entities_are_targets(strategy):
+    pipe, text = tagging(aggregation_strategy=strategy), LONG.title()  # its tokens are in lower case
+    found = pipe(text)
+    why = naze.grad_x_input(pipe, text, target=found)
+    assert_allclose(why.diagnostics["probability"], [each["score"] for each in found], atol=1e-5)
+    assert naze.occlusion(pipe, text, target=found[-1])[0].label() == why[-1].label()
+    with pytest.raises(naze.ArgumentError, match="does not hold"):
+        naze.occlusion(pipe, "cold", target=found[-1])
+
+
+def test_the_answers_of_other_pipelines_are_targets():
+    pipe = hf.pipeline("text-classification", model=bert(), tokenizer=bert_tokenizer(), top_k=None)
+    found = pipe([TEXT])[0]
+    why = naze.occlusion(pipe, TEXT, target=found)
+    assert_allclose(why.diagnostics["probability"], [each["score"] for each in found], atol=1e-5)
+    assert naze.occlusion(pipe, TEXT, target=found[1])[0].label() == why[1].label()
+    assert Span({"score": 0.5, "start": 4, "end": 8, "answer": "soup"}) == Span("soup", 4)
+
+
 def test_a_word_is_followed_as_others_are_removed():
     def score(text):
         words = text.split() if "was" in text else ["the", "soup", "[MASK]", "unusually", "cold"]

@@ -30,7 +30,8 @@ class Span(NetworkTarget):
     The raw score is the logit of its start plus that of its end. The probability is the product of theirs.
 
     Args:
-        answer: As the context spells it; ``""`` stands for no answer. By default it is the model's own.
+        answer: As the context spells it, or one of the answers that a Hugging Face pipeline returned. ``""`` stands
+            for no answer. By default it is the model's own.
         start: The character of the context at which it begins. By default it is the likeliest of its places.
 
     Examples:
@@ -38,13 +39,15 @@ class Span(NetworkTarget):
         'Paris'
     """
 
-    answer: str | None = None
+    answer: Any = None
     start: int | None = None
 
     unit = "logit"
     has_probability = True
 
     def __post_init__(self) -> None:
+        if isinstance(given := self.answer, Mapping) and "answer" in given:
+            vars(self).update(answer=given["answer"], start=given.get("start") if given["answer"] else None)
         check_types(self, answer=str, start=int | np.integer)
         if self.start is not None and not self.answer:
             raise ArgumentError("start says where an answer begins. Give the answer too.")

@@ -1,8 +1,10 @@
 """The tag that a token classifier gives to a word or to an entity."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import torch
@@ -28,7 +30,8 @@ class Word(NetworkTarget):
     its first token, or as the pipeline's ``aggregation_strategy`` says.
 
     Args:
-        word: As the text spells it. By default it is the first entity that the model finds.
+        word: As the text spells it, or one of the entities that a Hugging Face pipeline returned. By default it is
+            the first entity that the model finds.
         tag: Such as ``"B-PER"``; ``"PER"`` for the likelier of its forms; or a tuple with one for each word. By
             default it is the predicted one.
         start: The character at which the word begins. By default it is its first place.
@@ -38,14 +41,18 @@ class Word(NetworkTarget):
         'PER'
     """
 
-    word: str | None = None
+    word: Any = None
     tag: str | tuple[str, ...] | None = None
     start: int | None = None
+    _end: int | None = field(default=None, init=False, repr=False)  # of an entity, as its tokens spell it
 
     unit = "logit"
     has_probability = True
 
     def __post_init__(self) -> None:
+        if isinstance(entity := self.word, Mapping) and "word" in entity and {"entity", "entity_group"} & set(entity):
+            tag = self.tag or _tag_of(entity)
+            vars(self).update(word=entity["word"], tag=tag, start=entity.get("start"), _end=entity.get("end"))
         check_types(self, word=str, tag=str | tuple, start=int | np.integer)
         if self.start is not None and self.word is None:
             raise ArgumentError("start says where a word begins. Give the word too.")
@@ -107,12 +114,24 @@ class _Tag(TextAim):
 
     def _place(self, asked: Word, tokens: Tokens) -> tuple[int, int]:
         text = joined(self.text)
-        if asked.word is not None:
+        if self._is_entity(asked, text):
+            start, end = asked.start, asked._end
+        elif asked.word is not None:
             start = places_of(asked.word, text, asked.start)[0]
             return start, start + len(asked.word)
-        named = [each for each in self.entities if asked.tag is None or _kind(_tag_of(each)) == _kind(asked.tag)]
-        start, end = (named[0]["start"], named[0]["end"]) if named else self._first_entity(tokens, asked.tag)
+        else:
+            named = [each for each in self.entities if asked.tag is None or _kind(_tag_of(each)) == _kind(asked.tag)]
+            start, end = (named[0]["start"], named[0]["end"]) if named else self._first_entity(tokens, asked.tag)
+        assert start is not None and end is not None
         return int(start) + len(text[start:end]) - len(text[start:end].lstrip()), int(end)
+
+    def _is_entity(self, asked: Word, text: str) -> bool:
+        """Whether it is an entity of this text. Its tokens may have lost case and accents, or gained marks."""
+        if asked._end is None:
+            return False
+        own = [(each["word"], each["start"], each["end"]) for each in self.entities]
+        is_alike = _letters(asked.word) == _letters(text[asked.start : asked._end]) and asked._end <= len(text)
+        return is_alike or (asked.word, asked.start, asked._end) in own
 
     def _first_entity(self, tokens: Tokens, tag: Any) -> tuple[int, int]:
         """With that tag, if one is given. Failing any, the word that comes nearest to being one."""
@@ -191,7 +210,11 @@ def _by_word(tokens: Tokens, positions: Array) -> list[list[int]]:
     return [list(word) for _, word in groupby(positions.tolist(), lambda j: tokens.words[j])]
 
 
-def _tag_of(entity: dict[str, Any]) -> Any:
+def _letters(word: str) -> str:
+    return "".join(filter(str.isalnum, normalize("NFKD", word.removeprefix("Ġ").casefold())))
+
+
+def _tag_of(entity: Mapping[str, Any]) -> Any:
     return entity.get("entity_group") or entity["entity"]
 
 

@@ -1,6 +1,6 @@
 """What each kind of Hugging Face pipeline, or of model head, explains when the target is a name or is left out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -85,6 +85,13 @@ def task_of(adapter: TorchAdapter, inputs: str) -> Task | None:
     )
 
 
+def _named(asked: Any) -> Any:
+    """The class of a classifier's own answer, such as ``{"label": "POSITIVE", "score": 0.9}``."""
+    if isinstance(asked, np.ndarray) and asked.dtype == object:
+        return np.fromiter(map(_named, asked), object, len(asked))
+    return asked["label"] if isinstance(asked, Mapping) and set(asked) == {"label", "score"} else asked
+
+
 def settled_target(adapter: TorchAdapter, inputs: "Inputs", asked: Any) -> Any:
     """The user's ``target``, as a `NetworkTarget` or one for each input wherever the task has no plain classes."""
     task = task_of(adapter, "text" if inputs.has_words else "images" if inputs.has_pixels else "table")
@@ -92,6 +99,7 @@ def settled_target(adapter: TorchAdapter, inputs: "Inputs", asked: Any) -> Any:
         if is_for_each_input(asked) and len(set(map(type, asked))) > 1:
             raise ArgumentError("The targets of one call must be of one kind. Explain those of each kind apart.")
         return asked
+    asked = _named(asked)
     if task is None or task.target is None:
         ranks = inputs.has_pairs and adapter.network.link == "sigmoid" and gives_one_chance(adapter.given)
         return 1 if asked is None and ranks else asked
