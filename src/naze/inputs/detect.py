@@ -13,14 +13,17 @@ from naze.data.photos import has_channels_last, is_photo_file
 from naze.inputs.base import Inputs
 from naze.inputs.images import Images
 from naze.inputs.pairs import as_pair, checked_pairs, pairs_in
+from naze.inputs.shapes import are_recordings, only_slot, with_missing_axis
 from naze.inputs.tables import TableInputs
 from naze.inputs.tensors import Tensors
 from naze.inputs.texts import Texts
 from naze.models import huggingface
+from naze.models.bridge import is_keras
+from naze.models.feeds import SlotsAdapter
 from naze.models.model import Model
 from naze.models.text_tasks import is_cross_encoder
 from naze.models.torch.adapter import TorchAdapter
-from naze.runtime.errors import DataError
+from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.libraries import is_tensor, lineage
 
 
@@ -43,6 +46,8 @@ class _Call:
 def detect(
     model: Model, data: Any, groups: Groups | None = None, tokenizer: Any = None, has_background: bool = False
 ) -> Inputs:
+    if not has_background and model.takes in (None, "tensors"):
+        data = with_missing_axis(model.adapter, data)
     items = _as_items(model, data, has_background)
     index = data.index if items and isinstance(data, pd.Series | pd.DataFrame) else None
     call = _Call(model, data, items, index, tokenizer, has_background)
@@ -105,7 +110,24 @@ def _photos(call: _Call) -> Inputs | None:
         are_photos = known or all(map(is_photo_file, call.items))
     else:
         are_photos = bool(lineage(first, "PIL"))
+    if are_photos and not all(isinstance(item, np.ndarray) for item in call.items):
+        _refuse_unprepared(call.model)
     return Images(call.items, call.index, call.is_network) if are_photos else None
+
+
+def _refuse_unprepared(model: Model) -> None:
+    """A function may do anything with a photo's bytes. A model that takes floats would read them on its own scale."""
+    slot = only_slot(model.adapter)
+    if isinstance(model.adapter, SlotsAdapter) and (slot is None or slot.dtype != np.uint8):
+        remedy = (
+            "preprocess=, a function from a PIL image to the array that the model takes"
+            if is_keras(model.estimator)
+            else "a function that prepares a batch of photos and calls the model"
+        )
+        raise ArgumentError(
+            f"{model.name} does not show how a photo becomes its input, and naze will not guess. Pass {remedy}, or "
+            "pass the model's input itself as an array."
+        )
 
 
 def _tensors(call: _Call) -> Inputs | None:
@@ -120,8 +142,10 @@ def _tensors(call: _Call) -> Inputs | None:
         data, are_tensors = _stacked(data), True
     elif isinstance(data, list):
         are_tensors = bool(data) and is_tensor(data[0])
+    elif is_tensor(data) or isinstance(data, np.ndarray):
+        are_tensors = data.ndim > 2 or (not call.has_background and are_recordings(call.model.adapter, data))
     else:
-        are_tensors = (is_tensor(data) or isinstance(data, np.ndarray)) and data.ndim > 2
+        are_tensors = False
     if not are_tensors:
         return None
     adapter = call.model.adapter

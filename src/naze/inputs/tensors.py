@@ -12,6 +12,7 @@ import numpy as np
 
 from naze.data.table import Table
 from naze.inputs.base import NUDGE, ItemInputs
+from naze.inputs.shapes import are_recordings
 from naze.masking.base import MaskOptions
 from naze.masking.image import Canvas, ImageMasker, segment
 from naze.masking.items import ItemMasker
@@ -251,7 +252,7 @@ def _channel_axis(adapter: TorchAdapter, key: Any, parts: dict[Any, Any]) -> int
 
     x = parts[key]
     if x.ndim < 3:
-        return 1
+        return None if len(parts) == 1 and are_recordings(adapter, x) else 1
     if abs(adapter.network.channel_axis or 0) >= x.ndim:
         raise ArgumentError(
             f"channel_axis={adapter.network.channel_axis} does not fit inputs of shape {tuple(x.shape)}."

@@ -18,7 +18,7 @@ from naze.methods.shap.api import shap
 from naze.models.bridge import can_bridge, is_bridge, is_keras
 from naze.problem import Problem
 from naze.results.attribution import Attribution
-from naze.runtime.errors import UnsupportedModelError
+from naze.runtime.errors import ArgumentError, UnsupportedModelError
 from naze.runtime.libraries import is_jax_array, lineage
 from naze.runtime.signatures import parameters_of
 from naze.runtime.validation import refuse
@@ -81,7 +81,13 @@ def explain(
         'lrp'
     """
     asked = {"background": background, "target": target, "preprocess": preprocess, "tokenizer": tokenizer}
-    family = _family(_problem(model, data, asked))
+    problem = _problem(model, data, asked)
+    family = _family(problem)
+    if family == "table" and problem.is_network and background is None:
+        raise ArgumentError(
+            f"The data was read as a table, for which {problem.model.name} needs reference rows. Pass background=, "
+            "such as the training data. If each row is a signal, pass naze.Network(net, channel_axis=1) and floats."
+        )
     if family != "table":
         refuse("images or texts, unless you name Deep SHAP: naze.shap(method='deep')", background=background)
     run = {"batch_size": batch_size, "random_state": random_state, "n_jobs": n_jobs, "progress": progress}
@@ -126,12 +132,12 @@ def _family(problem: Problem) -> Family:
 
 
 def _has_foreign_gradients(problem: Problem) -> bool:
-    """Photos that naze cannot prepare reach such a model as they are, with no gradient."""
+    """Arrays of bytes that naze cannot prepare reach such a model as they are, with no gradient."""
     model, inputs = problem.given_model, problem.inputs
     is_known = is_keras(model) or any(lineage(model, name) for name in ("flax", "equinox", "jaxlib"))
     if not is_known or not inputs.has_pixels or not find_spec("torch"):
         return False
-    return isinstance(inputs, Tensors) or "float" in str(getattr(inputs.data[0], "dtype", ""))
+    return isinstance(inputs, Tensors) or getattr(inputs.data[0], "dtype", np.uint8) != np.uint8
 
 
 def _is_convolutional(module: Any) -> bool:

@@ -20,6 +20,8 @@ from naze.runtime.errors import DataError, UnsupportedModelError
 
 COMPILED_SIZES = (1, 4, 16, 64, 256, 1024, 4096)
 """JAX and TensorFlow compile anew for each size of batch, so naze uses only these."""
+SHORTEST_SIGNAL = 100
+"""Convolutions are also used on the columns of tables, but seldom on so many."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,16 @@ class Slot:
         if self.shape is None or None in self.shape:
             return None
         return prod(size or 1 for size in self.shape)
+
+    def with_channel(self, data: Any) -> Any:
+        """Where it takes images: a grey one, or a stack of those, with a last axis. Anything else stays as it is."""
+        shape = self.shape or ()
+        if not isinstance(data, np.ndarray) or len(shape) != 3 or data.ndim not in (2, 3):
+            return data
+        is_one = data.ndim == 2 and (data.shape[1] != self.width or data.shape == shape[:2])  # and no flat rows
+        is_stack = data.ndim == 3 and data.shape[2] not in (1, 3, 4)
+        fits = shape[2] == 1 or (shape[2] == 3 and is_one and data.dtype == np.uint8)
+        return data[..., None] if fits and (is_one or is_stack) else data
 
     def filled(self, cells: Array) -> Array:
         if self.width is not None and (cells.ndim <= 2 or cells.shape[1:] == self.shape[:-1]):  # type: ignore[index]

@@ -7,12 +7,11 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from naze.data.photos import has_channels_last, is_photo_file
 from naze.data.table import Table
 from naze.models.bridge import is_keras
-from naze.models.feeds import Slot, SlotsAdapter, column_names, in_sizes, side_by_side
+from naze.models.feeds import SHORTEST_SIGNAL, Slot, SlotsAdapter, column_names, in_sizes, side_by_side
 from naze.models.torch.network import Link, Network
 from naze.models.units import Task, through_link
 from naze.runtime.arrays import Array
@@ -103,19 +102,29 @@ def as_needed(model: Any, data: Any, preprocess: Any, is_aimed: bool, has_backgr
     """The model as a `Network` where a black box will not do, so that every method and check treats it alike.
 
     That is where photos must be prepared for it, where its target ``is_aimed`` at a part of its output, and where its
-    several inputs are no columns of a table.
+    inputs are no columns of a table: several arrays, or recordings.
     """
-    first = next(iter(data), None) if isinstance(data, list | tuple | pd.Series) else data
-    in_bytes = isinstance(first, np.ndarray) and first.dtype == np.uint8 and has_channels_last(first)
+    is_column = isinstance(data, list | tuple) or len(getattr(data, "shape", ())) == 1
+    first = next(iter(data), None) if is_column else data
+    in_bytes = isinstance(first, np.ndarray) and first.dtype == np.uint8
+    in_bytes = in_bytes and has_channels_last(first if has_background else _inputs(model)[1][0].with_channel(first))
     if preprocess is not None or is_aimed or _are_several_arrays(model, data, has_background):
         require("torch", "This use of a Keras model", "'naze[torch]'")
         return Network(model)
     if (in_bytes or is_photo_file(first) or lineage(first, "PIL")) and find_spec("torch"):
         network = Network(model)
-        with suppress(ArgumentError):  # it then gets the photos as they are
+        with suppress(ArgumentError):  # arrays are then its own input, and files are refused
             network.module.preprocessing()
             return network
+    if not has_background and _may_be_recordings(model, data) and find_spec("torch"):
+        return Network(model)
     return model
+
+
+def _may_be_recordings(model: Any, data: Any) -> bool:
+    is_long = isinstance(data, np.ndarray) and data.ndim in (1, 2) and data.shape[-1] >= SHORTEST_SIGNAL
+    kinds = (type(layer).__name__ for layer in model._flatten_layers()) if is_long and data.dtype.kind == "f" else ()
+    return any(kind.endswith("Conv1D") for kind in kinds)
 
 
 def _are_several_arrays(model: Any, data: Any, has_background: bool) -> bool:

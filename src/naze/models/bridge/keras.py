@@ -285,6 +285,12 @@ class KerasBridge(Bridge):
     def lacks_batch_axis(self, shape: tuple[int, ...]) -> bool:
         return len(self.slots) == 1 and len(self.slots[0].shape or ()) == len(shape) > 2
 
+    def takes_recordings(self, x: Tensor) -> bool:
+        if len(self.slots) > 1:
+            return False
+        layer, received = self.first_layer(x)
+        return type(layer).__name__.endswith("Conv1D") and 1 in received.shape[1:] and received.size >= x[0].numel()
+
     def preprocessing(self) -> Callable[[Any], Tensor]:
         """For a model that scales the levels itself, all that is left is the size that it declares."""
         shape = self.slots[0].shape or ()

@@ -68,11 +68,15 @@ class Bridge(torch.nn.Module):
     def lacks_batch_axis(self, shape: tuple[int, ...]) -> bool:
         return False
 
+    def takes_recordings(self, x: Tensor) -> bool:
+        """Whether it is seen to convolve rows of (n, samples) as signals of one channel."""
+        return False
+
     def preprocessing(self) -> Callable[[Any], Tensor]:
         """From a photo to the input, where the model shows that itself."""
         raise ArgumentError(
             f"{self.__name__} does not show how a photo becomes its input, and naze will not guess. Pass preprocess=, "
-            "a function from a PIL image to the array that the model takes, or pass that array itself."
+            "a function from a PIL image to the array that the model takes, or pass that array itself, as floats."
         )
 
     def refuse_rules(self) -> None:
