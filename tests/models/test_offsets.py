@@ -266,3 +266,22 @@ def test_an_explainer_takes_a_background_that_carries_offsets():
     rows = xgb.DMatrix(X[:20], base_margin=OFFSET[:20])
     why = naze.Explainer(model, background=rows)(rows)
     np.testing.assert_allclose(why.prediction, raw(X[:20], OFFSET[:20]), atol=1e-5)
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
+def test_the_queries_in_a_container_are_ranked_apart(library):
+    queries, y, weights = np.arange(N) // 10, np.digitize(SIGNAL, [-0.5, 0.5]), None
+    if library == "xgboost":
+        of_queries = 1.0 + np.arange(N // 10)
+        rows, weights = xgb.DMatrix(X, y, qid=queries, weight=of_queries), of_queries[queries]
+        model = xgb.train({"objective": "rank:ndcg", "max_depth": 1}, rows, 2)
+    elif library == "lightgbm":
+        rows = lgb.Dataset(X, y, group=np.bincount(queries), free_raw_data=False)
+        model = lgb.train({"objective": "lambdarank", "verbose": -1}, rows, 2)
+    else:
+        rows = cb.Pool(X, y, group_id=queries)
+        model = cb.CatBoostRanker(iterations=2, verbose=0, allow_writing_files=False).fit(rows)
+    found = naze.permutation_importance(model, rows, y)
+    assert found.scale == "NDCG"
+    told = naze.permutation_importance(model, X, y, queries=queries, sample_weight=weights)
+    np.testing.assert_allclose(found.values, told.values, atol=1e-12)

@@ -37,7 +37,24 @@ def weights_in(data: Any) -> Any:
         weights = data.get_weight()
     else:
         return None
-    return None if weights is None or len(np.unique(weights)) < 2 else np.asarray(weights, float)
+    if weights is None or len(np.unique(weights)) < 2:
+        return None
+    if "DMatrix" in lineage(data, "xgboost") and len(weights) != data.num_row():  # one for each query
+        weights = weights[queries_in(data)]
+    return np.asarray(weights, float)
+
+
+def queries_in(data: Any) -> Any:
+    """Each row's query, if one of those containers holds them."""
+    if "Pool" in lineage(data, "catboost"):
+        return data.get_group_id_hash()
+    if "DMatrix" in lineage(data, "xgboost"):
+        sizes = data.get_group()
+    elif "Dataset" in lineage(data, "lightgbm"):
+        sizes = data.group if data._handle is None else data.get_group()
+    else:
+        return None
+    return None if sizes is None or not len(sizes) else np.arange(len(sizes)).repeat(np.asarray(sizes, int))
 
 
 def offset_refused(container: Any, role: str = "data") -> DataError:

@@ -32,11 +32,19 @@ class Measure:
     note: str | None = None
 
 
+def _as_ndcg(scoring: Any) -> re.Match[str] | None:
+    return re.fullmatch(r"ndcg(?:@([1-9]\d*))?", scoring) if isinstance(scoring, str) else None
+
+
+def wants_queries(problem: Problem, scoring: Any) -> bool:
+    return problem.model.adapter.task == "ranking" if scoring is None else _as_ndcg(scoring) is not None
+
+
 def measure_for(problem: Problem, y: Any, scoring: Any, queries: Any, weights: Array | None) -> Measure | None:
     """None where a scorer of scikit-learn's, or the user's own, is to be used."""
     task = problem.model.adapter.task
     weights = np.ones(len(problem.rows)) if weights is None else np.asarray(weights, float) / np.mean(weights)
-    asks_ndcg = re.fullmatch(r"ndcg(?:@([1-9]\d*))?", scoring) if isinstance(scoring, str) else None
+    asks_ndcg = _as_ndcg(scoring)
     if asks_ndcg or queries is not None:
         if not asks_ndcg and scoring is not None:
             raise ArgumentError("queries serve the scores 'ndcg' and 'ndcg@10' and so on. Leave out one of the two.")

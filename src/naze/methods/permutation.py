@@ -11,9 +11,10 @@ from typing import Any, Literal
 import numpy as np
 
 from naze.data.groups import Groups, column_position
-from naze.data.library_rows import weights_in
+from naze.data.library_rows import queries_in, weights_in
 from naze.inputs.sequences import are_sequences
 from naze.inputs.tables import TableInputs
+from naze.methods.measures import wants_queries
 from naze.methods.permutation_errors import errors_for
 from naze.methods.scoring import judge_for
 from naze.problem import Problem
@@ -57,7 +58,8 @@ def permutation_importance(
             ``"concordance"``, ``"ndcg"``, or ``"ndcg@10"`` for the first ten places. By default accuracy for a model
             that decides, ROC AUC for one score against two classes, concordance for survival, NDCG with ``queries``,
             rank correlation for a ranker without them, the adjusted Rand index for a clusterer, and otherwise R².
-        queries: For a ranker, each row's query, (n,); or the name of the column of ``data`` that holds it.
+        queries: For a ranker, each row's query, (n,); or the name of the column of ``data`` that holds it. By default
+            those in a ``DMatrix``, ``Dataset`` or ``Pool``.
         n_repeats: The shuffles. The standard error covers them and the rows.
         sample_weight: Each row's weight in the score. By default those in a ``DMatrix``, ``Dataset`` or ``Pool``.
         groups: Names for sets of columns that are shuffled together. Of sequences, whole ``"features"`` (the
@@ -91,6 +93,8 @@ def permutation_importance(
     if sample_weight is None:
         sample_weight = weights_in(data)
     weights = None if sample_weight is None else rows.beside(sample_weight, "sample_weight")
+    if queries is None and wants_queries(problem, scoring):
+        queries = queries_in(data)
     if isinstance(queries, str):
         queries = rows.given.column(column_position(rows.given.names, queries))
     judge = judge_for(problem, y, scoring, queries, weights)
