@@ -10,10 +10,10 @@ from sklearn import ensemble, inspection, metrics
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import FixedThresholdClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
@@ -292,3 +292,13 @@ def test_errors_cover_where_a_class_is_rare(scoring):
         runs = [naze.permutation_importance(model, *sample(300), scoring=scoring, n_repeats=3) for _ in range(20)]
     assert all(run.std_error.all() for run in runs)
     assert sum(abs(run.values[0] - truth) <= 1.96 * run.std_error[0] for run in runs) >= 17
+
+
+def test_a_column_that_two_branches_hand_on_has_one_coefficient():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)) * [1, 9], columns=["a", "b"])
+    model = make_pipeline(make_union(StandardScaler(), MinMaxScaler()), Ridge()).fit(X, X @ [2, -1])
+    found = naze.coefficients(model)
+    slopes = [(model.predict(X.assign(**{name: X[name] + 1})) - model.predict(X)).mean() for name in X]
+    assert found.feature_names == ("a", "b")
+    np.testing.assert_allclose(found.values, slopes)
+    np.testing.assert_allclose(found.details["per_sd"], slopes * X.std(ddof=0))

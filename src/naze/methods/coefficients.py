@@ -1,8 +1,9 @@
 """What a model says of itself: a linear model's coefficients, or a tree's rules."""
 
 from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,20 +98,29 @@ def _slopes(model: Model, names: list[str], rows: Table | None) -> _Slopes:
         deviations = np.array([term.deviation for term in terms])
     else:
         deviations = _deviations(model.transform(rows)) / np.where(scales == 0, 1, np.abs(scales))
-    return _Slopes([term.label for term in terms], _confirmed_weights(model) * scales[:, None], deviations)
+    slopes = _Slopes([term.label for term in terms], _confirmed_weights(model) * scales[:, None], deviations)
+    # A column that two branches hand on has one slope. Terms that are known only by name may differ under one.
+    return _added_up([slopes], [[j if term.kind == "given" else term.label for j, term in enumerate(terms)]])
 
 
 def _summed(members: Members, found: list[_Slopes]) -> _Slopes:
     """Members may each have their own steps, so their terms are matched by label."""
     by_member = [each.weights for each in found]
     matrices, _ = members.as_sum([members.given_by(i, each).shape[1] for i, each in enumerate(by_member)])
-    places: dict[tuple[str, int], int] = {}
-    rows = [[places.setdefault(key, len(places)) for key in _numbered(each.labels)] for each in found]
-    weights, deviations = np.zeros((len(places), matrices[0].shape[1])), np.full(len(places), np.nan)
-    for i, (each, own_rows) in enumerate(zip(found, rows, strict=True)):
-        weights[own_rows] += members.given_by(i, each.weights) @ matrices[i]
-        deviations[own_rows] = np.fmax(deviations[own_rows], each.deviations)
-    return _Slopes([label for label, _ in places], weights, deviations)
+    parts = [each._replace(weights=members.given_by(i, each.weights) @ matrices[i]) for i, each in enumerate(found)]
+    return _added_up(parts, [_numbered(each.labels) for each in found])
+
+
+def _added_up(parts: list[_Slopes], keys: Sequence[Sequence[Hashable]]) -> _Slopes:
+    """One term for each distinct key."""
+    labels = dict(zip(chain(*keys), chain(*(part.labels for part in parts)), strict=True))
+    places = {key: j for j, key in enumerate(labels)}
+    weights, deviations = np.zeros((len(places), parts[0].weights.shape[1])), np.full(len(places), np.nan)
+    for part, own_keys in zip(parts, keys, strict=True):
+        rows = [places[key] for key in own_keys]
+        np.add.at(weights, rows, part.weights)
+        np.fmax.at(deviations, rows, part.deviations)
+    return _Slopes(list(labels.values()), weights, deviations)
 
 
 def _numbered(labels: list[str]) -> list[tuple[str, int]]:
