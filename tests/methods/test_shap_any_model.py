@@ -224,3 +224,11 @@ def test_bad_input(model, options, message):
     with pytest.raises(naze.NazeError, match=message) as caught:
         naze.shap(model, X[:2], **{"background": X[:30], **options})
     assert "failed" not in message or isinstance(caught.value.__cause__, IndexError)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_linear_svm_of_three_classes_is_a_vote_and_raises_no_alarm():
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+    model = SVC(kernel="linear").fit(rows, rows.argmax(1))
+    why = naze.shap(model, rows[:2], background=rows[:10])
+    np.testing.assert_allclose(why.base_values + why.values.sum(1), model.decision_function(rows[:2]))

@@ -242,7 +242,8 @@ class EstimatorAdapter(Adapter):
 
     def weights(self) -> Array | None:
         weights = getattr(self.estimator, "coef_", None)
-        if weights is None:
+        is_a_vote_of_pairs = "BaseSVC" in self.kinds and len(self.estimator.classes_) > 2
+        if weights is None or is_a_vote_of_pairs:
             return None
         return np.atleast_2d(weights.toarray() if sparse.issparse(weights) else np.asarray(weights, float)).T
 
