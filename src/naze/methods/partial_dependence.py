@@ -59,8 +59,8 @@ def partial_dependence(
         centered: Subtract from each curve its first point.
         target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
             a binary classifier, and otherwise every output.
-        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
-            otherwise the prediction.
+        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, the
+            prediction of a regressor, and otherwise the raw score.
         offset: For a booster or GLM trained with one (``base_margin``, ``init_score``, ``baseline``): each row's
             offset on the raw scale, (n,) or (n, k); one number for all; or the name of the column that holds it.
         batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.

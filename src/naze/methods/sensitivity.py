@@ -53,8 +53,8 @@ def sensitivity(
             default Sobol takes more while an error is over 0.05, up to 4 million rows. It warns if one still is.
         target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
             a binary classifier, and otherwise every output.
-        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
-            otherwise the prediction.
+        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, the
+            prediction of a regressor, and otherwise the raw score.
         batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
         random_state: The seed of any sampling. None draws a new one.
         n_jobs: Threads; by default all cores.

@@ -54,8 +54,8 @@ def drift(
         after: The later rows, as many or not. Columns are matched by name.
         target: A class label, an output's index or name, or a function of the outputs. By default the positive class of
             a binary classifier, and otherwise every output.
-        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
-            otherwise the prediction.
+        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, the
+            prediction of a regressor, and otherwise the raw score.
         groups: Names for sets of columns that each act as one feature.
         n_samples: The model rows to spend in all, where there is no closed form: 500,000 by default. It is never fewer
             than twice the features for each row of the larger set.

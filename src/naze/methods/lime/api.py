@@ -54,8 +54,8 @@ def lime(
         target: A class label, or an output's index or name; one for each input; or a function of the outputs. By
             default a table gets the positive class of two and otherwise every output, and an image or a text its
             predicted class.
-        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, and
-            otherwise the prediction.
+        scale: ``"raw"``, ``"probability"`` or ``"prediction"``. By default the probability of a classifier, the
+            prediction of a regressor, and otherwise the raw score.
         n_samples: Neighbours: 20,000 for a table, 1,250 for an image, 5,000 for a text.
         n_features: The most non-zero weights: by default 10, and for an image all.
         selection: How those are chosen: ``"lasso"``, ``"forward"`` or ``"weight"``.
