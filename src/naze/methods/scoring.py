@@ -236,6 +236,7 @@ class ScorerJudge(Judge):
         has_methods = adapter.predict_gives_labels or (adapter.method == "predict" and labels.classes is None)
         has_methods = has_methods and self.problem.offsets is None  # they would leave the offsets out
         self.mixer = None if has_methods else self.problem.mixer()
+        self._asks_for_decisions = not has_methods and self._has_own_decisions()
         self.counts_hits = False
         self._score_baseline()
         # scikit-learn has now checked the labels, which takes it far longer than counting does.
@@ -247,6 +248,10 @@ class ScorerJudge(Judge):
         n_choices = max(self.problem.outputs.n_choices, 2)
         is_batched = self.is_stock and not self._shuffle_fills_calls
         self.shuffles_at_once = max(BATCH_CELLS // (len(rows) * n_choices), 1) if is_batched else 1
+
+    def _has_own_decisions(self) -> bool:
+        """As an exported classifier has, whose label need not be its likeliest class."""
+        return self.classes is not None and self.problem.offsets is None and self.problem.own_decisions is not None
 
     def _mixer_stands_in(self, mixer: Mixer) -> bool:
         """Not for a model with a threshold of its own, or a scorer that wants more than probabilities."""
@@ -273,7 +278,7 @@ class ScorerJudge(Judge):
         else:
             methods = list(_METHODS[: 1 if self.classes is None else 2])
             own = self._by_shuffle(self.mixer.mix, players, orders)
-            answers = partial(self._from_outputs, own=own)
+            answers = partial(self._by_outputs, players, orders, own)
             classes = classes if isinstance(self.class_order, slice) else np.asarray(classes)[self.class_order]
         return _Scored(self, players, orders, _StandIn(cache(answers), methods, classes))
 
@@ -300,6 +305,11 @@ class ScorerJudge(Judge):
 
     def _by_methods(self, players: Array, orders: Array, method: str) -> Array:
         return self._by_shuffle(lambda *mix: self._ask(method, self.plain.table(*mix)), players, orders)
+
+    def _by_outputs(self, players: Array, orders: Array, own: Array, method: str) -> Array:
+        if method == "predict" and self._asks_for_decisions:
+            return self._by_shuffle(lambda *mix: self.model.decisions(self.plain.table(*mix)), players, orders)
+        return self._from_outputs(method, own)
 
     def _from_outputs(self, method: str, own: Array) -> Array:
         if self.classes is None:
