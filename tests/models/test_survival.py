@@ -156,3 +156,24 @@ def test_the_command_line_takes_times_and_events(events, run):  # noqa: F811
     )
     assert done.code == 0, done.err
     assert naze.load("a.npz").diagnostics["score"] == pytest.approx(model.concordance_index_)
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: lifelines.CoxPHFitter().fit(DATA, "time", "event", formula="c + a + b"),
+        lambda: lifelines.WeibullAFTFitter().fit(DATA[["c", "a", "b", "time", "event"]], "time", "event"),
+        lambda: smf.ols("time ~ c + a + b", DATA).fit(),
+    ],
+    ids=["a Cox formula", "sorted columns", "a formula of statsmodels"],
+)
+def test_an_array_is_refused_where_the_order_of_the_columns_is_not_the_user_s(fit):
+    rows = X[["c", "a", "b"]]
+    with pytest.raises(naze.DataError, match="finds its columns by name"):
+        naze.shap(fit(), rows.to_numpy()[:2], background=rows)
+
+
+def test_a_dict_gets_its_values_in_the_order_of_the_formula():
+    wide = DATA.assign(d=X["a"] ** 2, e=X["b"] ** 2)
+    model = lifelines.CoxPHFitter().fit(wide, "time", "event", formula="e + c + a + d + b")
+    assert naze.shap(model, wide.iloc[0].to_dict(), background=wide).feature_names == tuple("ecadb")

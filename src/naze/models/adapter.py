@@ -148,6 +148,11 @@ class Adapter:
         return None if self.feature_names is None else len(self.feature_names)
 
     @property
+    def has_order(self) -> bool:
+        """Whether `feature_names` are in an order that the user chose, and so would give a bare array."""
+        return self.formula is None
+
+    @property
     def wants_names(self) -> bool:
         """Whether a bare array must be given the names of the columns before the model sees it."""
         return True

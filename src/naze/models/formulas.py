@@ -56,7 +56,8 @@ class Formula:
         spec = find_spec()
         self._is_patsy = bool(lineage(spec, "patsy"))
         factors = _patsy_factors(spec, columns) if self._is_patsy else _formulaic_factors(spec)
-        used = list(dict.fromkeys(column for read, _ in factors.values() for column in read))
+        in_order = [_code(factor) for term in spec.term_slices for factor in term.factors]
+        used = list(dict.fromkeys(column for code in in_order for column in factors[code][0]))
         self.feature_names_in_ = used if columns is None else [name for name in columns if name in used]
         self.n_features_in_ = len(used)
         self._levels = _plain_categories(factors)

@@ -83,6 +83,10 @@ class LifelinesAdapter(Adapter):
     def feature_names(self) -> list[str]:
         return [str(name) for name in self._columns]
 
+    @property
+    def has_order(self) -> bool:
+        return self.formula is None and bool(self._kinds & _COX)  # the other fitters sort their columns
+
     def need(self, column: int) -> Need:
         return Need("number" if self._linear_part else "anything")
 

@@ -180,6 +180,11 @@ class Model:
         width = self.n_features if expected is None else len(expected)
         if expected is not None and table.named:
             table = self._by_name(table, expected, role)
+        elif expected is not None and len(expected) > 1 and not self._has_order:
+            raise DataError(
+                f"{self.name} finds its columns by name, and the {role} has no names. Pass a frame or a dict with the "
+                f"columns {listing(expected)}."
+            )
         elif width is not None and table.width != width:
             raise DataError(
                 f"The model takes {width} columns, but the {role} has {table.width}. With no names to match them by, "
@@ -192,6 +197,10 @@ class Model:
         if wants_names and not table.named and not isinstance(table, SparseTable):
             return RecordTable(table.cells, self.feature_names, needs)
         return table
+
+    @property
+    def _has_order(self) -> bool:
+        return self.adapter.has_order or any(step is not self.adapter.formula for step in self.steps)
 
     def _by_name(self, table: Table, expected: Sequence[str], role: str) -> Table:
         if table.names == tuple(expected):
