@@ -85,6 +85,27 @@ def test_margins_that_are_exported_as_probabilities_are_called_scores(y):
         naze.shap(session_of(model, rows), rows[:1], background=rows, scale="probability")
 
 
+def test_importance_scores_an_exported_classifier_by_its_own_label():
+    from onnx import TensorProto, helper
+    from onnxruntime import InferenceSession
+    from skl2onnx import to_onnx
+
+    y = (SIGNAL > 0).to_numpy(int)
+    exported = to_onnx(LogisticRegression().fit(X.to_numpy(), y), X.to_numpy()[:1], options={"zipmap": False})
+    graph = exported.graph  # a second, reluctant classifier gives the label
+    (scorer,) = [node for node in graph.node if node.op_type == "LinearClassifier"]
+    settings = {each.name: helper.get_attribute_value(each) for each in scorer.attribute}
+    settings["intercepts"] = [3.0, -3.0]
+    decider = helper.make_node("LinearClassifier", ["X"], ["label", "unused"], domain="ai.onnx.ml", **settings)
+    scorer.output[0] = "likeliest"
+    graph.node.append(decider)
+    graph.value_info.append(helper.make_tensor_value_info("likeliest", TensorProto.INT64, [None]))
+    session = InferenceSession(exported.SerializeToString())
+    labels, chances = session.run(None, {"X": X.to_numpy()})
+    assert (labels != chances.argmax(1)).sum() > 10
+    assert naze.permutation_importance(session, X, y).diagnostics["score"] == pytest.approx((labels == y).mean())
+
+
 def test_the_number_of_an_exported_cluster_is_not_explained():
     rows = X.to_numpy()
     model = KMeans(2, n_init=1, random_state=0).fit(rows)
@@ -209,7 +230,12 @@ def network(units, activation, loss=None):
     hidden = [keras.layers.Dense(4, "tanh"), keras.layers.Dropout(0.5)]
     model = keras.Sequential([keras.Input((3,)), *hidden, keras.layers.Dense(units, activation)])
     if loss:
-        model.compile(loss=keras.losses.CategoricalCrossentropy(from_logits=True) if loss == "logits" else loss)
+        of_logits = {
+            "logits": keras.losses.CategoricalCrossentropy(from_logits=True),
+            "sparse logits": keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+            "a list": [keras.losses.CategoricalCrossentropy(from_logits=True)],
+        }
+        model.compile(loss=of_logits.get(loss, loss))
     return model
 
 
@@ -219,6 +245,9 @@ def network(units, activation, loss=None):
         (1, "sigmoid", None, "probability"),
         (3, "softmax", None, "probability"),
         (3, None, "logits", "logit"),
+        (3, None, "sparse logits", "logit"),
+        (3, None, "a list", "logit"),
+        (3, None, "categorical_crossentropy", "prediction"),
         (3, None, None, "prediction"),
         (1, "sigmoid", "mse", "prediction"),
     ],
@@ -234,6 +263,13 @@ def test_a_keras_output_means_what_its_activation_or_its_loss_says(units, activa
         np.testing.assert_allclose(chances, softmax(why.prediction, 1), atol=1e-5)
 
 
+@pytest.mark.parametrize("method", [naze.shap, naze.integrated_gradients])
+def test_keras_outputs_that_only_the_loss_calls_probabilities_must_be_such(method):
+    model = network(3, "tanh", "sparse_categorical_crossentropy")
+    with pytest.raises(naze.ModelError, match="from_logits=True"):
+        method(model, X.to_numpy()[:9], **{"background": X.to_numpy()} if method is naze.shap else {})
+
+
 def test_keras_inputs_are_matched_by_name():
     import keras
 
@@ -241,6 +277,8 @@ def test_keras_inputs_are_matched_by_name():
     model = keras.Model(inputs, inputs["a"] * 2 - inputs["b"])
     why = naze.shap(model, X[:2], background=X)
     np.testing.assert_allclose(why.values, (X[:2] - X.mean())[["a", "b"]] * [2, -1], atol=1e-5)
+    with pytest.raises(naze.DataError, match="finds its columns by name"):
+        naze.shap(model, X[["b", "a"]].to_numpy(), background=X)
 
 
 def test_a_keras_file_with_a_lambda_needs_trust(tmp_path):

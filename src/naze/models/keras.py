@@ -12,6 +12,7 @@ from naze.data.photos import has_channels_last, is_photo_file
 from naze.data.table import Table
 from naze.models.bridge import is_keras
 from naze.models.feeds import SHORTEST_SIGNAL, Slot, SlotsAdapter, column_names, in_sizes, side_by_side
+from naze.models.outputs import check_probabilities
 from naze.models.torch.network import Link, Network
 from naze.models.units import Task, through_link
 from naze.runtime.arrays import Array
@@ -42,7 +43,8 @@ class KerasAdapter(SlotsAdapter):
         link = last_activation(estimator) if len(outputs) == 1 else None
         is_regression = loss.startswith(_REGRESSION_LOSSES)
         gives_logits = link is None and from_logits
-        if link is None and len(outputs) == 1 and "crossentropy" in loss:
+        fits_its_loss = from_logits or _last_activation_name(estimator) != "linear"
+        if link is None and len(outputs) == 1 and "crossentropy" in loss and fits_its_loss:
             link = "sigmoid" if "binary" in loss else "softmax"
         self._link = None if is_regression else link
         self._task: Task | None = "regression" if is_regression else None
@@ -71,6 +73,10 @@ class KerasAdapter(SlotsAdapter):
         links: dict[str, Link] = {"logit": "softmax", "log-odds": "sigmoid", "probability": "probability"}
         return links.get(self.raw_unit)
 
+    @property
+    def has_order(self) -> bool:
+        return self.feature_names is None or not isinstance(self._structure, dict)
+
     def output_names(self, k: int) -> list[str]:
         return self._names or super().output_names(k)
 
@@ -91,6 +97,8 @@ class KerasAdapter(SlotsAdapter):
         outputs = tree.flatten(answer)
         if len(outputs) == 1:
             self._settle_classes(outputs[0].shape)
+            if self.raw_unit == "probability":
+                check_probabilities(outputs[0])
         else:
             names = sorted(answer) if isinstance(answer, dict) else getattr(self.estimator, "output_names", None)
             names = names or [f"output {j}" for j in range(len(outputs))]
@@ -149,19 +157,28 @@ def _inputs(model: Any) -> tuple[Any, list[Slot]]:
     return structure, list(map(Slot, names, dtypes, [tuple(each.shape[1:]) for each in tensors], strict=True))
 
 
-def last_activation(model: Any) -> Any:
+def _last_activation_name(model: Any) -> str | None:
+    """Or the name of the last layer's class, if it has no activation. None where Keras's own layers do not tell."""
     if not getattr(model, "outputs", None):
         return None
     layer = model.outputs[0]._keras_history.operation
     if is_keras(layer):
-        return last_activation(layer)
+        return _last_activation_name(layer)
     name = getattr(getattr(layer, "activation", None), "__name__", type(layer).__name__.lower())
-    is_stock = type(layer).__module__.startswith("keras.")
-    return name if is_stock and name in ("softmax", "sigmoid") else None
+    return name if type(layer).__module__.startswith("keras.") else None
+
+
+def last_activation(model: Any) -> Any:
+    name = _last_activation_name(model)
+    return name if name in ("softmax", "sigmoid") else None
 
 
 def _loss(model: Any) -> tuple[str, bool]:
     """The name of the one loss, in lower case and without underscores, and whether it takes logits."""
-    loss = getattr(model, "loss", None)
+    from keras import tree
+
+    losses = tree.flatten(getattr(model, "loss", None))
+    loss: Any = losses[0] if len(losses) == 1 else None
     name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
-    return name.lower().replace("_", ""), bool(getattr(loss, "from_logits", False))
+    settings = loss.get_config() if "LossFunctionWrapper" in lineage(loss, "keras") else getattr(loss, "__dict__", {})
+    return name.lower().replace("_", ""), bool(settings.get("from_logits"))

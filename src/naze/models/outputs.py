@@ -113,6 +113,16 @@ class Outputs:
         return own if are_distributions(own) else None
 
 
+def check_probabilities(outputs: Array) -> None:
+    """Of a network whose loss, or whose user, says that it gives them."""
+    if len(outside := outputs[(outputs < -1e-2) | (outputs > 1 + 1e-2)]):
+        raise ModelError(
+            f"The network's loss or link says that it gives probabilities, but it gave {outside[0]:.3g}. For logits, "
+            "compile a Keras model with a loss that has from_logits=True, or give naze.Network the link 'softmax' or "
+            "'sigmoid'."
+        )
+
+
 def are_distributions(own: Array) -> bool:
     """Whether each row holds several shares that sum to one, which no scores do by chance."""
     return bool(own.shape[-1] > 1 and own.min() >= 0 and np.allclose(own.sum(-1), 1, rtol=0, atol=1e-4))

@@ -10,7 +10,7 @@ from torch.jit import ScriptModule
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from naze.models.outputs import are_distributions
+from naze.models.outputs import are_distributions, check_probabilities
 from naze.models.torch.network import Link, Network
 from naze.models.torch.state import to_numpy
 from naze.models.units import Unit, through_link
@@ -182,6 +182,7 @@ class Meaning:
             unit = _UNITS[squashing.link] if has_logits else "probability"
             return cls(unit, "log probabilities" if squashing.is_log else "probabilities")
         if link == "probability" or (is_flat and are_distributions(flat)):  # TorchScript hides its softmax
+            check_probabilities(returned)
             return cls("probability", "probabilities")
         if is_flat and flat.max() <= 0 and are_distributions(np.exp(flat)):
             return cls("logit", "scores")
