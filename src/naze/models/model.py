@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from naze.data.containers import as_table, wrap
-from naze.data.frames import PandasTable, RecordTable
+from naze.data.frames import PandasTable
 from naze.data.groups import Players
 from naze.data.needs import Need, Needs, as_trained, needs_shown
 from naze.data.table import SparseTable, Table
 from naze.models.adapter import Takes
+from naze.models.alignment import aligned
 from naze.models.bad_cells import name_bad_cell
 from naze.models.function import FunctionAdapter
 from naze.models.mlflow.adapter import PyfuncAdapter, without_pyfunc
@@ -25,7 +26,7 @@ from naze.models.outputs import Outputs, checked_outputs
 from naze.models.registry import adapter_for
 from naze.models.sklearn import pipeline
 from naze.models.sklearn.adapter import names_seen
-from naze.models.sklearn.dropped import LeftOut, dropped_names, with_blank_columns
+from naze.models.sklearn.dropped import LeftOut, dropped_names
 from naze.models.sklearn.trials import Trials
 from naze.models.sklearn.wrappers import unwrap
 from naze.models.units import LINKED_UNITS, Scale, Unit
@@ -34,7 +35,6 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
 from naze.runtime.errors import (
     ArgumentError,
-    DataError,
     ModelError,
     ModelFailedError,
     NazeError,
@@ -45,7 +45,7 @@ from naze.runtime.errors import (
 )
 from naze.runtime.libraries import lineage
 from naze.runtime.threads import parallel, safe_from_fork, thread_count
-from naze.runtime.validation import check_choice, choices_of, listing, suggestion
+from naze.runtime.validation import check_choice, choices_of, listing
 
 if TYPE_CHECKING:
     from naze.models.members import Members
@@ -175,48 +175,7 @@ class Model:
 
     def align(self, data: Any, role: str = "data", names: Sequence[str] | None = None) -> Table:
         """The model's columns of ``data``, in the model's order. ``names`` serve a model that stores none."""
-        table = as_table(data, role)
-        expected = self.feature_names or names
-        width = self.n_features if expected is None else len(expected)
-        if expected is not None and table.named:
-            table = self._by_name(table, expected, role)
-        elif expected is not None and len(expected) > 1 and not self._has_order:
-            raise DataError(
-                f"{self.name} finds its columns by name, and the {role} has no names. Pass a frame or a dict with the "
-                f"columns {listing(expected)}."
-            )
-        elif width is not None and table.width != width:
-            raise DataError(
-                f"The model takes {width} columns, but the {role} has {table.width}. With no names to match them by, "
-                "pass exactly the training columns, in their order."
-            )
-        needs = partial(self.needs, table.width)
-        if isinstance(table, RecordTable):
-            return RecordTable(table.cells, table.names, needs)
-        wants_names = self.feature_names and (self.steps or self.adapter.wants_names)
-        if wants_names and not table.named and not isinstance(table, SparseTable):
-            return RecordTable(table.cells, self.feature_names, needs)
-        return table
-
-    @property
-    def _has_order(self) -> bool:
-        return self.adapter.has_order or any(step is not self.adapter.formula for step in self.steps)
-
-    def _by_name(self, table: Table, expected: Sequence[str], role: str) -> Table:
-        if table.names == tuple(expected):
-            return table
-        position = {name: j for j, name in enumerate(table.names)}
-        position = {self.adapter.spelling(name): j for name, j in position.items()} | position
-        if missing := [name for name in expected if name not in position]:
-            dropped = dropped_names(self.steps)
-            if dropped.issuperset(missing):
-                return self._by_name(with_blank_columns(table, missing), expected, role)
-            missing = [name for name in missing if name not in dropped]
-            spare = set(table.names) - set(expected)
-            hint = suggestion(missing[0], spare) if spare else ""
-            hint = f" {hint}" if hint.startswith("Did") else ""
-            raise DataError(f"The {role} lacks columns that the model needs: {listing(missing)}. Add them.{hint}")
-        return table.columns([position[name] for name in expected])
+        return aligned(self, as_table(data, role), role, names)
 
     def needs(self, width: int) -> Needs:
         """What the model needs in each of ``width`` input columns, as far as it or the ``example`` tells."""
