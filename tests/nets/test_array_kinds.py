@@ -1,5 +1,7 @@
 """Arrays and files that only their model can tell the kind of, against the model's own call."""
 
+from functools import partial
+
 import keras
 import numpy as np
 import pandas as pd
@@ -128,6 +130,12 @@ def test_wav2vec2_takes_raw_audio():
         why = method(net, WAVES)
         assert why[0].n_axes == 1
         assert_allclose(why.prediction, logits.detach().amax(1), atol=1e-5)
+    extracted = {"input_values": WAVES, "attention_mask": torch.ones(WAVES.shape, dtype=torch.long)}
+    for method in (naze.lrp, partial(naze.occlusion, n_segments=4)):
+        alone = method(net, WAVES).values
+        assert_allclose(method(net, extracted)["input_values"].values, alone, atol=1e-3 * abs(alone).max())
+    assert naze.grad_cam(net, extracted)["input_values"].shape == WAVES.shape
+    assert naze.checks.faithfulness(net, why).verdict
 
 
 def test_a_keras_model_takes_raw_audio():

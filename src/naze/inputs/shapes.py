@@ -13,7 +13,7 @@ from naze.runtime.libraries import is_tensor
 
 def only_slot(adapter: Adapter) -> Slot | None:
     """The one input that a Keras or an ONNX model declares."""
-    slots = getattr(adapter.estimator if is_bridge(adapter.estimator) else adapter, "slots", ())
+    slots: list[Slot] = getattr(adapter.estimator if is_bridge(adapter.estimator) else adapter, "slots", [])
     return slots[0] if len(slots) == 1 else None
 
 

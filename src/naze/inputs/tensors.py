@@ -45,6 +45,7 @@ class Tensors(ItemInputs):
         self._channel_axes: dict[Any, int | None] = {}
         self._joined_shapes: dict[Any, Any] = {}
         self._branch: Any = None
+        self._recordings: list[Any] = []  # among several inputs
 
     @property
     def _parts(self) -> dict[Any, Any]:
@@ -57,6 +58,8 @@ class Tensors(ItemInputs):
         from naze.models.torch.state import evaluating
         from naze.nets.trace import first_layer, input_channels
 
+        if len(parts := self._parts) > 1:
+            self._recordings = [key for key in parts if _is_recording(adapter, key, parts)]
         if is_bridge(adapter.estimator) and adapter.estimator.lacks_batch_axis(getattr(self.data, "shape", ())):
             self.data = self.data[None]
         if getattr(self.data, "ndim", 0) != 3:
@@ -98,7 +101,7 @@ class Tensors(ItemInputs):
 
         found = {}
         for key, part in self._parts.items() if len(self._parts) > 1 else ():
-            if part.ndim > 2 and "float" in str(part.dtype) and not is_mask(key):
+            if (part.ndim > 2 or key in self._recordings) and "float" in str(part.dtype) and not is_mask(key):
                 found[key] = branch = copy(self)
                 branch._branch = key
         return found
@@ -129,7 +132,7 @@ class Tensors(ItemInputs):
                 yield BranchBatch(some, rows.start, self._branch, self._channel_axes[self._branch])
             elif lookups or (moved and len(parts) > 1):
                 joined = JoinedBatch(adapter.estimator, some, rows.start, lookups)
-                self._joined_shapes = joined.shapes
+                self._joined_shapes, joined.has_recording = joined.shapes, bool(self._recordings)
                 yield joined
             elif moved:
                 yield TensorBatch(some[moved[0]], rows.start, moved[0], self._channel_axes[moved[0]])
@@ -184,7 +187,7 @@ class Tensors(ItemInputs):
             own, filling = players_of(given, axis, own_options)
             own = own + (labels[-1].max() + 1 if labels else 0)
             labels.append(own.ravel())
-            places[key] = own.take(0, axis) if has_positions(given) and axis is not None else own
+            places[key] = own.take(0, axis) if has_positions(given, axis) and axis is not None else own
             absent[key] = part.new_tensor(filling[None])
         present, filling = as_array(batch.x[i]), as_array(batch.joined(absent)[0])
         return JoinedMasker(batch.data(i), np.concatenate(labels), batch.cells, present, filling, options.fill, places)
@@ -246,13 +249,20 @@ def as_array(values: Any) -> Array:
     return to_numpy(values)
 
 
+def _is_recording(adapter: TorchAdapter, key: Any, parts: dict[Any, Any]) -> bool:
+    """Whether an input is raw audio: alone, or beside its mask as a feature extractor gives it."""
+    from naze.nets.joined import is_mask
+
+    return all(other == key or is_mask(other) for other in parts) and are_recordings(adapter, parts[key])
+
+
 def _channel_axis(adapter: TorchAdapter, key: Any, parts: dict[Any, Any]) -> int | None:
     from naze.nets.batches import called
     from naze.nets.trace import find_channel_axis
 
     x = parts[key]
     if x.ndim < 3:
-        return None if len(parts) == 1 and are_recordings(adapter, x) else 1
+        return None if _is_recording(adapter, key, parts) else 1
     if abs(adapter.network.channel_axis or 0) >= x.ndim:
         raise ArgumentError(
             f"channel_axis={adapter.network.channel_axis} does not fit inputs of shape {tuple(x.shape)}."

@@ -17,7 +17,7 @@ from naze.runtime.errors import ArgumentError
 
 def players_of(given: Array, axis: int | None, options: MaskOptions) -> tuple[Array, Array]:
     """For each cell of one input, its player and what stands there when that is absent. ``axis`` has its channels."""
-    if not has_positions(given):
+    if not has_positions(given, axis):
         is_filled = isinstance(options.fill, Real) and given.dtype.kind == "f"
         return np.arange(given.size).reshape(given.shape), np.full_like(given, options.fill if is_filled else 0)
     canvas = Canvas(given[None] if axis is None else np.moveaxis(given, axis, 0))
@@ -29,8 +29,9 @@ def players_of(given: Array, axis: int | None, options: MaskOptions) -> tuple[Ar
     return np.moveaxis(labels, 0, axis), np.moveaxis(masker.filling, 0, axis)
 
 
-def has_positions(given: Array) -> bool:
-    return given.ndim > 1 and given.dtype.kind == "f"
+def has_positions(given: Array, axis: int | None) -> bool:
+    """A row of floats is a recording if it has no ``axis`` of features."""
+    return (given.ndim > 1 or (given.ndim == 1 and axis is None)) and given.dtype.kind == "f"
 
 
 class JoinedMasker(ItemMasker):
@@ -82,7 +83,7 @@ class JoinedMasker(ItemMasker):
 
 def as_segments(result: ImageAttribution, labels: Array) -> ImageAttribution:
     """One input's part of a result, as if it had been masked alone. ``labels`` are its cells' players, by row."""
-    axis = result.channel_axis if has_positions(result.data[0]) else None
+    axis = result.channel_axis if has_positions(result.data[0], result.channel_axis) else None
 
     def by_position(cells: Array) -> Array:
         return cells if axis is None else cells.take(0, axis + (axis >= 0))

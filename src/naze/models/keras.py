@@ -113,7 +113,7 @@ def as_needed(model: Any, data: Any, preprocess: Any, is_aimed: bool, has_backgr
     inputs are no columns of a table: several arrays, or recordings.
     """
     is_column = isinstance(data, list | tuple) or len(getattr(data, "shape", ())) == 1
-    first = next(iter(data), None) if is_column else data
+    first: Any = next(iter(data), None) if is_column else data
     in_bytes = isinstance(first, np.ndarray) and first.dtype == np.uint8
     in_bytes = in_bytes and has_channels_last(first if has_background else _inputs(model)[1][0].with_channel(first))
     if preprocess is not None or is_aimed or _are_several_arrays(model, data, has_background):

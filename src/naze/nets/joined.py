@@ -44,6 +44,8 @@ class JoinedBatch(Batch):
         cells: For each column of ``x``, the cell of those inputs, laid end to end, that gets its credit.
     """
 
+    has_recording = False
+
     def __init__(self, module: Any, parts: Arguments, first: int, lookups: list[Lookup]) -> None:
         self.module, self.parts, self.first, self.lookups = module, parts, first, lookups
         self._floats = {key: part.shape[1:] for key, part in parts.items() if is_moved(key, part)}
@@ -54,7 +56,7 @@ class JoinedBatch(Batch):
 
     @property
     def has_positions(self) -> bool:
-        return any(len(shape) > 1 for shape in self._floats.values())
+        return self.has_recording or any(len(shape) > 1 for shape in self._floats.values())
 
     def _cells(self) -> Array:
         sizes = [part[0].numel() for part in self.parts.values()]
