@@ -97,10 +97,31 @@ def grad_cam(
     check_choice("variant", variant, (*choices_of(Variant), None))
     run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
     problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
+    return _weighted(problem, layer, variant)
+
+
+def grad_cam_if_sound(
+    model: Any,
+    data: Any,
+    *,
+    target: Any = None,
+    preprocess: Any = None,
+    tokenizer: Any = None,
+    batch_size: int | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Attribution:
+    """`grad_cam` with its defaults, which also refuses a network that mixes its positions or tells them apart."""
+    run = RunOptions(batch_size=batch_size, n_jobs=n_jobs, progress=progress)
+    problem = Problem.of_network(model, data, target=target, preprocess=preprocess, tokenizer=tokenizer, run=run)
+    return _weighted(problem, None, None, is_strict=True)
+
+
+def _weighted(problem: Problem, layer: Any, variant: Variant | None, is_strict: bool = False) -> Attribution:
     from naze.nets import cam as maps
 
     chosen = variant or maps.usual_variant(getattr(problem.custom_target, "is_local", False))
-    return explain_maps(problem, chosen, lambda runner, _: maps.weighted(runner, layer, chosen))
+    return explain_maps(problem, chosen, lambda runner, _: maps.weighted(runner, layer, chosen, is_strict))
 
 
 def guided_grad_cam(

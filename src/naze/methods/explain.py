@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from naze.inputs.tensors import Tensors
-from naze.methods.cam import grad_cam
+from naze.methods.cam import grad_cam, grad_cam_if_sound
 from naze.methods.gradients import integrated_gradients
 from naze.methods.lrp import lrp
 from naze.methods.occlusion import occlusion
@@ -52,7 +52,8 @@ def explain(
     """Explain each prediction by the method that was measured to be most faithful for its cost on such a model.
 
     That is `shap` for tables and for models with no gradients, `grad_cam` for convolutional networks, and `lrp` for
-    transformers and other PyTorch networks. Where one cannot serve, `integrated_gradients` does, and then `occlusion`.
+    transformers and other PyTorch networks, as well as those whose branches or head would make Grad-CAM mislead. Where
+    one cannot serve, `integrated_gradients` does, and then `occlusion`.
     A later release may choose otherwise: call a method by its name to fix it, or to set its own options.
 
     Args:
@@ -154,9 +155,10 @@ def first_that_serves(
     methods: tuple[Method, ...], model: Any, data: Any, options: dict[str, Any]
 ) -> tuple[Method, Any]:
     method, *others = methods
-    taken = parameters_of(method)
+    call: Method = grad_cam_if_sound if method is grad_cam else method
+    taken = parameters_of(call)
     try:
-        return method, method(model, data, **{name: value for name, value in options.items() if name in taken})
+        return method, call(model, data, **{name: value for name, value in options.items() if name in taken})
     except UnsupportedModelError:
         if not others:
             raise

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from naze.models.torch.state import to_numpy
+from naze.nets import premises
 from naze.nets.gradients import guided
 from naze.nets.insides import inside_of
 from naze.nets.layers import Layer
@@ -48,6 +49,10 @@ def _layer_and_place(runner: Runner, asked: Any) -> tuple[Layer, Place]:
             "A map lies over an image, a signal or a text, and this input is none. Use naze.integrated_gradients."
         )
     layer = inside.find(asked)
+    if not inside.has_backbone:
+        premises.check_lines_up(inside, layer)
+        if asked is None:
+            premises.check_carries_all(inside, layer)
     return layer, place_of(inside, layer)
 
 
@@ -79,10 +84,16 @@ def _finished(maps: list[Tensor], layer: Layer, place: Place, **fields: Any) -> 
     return result
 
 
-def weighted(runner: Runner, asked: Any, variant: str) -> BatchValues:
+def weighted(runner: Runner, asked: Any, variant: str, is_strict: bool = False) -> BatchValues:
+    """``is_strict`` refuses a network on which the formula would mislead."""
     layer, place = _layer_and_place(runner, asked)
-    weigh = WEIGHTS[variant]
-    maps = [(weigh(a, g) * a).sum(1).relu() for a, g in _maps_and_gradients(runner, layer)]
+    if is_strict:
+        premises.check_keeps_places(inside_of(runner), layer)
+    maps = []
+    for a, g in _maps_and_gradients(runner, layer):
+        if is_strict and variant == "grad_cam":
+            premises.check_is_even(layer, g)
+        maps.append((WEIGHTS[variant](a, g) * a).sum(1).relu())
     return _finished(maps, layer, place)
 
 

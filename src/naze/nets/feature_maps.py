@@ -1,7 +1,9 @@
 """Finding the layer whose feature maps explain an output."""
 
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import dropwhile
 from math import prod
 from typing import Any
 
@@ -17,10 +19,11 @@ from naze.runtime.errors import ArgumentError, NoMapError
 from naze.runtime.validation import suggestion
 
 type Sources = tuple[Source, ...]
+type Test = Callable[[Layer], bool]
 
 
-def find_layer(runner: Runner, asked: Any) -> Layer:
-    return _chosen(runner) if asked is None else _named(runner, asked)
+def find_layer(runner: Runner, asked: Any, lines_up: Test) -> Layer:
+    return _chosen(runner, lines_up) if asked is None else _named(runner, asked)
 
 
 def first_maps(runner: Runner) -> Layer | None:
@@ -28,28 +31,32 @@ def first_maps(runner: Runner) -> Layer | None:
     return first and _result_of(runner, first, Layout(first.shape[2:]))
 
 
-def _chosen(runner: Runner) -> Layer:
+def _chosen(runner: Runner, lines_up: Test) -> Layer:
     trace = runner.trace
     layer: Layer | None = trace.layer if runner.session.selects else None  # a function may read other tokens
-    layer = layer or _found(runner, ("own",))
+    layer = layer or _found(runner, ("own",), lines_up)
     if layer is None and runner.batch.held:  # the inputs are joined before any maps are made
-        layer = _found(runner, ("own", "shared"))
+        layer = _found(runner, ("own", "shared"), lines_up)
     if layer is None:
         raise NoMapError(
-            "naze finds no feature maps in this network: it has no convolution or tokens over the input, has them "
-            "only just before its output, or is TorchScript. Name a layer with layer=, or use "
-            "naze.integrated_gradients."
+            "naze finds no feature maps in this network: it has no convolution or tokens along the input's axes, takes "
+            "frames or tiles as a batch, has maps only just before its output, or is TorchScript. Use naze.explain, "
+            "which finds a method that serves, or name a layer with layer=."
         )
     if runner.session.selects:
         trace.layer = layer
     return layer
 
 
-def _found(runner: Runner, sources: Sources) -> Layer | None:
+def has_backbone(runner: Runner) -> bool:
     is_dense = len(runner.batch.grid) > 1 and sum(size > 1 for size in runner.trace.output) > 1
-    if (is_dense or runner.is_local) and not runner.batch.has_tokens:
+    return (is_dense or runner.is_local) and not runner.batch.has_tokens
+
+
+def _found(runner: Runner, sources: Sources, lines_up: Test) -> Layer | None:
+    if has_backbone(runner):
         return _end_of_backbone(runner, sources)
-    return _token_layer(runner, sources) or _last_maps(runner, sources)
+    return _token_layer(runner, sources) or next(filter(lines_up, _last_maps(runner, sources)), None)
 
 
 def _named(runner: Runner, asked: Any) -> Layer:
@@ -95,19 +102,30 @@ def _result_of(runner: Runner, operation: Operation, layout: Layout) -> Layer:
     return Layer(names[-1] if names else "the last feature maps", layout, shape, count)
 
 
+def _features(runner: Runner) -> list[Operation]:
+    """Without the first operations, which only scale or rearrange the input."""
+    operations = runner.trace.operations
+    if runner.batch.has_tokens:
+        return operations
+    if any(each.name.startswith("conv") for each in operations):
+        return list(dropwhile(lambda each: not each.name.startswith("conv"), operations))
+    return list(dropwhile(lambda each: prod(each.shape) == runner.x[0].numel(), operations))
+
+
 def _maps_among(runner: Runner, sources: Sources) -> list[Operation]:
     rank = len(runner.batch.grid) + 2
-    operations = runner.trace.operations
+    operations = _features(runner)
     return [each for each in operations if each.shape[0] == 1 and len(each.shape) == rank and each.source in sources]
 
 
-def _last_maps(runner: Runner, sources: Sources) -> Layer | None:
-    """The tensor that is pooled, which may come from a function and not from a module."""
+def _last_maps(runner: Runner, sources: Sources) -> Iterator[Layer]:
+    """The tensor that is pooled, which may come from a function and not from a module; then those of earlier shapes."""
     trace, rank = runner.trace, len(runner.batch.grid) + 1
     maps = _maps_among(runner, sources)
     if len(trace.output) == rank and prod(trace.output[1:]) > 1:  # a segmenter, whose last maps are its own scores
         while maps and maps[-1].shape[1] == trace.output[0]:
             maps.pop()
+    seen = set()
     while maps:
         shape = maps[-1].shape[1:]
         layout = layout_of(shape, runner)
@@ -117,9 +135,9 @@ def _last_maps(runner: Runner, sources: Sources) -> Layer | None:
             alike.append(maps.pop())
         maker, convolved = alike[-1], any("conv" in each.name for each in alike)
         pools_for_head = maps and _pools_for_head(maker, maps[-1]) and not convolved
-        if layout is not None and not pools_for_head:
-            return _result_of(runner, last, layout)
-    return None
+        if layout is not None and not pools_for_head and shape not in seen:
+            seen.add(shape)
+            yield _result_of(runner, last, layout)
 
 
 def _pools_for_head(operation: Operation, before: Operation) -> bool:
@@ -133,7 +151,7 @@ def _token_layer(runner: Runner, sources: Sources) -> Layer | None:
     """
     outputs = [each for each in runner.trace.layers if each.source in sources][-80:]
     layers = [_output_of(runner, each, layout) for each in outputs if (layout := layout_of(each.shape, runner))]
-    tokens = [layer for layer in layers if len(layer.shape) == 2 and layer.layout.channels_last]
+    tokens = [layer for layer in layers if layer.holds_tokens]
     norms = [layer for layer in tokens if "Norm" in type(runner.module.get_submodule(layer.name)).__name__]
     if not norms or layers[-1] not in tokens:
         return None
@@ -193,7 +211,7 @@ def _end_of_backbone(runner: Runner, sources: Sources) -> Layer | None:
     """
     maps = _maps_among(runner, sources)
     convolutions = [each for each in maps if each.received]
-    if not convolutions or (len(convolutions) == 1 and _attends(runner)):  # it only cuts the image into patches
+    if not convolutions or (len(convolutions) == 1 and attends(runner)):  # it only cuts the image into patches
         return None
     shapes = {each.shape[1:] for each in convolutions} | {each.received[1:] for each in convolutions[1:]}
     makers = {each.shape[2:]: each.name for each in reversed(maps)}  # the first of each size
@@ -219,5 +237,6 @@ def _encoded(runner: Runner, grid: tuple[int, ...]) -> Layer | None:
     return None
 
 
-def _attends(runner: Runner) -> bool:
-    return any("attention" in each.name or each.name == "matmul" for each in runner.trace.operations)
+def attends(runner: Runner) -> bool:
+    names = {each.name for each in _features(runner)}
+    return any("attention" in name for name in names) or not names.isdisjoint(("matmul", "bmm"))

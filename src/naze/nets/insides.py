@@ -1,5 +1,6 @@
 """The layers of a PyTorch module; and which kind of `Inside` a network has."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
@@ -9,10 +10,12 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from naze.models.bridge import is_bridge
+from naze.models.torch.state import has_part
 from naze.models.torch.taps import middle_taps
-from naze.nets.feature_maps import find_layer, first_maps
+from naze.nets.feature_maps import attends, find_layer, first_maps, has_backbone
 from naze.nets.keras_maps import KerasInside
 from naze.nets.layers import Inside, Layer, catching
+from naze.nets.placing import is_scattered
 from naze.nets.runner import Rules, Runner
 from naze.nets.trace import Seen
 
@@ -26,8 +29,20 @@ class TorchInside(Inside):
     def places(self) -> dict[Any, Any]:
         return self.runner.trace.places
 
+    @property
+    def has_backbone(self) -> bool:
+        return has_backbone(self.runner)
+
+    def lines_up(self, layer: Layer) -> bool:
+        return layer.holds_tokens or not is_scattered(self, layer)
+
+    def mixes_positions(self, layer: Layer) -> bool:
+        module = self.runner.module
+        has_mixer = any(has_part(module, kind) for kind in (torch.nn.MultiheadAttention, torch.nn.RNNBase))
+        return layer.holds_tokens or attends(self.runner) or (has_mixer and not self.runner.batch.held)
+
     def find(self, asked: Any) -> Layer:
-        return find_layer(self.runner, asked)
+        return find_layer(self.runner, asked, self.lines_up)
 
     def first_maps(self) -> Layer | None:
         return first_maps(self.runner)
@@ -41,6 +56,24 @@ class TorchInside(Inside):
         with suppress(Seen), _Narrow(), until as (caught, rules), rules or nullcontext():
             self.runner.first_returns(x.clone())
         return caught[0]
+
+    def held_still(self, layer: Layer, x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        """A transformer's residual stream goes around its norm, so there it is what the norm receives that is held."""
+        runner, kept = self.runner, []
+
+        def scores(x: Tensor, hold: Callable[[Tensor], Tensor]) -> Tensor:
+            if layer.holds_tokens and not layer.count:
+                norm = runner.module.get_submodule(layer.name)
+                with norm.register_forward_pre_hook(lambda _, args: (args[0].copy_(hold(args[0])), *args[1:])):
+                    return runner.scores(x, runner.rows[:1])
+            with catching(runner.module, layer, lambda tensor, _: hold(tensor)) as (_, rules):
+                return runner.scores(x, runner.rows[:1], rules)
+
+        def keep(tensor: Tensor) -> Tensor:
+            kept.append(tensor.clone())
+            return tensor
+
+        return scores(x, keep), scores(other, lambda tensor: kept.pop(0) if kept else tensor)
 
     def last_bias(self) -> Tensor | None:
         runner = self.runner

@@ -8,10 +8,12 @@ from functools import cached_property, partial
 from math import prod
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 
 from naze.models.bridge import is_keras
 from naze.nets.layers import Inside, Layer, Layout, held, sums_up
+from naze.nets.placing import is_scattered
 from naze.nets.runner import Runner
 from naze.runtime.errors import ArgumentError, NoMapError, UnsupportedModelError, blaming
 from naze.runtime.validation import listing, suggestion
@@ -70,6 +72,9 @@ class KerasInside(Inside):
             if len(grid) == len(self.runner.batch.grid) and prod(grid) > 1 and self._sources[j] != "other":
                 found[j] = Layer(step.name, Layout(grid, channels_last=not is_first), step.shape, j + 1)
         return found
+
+    def lines_up(self, layer: Layer) -> bool:
+        return not is_scattered(self, layer)
 
     def first_maps(self) -> Layer | None:
         return next((layer for j, layer in self._layers.items() if "Conv" in self._steps[j].kind), None)
@@ -136,6 +141,11 @@ class KerasInside(Inside):
 
     def narrowly(self, layer: Layer, x: Tensor) -> Tensor:
         return self._bridge.narrowly(self._inputs(x), layer.count - 1, layer.shape)
+
+    def held_still(self, layer: Layer, x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        pairs = [torch.cat(each) for each in zip(self._inputs(x), self._inputs(other), strict=True)]
+        own, held = self._bridge.held_still(pairs, layer.count - 1)
+        return own, held
 
     def last_bias(self) -> Tensor | None:
         return self._bridge.last_bias()

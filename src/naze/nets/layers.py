@@ -15,6 +15,7 @@ from naze.nets.runner import Rules, Runner
 from naze.nets.trace import is_map
 
 MOST_EXTRA_TOKENS = 9
+KEPT_FINDINGS = 256
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,11 @@ class Layer:
     count: int = 0
     call: int = 0
 
+    @property
+    def holds_tokens(self) -> bool:
+        """Those of a transformer, or the steps of a recurrent layer."""
+        return len(self.shape) == 2 and self.layout.channels_last
+
 
 class Inside:
     """What maps need of a network's layers, whichever library holds them."""
@@ -82,8 +88,32 @@ class Inside:
 
     @property
     def places(self) -> dict[Any, Any]:
-        """Where its layers were found to lie. It lasts as long as the network has the same parts."""
+        """What was measured of its layers. It lasts as long as the network has the same parts."""
         raise NotImplementedError
+
+    def remembered[Found](self, what: Any, measure: Callable[[], Found]) -> Found:
+        """Measured once for each shape of input."""
+        batch, known = self.runner.batch, self.places
+        key = what, batch.x.shape[1:], getattr(batch, "key", None), getattr(batch, "axis", None)
+        if key not in known:
+            if len(known) >= KEPT_FINDINGS:
+                known.clear()
+            known[key] = measure()
+        found: Found = known[key]
+        return found
+
+    @property
+    def has_backbone(self) -> bool:
+        """Whether it is a detector or a segmenter, whose head draws on several stages by design."""
+        return False
+
+    def lines_up(self, layer: Layer) -> bool:
+        """Whether what is taken for the layer's grid runs along the input's axes, as far as can be told."""
+        raise NotImplementedError
+
+    def mixes_positions(self, layer: Layer) -> bool:
+        """Whether attention or recurrence has moved evidence from one of the layer's positions to another."""
+        return False
 
     def find(self, asked: Any) -> Layer:
         """The layer that the user names; for None, the one whose maps explain the output."""
@@ -99,6 +129,10 @@ class Inside:
 
     def narrowly(self, layer: Layer, x: Tensor) -> Tensor:
         """A tensor like the layer's output, whose gradient reaches ``x`` through the middle of each kernel."""
+        raise NotImplementedError
+
+    def held_still(self, layer: Layer, x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+        """The scores of one input ``x``, and those of an ``other`` while the layer stays as it was for ``x``."""
         raise NotImplementedError
 
     def last_bias(self) -> Tensor | None:

@@ -5,12 +5,11 @@ receptive field is wider than the input. Noise at the cells is sent back once as
 coordinates. The ratio of those gradients says which cell each position feeds.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import permutations
 from math import prod
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -25,7 +24,6 @@ LEAST_FIT = 0.65
 """The share of the variance in position that the cells must account for. With less, they have no clear place."""
 LEAST_SAMPLES = 8
 """Of the gradient at each position of an axis. A signal with few channels needs several draws of noise."""
-KEPT_PLACES = 256
 
 
 @dataclass(frozen=True)
@@ -59,27 +57,38 @@ class Place:
         return maps
 
 
+type _Finding = Place | Literal["no gradient", "scattered"]
+
+
 def place_of(inside: Inside, layer: Layer | None) -> Place:
     """Of a layer; or of the first convolution, for None and where the layer's own place is unclear."""
-    batch, known = inside.runner.batch, inside.places
+    batch = inside.runner.batch
     if batch.has_tokens or not batch.grid:
         return Place.whole(batch.grid)
-    key = layer, batch.x.shape[1:], getattr(batch, "key", None), getattr(batch, "axis", None)
-    if key not in known:
-        if len(known) >= KEPT_PLACES:
-            known.clear()
-        layers = [each for each in (layer, inside.first_maps()) if each is not None]
-        found = (_measured(inside, each, x) for each in layers for x in _probes(batch.x[:1]))
-        known[key] = next(filter(None, found), Place.whole(batch.grid))
-    place: Place = known[key]
-    return place
+    found = (_finding(inside, each) for each in (layer, inside.first_maps()) if each is not None)
+    return next((each for each in found if isinstance(each, Place)), Place.whole(batch.grid))
 
 
-def _probes(x: Tensor) -> Iterator[Tensor]:
-    """Noise first, since an input's blank parts may pass no gradient."""
+def is_scattered(inside: Inside, layer: Layer) -> bool:
+    """Whether the gradient shows that what is taken for the layer's grid does not run along the input's axes."""
+    return not inside.runner.batch.has_tokens and _finding(inside, layer) == "scattered"
+
+
+def _finding(inside: Inside, layer: Layer) -> _Finding:
+    def measure() -> _Finding:
+        x = inside.runner.x[:1]
+        found = _measured(inside, layer, noise_like(x))  # an input's blank parts may pass no gradient
+        if isinstance(found, Place):
+            return found
+        again = _measured(inside, layer, x.detach().clone())
+        return again if isinstance(again, Place) else found
+
+    return inside.remembered(layer, measure)
+
+
+def noise_like(x: Tensor) -> Tensor:
     low, span = float(x.min()), float(x.max() - x.min()) or 1
-    yield low + span * torch.rand(x.shape, generator=torch.Generator().manual_seed(0)).to(x)
-    yield x.detach().clone()
+    return low + span * torch.rand(x.shape, generator=torch.Generator().manual_seed(0)).to(x)
 
 
 class _Line(NamedTuple):
@@ -92,12 +101,12 @@ class _Line(NamedTuple):
     is_broken: bool = False  # each position feeds certain cells, but those are not in a row
 
 
-def _measured(inside: Inside, layer: Layer, x: Tensor) -> Place | None:
+def _measured(inside: Inside, layer: Layer, x: Tensor) -> _Finding:
     sums = None
     with suppress(Exception):  # a network may have no gradient before the layer; the real pass reports any failure
         sums = _sums(inside, layer, x.requires_grad_())
     if sums is None or not np.isfinite(sums[0]).all() or not sums[0].any():
-        return None
+        return "no gradient"
     grid, cells = tuple(x.shape[2:]), layer.layout.grid
     lines = [[_line(each[0, 0], each[0, j], each[1, j], n) for j, n in enumerate(cells, 1)] for each in sums]
 
@@ -112,7 +121,7 @@ def _measured(inside: Inside, layer: Layer, x: Tensor) -> Place | None:
             "place. Name an earlier layer with layer=, or use naze.integrated_gradients."
         )
     if any(line.fit < LEAST_FIT for line, n, _ in chosen if n > 1):
-        return None
+        return "scattered"
     return Place(grid, axes, tuple(_span(*each, may_lag=len(grid) != 2) for each in chosen))
 
 

@@ -210,6 +210,18 @@ class KerasBridge(Bridge):
 
         return attached([torch.zeros(1, *shape)], split_by_kind(parts)[0], parts, pull)[0]
 
+    def held_still(self, parts: list[Tensor], at: int) -> Tensor:
+        """(n, k): all scores, while a step gives every input what it gives the first."""
+
+        def scores(_: list[Any], fixed: Any) -> list[Any]:
+            watch = Watch(self.model, at, lambda maps: keras.ops.zeros_like(maps) + maps[:1])
+            with keras.StatelessScope(list(zip(self.model.variables, fixed[1], strict=False))):
+                return watch(packed(self.model, rejoined([], fixed[0])))
+
+        run = self.program.compiled(scores).forward if self.is_opaque else scores
+        outputs = run([], (dict(enumerate(map(to_numpy, parts))), self.program.weights))
+        return torch.cat([to_torch(keras.ops.convert_to_numpy(each)).reshape(len(parts[0]), -1) for each in outputs], 1)
+
     @contextmanager
     def catching(self, at: int, hold: Callable[[Tensor], Tensor]) -> Iterator[None]:
         """Within the block, the output of that step goes through ``hold``, and gradients end there."""

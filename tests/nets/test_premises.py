@@ -1,0 +1,177 @@
+"""`naze.explain` takes Grad-CAM only where it is right, and `naze.grad_cam` picks no layer that misleads."""
+
+import numpy as np
+import pytest
+import timm
+import torch
+import torchvision
+from torch import nn
+from torch.nn import functional
+
+import naze
+
+
+class Net(nn.Module):
+    """``run`` takes the input and the parts."""
+
+    def __init__(self, run, *parts):
+        super().__init__()
+        self.run, self.parts = run, nn.ModuleList(parts)
+        self.eval()
+
+    def forward(self, x):
+        return self.run(x, *self.parts).reshape(len(x), -1)
+
+
+def detector(colour):
+    conv = nn.Conv2d(3, 4, 3, padding=1, bias=False)
+    conv.weight.data.zero_()
+    conv.weight.data[:, colour] = 1
+    return nn.Sequential(conv, nn.ReLU())
+
+
+def pooled(maps):
+    return maps.flatten(1).mean(1)
+
+
+def two_patches():
+    x = torch.zeros(1, 3, 32, 32)
+    x[0, 0, 4:12, 4:12] = x[0, 2, 20:28, 20:28] = 1
+    return x
+
+
+def share(heat, *where):
+    return np.abs(heat[..., *where]).sum() / np.abs(heat).sum()
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda x, conv: pooled(conv(x.flatten(0, 1))).view(len(x), -1).mean(1),
+        lambda x, conv: pooled(conv(x.flatten(0, 1) * 2).unflatten(0, x.shape[:2]).relu()),
+        lambda x, conv: sum(pooled(conv(frame)) for frame in x.unbind(1)),
+    ],
+    ids=["folded", "unfolded again", "in a loop"],
+)
+@pytest.mark.parametrize("frame", [0, 4])
+def test_a_video_is_explained_by_the_frame_that_holds_the_object(run, frame):
+    net, x = Net(run, detector(1)), torch.zeros(1, 5, 3, 24, 32)
+    x[0, frame, 1, 4:8, 4:8] = 1
+    values = naze.explain(net, x, target=0).values[0]
+    assert np.abs(values[frame]).sum() == pytest.approx(np.abs(values).sum()) != 0
+    with pytest.raises(naze.UnsupportedModelError, match="frames or tiles as a batch"):
+        naze.grad_cam(net, x, target=0)
+
+
+def frozen(conv, x):
+    with torch.no_grad():
+        return conv(x)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda x, red, blue: pooled(red(x)) + 0.01 * pooled(blue(x)),
+        lambda x, red, blue: pooled(x[:, 0]) + 0.01 * pooled(blue(x)),
+        lambda x, red, blue: pooled(maps := red(x)) + 0.01 * pooled(blue(maps[:, :3] * x)),
+    ],
+    ids=["branches", "skip from the input", "skip from a stage"],
+)
+def test_every_path_to_the_output_counts(run):
+    net, x = Net(run, detector(0), detector(2)), two_patches()
+    without_red = x * torch.tensor([0, 1, 1])[:, None, None]
+    lost = 1 - (net(without_red) / net(x)).item()
+    assert share(naze.explain(net, x, target=0).values, slice(16), slice(16)) == pytest.approx(lost, abs=0.03)
+    for method in (naze.grad_cam, naze.score_cam, naze.guided_grad_cam):
+        with pytest.raises(naze.UnsupportedModelError, match="another branch"):
+            method(net, x, target=0)
+
+
+def test_a_branch_can_be_named_and_needs_no_gradient_to_be_noticed():
+    net = Net(lambda x, red, blue: pooled(frozen(red, x)) + pooled(blue(x)), detector(0), detector(2))
+    with pytest.raises(naze.UnsupportedModelError, match="another branch"):
+        naze.grad_cam(net, two_patches(), target=0)
+    blue = naze.grad_cam(net, two_patches(), target=0, layer="parts.1").values
+    assert share(blue, slice(16, None), slice(16, None)) == pytest.approx(1)
+
+
+def test_a_transformer_beside_a_convolution_is_not_shown_alone():
+    vit = timm.models.VisionTransformer(32, 8, embed_dim=16, depth=2, num_heads=2, num_classes=1)
+    net = Net(lambda x, red, vit: pooled(red(x)) + vit(x)[:, 0], detector(0), vit)
+    with pytest.raises(naze.UnsupportedModelError, match="another branch"):
+        naze.grad_cam(net, two_patches(), target=0)
+
+
+def test_a_causal_network_read_at_its_last_step_gives_nothing_to_steps_that_it_cannot_see():
+    torch.manual_seed(0)
+    layers = nn.Sequential(nn.Conv1d(1, 16, 3), nn.ReLU(), nn.Conv1d(16, 16, 3, dilation=6), nn.ReLU())
+    net = Net(lambda x, layers, head: head(layers(functional.pad(x, (14, 0)))[..., -1]), layers, nn.Linear(16, 2))
+    assert share(naze.explain(net, torch.randn(2, 1, 200)).values, slice(185)) == 0
+
+
+@pytest.mark.parametrize("unread", [16, 4])
+def test_a_dense_head_gives_nothing_to_positions_that_it_does_not_read(unread):
+    head = nn.Linear(4 * 32 * 32, 1)
+    head.weight.data.fill_(1).view(4, 32, 32)[:, :unread] = 0
+    net = Net(lambda x, conv, head: head(conv(x).flatten(1)), detector(0), head)
+    assert share(naze.explain(net, torch.ones(1, 3, 32, 32), target=0).values, slice(unread - 1), slice(None)) == 0
+
+
+def test_a_dense_head_that_reads_its_positions_nearly_alike_keeps_grad_cam():
+    torch.manual_seed(0)
+    head = nn.Linear(16 * 16, 1)
+    head.weight.data = 1 + 0.5 * torch.randn(1, 256)
+    layers = nn.Sequential(nn.Conv2d(3, 16, 8, 8), nn.ReLU(), nn.Flatten(), head)
+    assert naze.explain(layers, two_patches(), target=0).method == "grad_cam"
+
+
+def test_attention_after_the_convolutions_does_not_spread_the_credit():
+    def run(x, conv):
+        steps = conv(x).mT
+        return pooled(functional.scaled_dot_product_attention(0 * steps, steps, steps).mT + 0.01 * steps.mT)
+
+    conv, x = nn.Conv1d(1, 4, 1, bias=False), torch.zeros(1, 1, 40)
+    conv.weight.data.fill_(1)
+    x[..., 7] = 1
+    assert share(naze.explain(Net(run, conv), x, target=0).values, 7) == pytest.approx(1)
+
+
+def test_channels_that_come_last_are_not_taken_for_time():
+    conv, x = nn.Conv1d(1, 8, 2, 2, bias=False), torch.zeros(1, 1, 40)
+    conv.weight.data.fill_(1)
+    x[..., 30:32] = 1
+    net = Net(lambda x, conv, act: pooled(act(conv(x).mT)), conv, nn.ReLU())
+    assert share(naze.grad_cam(net, x, target=0).values, slice(29, 33)) == pytest.approx(1)
+    with pytest.raises(naze.UnsupportedModelError, match="input's axes"):
+        naze.grad_cam(net, x, target=0, layer="parts.1")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        torchvision.models.mobilenet_v3_small,
+        lambda: torchvision.models.DenseNet(4, (2, 2, 2), 8),
+        lambda: timm.create_model("test_efficientnet"),
+        lambda: timm.create_model("test_resnet"),
+    ],
+)
+def test_pooled_networks_keep_grad_cam(make):
+    torch.manual_seed(0)
+    assert naze.explain(make().eval(), torch.randn(2, 3, 64, 64)).method == "grad_cam"
+
+
+@pytest.mark.parametrize("kind", ["branches", "upper half"])
+def test_keras_models_are_held_to_the_same(kind):
+    keras = pytest.importorskip("keras")
+    layers, given = keras.layers, keras.Input((32, 32, 3))
+    red, blue = (layers.Conv2D(1, 1, use_bias=False) for _ in range(2))
+    x = two_patches().movedim(1, -1).numpy()
+    if kind == "branches":
+        score = layers.GlobalAveragePooling2D()(red(given)) + layers.GlobalAveragePooling2D()(blue(given))
+        blue.set_weights([np.reshape([0, 0, 0.01], (1, 1, 3, 1))])
+        red.set_weights([np.reshape([1, 0, 0], (1, 1, 3, 1))])
+    else:
+        score = keras.ops.sum(layers.Flatten()(red(given))[:, : 16 * 32], 1, keepdims=True)
+        red.set_weights([np.ones((1, 1, 3, 1))])
+    values = naze.explain(keras.Model(given, score), x, target=0).values[0]
+    assert values[:16].sum() / values.sum() > 0.98
