@@ -13,7 +13,7 @@ from naze.checks.shortcuts.mistakes import mistakes, predicts_classes, true_labe
 from naze.checks.shortcuts.pictures import Pictures
 from naze.data.index import beside_rows
 from naze.masking.base import MaskOptions
-from naze.methods.cam import grad_cam
+from naze.methods.explain import explain
 from naze.methods.masking import each_masked
 from naze.methods.networks import predictions
 from naze.methods.occlusion import occlusion
@@ -53,7 +53,7 @@ def shortcuts(
             and examined as in `fairness`, but a gap between groups only warns.
         cohorts: Further columns whose groups are compared.
         masks: For each image, where the object is: true or false by pixel.
-        method: How to explain: by default `shap` on up to 1,000 rows of a table, `grad_cam` for a network's images, and
+        method: How to explain: by default `shap` on up to 1,000 rows of a table, `explain` for a network's images, and
             otherwise `occlusion`.
         attribution: An explanation of all of ``data`` that you have already.
         preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
@@ -89,7 +89,7 @@ def shortcuts(
         "images or text", background=background, protected=protected, cohorts=cohorts, masks=masks if reads else None
     )
     if attribution is None:
-        default = grad_cam if problem.is_network and not reads else occlusion
+        default = explain if problem.is_network and not reads else occlusion
         attribution = run(method or default, model, data, preprocess=preprocess, tokenizer=tokenizer)
     wrong = mistakes(problem, attribution, y)
     decide = partial(_classes, model, {"preprocess": preprocess, "tokenizer": tokenizer})
