@@ -88,7 +88,7 @@ def weighted(runner: Runner, asked: Any, variant: str, is_strict: bool = False) 
     """``is_strict`` refuses a network on which the formula would mislead."""
     layer, place = _layer_and_place(runner, asked)
     if is_strict:
-        premises.check_keeps_places(inside_of(runner), layer)
+        premises.check_for_default(inside_of(runner), layer)
     maps = []
     for a, g in _maps_and_gradients(runner, layer):
         if is_strict and variant == "grad_cam":

@@ -105,7 +105,7 @@ class Inside:
     @property
     def has_backbone(self) -> bool:
         """Whether it is a detector or a segmenter, whose head draws on several stages by design."""
-        return False
+        return self.runner.is_local
 
     def lines_up(self, layer: Layer) -> bool:
         """Whether what is taken for the layer's grid runs along the input's axes, as far as can be told."""

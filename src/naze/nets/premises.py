@@ -45,11 +45,15 @@ def _is_bypassed(inside: Inside, layer: Layer) -> bool:
     return False
 
 
-def check_keeps_places(inside: Inside, layer: Layer) -> None:
-    if not inside.has_backbone and inside.mixes_positions(layer):
+def check_for_default(inside: Inside, layer: Layer) -> None:
+    """What `naze.explain` asks besides. The HiResCAM of a box or a region needs none of it."""
+    if inside.runner.is_local:
+        return
+    if inside.mixes_positions(layer):
         raise UnsupportedModelError(
             f"Attention or recurrence moves evidence between the positions of {layer.name!r}. Use naze.lrp."
         )
+    check_carries_all(inside, layer)
 
 
 def check_is_even(layer: Layer, gradient: Tensor) -> None:
