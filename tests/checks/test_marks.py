@@ -335,7 +335,8 @@ def test_a_report_names_the_class_whose_digits_have_a_mark_in_either_of_two_corn
     assert "For “three”" in page and "watermark" in page and "For “eight”" not in page
 
 
-def test_a_report_leaves_grad_cam_where_it_is_unfaithful(tmp_path):
+@pytest.mark.parametrize("is_foreseen", [True, False])
+def test_a_report_leaves_grad_cam_where_it_is_unfaithful(is_foreseen, tmp_path, monkeypatch):
     """The top row of cells speaks for a class and the others against it, so the mean gradient misleads."""
     net = nn.Sequential(nn.Conv2d(1, 1, 4, 4, bias=False), nn.ReLU(), nn.Flatten(), nn.Linear(16, 2, bias=False))
     weights = torch.where(torch.arange(16) < 4, 4.0, -2.0)
@@ -344,5 +345,8 @@ def test_a_report_leaves_grad_cam_where_it_is_unfaithful(tmp_path):
     cells = torch.rand(40, 1, 4, 4, generator=torch.Generator().manual_seed(0))
     x = nn.functional.interpolate(cells, scale_factor=4)
     assert naze.checks.faithfulness(net, naze.grad_cam(net, x[:12])).verdict != "pass"
+    if not is_foreseen:
+        monkeypatch.setattr("naze.nets.premises.check_is_even", lambda layer, gradient: None)
     page = naze.report(net, x, path=tmp_path / "r.html", include_rows=False).read_text("utf-8")
-    assert "Grad-CAM was tried first" in page and '"badge pass">pass</span> Faithfulness' in page
+    assert ("The method is LRP" if is_foreseen else "Grad-CAM was tried first") in page
+    assert '"badge pass">pass</span> Faithfulness' in page

@@ -46,7 +46,8 @@ def _layer_and_place(runner: Runner, asked: Any) -> tuple[Layer, Place]:
     inside = inside_of(runner)
     if not runner.batch.grid:
         raise NoMapError(
-            "A map lies over an image, a signal or a text, and this input is none. Use naze.integrated_gradients."
+            "A map lies over an image, a signal or a text, and this input was read as a table. If rows are signals, "
+            "pass naze.Network(net, channel_axis=1) and an array of floats; otherwise use naze.integrated_gradients."
         )
     layer = inside.find(asked)
     if not inside.has_backbone:
