@@ -1,5 +1,7 @@
 """`naze.explain` takes Grad-CAM only where it is right, and `naze.grad_cam` picks no layer that misleads."""
 
+from itertools import chain
+
 import numpy as np
 import pytest
 import timm
@@ -175,3 +177,19 @@ def test_keras_models_are_held_to_the_same(kind):
         red.set_weights([np.ones((1, 1, 3, 1))])
     values = naze.explain(keras.Model(given, score), x, target=0).values[0]
     assert values[:16].sum() / values.sum() > 0.98
+
+
+@pytest.mark.parametrize("groups", [1, 8])
+def test_a_few_cells_after_max_pooling_still_line_up(groups):
+    torch.manual_seed(0)
+    stages = [(nn.Conv2d(n, 8, 3, 1, 1), nn.GroupNorm(groups, 8), nn.ReLU(), nn.MaxPool2d(2)) for n in (3, 8, 8, 8)]
+    net = nn.Sequential(*chain(*stages), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 2))
+    assert naze.explain(net, torch.randn(2, 3, 32, 32)).diagnostics["layer"] == "15"
+
+
+def test_a_recurrent_head_leaves_the_convolution_as_the_layer():
+    cell = nn.LSTM(8, 6, batch_first=True)
+    net = Net(lambda x, conv, cell: cell(conv(x).mT)[0][:, -1], nn.Conv1d(2, 8, 5, 2, 2), cell)
+    x = torch.randn(1, 2, 100)
+    assert naze.grad_cam(net, x).diagnostics["layer"] == "parts.0"
+    assert naze.explain(net, x).method == "integrated_gradients"

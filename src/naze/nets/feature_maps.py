@@ -103,8 +103,8 @@ def _result_of(runner: Runner, operation: Operation, layout: Layout) -> Layer:
 
 
 def _features(runner: Runner) -> list[Operation]:
-    """Without the first operations, which only scale or rearrange the input."""
-    operations = runner.trace.operations
+    """Without the first operations, which only scale or rearrange the input; nor a recurrent layer's blank state."""
+    operations = [each for each in runner.trace.operations if "zeros" not in each.name]
     if runner.batch.has_tokens:
         return operations
     if any(each.name.startswith("conv") for each in operations):

@@ -22,6 +22,8 @@ from naze.runtime.errors import UnsupportedModelError
 
 LEAST_FIT = 0.65
 """The share of the variance in position that the cells must account for. With less, they have no clear place."""
+LEAST_TRACE = 0.2
+"""With less than this share, they do not run along that axis at all. Few cells and max pooling blur a fit far less."""
 LEAST_SAMPLES = 8
 """Of the gradient at each position of an axis. A signal with few channels needs several draws of noise."""
 
@@ -57,7 +59,7 @@ class Place:
         return maps
 
 
-type _Finding = Place | Literal["no gradient", "scattered"]
+type _Finding = Place | Literal["unclear", "scattered"]
 
 
 def place_of(inside: Inside, layer: Layer | None) -> Place:
@@ -106,7 +108,7 @@ def _measured(inside: Inside, layer: Layer, x: Tensor) -> _Finding:
     with suppress(Exception):  # a network may have no gradient before the layer; the real pass reports any failure
         sums = _sums(inside, layer, x.requires_grad_())
     if sums is None or not np.isfinite(sums[0]).all() or not sums[0].any():
-        return "no gradient"
+        return "unclear"
     grid, cells = tuple(x.shape[2:]), layer.layout.grid
     lines = [[_line(each[0, 0], each[0, j], each[1, j], n) for j, n in enumerate(cells, 1)] for each in sums]
 
@@ -120,8 +122,9 @@ def _measured(inside: Inside, layer: Layer, x: Tensor) -> _Finding:
             f"The network puts the input's positions in another order before {layer.name!r}, so its map has no one "
             "place. Name an earlier layer with layer=, or use naze.integrated_gradients."
         )
-    if any(line.fit < LEAST_FIT for line, n, _ in chosen if n > 1):
-        return "scattered"
+    fit = min((line.fit for line, n, _ in chosen if n > 1), default=1)
+    if fit < LEAST_FIT:
+        return "scattered" if fit < LEAST_TRACE else "unclear"
     return Place(grid, axes, tuple(_span(*each, may_lag=len(grid) != 2) for each in chosen))
 
 
