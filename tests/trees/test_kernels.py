@@ -75,14 +75,15 @@ def test_any_tree_by_cover(shape, X, players, pairs):
     np.testing.assert_allclose(solve(ensemble, X, players, None, pairs), expected, atol=1e-12)
 
 
-@given(SHAPES, ROWS, PLAYERS)
-def test_any_tree_by_cover_from_tables(shape, X, players):
+@given(SHAPES, ROWS, PLAYERS, st.booleans())
+def test_any_tree_by_cover_from_tables(shape, X, players, pairs):
     tree, ensemble = grow(shape)
-    expected = [oracles.shapley(oracles.tree_path_payoffs(tree, x, players)) for x in X]
+    reference = oracles.interactions if pairs else oracles.shapley
+    expected = [reference(oracles.tree_path_payoffs(tree, x, players)) for x in X]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(path, "STEP_CYCLES", 1e9)
-        found = solve(ensemble, np.tile(X, (35, 1)), players, None, False)
-    np.testing.assert_allclose(found, np.tile(expected, (35, 1)), atol=1e-12)
+        found = solve(ensemble, np.tile(X, (35, 1)), players, None, pairs)
+    np.testing.assert_allclose(found, np.concatenate([expected] * 35), atol=1e-12)
 
 
 @pytest.mark.parametrize("depth", [1, 5, 9, 12, 16])
@@ -95,6 +96,10 @@ def test_tables_of_every_size_agree_with_lightgbm(depth, monkeypatch):
     monkeypatch.setattr(path, "STEP_CYCLES", 1e9)
     expected = model.predict(X[:101], pred_contrib=True).reshape(101, 3, 21)[..., :-1].swapaxes(1, 2)
     np.testing.assert_allclose(naze.shap(model, X[:101]).values, expected, atol=1e-12)
+    pairs = naze.shap_interactions(model, X[:101]).values
+    np.testing.assert_allclose(pairs.sum(2), expected, atol=1e-12)
+    monkeypatch.setattr(path, "STEP_CYCLES", 0)
+    np.testing.assert_allclose(pairs, naze.shap_interactions(model, X[:101]).values, atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,8 @@ QUAD = 4
 """Quadrature nodes that a single row takes together. Those that a rule lacks have a weight of zero."""
 STEP_CYCLES = 2.0 if WIDTH < LANES else 1.2
 """About what a block's walk takes for each row, split and quadrature node. A tree takes `tables` if those cost less."""
+FOR_PAIRS = 2.5
+"""Pairs take the walk so many times as long."""
 
 # What a block's walk holds for each level and quadrature node: P; S on either side; and for pairs, the split's credit
 # and half of r's growth on the edge taken, over the node's weight.
@@ -74,11 +76,12 @@ class PathWalk:
         if n_rows <= FEW_ROWS and not stride:
             _walk_rows(program, self.rules, x, n_rows, phi, self.largest)
             return
-        if n_rows > LANES and not stride:
+        if n_rows > LANES:
             steps = (trees["stop"] - trees["start"]) * ((trees["n_slots"] + 1) // 2)
-            tabled = table_cycles(program, n_rows) < STEP_CYCLES * steps * n_rows
+            walk_cycles = STEP_CYCLES * (FOR_PAIRS if stride else 1) * steps * n_rows
+            tabled = table_cycles(program, n_rows, stride) < walk_cycles
             if tabled.any():
-                add_by_tables(program._replace(trees=trees[tabled]), self.rules, x, n_rows, phi, stop)
+                add_by_tables(program._replace(trees=trees[tabled]), self.rules, x, n_rows, phi, stride, stop)
             program = program._replace(trees=trees[~tabled])
         state, levels = aligned((self.depth + 1, order), STATE), aligned((self.depth + 1,), LEVEL)
         gains = np.empty((self.largest, order, 2))

@@ -5,7 +5,9 @@ With the u_j of `path`, player i gets v (o_i - z_i) times the integral of the ot
 player in each lane of a vector, an entry is a sum over quadrature nodes of a product of one vector for each player.
 The products over the upper and the lower half of the players are listed apart, and an entry joins two of them.
 
-Splits that follow each other and have few players among them form a group, which shares its lanes. A row adds up
+A pair's value has the o - z of both its players, and takes a lane likewise. A lane's player or pair is its cell.
+
+Splits that follow each other and have few cells among them form a group, which shares its lanes. A row adds up
 its entries of the whole group in registers.
 """
 
@@ -21,36 +23,50 @@ from naze.trees.layout import LANES, Program
 
 MOST_SLOTS = 12
 """Distinct players on a path whose table fits among the `ENTRIES`."""
-PLAYERS = 8
-"""The lanes of an entry. A group with more players is taken in two passes."""
+CELLS = 8
+"""The lanes of an entry. A group with more cells is taken in several passes."""
+MOST_CELLS = 7 * CELLS  # a set of them fits in a signed word
+GROUP_PAIRS = 4 * CELLS
+"""The cells that a group of pairs may fill, if its first split needs no more."""
 ENTRIES = 1 << 13  # the place of any entry's first lane fits in 16 bits
 GROUP_ENTRIES = 1 << 11
 GROUP_SPLITS = 16
 
-# A split of the group: where its table starts, and for each slot its lane and its share of the cover above the split.
-MEMBER = np.dtype([("split", "i8"), ("first", "i8"), ("lane", "i8", MOST_SLOTS), ("z", "f8", MOST_SLOTS)])
+# A split of the group: where its table starts; the sets of its lanes, and of those that hold pairs; and for each slot
+# its player, the lanes that have that player, and its share of the cover above the split.
+MEMBER = np.dtype(
+    [
+        ("split", "i8"),
+        ("first", "i8"),
+        ("on_path", "i8"),
+        ("pairs", "i8"),
+        ("player", "i8", MOST_SLOTS),
+        ("lanes", "i8", MOST_SLOTS),
+        ("z", "f8", MOST_SLOTS),
+    ]
+)
 
 
 class _Room(NamedTuple):
     keys: Array  # (levels, rows): those of `mask`
     members: Array
     places: Array  # (members, rows): of each row's entry in the table
-    players: Array  # of the group, by lane
+    cells: Array  # of the group, by lane
     table: Array
     halves: Array  # (upper and lower, products, quadrature nodes, lanes)
 
 
-def add_by_tables(program: Program, rules: Array, x: Array, n_rows: int, phi: Array, stop: Array) -> None:
-    """As `Walk.add`, for trees with no more than `MOST_SLOTS` players on a path."""
+def add_by_tables(program: Program, rules: Array, x: Array, n_rows: int, phi: Array, stride: int, stop: Array) -> None:
+    """As `Walk.add`, for trees whose `table_cycles` are finite."""
     room = _Room(
         aligned((program.trees["depth"].max() + 1, x.shape[1]), np.uint16),
         np.zeros(GROUP_SPLITS, MEMBER),
         aligned((GROUP_SPLITS, x.shape[1]), np.uint16),
-        np.zeros(2 * PLAYERS, np.int64),
-        aligned((ENTRIES * PLAYERS,)),
-        aligned((2, 2 << MOST_SLOTS // 2, MOST_SLOTS // 2, PLAYERS)),
+        np.zeros(MOST_CELLS, np.int64),
+        aligned((ENTRIES * CELLS,)),
+        aligned((2, 2 << MOST_SLOTS // 2, MOST_SLOTS // 2, CELLS)),
     )
-    _add_trees(program, rules, x, n_rows, phi, room, stop)
+    _add_trees(program, rules, x, n_rows, phi, stride, room, stop)
 
 
 @step
@@ -64,39 +80,46 @@ def _entries(split: Any) -> int:
     return int((3 if split.earlier else 2) << split.n_slots - 1)
 
 
+@step
+def _passes(n_slots: int, stride: int) -> int:
+    """Over the cells of one path."""
+    return -(-(n_slots * (n_slots + 1) // 2 if stride else n_slots) // CELLS)
+
+
 @kernel
-def table_cycles(program: Program, n_rows: int) -> Array:
+def table_cycles(program: Program, n_rows: int, stride: int) -> Array:
     """About how many processor cycles each tree takes by tables."""
     cycles = np.zeros(len(program.trees))
     for t, tree in enumerate(program.trees):
-        cycles[t] = n_rows * (tree.stop - tree.start) if tree.n_slots <= MOST_SLOTS else np.inf
+        fits = tree.n_slots <= MOST_SLOTS and _passes(tree.n_slots, stride) * CELLS <= MOST_CELLS
+        cycles[t] = n_rows * (tree.stop - tree.start) if fits else np.inf
         for split in program.splits[tree.start : tree.stop]:
             if _has_value(split):
-                passes = 1 + (split.n_slots > PLAYERS)
-                cycles[t] += passes * (4 * n_rows + (_entries(split) + 80.0) * (split.n_slots + 3))
+                of_a_pass = 4 * n_rows + (_entries(split) + 80.0) * (split.n_slots + 3)
+                cycles[t] += _passes(split.n_slots, stride) * of_a_pass
     return cycles
 
 
 @step
-def _factor(passes: bool, z: float, t: float, lane: int) -> Any:
-    """A player's u in all lanes but its own, which has o - z."""
-    return where(lane, passes - z, splat(t * passes + (1 - t) * z, PLAYERS))
+def _factor(passes: bool, z: float, t: float, lanes: int) -> Any:
+    """A player's u in all lanes but its own, which have o - z."""
+    return where(lanes, passes - z, splat(t * passes + (1 - t) * z, CELLS))
 
 
 @step
-def _lane(member: Any, slot: int, low: int) -> int:
-    """As a set, which is empty if the player belongs to another pass."""
-    return int(1 << member.lane[slot] >> low & (1 << PLAYERS) - 1)
+def _in_pass(lanes: int, low: int) -> int:
+    """Those of a set of lanes that the pass from ``low`` on takes."""
+    return int(lanes >> low & (1 << CELLS) - 1)
 
 
 @step
 def _multiply(products: Array, n: int, member: Any, slot: int, low: int, nodes: Array) -> None:
     """Make two of each of n products: for a row that passes the player in ``slot``, and for one that fails it."""
-    z, lane = member.z[slot], _lane(member, slot, low)
+    z, lanes = member.z[slot], _in_pass(member.lanes[slot], low)
     for q in range(len(nodes)):
-        passing, failing = _factor(True, z, nodes[q], lane), _factor(False, z, nodes[q], lane)
+        passing, failing = _factor(True, z, nodes[q], lanes), _factor(False, z, nodes[q], lanes)
         for i in range(n - 1, -1, -1):
-            product = load(products, (i, q, 0), PLAYERS)
+            product = load(products, (i, q, 0), CELLS)
             store(products, (2 * i, q, 0), product * passing)
             store(products, (2 * i + 1, q, 0), product * failing)
 
@@ -105,16 +128,14 @@ def _multiply(products: Array, n: int, member: Any, slot: int, low: int, nodes: 
 def _fill_table(split: Any, member: Any, low: int, rules: Array, room: _Room) -> None:
     order, upper, lower = (split.n_slots + 1) // 2, room.halves[0], room.halves[1]
     nodes, weights = rules[order, 0, :order], rules[order, 1]
-    on_path = 0
-    for slot in range(split.n_slots):
-        on_path |= _lane(member, slot, low)
+    shares = where(_in_pass(member.pairs, low), 0.5, where(_in_pass(member.on_path, low), 1.0, splat(0.0, CELLS)))
     n_upper, n_lower = 3 if split.earlier else 2, 1
-    z, lane = member.z[split.slot], _lane(member, split.slot, low)
+    z, lanes = member.z[split.slot], _in_pass(member.lanes[split.slot], low)
     for q in range(order):
-        store(lower, (0, q, 0), where(on_path, weights[q], splat(0.0, PLAYERS)))
+        store(lower, (0, q, 0), shares * weights[q])
         for state in range(n_upper):
-            left = _factor(state == 0, z * split.share[0], nodes[q], lane)
-            right = _factor(state == 1, z * split.share[1], nodes[q], lane)
+            left = _factor(state == 0, z * split.share[0], nodes[q], lanes)
+            right = _factor(state == 1, z * split.share[1], nodes[q], lanes)
             store(upper, (state, q, 0), left * split.value[0] + right * split.value[1])
     for other in range(split.n_slots - 2, -1, -1):
         is_upper = other >= split.n_slots // 2
@@ -123,13 +144,13 @@ def _fill_table(split: Any, member: Any, low: int, rules: Array, room: _Room) ->
         n_upper, n_lower = n_upper << is_upper, n_lower << 1 - is_upper
     for i in range(0, n_upper, 2):  # an odd one's neighbour is overwritten later, or never read
         for j in range(n_lower):
-            first = second = splat(0.0, PLAYERS)
+            first = second = splat(0.0, CELLS)
             for q in range(order):
-                product = load(lower, (j, q, 0), PLAYERS)
-                first = first + product * load(upper, (i, q, 0), PLAYERS)
-                second = second + product * load(upper, (i + 1, q, 0), PLAYERS)
-            store(room.table, ((member.first + i * n_lower + j) * PLAYERS,), first)
-            store(room.table, ((member.first + (i + 1) * n_lower + j) * PLAYERS,), second)
+                product = load(lower, (j, q, 0), CELLS)
+                first = first + product * load(upper, (i, q, 0), CELLS)
+                second = second + product * load(upper, (i + 1, q, 0), CELLS)
+            store(room.table, ((member.first + i * n_lower + j) * CELLS,), first)
+            store(room.table, ((member.first + (i + 1) * n_lower + j) * CELLS,), second)
 
 
 @step
@@ -142,55 +163,74 @@ def _find_places(split: Any, first: int, keys: Array, n_rows: int, places: Array
         has_failed = key >> slot + 1 & 1
         state = has_failed << 1 | key & (has_failed ^ 1)
         entry = state << n_others | key >> 1 & before | key >> 2 & ~before
-        store(places, (row,), (entry + first) * PLAYERS)
+        store(places, (row,), (entry + first) * CELLS)
 
 
 @step
-def _look_up(places: Array, table: Array, players: Array, n_rows: int, phi: Array) -> None:
+def _look_up(places: Array, table: Array, cells: Array, n_rows: int, phi: Array) -> None:
     for row in range(0, n_rows, 4):
-        a = b = c = d = splat(0.0, PLAYERS)
+        a = b = c = d = splat(0.0, CELLS)
         for k in range(len(places)):
             mine = places[k]
-            a = a + load(table, (at(mine, row),), PLAYERS)
-            b = b + load(table, (at(mine, row + 1),), PLAYERS)
-            c = c + load(table, (at(mine, row + 2),), PLAYERS)
-            d = d + load(table, (at(mine, row + 3),), PLAYERS)
-        for lane in range(PLAYERS):
-            add_to(phi, (players[lane], row), across((a, b, c, d), lane))
+            a = a + load(table, (at(mine, row),), CELLS)
+            b = b + load(table, (at(mine, row + 1),), CELLS)
+            c = c + load(table, (at(mine, row + 2),), CELLS)
+            d = d + load(table, (at(mine, row + 3),), CELLS)
+        for lane in range(CELLS):
+            add_to(phi, (cells[lane], row), across((a, b, c, d), lane))
 
 
 @kernel
-def _add_group(splits: Array, n: int, n_players: int, rules: Array, room: _Room, n_rows: int, phi: Array) -> None:
-    for low in range(0, n_players, PLAYERS):
-        for member in room.members[:n]:
+def _add_group(splits: Array, n: int, n_cells: int, rules: Array, room: _Room, n_rows: int, phi: Array) -> None:
+    first = 0  # the members before it have no lane in this pass or a later one
+    for low in range(0, n_cells, CELLS):
+        while not room.members[first].on_path >> low:
+            first += 1
+        for member in room.members[first:n]:
             _fill_table(splits[member.split], member, low, rules, room)
-        _look_up(room.places[:n], room.table, room.players[low:], n_rows, phi)
+        _look_up(room.places[first:n], room.table, room.cells[low:], n_rows, phi)
 
 
 @step
-def _enrol(splits: Array, path: Array, member: Any, players: Array, n_players: int, most: int) -> int:
-    """Describe the split at the end of ``path``, and give its players lanes. Returns how many the group then has."""
+def _describe(splits: Array, path: Array, member: Any) -> None:
+    """The slots of the split at the end of ``path``."""
     for level in range(len(path)):
         split = splits[path[level]]
         if not split.earlier:
-            lane = 0
-            while lane < n_players and players[lane] != split.player:
+            member.player[split.slot], member.z[split.slot] = split.player, 1.0
+        if level + 1 < len(path):
+            member.z[split.slot] *= split.share[splits[path[level + 1]].side]
+
+
+@step
+def _enrol(member: Any, n_slots: int, stride: int, cells: Array, n_cells: int, most: int) -> int:
+    """Give a member's cells lanes. Returns how many the group then has."""
+    member.on_path = member.pairs = 0
+    for slot in range(n_slots):
+        member.lanes[slot] = 0
+        for other in range(0 if stride else slot, slot + 1):
+            a, b = member.player[slot], member.player[other]
+            cell, lane = min(a, b) * stride + max(a, b), 0
+            while lane < n_cells and cells[lane] != cell:
                 lane += 1
             if lane >= most:
                 return most + 1
-            players[lane], n_players = split.player, max(n_players, lane + 1)
-            member.lane[split.slot], member.z[split.slot] = lane, 1.0
-        if level + 1 < len(path):
-            member.z[split.slot] *= split.share[splits[path[level + 1]].side]
-    return n_players
+            cells[lane], n_cells = cell, max(n_cells, lane + 1)
+            member.lanes[slot] |= 1 << lane
+            member.lanes[other] |= 1 << lane
+            member.on_path |= 1 << lane
+            member.pairs |= (other != slot) << lane
+    return n_cells
 
 
 @kernel
-def _add_trees(program: Program, rules: Array, x: Array, n_rows: int, phi: Array, room: _Room, stop: Array) -> None:
+def _add_trees(
+    program: Program, rules: Array, x: Array, n_rows: int, phi: Array, stride: int, room: _Room, stop: Array
+) -> None:
     splits = program.splits
     path, slots = np.zeros(len(room.keys), np.int64), np.zeros(len(room.keys), np.int64)
     zero: Any = np.int64(0)  # for a literal, Numba would compile the callees twice
-    n = n_players = most = used = output = zero  # of the group
+    n = n_cells = most = used = output = zero  # of the group
     for tree in program.trees:
         for i in range(tree.start, tree.stop):
             split = splits[i]
@@ -198,18 +238,20 @@ def _add_trees(program: Program, rules: Array, x: Array, n_rows: int, phi: Array
             descend(program, i, slots, x, n_rows, room.keys)
             while _has_value(split):
                 if not n:
-                    n_players, used, output, most = 0, 0, tree.output, PLAYERS << (split.n_slots > PLAYERS)
+                    n_cells, used, output = 0, 0, tree.output
+                    most = max(CELLS * _passes(split.n_slots, stride), GROUP_PAIRS if stride else 0)
                 if not n or (n < GROUP_SPLITS and used + _entries(split) <= GROUP_ENTRIES and tree.output == output):
                     member = room.members[n]
-                    joint = _enrol(splits, path[: split.level], member, room.players, n_players, most)
+                    _describe(splits, path[: split.level], member)
+                    joint = _enrol(member, split.n_slots, stride, room.cells, n_cells, most)
                     if joint <= most:
                         member.split, member.first = i, used
                         _find_places(split, used, room.keys[split.level], n_rows, room.places[n])
-                        n, n_players, used = n + 1, joint, used + _entries(split)
+                        n, n_cells, used = n + 1, joint, used + _entries(split)
                         break
                 if stop[0]:
                     return
-                _add_group(splits, n, n_players, rules, room, n_rows, phi[output])
+                _add_group(splits, n, n_cells, rules, room, n_rows, phi[output])
                 n = 0
     if n:
-        _add_group(splits, n, n_players, rules, room, n_rows, phi[output])
+        _add_group(splits, n, n_cells, rules, room, n_rows, phi[output])
