@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+from functools import partial
 from pathlib import Path
 from time import perf_counter, process_time
 
@@ -39,7 +40,9 @@ def table(data):
         }
     )
     with tempfile.TemporaryDirectory() as folder:
-        taken, path = timed(lambda: naze.report(model, X, y, path=Path(folder, "report.html")), most=1)
+        report = partial(naze.report, model, X, y, path=Path(folder, "report.html"))
+        report()  # it may have to compile
+        taken, path = timed(report, most=1)
         yield Row("Report", f"{seconds(taken)}, {path.stat().st_size / 1e6:.1f} MB", aim="limits 30 s, 5 MB")
 
 

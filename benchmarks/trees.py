@@ -169,6 +169,7 @@ def deep_forests(data):
         agreement = f"error {error:.1%}; intervals cover {covered:.0%}"
         yield Row(job, seconds(taken), agreement=agreement, aim="limit 90 s, 2%")
         background = X[:20_000]
+        naze.shap(model, X[1:2], background=background)  # it may have to compile
         taken, _ = timed(ours(model, X[:1], background=background))
         yield Row(f"The same forest, one row against {len(background):,}", seconds(taken), aim="limit 0.5 s")
 
