@@ -106,7 +106,8 @@ def probability(name, model, X, y):
     taken, why = timed(lambda: naze.shap(model, rows, **options))
     converged = f"{why.diagnostics['converged'].mean():.0%} of rows converged"
     yield Row(f"Probability, {name}, a row of 200", seconds(taken / len(rows)), agreement=converged, aim="9 ms")
-    truth = naze.shap(model, rows[:15], **options, n_samples=2_000_000, random_state=1).values
+    many = max(2_000_000, 20 * int(why.diagnostics["model_rows"][:15].mean()))
+    truth = naze.shap(model, rows[:15], **options, n_samples=many, random_state=1).values
     yield covered(f"Its coverage, {name}", [why[:15]], truth)
 
 
