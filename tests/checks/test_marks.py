@@ -348,5 +348,5 @@ def test_a_report_leaves_grad_cam_where_it_is_unfaithful(is_foreseen, tmp_path, 
     if not is_foreseen:
         monkeypatch.setattr("naze.nets.premises.check_is_even", lambda layer, gradient: None)
     page = naze.report(net, x, path=tmp_path / "r.html", include_rows=False).read_text("utf-8")
-    assert ("The method is LRP" if is_foreseen else "Grad-CAM was tried first") in page
+    assert ("The method is Occlusion" if is_foreseen else "Grad-CAM was tried first") in page
     assert '"badge pass">pass</span> Faithfulness' in page

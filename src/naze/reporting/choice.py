@@ -13,6 +13,7 @@ from naze.checks.budget import texts_to_trace
 from naze.inputs.images import Images
 from naze.methods.cam import grad_cam
 from naze.methods.explain import best_method, first_that_serves, methods_for
+from naze.methods.lrp import lrp
 from naze.methods.occlusion import occlusion
 from naze.methods.shap.api import shap
 from naze.models.cost import microseconds_per_row
@@ -52,6 +53,9 @@ def choose(problem: Problem, options: dict[str, Any], seed: int) -> Choice:
     a = _explained(method, problem, options)
     is_cheap = problem.is_network and microseconds_per_row(problem.model) <= SMALL_MICROSECONDS
     is_small = is_cheap and a[0].heat().size <= SMALL_PIXELS
+    if is_small and method is lrp and grad_cam in methods_for(problem):
+        # Without Grad-CAM, a small convolutional network can afford occlusion. LRP on it often echoes the image.
+        method, a = occlusion, _explained(occlusion, problem, options)
     choice = Choice(method, a, np.arange(len(a))[: TESTED_SMALL_IMAGES if is_small else TESTED_IMAGES])
     return _unless_unfaithful(choice, problem, options, seed, is_small) if method is grad_cam else choice
 
