@@ -154,7 +154,8 @@ def test_output_turns_another_detectors_answer_into_such_a_list():
 
 def test_a_saved_detector_is_loaded_with_its_preprocessing(tmp_path):
     pipe = pipeline()
-    pipe.save_pretrained(tmp_path)
+    pipe.model.save_pretrained(tmp_path)
+    pipe.image_processor.save_pretrained(tmp_path)
     loaded, given = (naze.saliency(model, photo()) for model in (naze.load_model(tmp_path), pipe))
     assert loaded.target == given.target
     assert_allclose(loaded.values, given.values, atol=1e-6)
