@@ -156,6 +156,7 @@ def test_a_saved_detector_is_loaded_with_its_preprocessing(tmp_path):
     pipe = pipeline()
     pipe.model.save_pretrained(tmp_path)
     pipe.image_processor.save_pretrained(tmp_path)
+    pipe = hf.pipeline("object-detection", str(tmp_path), device="cpu")  # which may load another kind of processor
     loaded, given = (naze.saliency(model, photo()) for model in (naze.load_model(tmp_path), pipe))
     assert loaded.target == given.target
     assert_allclose(loaded.values, given.values, atol=1e-6)
