@@ -17,7 +17,8 @@ SOURCES = {
     "diamonds": ("ggplot2", "diamonds", "price"),
     "hotels": ("modeldata", "hotel_rates", "avg_price_per_room"),
     "caravans": ("ISLR", "Caravan", "Purchase"),  # its rare class set the limit of model rows for a probability
-    "loans": ("openintro", "loans_full_schema", "num_collections_last_12m"),
+    "loans": ("openintro", "loans_full_schema", "num_collections_last_12m"),  # its rare class shaped the strata
+    "defaults": ("modeldata", "lending_club", "Class"),
 }
 
 

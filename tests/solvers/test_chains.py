@@ -80,6 +80,25 @@ def test_the_probability_of_a_rare_class_converges_on_many_columns():
     assert (why.std_error.max(1) <= 0.01 * np.abs(why.values).max(1)).all()
 
 
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([0, 1e-9, 0.01, 0.5, 1]), min_size=1, max_size=60), st.integers(1, 12))
+def test_strata_hold_each_row_once_and_none_is_empty(chances, n_strata):
+    strata = guide.stratified(np.array(chances)[:, None], n_strata)
+    assert sorted(np.concatenate(strata)) == list(range(len(chances)))
+    assert all(map(len, strata))
+    assert len(strata) <= n_strata + 1
+
+
+def test_a_rare_class_has_strata_of_its_own_and_its_errors_cover():
+    X, y = table(1, 1000)
+    model = lightgbm.LGBMClassifier(verbose=-1, n_jobs=1).fit(X, is_rare := (y > y.quantile(0.98)).to_numpy())
+    strata = guide.stratified(model.predict_proba(X)[:, 1:], guide.N_STRATA)
+    assert {is_rare[stratum].mean() for stratum in strata} == {0, 1}
+    why = naze.shap(model, X[:15], background=X, scale="probability")
+    truth = oracles.marginal(lambda rows: model.predict_proba(rows)[:, 1], X[:15], X)
+    assert np.mean(np.abs(why.values - truth) <= 1.96 * why.std_error) >= 0.9
+
+
 def test_the_estimate_has_no_bias(fitted):
     model, X, truth = fitted
     runs = [naze.shap(model, X[:3], background=X, scale="probability", random_state=seed) for seed in range(25)]

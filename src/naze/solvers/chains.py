@@ -22,7 +22,7 @@ from naze.solvers.games import Estimate, Games
 
 FIRST_PAIRS, LEAST_PAIRS = 192, 24
 EVEN_SHARE = 0.3
-"""Of the draws, which go by the size of the strata whatever they need."""
+"""Of the draws, which go evenly to the strata whatever they need."""
 MOST_PLAYERS = 30_000  # times have 16 bits
 ROUND_CELLS = 1 << 19
 """Steps that are worked on at once."""
@@ -89,12 +89,12 @@ class _Sampler:
         self.gain = games.full - games.empty.mean(0)
 
     def run(self, budget: int, adaptive: bool) -> Estimate:
-        games, wanted, spread = self.games, FIRST_PAIRS, self.shares
+        games, wanted, spread = self.games, FIRST_PAIRS, np.ones(len(self.sizes))
         cost, per_block = _pair_cost(games.n_players), self.guidance.lanes // 4
         affordable = budget // cost
         while True:
             n_pairs = min(wanted, affordable) // per_block * per_block
-            self._draw(allot(n_pairs, self.pairs, EVEN_SHARE * self.shares, spread))
+            self._draw(allot(n_pairs, self.pairs, EVEN_SHARE / len(self.sizes), spread))
             observed, least, spread = self._result()
             found = observed.with_least_error(least, self.guidance.can_matter)
             shortfall = shortfall_of(games, observed, found, self.n_pairs * cost / budget)

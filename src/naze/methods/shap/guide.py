@@ -47,6 +47,19 @@ def _is_deep(source: Source) -> bool:
     return isinstance(source.mixer, TreeMixer) and is_worth_estimating(source.mixer.trees, len(source.mixer.pool))
 
 
+def stratified(outputs: Array, n_strata: int) -> list[Array]:
+    """About so many strata of rows, in the order of their (rows, k) outputs.
+
+    An unusual output makes much of every value, so such rows get smaller strata. None reaches across the widest gap.
+    """
+    order = np.lexsort((outputs.max(1), outputs.argmax(1)))
+    distances = np.abs(outputs[order] - outputs.mean(0)).sum(1)
+    ends = np.cumsum(distances + (distances.mean() or 1))
+    cuts = np.searchsorted(ends, ends[-1] * np.arange(1, n_strata) / n_strata)
+    widest = np.abs(np.diff(outputs[order], axis=0, prepend=outputs[order[:1]])).sum(1).argmax()
+    return np.split(order, np.setdiff1d([*cuts, widest], 0))
+
+
 class Guide:
     """``masker``'s pool is the background, with the outputs ``empty``."""
 
@@ -65,7 +78,7 @@ class Guide:
         ends = np.cumsum([each.shape[1] for each in scores])
         self.places = [slice(end - each.shape[1], end) for end, each in zip(ends, scores, strict=True)]
         n_strata = N_DEEP_STRATA if any(map(_is_deep, sources)) else N_STRATA
-        self.strata = np.array_split(np.lexsort((empty.max(1), empty.argmax(1))), min(n_strata, n))
+        self.strata = stratified(empty, n_strata)
         self.centres = self._by_stratum(self.scores)
         self.limits, self.spread = (self.scores.min(0), self.scores.max(0)), self.scores.std(0)
         self.solvers = [self._solvers(source, question, i, len(sources)) for i, source in enumerate(sources)]
