@@ -2,6 +2,7 @@
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from networks import cnn, images, to_tensor
@@ -12,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import naze
+from naze.data.containers import as_table
 from naze.models.lightgbm.adapter import LightGBMAdapter
 from naze.models.sklearn.adapter import EstimatorAdapter
 from naze.nets import batches
@@ -55,6 +57,13 @@ def test_a_model_that_looks_across_rows_is_refused(name):
     centred = make_pipeline(FunctionTransformer(lambda rows: rows - rows.mean()), LinearRegression()).fit(X, Y)
     with pytest.raises(naze.ModelError, match="depends on the other rows"):
         TABLE_METHODS[name](centred)
+
+
+@pytest.mark.parametrize("rows", [[0], [0, 1]])
+def test_the_witness_gets_rows_that_it_may_write_to(rows):
+    frame = pd.DataFrame({"a": [1.0, 2.0], "b": [3, 4]})
+    as_table(frame).expendable_rows(np.array(rows))["a"].array[0] = 7
+    assert frame["a"].tolist() == [1, 2]
 
 
 def test_a_random_model_is_refused():

@@ -89,6 +89,10 @@ class PandasTable(Table):
     def to_pandas(self) -> Any:
         return self.native
 
+    def expendable_rows(self, which: Array) -> Any:
+        is_copied = len(which) < len(self)  # of all rows, pandas takes a view
+        return self.native.take(which) if is_copied else super().expendable_rows(which)
+
     def _copy(self) -> Any:
         return self.native.copy()
 

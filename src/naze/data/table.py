@@ -72,6 +72,10 @@ class Table:
         """``native`` for code that may write to it."""
         return self.native if self.is_mixed else self._copy()
 
+    def expendable_rows(self, which: Array) -> Any:
+        """The same for some rows."""
+        return self.rows(which).expendable()
+
     def copy(self) -> Table:
         """One that later changes to the user's container do not reach."""
         return self._like(self._copy())

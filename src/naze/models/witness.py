@@ -119,7 +119,7 @@ def agree(ours: Array, theirs: Array, tolerance: float) -> bool:
 
 def _users_rows(given: Table, table: Table, rows: Array) -> Any:
     """A copy of some rows as the user gave them. Only the columns are picked, as naze promises to match their names."""
-    native = given.rows(rows).expendable()
+    native = given.expendable_rows(rows)
     if not table.named or given.names == table.names or isinstance(given, SparseTable):
         return native
     if not given.named:
