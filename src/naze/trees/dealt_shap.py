@@ -127,8 +127,8 @@ class DealtShapley:
         walker = self.walker
         total = np.zeros((self._k, walker.cells, len(x)))
         squares = np.zeros_like(walker.by_row(total))
-        for number, rows, halves in walker.each(x, advance):
-            sample = self._samples[number]
+        for number, rows, padded in walker.each(x, advance):
+            sample, halves = self._samples[number], padded[..., : rows.stop - rows.start]
             total[sample.output, :, rows] += halves.sum(0)
             if sample.is_halved:
                 squares[rows, ..., sample.output] += walker.by_row(halves[:1] - halves[1:])[..., 0] ** 2

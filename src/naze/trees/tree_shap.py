@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from math import sqrt
+from math import prod, sqrt
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.batching import batches
 from naze.runtime.threads import parallel
 from naze.trees.ensemble import TreeEnsemble
+from naze.trees.kernels.by_row import add_by_row, join_pairs
 from naze.trees.kernels.lists import ListWalk
 from naze.trees.kernels.mask import MAX_SLOTS, MaskWalk, histogram_size
 from naze.trees.kernels.pair import PairWalk
@@ -24,6 +25,7 @@ PART_MASKS = 1 << 21
 CHUNK_ROWS, CHUNK_CELLS = 1 << 12, 1 << 20
 KEPT_BYTES = 150 << 20
 INLINE_WORK = 1 << 22  # splits times rows: below this, starting threads costs more than they save
+CELL_WORK = 8  # splits that take several times as long as moving one cell into the result
 LIST_STEPS = 5
 """Times the root of a tree's splits: those that a histogram takes a background row through in the time of a list."""
 
@@ -91,20 +93,20 @@ class Walker:
         self._parts = [part for group in groups for part in group]
         self._work = sum(part.work for part in self._parts)
 
-    def total(self, x: Array, advance: Callable[[float], None]) -> Array:
-        """(outputs, cells, rows): the sum over all groups."""
+    def total(self, x: Array, advance: Callable[[float], None], places: Array, n_cells: int) -> Array:
+        """(rows, n_cells, outputs): the sum over all groups, with the walker's own cells at their ``places``."""
+        total = np.zeros((len(x), n_cells, self.n_outputs))
         is_quick = self._work * max(len(x), LANES) < INLINE_WORK and len(x) <= self._chunk_rows(x)
         if is_quick and all(part.kept for part in self._parts):
-            phi = self._run(self._parts, by_column(x), len(x), False, np.zeros(1, np.bool_))
+            add_by_row(self._run(self._parts, by_column(x), len(x), False, np.zeros(1, np.bool_)), places, total)
             advance(len(x))
-            return phi
-        total = np.zeros((self.n_outputs, self.cells, len(x)))
+            return total
         for _, rows, phi in self.each(x, advance):
-            total[..., rows] += phi
+            add_by_row(phi, places, total[rows])
         return total
 
     def each(self, x: Array, advance: Callable[[float], None]) -> Iterator[tuple[int, slice, Array]]:
-        """A group's number, some of the encoded rows, and the group's (outputs, cells, rows) for them."""
+        """A group's number, some of the encoded rows, and the group's (outputs, cells, rows and some padding)."""
         chunks = [(rows, by_column(x[rows])) for rows in batches(len(x), self._chunk_rows(x))]
         tasks = [(number, *chunk) for number in range(len(self.groups)) for chunk in chunks]
         stop = np.zeros(1, np.bool_)
@@ -116,14 +118,13 @@ class Walker:
         try:
             for (number, rows, _), phi in zip(tasks, parallel(run, tasks, self.threads), strict=True):
                 yield number, rows, phi
-                advance(phi.shape[2] * sum(part.work for part in self.groups[number]) / self._work)
+                advance((rows.stop - rows.start) * sum(part.work for part in self.groups[number]) / self._work)
         finally:
             stop[0] = True  # after Ctrl-C, the kernels that are still running see this and return
 
     def by_row(self, phi: Array) -> Array:
         """(outputs, cells, rows) as (rows, players, [players,] outputs)."""
-        p = self.n_players
-        return _laid_out_as_pairs(phi.T.reshape(phi.shape[2], p, p, len(phi))) if self.pairs else phi.T
+        return phi.T.reshape(phi.shape[2], *[self.n_players] * (1 + self.pairs), len(phi))
 
     def _chunk_rows(self, x: Array) -> int:
         return max(min(CHUNK_ROWS, CHUNK_CELLS // max(self.cells * self.n_outputs, x.shape[1], 1)), LANES)
@@ -133,7 +134,9 @@ class Walker:
         stride = self.n_players if self.pairs else 0
         for part in parts:
             self._walk(part, n_rows, again).add(columns, n_rows, phi, stride, stop)
-        return phi[..., :n_rows]
+        if self.pairs:
+            join_pairs(phi, self.n_players)
+        return phi
 
     def _walk(self, part: Part, n_rows: int, again: bool) -> Walk:
         if part.kept is not None:
@@ -153,7 +156,7 @@ class TreeShapley:
 
     With a ``background`` (encoded rows), absent players take its values; without one, the trees' cover decides.
     With ``reuse``, what is prepared for a call is kept for the next, up to a fixed amount of memory,
-    which ``siblings`` such solvers share.
+    which ``siblings`` such solvers share. The result has the `players` that own a column, or else all ``n_players``.
     """
 
     def __init__(
@@ -166,8 +169,13 @@ class TreeShapley:
         threads: int,
         reuse: bool,
         siblings: int = 1,
+        n_players: int | None = None,
     ) -> None:
-        self.players, owners = np.unique(players, return_inverse=True)
+        used, owners = np.unique(players, return_inverse=True)
+        self.players = used if n_players is None else np.arange(n_players)
+        self._shape = (len(self.players),) * (1 + pairs)
+        places = np.searchsorted(self.players, used)
+        self._places = (places[:, None] * len(self.players) + places).ravel() if pairs else places
         self.means = ensemble.intercept[outputs]  # the expected outputs under the cover
         parts: list[Part] = []
         tiles: dict[Any, Array] = {}
@@ -181,8 +189,8 @@ class TreeShapley:
             else:
                 parts += background_parts(program, background, 1 / len(background), tiles)
         self.walker = Walker(
-            [[part] for part in parts],
-            len(self.players),
+            _grouped(parts, CELL_WORK * len(outputs) * len(self._places), threads),
+            len(used),
             len(outputs),
             pairs=pairs,
             threads=threads,
@@ -192,17 +200,15 @@ class TreeShapley:
         )
 
     def __call__(self, x: Array, advance: Callable[[float], None]) -> Array:
-        """(n, players used, [players used,] outputs) for encoded rows. ``advance`` hears of each row's worth done."""
-        return self.walker.by_row(self.walker.total(x, advance))
+        """(n, players, [players,] outputs) for encoded rows. ``advance`` hears of each row's worth done."""
+        total = self.walker.total(x, advance, self._places, prod(self._shape))
+        return total.reshape(len(x), *self._shape, total.shape[-1])
 
 
-def _laid_out_as_pairs(halves: Array) -> Array:
-    """Symmetric, with each player's value less its pairs on the diagonal."""
-    diagonal = np.arange(halves.shape[1])
-    values: Array = halves + halves.swapaxes(1, 2)
-    values[:, diagonal, diagonal] = 0
-    values[:, diagonal, diagonal] = halves[:, diagonal, diagonal] - values.sum(2)
-    return values
+def _grouped(parts: list[Part], enough: float, threads: int) -> list[list[Part]]:
+    """Each group's sums are moved into the result, so it should have ``enough`` work to outweigh that."""
+    n_groups = min(max(int(sum(part.work for part in parts) / (enough or 1)), threads), len(parts))
+    return [parts[i::n_groups] for i in range(n_groups)]
 
 
 def by_column(rows: Array) -> Array:

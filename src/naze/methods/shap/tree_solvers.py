@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -36,17 +36,25 @@ class TreeQuestion:
     def exact(self, background: Array | None, siblings: int = 1) -> TreeShapley | CombinedShapley:
         question, prepared = self.question, self.trees.prepared
         threads = question.model.threads
-        solver = cast(_Exact, CombinedShapley if isinstance(self.trees, CombinedEnsemble) else TreeShapley)
+        n_players = len(question.players) if siblings == 1 else None  # the values of a lone solver are the result
+        plain = partial(TreeShapley, n_players=n_players)
+        solver = cast(_Exact, CombinedShapley if isinstance(self.trees, CombinedEnsemble) else plain)
         build = partial(solver, self.trees, self.owners, self.needed, background, question.pairs, threads)
         if prepared is None or background is not None or question.reused:
             return build(question.reused, siblings)
-        key = (self.owners.tobytes(), self.needed.tobytes(), question.pairs, threads)
+        key = (self.owners.tobytes(), self.needed.tobytes(), question.pairs, threads, n_players)
         if (shapley := prepared.get(key)) is None:
             prepared.clear()
             shapley = prepared[key] = build(reuse=True)
         return shapley
 
+    @cached_property
+    def _asks_for_the_needed(self) -> bool:
+        return np.array_equal(self.weights, np.eye(len(self.weights)))
+
     def of_target(self, values: Array) -> Array:
+        if self._asks_for_the_needed:
+            return values
         return np.tensordot(values, self.weights, 1) if self.weights.size > 1 else values * self.weights[0, 0]
 
 
@@ -59,7 +67,7 @@ class Solution:
 
 
 class TreeSolver(Protocol):
-    players: Array  # those that some tree tests
+    players: Array  # at least those that some tree tests
     mean: Array  # of the needed outputs, with every player absent
     copies: int  # of the values, in the working memory
 
