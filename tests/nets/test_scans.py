@@ -95,6 +95,20 @@ def test_a_function_gets_all_levels(tmp_path):
     assert_allclose(why.prediction, LEVELS.mean())
 
 
+@pytest.mark.parametrize("is_network", [False, True])
+def test_a_dark_lesion_shows_under_the_default_fill_of_a_scan(is_network):
+    scan = np.full((32, 32), 2800, np.uint16)
+    scan[8:16, 16:24] = 1400  # half of the brightest level
+
+    def darkness(x):
+        return -x.reshape(len(x), -1).min(1)
+
+    model = naze.Network(Net(lambda x: -4095 * x.amin((2, 3))), preprocess=preprocess) if is_network else darkness
+    why = naze.occlusion(model, scan[..., None], n_segments=16)[0]
+    assert why.absent == "fill average"
+    assert_allclose(why.values, (scan == 1400) * (scan.mean() - 1400), atol=0.5)
+
+
 @pytest.mark.parametrize("mode", ["I;16", "L"])
 def test_a_report_and_its_checks_see_the_scans_as_they_are(mode, tmp_path):
     def strict(image):

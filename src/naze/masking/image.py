@@ -38,6 +38,13 @@ class Canvas:
     box: Array | None = None  # of a photo: the part that the model sees
     plain: Callable[[tuple[int, ...]], Array] | None = None
     frame: Frame | None = None
+    is_scan: bool = False  # of over 8 bits, where no level is known to be grey
+
+    @property
+    def default_fill(self) -> str:
+        if self.is_scan:
+            return "average"
+        return "grey" if self.plain else "zeros"
 
     def picture(self) -> Array:
         """(..., channels) from 0 to 1."""
@@ -130,7 +137,7 @@ class ImageMasker(ItemMasker):
         self.labels = labels
         self.n_players = int(labels.max()) + 1
         if fill is None:
-            fill = "grey" if canvas.plain else "zeros"
+            fill = canvas.default_fill
         self.absent = f"fill {fill}"
         filling = self._filling(fill)
         if canvas.pixels.dtype.kind in "iu":
@@ -147,6 +154,8 @@ class ImageMasker(ItemMasker):
             return np.full(pixels.shape, 0.0)
         if name == "mean":
             return np.stack([self.means(channel)[self.labels] for channel in pixels])
+        if name == "average":
+            return np.broadcast_to(pixels.mean(tuple(range(1, pixels.ndim)), keepdims=True), pixels.shape)
         if name == "blur":
             return _blurred(pixels)
         try:
@@ -155,7 +164,7 @@ class ImageMasker(ItemMasker):
             colour = ()
         if plain is None or len(colour) != 3:
             colours = "a colour's name or (red, green, blue)" if plain else "or, for a photo only, a colour"
-            raise ArgumentError(f"fill must be 'mean', 'blur', 'zeros', a number, {colours}; got {fill!r}.")
+            raise ArgumentError(f"fill must be 'mean', 'average', 'blur', 'zeros', a number, {colours}; got {fill!r}.")
         return np.broadcast_to(plain(colour), pixels.shape).astype(np.float32)
 
     def means(self, values: Array) -> Array:

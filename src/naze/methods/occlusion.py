@@ -64,8 +64,9 @@ def occlusion(
         segments: How an image is cut: ``"slic"``, ``"quickshift"``, ``"felzenszwalb"``, ``"grid"`` (the default), a
             label for each pixel, or a function that gives such labels.
         n_segments: About how many, for SLIC and the grid; 50 by default.
-        fill: What an absent segment shows: a colour (grey by default; zeros for a tensor), ``"mean"``, ``"blur"`` or a
-            number. For text, a string that replaces an absent word; by default it is removed.
+        fill: What an absent segment shows: a colour, its own ``"mean"``, the whole image's ``"average"``, ``"blur"``
+            or a number. The default is grey for a photo, the average for a scan of over 8 bits, and zeros for a
+            tensor. For text, a string that replaces an absent word; by default it is removed.
         bag: Treat all copies of a word as one feature.
         preprocess: For a network's photos: a function from a PIL image to its input, or torchvision's weights. A timm
             or Hugging Face model brings its own.
