@@ -14,6 +14,7 @@ from skimage.data import astronaut
 from sklearn.datasets import load_sample_images
 
 import naze
+from benchmarks import planted
 from benchmarks.harness import Row, seconds
 from benchmarks.networks import resnet
 
@@ -117,4 +118,25 @@ def cnn(data):
     yield from of_photos("ResNet-18", resnet(), data, ONE_PASS | INTEGRAL, VIEWS)
 
 
-SUITES = [texts, vit, cnn]
+def of_planted(title, build, shape):
+    """The features are 64 equal blocks, and an absent one is zero. The output is the logit of the predicted class."""
+    network, along = planted.trained(build, shape), round(64 ** (1 / len(shape)))
+    blocks = np.kron(np.arange(64).reshape([along] * len(shape)), np.ones([size // along for size in shape], int))
+
+    def judge(x, found):
+        target = network(x[None]).argmax()
+        values = np.bincount(blocks.ravel(), found.values.reshape(-1, blocks.size).sum(0))
+        return score(values, lambda present: network(x * torch.as_tensor(present[:, None, blocks]))[:, target])
+
+    yield from rows(title, network, planted.inputs(shape, 48, seed=2)[0], ONE_PASS | INTEGRAL, judge)
+
+
+def signals(data):
+    wide = [1, 2, 4, 8, 16, 32]
+    yield from of_planted("Signals, plain layers", partial(planted.for_signals, [1, 1, 1]), planted.SIGNAL)
+    yield from of_planted("Signals, dilated", partial(planted.for_signals, wide), planted.SIGNAL)
+    yield from of_planted("Signals, causal", partial(planted.for_signals, wide, is_causal=True), planted.SIGNAL)
+    yield from of_planted("Volumes", planted.for_volumes, planted.VOLUME)
+
+
+SUITES = [texts, vit, cnn, signals]
