@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from matplotlib import colormaps
+from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
@@ -87,6 +88,15 @@ def test_each_channel_of_a_signal_has_its_own_row_of_values(channel_axis):
     assert drawn.max(1).tolist() == [0, 1]
     assert_allclose(drawn[1].argmax() / drawn.shape[1] * ax.get_xlim()[1], 15, atol=0.05)
     assert np.corrcoef(ax.lines[0].get_ydata(), signal[2])[0, 1] == pytest.approx(-1)  # the axis runs downward
+
+
+def test_a_map_without_channels_says_so_under_a_signal():
+    def says(values):
+        ax = attribution(values, np.arange(150.0).reshape(3, 50)).plot()
+        return any("channels apart" in each.get_text() for each in ax.figure.findobj(Text))
+
+    assert says(np.ones(50))
+    assert not says(np.ones((3, 50)))
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])

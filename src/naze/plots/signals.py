@@ -116,6 +116,8 @@ def draw(
         bottom, top = ax.get_ylim()
     else:
         notes.append(_draw_rows(ax, times, signal))
+        if a.values.ndim == 1 and len(heat) > 1:
+            notes.append(tr("This method does not tell the channels apart"))
         ax.set_yticks(range(len(shown)), [name(labels[j], 30) for j in shown], **text(fontsize="small"))
         ax.tick_params(axis="y", length=0)
         bottom, top = len(shown) - 0.5, -0.5
@@ -139,7 +141,7 @@ def _draw_rows(ax: Axes, times: Array, signal: Array) -> str:
     for border in np.arange(len(signal) - 1) + 0.5:
         ax.axhline(border, color="#DDDDDD", linewidth=0.6)
     if is_shared:
-        return tr("Each row spans {span}", span=name(float(heights.max())))
+        return tr("A row is {span} high, in the signal's units", span=name(float(heights.max())))
     return tr("Each row has its own scale")
 
 

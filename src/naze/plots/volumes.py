@@ -30,7 +30,7 @@ def slices(
     spacing: tuple[float, float, float] = (1, 1, 1),
     window: Window | None = None,
     cmap: str | Colormap | None = None,
-    opacity: float = 0.8,
+    opacity: float = 0.6,
     pooling: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -125,7 +125,8 @@ def draw(
         ax.text(left + gap, top + gap, str(position), **text(fontsize="small", **number))
     ax.set(xlim=(0, columns * (width + gap) - gap), ylim=(rows * (height + gap) - gap, 0))
     ax.set_axis_off()
-    note = tr("{n:,} of {total:,} slices along axis {axis}", n=len(positions), total=heat.shape[axis], axis=axis)
+    n, total = len(positions), heat.shape[axis]
+    note = tr("{n:,} of {total:,} slices or frames, along axis {axis}", n=n, total=total, axis=axis)
     below: dict[str, Any] = {"xycoords": "axes fraction", "xytext": (0, -4), "textcoords": "offset points"}
     ax.annotate(note, (0.5, 0), ha="center", va="top", **below, **text(fontsize="small", color=style.INK))
     return image

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
@@ -39,6 +39,17 @@ MOST_INPUTS = 200
 SHOWN_IMAGES = 48
 
 
+class _Titles(NamedTuple):
+    every: str
+    sample: str
+    gallery: str
+
+
+_TEXTS = _Titles("{n:,} texts", "A random {n:,} of {total:,} texts", "The texts")
+_IMAGES = _Titles("{n:,} images", "A random {n:,} of {total:,} images", "The images")
+_OTHERS = _Titles("{n:,} inputs", "A random {n:,} of {total:,} inputs", "The inputs")  # signals and volumes
+
+
 def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[str, Any], words: Glossary) -> None:
     model, inputs = problem.given_model, problem.inputs
     n, reads = len(inputs), inputs.has_words
@@ -61,10 +72,8 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
         labels = np.array(true_labels(sampled, labels), object)
         words = words if page.include_rows else with_classes(words, names_for_rare_classes(labels))
     wrong = mistakes(sampled, a, labels)
-    page.content.subtitle = tr("{n:,} texts" if reads else "{n:,} images", n=n)
-    if len(picked) < n:
-        sample = "A random {n:,} of {total:,} texts" if reads else "A random {n:,} of {total:,} images"
-        page.content.subtitle = tr(sample, n=len(picked), total=n)
+    titles = _TEXTS if reads else _IMAGES if a[0].n_axes == 2 else _OTHERS
+    page.content.subtitle = tr(titles.every, n=n) if len(picked) == n else tr(titles.sample, n=len(picked), total=n)
 
     seeded = {"random_state": page.seed, **options}
     first = inputs.take(picked[tested])
@@ -107,7 +116,7 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
     page.checks = [check.renamed(words, strict=False) for check in page.checks]
     conclude(page, [tr("A random {n:,} of the {total:,} rows were explained.", n=len(a), total=n)] * (len(a) < n))
     if page.include_rows:
-        _write_gallery(page, a.renamed(words, strict=False), names, decisions, labels, wrong, reads)
+        _write_gallery(page, a.renamed(words, strict=False), names, decisions, labels, wrong, reads, titles.gallery)
 
 
 def _decisions(a: Any, labels: Array | None, wrong: Array | None, words: Glossary) -> Decisions:
@@ -130,6 +139,7 @@ def _write_gallery(
     labels: Array | None,
     wrong: Array | None,
     reads: bool,
+    title: str,
 ) -> None:
     flags = np.zeros(len(a), bool) if wrong is None else wrong
     order = np.argsort(~flags, kind="stable")[: None if reads else SHOWN_IMAGES]
@@ -155,7 +165,7 @@ def _write_gallery(
         lead = tr("The coloured areas drove the prediction.")
     if flags.any():
         lead += " " + tr("Errors come first.")
-    blocks = page.section("rows", tr("The texts" if reads else "The images"), lead)
+    blocks = page.section("rows", tr(title), lead)
     if len(items) < len(a):
         blocks.append(Text(tr("The first {n:,} of {total:,}", n=len(items), total=len(a))))
     blocks.append(Items(items, sorted({item.predicted for item in items} - {""}), wrong is not None))
@@ -190,9 +200,7 @@ def _range(a: Any) -> str:
 
 def _reliance(page: Page, reads: bool, words: Glossary) -> list[Statement]:
     if not reads:
-        return [
-            Statement(tr("Each image's map shows the areas that drove its prediction."), "rows")
-        ] * page.include_rows
+        return [Statement(tr("Each map shows the areas that drove its prediction."), "rows")] * page.include_rows
     by_class = [(name, list(found)[:5]) for name, found in page.checks[0].figures.get("words", {}).items() if found]
     statements = []
     for name, found in by_class[:3]:
