@@ -337,3 +337,11 @@ def test_the_model_decides_whether_a_space_belongs():
             assert cited.to_frame().equals(as_spelt.to_frame()) == (best != word)
             chosen.add(best == word)
     assert chosen == {True, False}
+
+
+@pytest.mark.parametrize("kind", [Span, Word])
+def test_a_start_is_refused_beside_what_a_pipeline_returned(kind):
+    found = {"answer": "soup", "word": "soup", "entity": "B-FOOD", "start": 4, "end": 8}
+    assert kind(found).start == 4
+    with pytest.raises(naze.ArgumentError, match="start of its own"):
+        kind(found, start=20)

@@ -17,7 +17,7 @@ from naze.nets.encoding import Tokens
 from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, UnsupportedModelError, blaming
 from naze.runtime.language import tr
-from naze.targets.texts import Passed, TextAim, at_positions, check_types, places_of, quoted
+from naze.targets.texts import Passed, TextAim, at_positions, check_types, places_of, quoted, start_in
 
 LONGEST_ANSWER = 15
 """In tokens, as in the question-answering pipeline."""
@@ -47,7 +47,8 @@ class Span(NetworkTarget):
 
     def __post_init__(self) -> None:
         if isinstance(given := self.answer, Mapping) and "answer" in given:
-            vars(self).update(answer=given["answer"], start=given.get("start") if given["answer"] else None)
+            start = start_in(given, self.start)
+            vars(self).update(answer=given["answer"], start=start if given["answer"] else None)
         check_types(self, answer=str, start=int | np.integer)
         if self.start is not None and not self.answer:
             raise ArgumentError("start says where an answer begins. Give the answer too.")

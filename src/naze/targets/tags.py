@@ -19,7 +19,7 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import ArgumentError, DataError, UnsupportedModelError, blaming
 from naze.runtime.language import tr
 from naze.runtime.validation import listing
-from naze.targets.texts import Passed, TextAim, at_positions, check_types, places_of, quoted
+from naze.targets.texts import Passed, TextAim, at_positions, check_types, places_of, quoted, start_in
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Word(NetworkTarget):
     def __post_init__(self) -> None:
         if isinstance(entity := self.word, Mapping) and "word" in entity and {"entity", "entity_group"} & set(entity):
             tag = self.tag or _tag_of(entity)
-            vars(self).update(word=entity["word"], tag=tag, start=entity.get("start"), _end=entity.get("end"))
+            vars(self).update(word=entity["word"], tag=tag, start=start_in(entity, self.start), _end=entity.get("end"))
         check_types(self, word=str, tag=str | tuple, start=int | np.integer)
         if self.start is not None and self.word is None:
             raise ArgumentError("start says where a word begins. Give the word too.")

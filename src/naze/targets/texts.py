@@ -1,6 +1,6 @@
 """What the targets for texts share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -127,6 +127,13 @@ def quoted(words: str, lead: str = "") -> str:
     """For a title."""
     words = " ".join(words.split()) or repr(words)[1:-1]
     return f"“{lead}{words if len(words) <= LONGEST_QUOTE else words[: LONGEST_QUOTE - 1].rstrip() + '…'}”"
+
+
+def start_in(found: Mapping[str, Any], start: int | None) -> Any:
+    """Where something that a pipeline has ``found`` begins."""
+    if start is not None:
+        raise ArgumentError("What a pipeline returned has a start of its own. Leave out start=, or give a string.")
+    return found.get("start")
 
 
 def check_types(target: Any, **kinds: Any) -> None:
