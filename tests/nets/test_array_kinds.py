@@ -37,9 +37,17 @@ def file(tmp_path):
 
 
 @pytest.mark.parametrize("method", [naze.explain, naze.shap, naze.lime, naze.occlusion, naze.report, naze.grad_cam])
-def test_a_file_is_refused_if_a_keras_model_does_not_show_its_scale(method, file):
+def test_a_photo_is_refused_if_a_keras_model_does_not_show_its_scale(method, file):
     model = cnn(PHOTO.shape)
-    for photos in (file, [Image.fromarray(PHOTO)], np.array([str(file)]), pd.Series([file])):
+    for photos in (
+        file,
+        [Image.fromarray(PHOTO)],
+        np.array([str(file)]),
+        pd.Series([file]),
+        PHOTO,
+        PHOTO[None],
+        [PHOTO],
+    ):
         with pytest.raises(naze.ArgumentError, match=r"will not guess\. Pass preprocess="):
             method(model, photos)
 
@@ -50,9 +58,9 @@ def test_the_command_refuses_it_too(file, tmp_path):
         app(["explain", str(tmp_path / "model.keras"), str(file)], standalone_mode=False)
 
 
-def test_an_array_is_the_models_own_input_and_so_is_a_file_for_a_model_of_bytes(file):
+def test_an_array_of_floats_is_the_models_own_input_and_so_is_a_file_for_a_model_of_bytes(file):
     in_bytes = cnn(PHOTO.shape, layers.Lambda(lambda x: keras.ops.cast(x, "float32")), dtype="uint8")
-    for model, photo in ((cnn(PHOTO.shape), PHOTO), (in_bytes, file)):
+    for model, photo in ((cnn(PHOTO.shape), PHOTO.astype("float32")), (in_bytes, file), (in_bytes, PHOTO)):
         why = naze.occlusion(model, photo, target=1, n_segments=4)
         assert_allclose(why.prediction, called(model, PHOTO[None])[:, 1], atol=1e-5)
 
@@ -63,8 +71,9 @@ def test_a_file_is_refused_for_an_onnx_model_of_floats(file):
         '<ir_version: 8, opset_import: ["": 13]> mean (float[N, 12, 16, 3] x) => (float[N, 3] y) '
         "{ y = ReduceMean<axes = [1, 2], keepdims = 0>(x) }"
     )
-    with pytest.raises(naze.ArgumentError, match=r"will not guess\. Pass a function"):
-        naze.occlusion(model, file)
+    for photo in (file, PHOTO):
+        with pytest.raises(naze.ArgumentError, match=r"will not guess\. Pass a function"):
+            naze.occlusion(model, photo)
     assert_allclose(naze.occlusion(model, PHOTO / 255, target=0).prediction, PHOTO[..., 0].mean() / 255, atol=1e-5)
 
 

@@ -11,7 +11,7 @@ from scipy import ndimage, sparse
 
 from naze.data.edges import Prepare, by_ramps, by_steps
 from naze.runtime.arrays import Array
-from naze.runtime.errors import DataError
+from naze.runtime.errors import ArgumentError, DataError
 from naze.runtime.files import reading
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
@@ -31,6 +31,19 @@ def is_photo(item: Any) -> bool:
     if isinstance(item, np.ndarray):
         return has_channels_last(item) or (item.ndim == 2 and item.dtype.kind in "iu")
     return isinstance(item, str | os.PathLike | Image.Image)
+
+
+def unknown_scale(name: str, takes_preprocess: bool = True) -> ArgumentError:
+    """For a model of floats that is given a photo."""
+    remedy = (
+        "preprocess=, a function from a PIL image to the array that the model takes"
+        if takes_preprocess
+        else "a function that prepares a batch of photos and calls the model"
+    )
+    return ArgumentError(
+        f"{name} does not show how a photo becomes its input, and naze will not guess. Pass {remedy}; or pass an "
+        "array of floats, scaled as in training."
+    )
 
 
 def has_channels_last(array: Array) -> bool:

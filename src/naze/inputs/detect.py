@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from naze.data.groups import Groups
-from naze.data.photos import has_channels_last, is_photo_file
+from naze.data.photos import has_channels_last, is_photo_file, unknown_scale
 from naze.inputs.base import Inputs
 from naze.inputs.images import Images
 from naze.inputs.pairs import as_pair, checked_pairs, pairs_in
@@ -23,7 +23,7 @@ from naze.models.feeds import SlotsAdapter
 from naze.models.model import Model
 from naze.models.text_tasks import is_cross_encoder
 from naze.models.torch.adapter import TorchAdapter
-from naze.runtime.errors import ArgumentError, DataError
+from naze.runtime.errors import DataError
 from naze.runtime.libraries import is_tensor, lineage
 
 
@@ -110,24 +110,20 @@ def _photos(call: _Call) -> Inputs | None:
         are_photos = known or all(map(is_photo_file, call.items))
     else:
         are_photos = bool(lineage(first, "PIL"))
-    if are_photos and not all(isinstance(item, np.ndarray) for item in call.items):
-        _refuse_unprepared(call.model)
+    if are_photos:
+        _refuse_unprepared(call.model, call.items)
     return Images(call.items, call.index, call.is_network) if are_photos else None
 
 
-def _refuse_unprepared(model: Model) -> None:
+def _refuse_unprepared(model: Model, photos: list[Any]) -> None:
     """A function may do anything with a photo's bytes. A model that takes floats would read them on its own scale."""
+    if not isinstance(model.adapter, SlotsAdapter):
+        return
     slot = only_slot(model.adapter)
-    if isinstance(model.adapter, SlotsAdapter) and (slot is None or slot.dtype != np.uint8):
-        remedy = (
-            "preprocess=, a function from a PIL image to the array that the model takes"
-            if is_keras(model.estimator)
-            else "a function that prepares a batch of photos and calls the model"
-        )
-        raise ArgumentError(
-            f"{model.name} does not show how a photo becomes its input, and naze will not guess. Pass {remedy}, or "
-            "pass the model's input itself as an array."
-        )
+    taken = np.dtype(float) if slot is None else slot.dtype
+    are_ready = all(isinstance(each, np.ndarray) and (each.dtype != np.uint8 or taken.kind != "f") for each in photos)
+    if taken != np.uint8 and not are_ready:
+        raise unknown_scale(model.name, takes_preprocess=is_keras(model.estimator))
 
 
 def _tensors(call: _Call) -> Inputs | None:

@@ -121,7 +121,7 @@ def as_needed(model: Any, data: Any, preprocess: Any, is_aimed: bool, has_backgr
         return Network(model)
     if (in_bytes or is_photo_file(first) or lineage(first, "PIL")) and find_spec("torch"):
         network = Network(model)
-        with suppress(ArgumentError):  # arrays are then its own input, and files are refused
+        with suppress(ArgumentError):  # `detect` then refuses the photos, unless the model takes bytes
             network.module.preprocessing()
             return network
     if not has_background and _may_be_recordings(model, data) and find_spec("torch"):

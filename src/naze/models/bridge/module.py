@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from naze.data.photos import unknown_scale
 from naze.models.bridge import bridge
 from naze.models.feeds import in_sizes, side_by_side
 from naze.models.torch.network import Link
 from naze.models.torch.state import to_numpy
 from naze.runtime.arrays import Array
-from naze.runtime.errors import ArgumentError, UnsupportedModelError, name_of
+from naze.runtime.errors import UnsupportedModelError, name_of
 
 Pass = Callable[[list[Array]], list[Any]]
 CELLS_PER_INPUT_CELL = 4
@@ -74,10 +75,7 @@ class Bridge(torch.nn.Module):
 
     def preprocessing(self) -> Callable[[Any], Tensor]:
         """From a photo to the input, where the model shows that itself."""
-        raise ArgumentError(
-            f"{self.__name__} does not show how a photo becomes its input, and naze will not guess. Pass preprocess=, "
-            "a function from a PIL image to the array that the model takes, or pass that array itself, as floats."
-        )
+        raise unknown_scale(self.__name__)
 
     def refuse_rules(self) -> None:
         if self.is_opaque:
