@@ -10,7 +10,7 @@ from sklearn.ensemble import GradientBoostingRegressor
 from torch import nn
 
 import naze
-from naze.methods.explain import best_method
+from naze.methods.explain import best_method, candidates
 
 TEXTS = ["the film was not bad", "good, good"]
 
@@ -66,7 +66,7 @@ def test_each_family_gets_its_method(make, data, method):
     assert found.method == expected.method and repr(found) == repr(expected)
     for ours, theirs in zip(found, expected, strict=True):
         assert_array_equal(ours.values, theirs.values)
-    assert best_method(model, data) is method
+    assert best_method(candidates(model, data), model, data) is method
 
 
 def test_a_table_gets_shap_against_its_background():
@@ -92,7 +92,7 @@ def test_keras_and_jax_are_explained_by_their_gradients():
 def test_options_reach_the_method_or_are_refused():
     net = bert()
     assert naze.explain(net, TEXTS, target="no").target.tolist() == ["no", "no"]
-    assert best_method(net, TEXTS, taking=["n_steps"]) is naze.integrated_gradients
+    assert candidates(net, TEXTS, taking=["n_steps"])[0] is naze.integrated_gradients
     with pytest.raises(naze.ArgumentError, match="target"):
         naze.explain(net, TEXTS, target="no such class")
     with pytest.raises(naze.ArgumentError, match="background"):

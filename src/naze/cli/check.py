@@ -96,7 +96,7 @@ def _checks(request: "Request", method_name: str | None, names: list[str]) -> di
     data = request.loaded.data
     y = request.loaded.y
     seed = request.run.seed
-    function = request.local_method(method_name)
+    function = request.method_to_check(method_name, CHECKED_ITEMS)
     options = request.options(function)
     options.pop("random_state", None)
     judged = {"target": options.pop("target")} if request.run.target is not None else {}

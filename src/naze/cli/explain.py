@@ -1,5 +1,6 @@
 """``naze explain``."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -76,19 +77,26 @@ def explain(
     to_folder = out is not None and (out.is_dir() or not out.suffix)
     if not to_folder:
         request.check_output(out)
-    function = request.local_method(method, scale)
-    options = request.options(function, scale=scale)
+    functions = request.local_methods(method, scale)
     if request.kind == "table":
-        TableRun(request, function, options, reasons, cohorts, to_folder, ways).run()
+        options = request.options(functions[0], scale=scale)
+        TableRun(request, functions[0], options, reasons, cohorts, to_folder, ways).run()
         return
     refuse(
         "photos or texts",
         **{"--reasons": reasons, "--by": by, "--scale loss": scale == "loss", "a folder as --out": to_folder},
     )
-    if request.kind == "photo" and not (out and out.suffix.lower() == ".npz"):
-        explain_photos(request, function, options)
-        return
-    result = function(request.fitted, request.loaded.data, **options)
-    if not isinstance(result, naze.Attribution):
-        raise ArgumentError("A tree surrogate has no values to write. Call naze.lime from Python for it.")
-    present(request, result, request.loaded.ids)
+    from naze.methods.explain import first_that_serves, unguarded
+
+    def attempt(function: Callable[..., Any]) -> None:
+        """Nothing is written before the last input has been explained."""
+        options = request.options(unguarded(function), scale=scale)
+        if request.kind == "photo" and not (out and out.suffix.lower() == ".npz"):
+            explain_photos(request, function, options)
+            return
+        result = function(request.fitted, request.loaded.data, **options)
+        if not isinstance(result, naze.Attribution):
+            raise ArgumentError("A tree surrogate has no values to write. Call naze.lime from Python for it.")
+        present(request, result, request.loaded.ids)
+
+    first_that_serves(functions, attempt)

@@ -320,20 +320,34 @@ class Request:
 
     # The function to call
 
-    def local_method(self, name: str | None, scale: str | None = None) -> Any:
-        """The function that explains single predictions: the one named, or the best that takes the options given."""
+    def local_methods(self, name: str | None, scale: str | None = None) -> tuple[Callable[..., Any], ...]:
+        """The functions to try for single predictions: the one named, or the best that take the options given."""
         if name:
             name = name.lower().replace("-", "_")
             check_choice("--method", name, FUNCTIONS)
-            return getattr(naze, name)
-        from naze.methods.explain import CHOICES, best_method
+            return (getattr(naze, name),)
+        from naze.methods.explain import CHOICES, best_method, candidates
 
         if self.kind == "table":
-            return CHOICES["table"][0]
-        settings = dict(map(_setting, self.run.settings or ()))
+            return CHOICES["table"]
+        taking = [*dict(map(_setting, self.run.settings or ())), *["scale"] * bool(scale)]
+        model, first, asked = self.fitted, self.loaded.data[:1], self._asked()
+        methods = candidates(model, first, taking, **asked)
+        # Only a method that serves may refuse a seed, and Grad-CAM takes none.
+        return (best_method(methods, model, first, **asked),) if self.run.seed else methods
+
+    def method_to_check(self, name: str | None, n: int) -> Callable[..., Any]:
+        """The first of those that serves the first ``n`` inputs."""
+        from naze.methods.explain import best_method
+
+        methods = self.local_methods(name)
+        if len(methods) == 1:
+            return methods[0]
+        return best_method(methods, self.fitted, self.loaded.data[:n], **self._asked())
+
+    def _asked(self) -> dict[str, Any]:
         preprocess = imported(self.input.preprocess) if self.input.preprocess else None
-        taking = [*settings, *["scale"] * bool(scale)]
-        return best_method(self.fitted, self.loaded.data[:1], taking, target=self._target(), preprocess=preprocess)
+        return {"target": self._target(), "preprocess": preprocess}
 
     def options(self, function: Callable[..., Any], **given: Any) -> dict[str, Any]:
         """The keywords for ``function``. An option that it does not take is refused, never dropped."""

@@ -3,7 +3,9 @@
 The measurements behind the table are those of ``benchmarks/choices.py``.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, Literal
 
@@ -29,9 +31,9 @@ type Family = Literal["table", "black box", "convolutional", "other network", "K
 CHOICES: dict[Family, tuple[Method, ...]] = {
     "table": (shap,),
     "black box": (shap,),
-    "convolutional": (grad_cam, lrp, integrated_gradients, occlusion),
+    "convolutional": (grad_cam_if_sound, lrp, integrated_gradients, occlusion),
     "other network": (lrp, integrated_gradients, occlusion),
-    "Keras or JAX": (grad_cam, integrated_gradients, occlusion),
+    "Keras or JAX": (grad_cam_if_sound, integrated_gradients, occlusion),
 }
 """The best comes first. Each of the others is for a model that those before it refuse."""
 
@@ -92,22 +94,30 @@ def explain(
     if family != "table":
         refuse("images or texts, unless you name Deep SHAP: naze.shap(method='deep')", background=background)
     run = {"batch_size": batch_size, "random_state": random_state, "n_jobs": n_jobs, "progress": progress}
-    result: Attribution = first_that_serves(CHOICES[family], model, data, asked | run)[1]
+    result: Attribution = first_that_serves(CHOICES[family], partial(call, model, data, asked | run))[1]
     return result
 
 
-def best_method(model: Any, data: Any, taking: Collection[str] = (), **asked: Any) -> Method:
-    """The function that `explain` would call; or the next in line, if that alone is ``taking`` some options.
-
-    Where there is a choice, the first input is explained to see which serves.
-    """
-    problem = _problem(model, data, asked)
-    methods = methods_for(problem)
-    methods = tuple(each for each in methods if set(taking) <= set(parameters_of(each))) or methods
+def best_method(methods: Sequence[Method], model: Any, data: Any, **asked: Any) -> Method:
+    """The first that serves all of ``data``, in the form that a check may run on changed inputs or weights."""
     if len(methods) == 1:
-        return methods[0]
-    first = problem.inputs.take(np.zeros(1, int))
-    return first_that_serves(methods, model, first, asked | {"progress": False})[0]
+        return unguarded(methods[0])
+    return first_that_serves(methods, partial(call, model, data, asked | {"progress": False}))[0]
+
+
+def candidates(model: Any, data: Any, taking: Collection[str] = (), **asked: Any) -> tuple[Method, ...]:
+    """The functions that `explain` would try, less those that are not ``taking`` some options."""
+
+    def takes(method: Method) -> bool:
+        return set(taking) <= set(parameters_of(method))
+
+    methods = methods_for(_problem(model, data, asked))
+    return tuple(filter(takes, methods)) or tuple(filter(takes, map(unguarded, methods))) or methods
+
+
+def unguarded(method: Method) -> Method:
+    """The public function that gives the same result, and does not ask whether it is sound."""
+    return grad_cam if method is grad_cam_if_sound else method
 
 
 def methods_for(problem: Problem) -> tuple[Method, ...]:
@@ -151,15 +161,19 @@ def _is_convolutional(module: Any) -> bool:
     return bool(kernels) and not cuts_patches and not attends
 
 
-def first_that_serves(
-    methods: tuple[Method, ...], model: Any, data: Any, options: dict[str, Any]
-) -> tuple[Method, Any]:
-    method, *others = methods
-    call: Method = grad_cam_if_sound if method is grad_cam else method
-    taken = parameters_of(call)
-    try:
-        return method, call(model, data, **{name: value for name, value in options.items() if name in taken})
-    except UnsupportedModelError:
-        if not others:
-            raise
-    return first_that_serves(tuple(others), model, data, options)
+def first_that_serves[Result](methods: Sequence[Method], attempt: Callable[[Method], Result]) -> tuple[Method, Result]:
+    """The first method whose ``attempt`` is not refused, `unguarded`, and what that gave.
+
+    An attempt covers all inputs, since a method may refuse any of them.
+    """
+    *better, last = methods
+    for method in better:
+        with suppress(UnsupportedModelError):
+            return unguarded(method), attempt(method)
+    return unguarded(last), attempt(last)
+
+
+def call(model: Any, data: Any, options: dict[str, Any], method: Method) -> Any:
+    """With those of the options that it takes."""
+    taken = parameters_of(method)
+    return method(model, data, **{name: value for name, value in options.items() if name in taken})

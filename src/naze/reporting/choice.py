@@ -11,8 +11,8 @@ import numpy as np
 from naze import checks
 from naze.checks.budget import texts_to_trace
 from naze.inputs.images import Images
-from naze.methods.cam import grad_cam
-from naze.methods.explain import best_method, first_that_serves, methods_for
+from naze.methods.cam import grad_cam, grad_cam_if_sound
+from naze.methods.explain import call, first_that_serves, methods_for
 from naze.methods.lrp import lrp
 from naze.methods.occlusion import occlusion
 from naze.methods.shap.api import shap
@@ -43,17 +43,13 @@ class Choice:
 
 def choose(problem: Problem, options: dict[str, Any], seed: int) -> Choice:
     """The method of `naze.explain`. SHAP is too dear for so many inputs, and gives way to occlusion."""
-    model, data = problem.given_model, problem.inputs.data
+    methods = [occlusion if each is shap else each for each in methods_for(problem)]
+    method, a = first_that_serves(methods, lambda each: _explained(each, problem, options))
     if problem.inputs.has_words:
-        methods = tuple(occlusion if each is shap else each for each in methods_for(problem))
-        method, a = first_that_serves(methods, model, data, options)
         return Choice(method, a, texts_to_trace(problem.model, [len(one.values) for one in a]))
-    method = best_method(model, data, **options)
-    method = occlusion if method is shap else method
-    a = _explained(method, problem, options)
     is_cheap = problem.is_network and microseconds_per_row(problem.model) <= SMALL_MICROSECONDS
     is_small = is_cheap and a[0].heat().size <= SMALL_PIXELS
-    if is_small and method is lrp and grad_cam in methods_for(problem):
+    if is_small and method is lrp and grad_cam_if_sound in methods:
         # Without Grad-CAM, a small convolutional network can afford occlusion. LRP on it often echoes the image.
         method, a = occlusion, _explained(occlusion, problem, options)
     choice = Choice(method, a, np.arange(len(a))[: TESTED_SMALL_IMAGES if is_small else TESTED_IMAGES])
@@ -87,6 +83,6 @@ def _explained(method: Callable[..., Any], problem: Problem, options: dict[str, 
     """Photos are kept small, since only a thumbnail is shown."""
     model, data = problem.given_model, problem.inputs.data
     if not isinstance(problem.inputs, Images):
-        return method(model, data, **options)
-    parts = (method(model, data[part], **options) for part in batches(len(data), 4))
+        return call(model, data, options, method)
+    parts = (call(model, data[part], options, method) for part in batches(len(data), 4))
     return concat(one.shrunk(SIDE) for part in parts for one in part)
