@@ -1,5 +1,6 @@
 """`naze.explain` takes Grad-CAM only where it is right, and `naze.grad_cam` picks no layer that misleads."""
 
+import json
 from itertools import chain
 
 import numpy as np
@@ -11,6 +12,9 @@ from torch import nn
 from torch.nn import functional
 
 import naze
+from naze.cli.main import app
+from naze.problem import Problem
+from naze.reporting.choice import choose
 
 
 class Net(nn.Module):
@@ -89,6 +93,74 @@ def test_every_path_to_the_output_counts(run):
             method(net, x, target=0)
 
 
+@pytest.mark.parametrize(
+    "gate", [lambda x: (x - 0.7).relu(), lambda x: (x > 0.7).float()], ids=["closed ReLU", "comparison"]
+)
+@pytest.mark.parametrize("levels", [(0.3, 1), (1, 0.3)])
+def test_a_branch_is_noticed_whichever_input_comes_first(gate, levels):
+    net = Net(lambda x, blue: pooled(gate(x[:, 0])) + 0.01 * pooled(blue(x)), detector(2))
+    for level in levels:
+        with pytest.raises(naze.UnsupportedModelError, match="another branch"):
+            naze.grad_cam(net, level * two_patches(), target=0)
+
+
+def test_a_branch_that_is_trained_between_calls_counts():
+    net = Net(lambda x, red, blue: pooled(red(x)) + 0.01 * pooled(blue(x)), detector(0), detector(2))
+    net.parts[0][0].weight.data.zero_()
+    naze.explain(net, two_patches(), target=0)
+    net.parts[0][0].weight.data[:, 0] = 1
+    assert share(naze.explain(net, two_patches(), target=0).values, slice(16), slice(16)) > 0.98
+
+
+@pytest.mark.parametrize("weight", [None, 1])
+def test_a_network_that_checks_its_inputs_range_is_still_tried(weight):
+    def run(x, blue):
+        assert x.min() >= 0
+        return pooled(blue(x)) + (weight * pooled(x[:, 0]) if weight else 0)
+
+    method = naze.explain(Net(run, detector(2)), two_patches(), target=0).method
+    assert (method == "grad_cam") == (weight is None)
+
+
+def half_read(reds):
+    """Red is read everywhere, in that many channels; and blue, for class 1, only in the lower half."""
+    conv, head = nn.Conv2d(3, reds + 1, 1, bias=False), nn.Linear((reds + 1) * 32 * 32, 2, bias=False)
+    conv.weight.data.zero_()
+    conv.weight.data[:reds, 0] = conv.weight.data[reds, 2] = 1
+    weights = head.weight.data.zero_().view(2, -1, 32, 32)
+    weights[0, :reds] = weights[1, reds, 16:] = 1
+    weights[1, :reds] = 0.9
+    return nn.Sequential(conv, nn.ReLU(), nn.Flatten(), head).eval()
+
+
+def red_then_blue():
+    x = torch.zeros(2, 3, 32, 32)
+    x[0, 0, 20:28, 4:12] = x[1, 2, 4:12, 4:12] = x[1, 2, 20:28, 20:28] = 1
+    return x
+
+
+@pytest.mark.parametrize("red", [0, 1], ids=["silent", "active elsewhere"])
+def test_channels_that_are_read_evenly_do_not_hide_one_that_is_not(red):
+    x = red_then_blue()
+    why = naze.explain(half_read(3), x[1:] + red * x[:1], target=1)
+    assert share(why.values, slice(15), slice(None)) == 0
+
+
+@pytest.mark.parametrize("place", [0, 5])
+def test_a_report_and_the_command_judge_every_input(place, tmp_path, monkeypatch, capsys):
+    net = naze.Network(half_read(3), preprocess=torchvision.transforms.ToTensor())
+    files = [tmp_path / f"{i}.png" for i in range(6)]
+    for i, file in enumerate(files):
+        torchvision.utils.save_image(red_then_blue()[int(i == place)], file)
+    assert naze.explain(net, files[1]).method == "grad_cam"
+    shown = choose(Problem(net, files), {}, 0).attribution
+    assert shown.method == "occlusion"
+    np.testing.assert_allclose(shown[place].heat(), naze.occlusion(net, files[place])[0].heat(), atol=1e-3)
+    monkeypatch.setattr(naze, "half_read", net, raising=False)
+    app(["explain", "naze:half_read", str(tmp_path), "--json"], standalone_mode=False)
+    assert json.loads(capsys.readouterr().out)["method"] == "lrp"
+
+
 def test_a_branch_can_be_named_and_needs_no_gradient_to_be_noticed():
     net = Net(lambda x, red, blue: pooled(frozen(red, x)) + pooled(blue(x)), detector(0), detector(2))
     with pytest.raises(naze.UnsupportedModelError, match="another branch"):
@@ -127,10 +199,19 @@ def test_a_dense_head_that_reads_its_positions_nearly_alike_keeps_grad_cam():
     assert naze.explain(layers, two_patches(), target=0).method == "grad_cam"
 
 
-def test_attention_after_the_convolutions_does_not_spread_the_credit():
+@pytest.mark.parametrize(
+    "attend",
+    [
+        functional.scaled_dot_product_attention,
+        lambda q, k, v: (q @ k.mT).softmax(-1) @ v,
+        lambda q, k, v: torch.einsum("bij,bjc->bic", torch.einsum("bic,bjc->bij", q, k).softmax(-1), v),
+    ],
+    ids=["fused", "matmul", "einsum"],
+)
+def test_attention_after_the_convolutions_does_not_spread_the_credit(attend):
     def run(x, conv):
         steps = conv(x).mT
-        return pooled(functional.scaled_dot_product_attention(0 * steps, steps, steps).mT + 0.01 * steps.mT)
+        return pooled(attend(0 * steps, steps, steps).mT + steps.mT)
 
     conv, x = nn.Conv1d(1, 4, 1, bias=False), torch.zeros(1, 1, 40)
     conv.weight.data.fill_(1)
@@ -177,6 +258,31 @@ def test_keras_models_are_held_to_the_same(kind):
         red.set_weights([np.ones((1, 1, 3, 1))])
     values = naze.explain(keras.Model(given, score), x, target=0).values[0]
     assert values[:16].sum() / values.sum() > 0.98
+
+
+@pytest.mark.parametrize("is_a_layer", [True, False])
+def test_attention_in_keras_does_not_spread_the_credit(is_a_layer):
+    keras = pytest.importorskip("keras")
+    layers, ops, given = keras.layers, keras.ops, keras.Input((40, 1))
+    steps = layers.Conv1D(4, 1, use_bias=False, kernel_initializer="ones")(given)
+    if is_a_layer:
+        mixed = layers.Attention()([0 * steps, steps])
+    else:
+        mixed = ops.einsum("bij,bjc->bic", ops.softmax(ops.einsum("bic,bjc->bij", 0 * steps, steps)), steps)
+    maps = layers.Conv1D(1, 1, use_bias=False, kernel_initializer="ones")(mixed + steps)
+    x = np.zeros((1, 40, 1), "float32")
+    x[0, 7] = 1
+    why = naze.explain(keras.Model(given, layers.GlobalAveragePooling1D()(maps)), x, target=0)
+    assert share(why.values[0].ravel(), 7) == pytest.approx(1)
+
+
+def test_a_keras_branch_is_noticed_behind_a_closed_relu():
+    keras = pytest.importorskip("keras")
+    layers, given = keras.layers, keras.Input((32, 32, 3))
+    first, second = (layers.Conv2D(1, 1, activation="relu", kernel_initializer=each) for each in ("zeros", "ones"))
+    score = layers.GlobalAveragePooling2D()(first(given)) + layers.GlobalAveragePooling2D()(second(given))
+    with pytest.raises(naze.UnsupportedModelError, match="another branch"):
+        naze.grad_cam(keras.Model(given, score), two_patches().movedim(1, -1).numpy(), target=0)
 
 
 @pytest.mark.parametrize("groups", [1, 8])

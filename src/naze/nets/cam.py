@@ -42,7 +42,7 @@ def usual_variant(is_local: bool) -> str:
     return "hires_cam" if is_local else "grad_cam"
 
 
-def _layer_and_place(runner: Runner, asked: Any) -> tuple[Layer, Place]:
+def _layer_and_place(runner: Runner, asked: Any, is_strict: bool = False) -> tuple[Layer, Place]:
     inside = inside_of(runner)
     if not runner.batch.grid:
         raise NoMapError(
@@ -52,8 +52,10 @@ def _layer_and_place(runner: Runner, asked: Any) -> tuple[Layer, Place]:
     layer = inside.find(asked)
     if not inside.has_backbone:
         premises.check_lines_up(inside, layer)
-        if asked is None:
-            premises.check_carries_all(inside, layer)
+    if is_strict:
+        premises.check_stays_in_place(inside, layer)
+    if is_strict or (asked is None and not inside.has_backbone):
+        premises.check_carries_all(inside, layer)
     return layer, place_of(inside, layer)
 
 
@@ -86,14 +88,13 @@ def _finished(maps: list[Tensor], layer: Layer, place: Place, **fields: Any) -> 
 
 
 def weighted(runner: Runner, asked: Any, variant: str, is_strict: bool = False) -> BatchValues:
-    """``is_strict`` refuses a network on which the formula would mislead."""
-    layer, place = _layer_and_place(runner, asked)
-    if is_strict:
-        premises.check_for_default(inside_of(runner), layer)
+    """``is_strict`` refuses a network on which the formula would mislead. That of a box or a region cannot."""
+    is_strict = is_strict and not runner.is_local
+    layer, place = _layer_and_place(runner, asked, is_strict)
     maps = []
     for a, g in _maps_and_gradients(runner, layer):
-        if is_strict and variant == "grad_cam":
-            premises.check_is_even(layer, g)
+        if is_strict:
+            premises.check_is_even(layer, a, g)
         maps.append((WEIGHTS[variant](a, g) * a).sum(1).relu())
     return _finished(maps, layer, place)
 

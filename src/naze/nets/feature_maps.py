@@ -21,6 +21,9 @@ from naze.runtime.validation import suggestion
 type Sources = tuple[Source, ...]
 type Test = Callable[[Layer], bool]
 
+PRODUCTS = ("matmul", "bmm", "baddbmm", "einsum", "tensordot")
+"""The operations of which attention is written by hand."""
+
 
 def find_layer(runner: Runner, asked: Any, lines_up: Test) -> Layer:
     return _chosen(runner, lines_up) if asked is None else _named(runner, asked)
@@ -239,4 +242,4 @@ def _encoded(runner: Runner, grid: tuple[int, ...]) -> Layer | None:
 
 def attends(runner: Runner) -> bool:
     names = {each.name for each in _features(runner)}
-    return any("attention" in name for name in names) or not names.isdisjoint(("matmul", "bmm"))
+    return any("attention" in name for name in names) or not names.isdisjoint(PRODUCTS)

@@ -12,12 +12,13 @@ from torch.overrides import TorchFunctionMode
 from naze.models.bridge import is_bridge
 from naze.models.torch.state import has_part
 from naze.models.torch.taps import middle_taps
-from naze.nets.feature_maps import attends, find_layer, first_maps, has_backbone
+from naze.nets.feature_maps import PRODUCTS, attends, find_layer, first_maps, has_backbone
 from naze.nets.keras_maps import KerasInside
 from naze.nets.layers import Inside, Layer, catching
 from naze.nets.placing import is_scattered
 from naze.nets.runner import Rules, Runner
 from naze.nets.trace import Seen
+from naze.runtime.errors import blaming
 
 
 def inside_of(runner: Runner) -> Inside:
@@ -57,23 +58,28 @@ class TorchInside(Inside):
             self.runner.first_returns(x.clone())
         return caught[0]
 
-    def held_still(self, layer: Layer, x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    def held_still(self, layer: Layer, x: Tensor, others: Tensor) -> list[Tensor]:
         """A transformer's residual stream goes around its norm, so there it is what the norm receives that is held."""
         runner, kept = self.runner, []
 
-        def scores(x: Tensor, hold: Callable[[Tensor], Tensor]) -> Tensor:
+        def outputs(x: Tensor, hold: Callable[[Tensor], Tensor]) -> Tensor:
             if layer.holds_tokens and not layer.count:
                 norm = runner.module.get_submodule(layer.name)
                 with norm.register_forward_pre_hook(lambda _, args: (args[0].copy_(hold(args[0])), *args[1:])):
-                    return runner.scores(x, runner.rows[:1])
-            with catching(runner.module, layer, lambda tensor, _: hold(tensor)) as (_, rules):
-                return runner.scores(x, runner.rows[:1], rules)
+                    return runner.first_returns(x.clone())
+            with catching(runner.module, layer, lambda tensor, _: hold(tensor)) as (_, rules), rules or nullcontext():
+                return runner.first_returns(x.clone())
 
         def keep(tensor: Tensor) -> Tensor:
             kept.append(tensor.clone())
             return tensor
 
-        return scores(x, keep), scores(other, lambda tensor: kept.pop(0) if kept else tensor)
+        def replayed(other: Tensor) -> Tensor:
+            in_turn = iter(kept)
+            return outputs(other, lambda tensor: next(in_turn, tensor).clone())
+
+        with blaming(runner.module):
+            return [outputs(x, keep), *map(replayed, others[:, None])]
 
     def last_bias(self) -> Tensor | None:
         runner = self.runner
@@ -99,7 +105,7 @@ class _Narrow(TorchFunctionMode):
         if name == "pad" and len(args) > 1 and args[0].requires_grad:
             plain = function(*args[:2])
             return function(*args, **kwargs).detach() + (plain - plain.detach())
-        is_product = name in ("matmul", "bmm") and all(each.requires_grad for each in args[:2])
+        is_product = name in PRODUCTS and sum(getattr(each, "requires_grad", False) for each in args) > 1
         if "attention" in name or is_product:
             with torch.no_grad():
                 return function(*args, **kwargs)

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from naze.models.bridge.keras import KerasBridge
     from naze.models.bridge.keras_layers import Step
 
-_END_OF_MAPS = ("Reshape", "Permute", "Transpose", "LSTM", "GRU", "SimpleRNN", "Bidirectional")
+_RECURRENT = ("LSTM", "GRU", "RNN", "SimpleRNN", "Bidirectional")
+_PRODUCTS = ("Dot", "Matmul", "Einsum", "Tensordot")
+_END_OF_MAPS = ("Reshape", "Permute", "Transpose", *_RECURRENT)
 
 
 class KerasInside(Inside):
@@ -75,6 +77,14 @@ class KerasInside(Inside):
 
     def lines_up(self, layer: Layer) -> bool:
         return not is_scattered(self, layer)
+
+    def mixes_positions(self, layer: Layer) -> bool:
+        def mixes(step: Step) -> bool:
+            is_product = step.kind in _PRODUCTS and len(step.shape) > 1
+            return is_product or "Attention" in step.kind or step.kind.endswith(_RECURRENT)
+
+        sources = (self._sources[j] for j, step in enumerate(self._steps) if mixes(step))
+        return any(source in ("own", self._sources[layer.count - 1]) for source in sources)
 
     def first_maps(self) -> Layer | None:
         return next((layer for j, layer in self._layers.items() if "Conv" in self._steps[j].kind), None)
@@ -142,10 +152,9 @@ class KerasInside(Inside):
     def narrowly(self, layer: Layer, x: Tensor) -> Tensor:
         return self._bridge.narrowly(self._inputs(x), layer.count - 1, layer.shape)
 
-    def held_still(self, layer: Layer, x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-        pairs = [torch.cat(each) for each in zip(self._inputs(x), self._inputs(other), strict=True)]
-        own, held = self._bridge.held_still(pairs, layer.count - 1)
-        return own, held
+    def held_still(self, layer: Layer, x: Tensor, others: Tensor) -> list[Tensor]:
+        each_input = zip(*map(self._inputs, [x, *others[:, None]]), strict=True)
+        return list(self._bridge.held_still([torch.cat(each) for each in each_input], layer.count - 1))
 
     def last_bias(self) -> Tensor | None:
         return self._bridge.last_bias()

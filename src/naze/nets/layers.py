@@ -113,7 +113,7 @@ class Inside:
 
     def mixes_positions(self, layer: Layer) -> bool:
         """Whether attention or recurrence has moved evidence from one of the layer's positions to another."""
-        return False
+        raise NotImplementedError
 
     def find(self, asked: Any) -> Layer:
         """The layer that the user names; for None, the one whose maps explain the output."""
@@ -131,8 +131,8 @@ class Inside:
         """A tensor like the layer's output, whose gradient reaches ``x`` through the middle of each kernel."""
         raise NotImplementedError
 
-    def held_still(self, layer: Layer, x: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
-        """The scores of one input ``x``, and those of an ``other`` while the layer stays as it was for ``x``."""
+    def held_still(self, layer: Layer, x: Tensor, others: Tensor) -> list[Tensor]:
+        """The outputs of one input ``x``, then those of each of ``others`` while the layer stays as it was for it."""
         raise NotImplementedError
 
     def last_bias(self) -> Tensor | None:
