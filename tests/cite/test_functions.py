@@ -336,3 +336,34 @@ def test_a_sentence_that_is_not_written_is_lost_whatever_grammar_another_shares(
     cited = naze.cite(chat, question, sources=[*filler(1), fee.strip(), dogs])
     assert cited.without_any[1] == cited.alone[2, 1] == 1
     assert cited.cited[:, 1].tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "without", "lost"),
+    [
+        ("Are dogs allowed?", "Dogs are not allowed here.", "Dogs are not allowed.", 4 / 8.4),
+        ("Are dogs allowed?", "Dogs are not allowed here.", "Dogs are not allowed now.", 4 / 8.4),
+        ("Are dogs allowed?", "Dogs are not allowed.", "Dogs are allowed.", 3 / 4.4),
+        ("Why?", "It is not here.", "It is not.", 4 / 11),
+        ("Why?", "A dog is not allowed.", "The fee is not known.", 1),
+        ("なぜ?", "犬は入れません。", "料金は分かりません。", 1),
+        ("Why?", "Tea is sold here. Jam is sold here.", "Tea is sold here.", 1),
+        ("Why?", "Tea is hot. Jam is red.", "Tea is hot and jam is red.", 11 / 19),
+        ("Why?", "Tea is hot. Jam is red.", "Jam is red. Tea is hot.", 0),
+        ("Why?", "Tea is hot. Tea is hot.", "Tea is hot.", 0),
+        ("Why?", "It will have been paid. It will have been closed.", "It will have been paid.", 1),
+        ("Wieso?", "Der Preis ist zehn Euro. Ein Hund ist nicht erlaubt.", "Der Preis ist nicht bekannt.", 1),
+    ],
+)
+def test_a_rewording_loses_its_changed_words_and_a_missing_sentence_all(question, answer, without, lost):
+    """Of the last sentence, by its letters. Those of the question's words count a tenth."""
+    cited = naze.cite(lambda prompt: answer if "KEY" in prompt else without, question, sources=["KEY.", "Dull."])
+    assert cited.alone[0, -1] == pytest.approx(lost)
+
+
+def test_a_source_that_only_rewords_a_sentence_does_not_tie_with_the_one_it_rests_on():
+    def chat(prompt):
+        return f"Dogs are not allowed{' here' * ('Parking' in prompt)}." if "No dogs" in prompt else "I cannot tell."
+
+    cited = naze.cite(chat, "Are dogs allowed in the museum?", sources=["Parking is free.", "No dogs may enter."])
+    assert cited.values[0, 0] < 0.5 and cited.values[1, 0] == 1

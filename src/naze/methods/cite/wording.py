@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from difflib import SequenceMatcher
+from itertools import product
 
 import numpy as np
 
@@ -50,6 +51,23 @@ def _sentences(text: str) -> list[list[str]]:
     return [words_of(text[start:end]) for _, start, end in sentence_spans(text)] if text.strip() else [[]]
 
 
+def _content(words: Iterable[str]) -> set[str]:
+    return {word for word in words if any(map(str.isalnum, word)) and not _GRAMMAR.fullmatch(word)}
+
+
+def _pairs(these: list[list[str]], those: list[list[str]]) -> dict[int, int]:
+    """The place of a sentence among these, and of its version among those. The most alike pair off first."""
+    likeness = {
+        (j, i): SequenceMatcher(None, a, b, autojunk=False).ratio()
+        for (j, a), (i, b) in product(enumerate(these), enumerate(those))
+    }
+    pairs: dict[int, int] = {}
+    for j, i in sorted(likeness, key=lambda pair: -likeness[pair]):
+        if likeness[j, i] and j not in pairs and i not in pairs.values():
+            pairs[j] = i
+    return pairs
+
+
 class Wording:
     """An answer's sentences, to compare with other texts. Only the same words in the same order keep all of one."""
 
@@ -57,16 +75,10 @@ class Wording:
         self.sentences = _sentences(answer)
         self._echoes = set(words_of(question))
         self._weights = list(map(self._weighed, self.sentences))
-        self._contents = [
-            {word for word in words if not self._is_slight(word) and not _GRAMMAR.fullmatch(word)}
-            for words in self.sentences
-        ]
-
-    def _is_slight(self, word: str) -> bool:
-        return word in self._echoes or not any(map(str.isalnum, word))
 
     def _weight(self, word: str) -> float:
-        return (len(word) + 2 * len(_TELLING.findall(word))) * (SLIGHT if self._is_slight(word) else 1)
+        is_slight = word in self._echoes or not any(map(str.isalnum, word))
+        return (len(word) + 2 * len(_TELLING.findall(word))) * (SLIGHT if is_slight else 1)
 
     def _weighed(self, words: Sequence[str]) -> Array:
         """Numbers make up at least a third."""
@@ -87,15 +99,23 @@ class Wording:
         others = _sentences(text)
         anywhere = set().union(*others)
         shares = np.array([[self._kept(j, each, anywhere) for each in others] for j in range(len(self.sentences))])
+        for (owner, i), j in product(_pairs(self.sentences, others).items(), range(len(self.sentences))):
+            shares[j, i] *= self._is_within(j, owner, others[i])
         return shares.max(1), [others[i] for i in shares.argmax(1)]
+
+    def _is_within(self, sentence: int, owner: int, version: list[str]) -> bool:
+        """Whether the owner's version has half of what sets this sentence apart from the owner, as when they merge."""
+        own = self.sentences[sentence]
+        apart = self._weights[sentence] * [word not in self.sentences[owner] for word in own]
+        return bool(2 * apart @ [word in version for word in own] >= apart.sum())
 
     def _kept(self, sentence: int, other: list[str], anywhere: set[str]) -> float:
         """A word that has moved counts half. Added words count against it, unless they take the place of lost ones."""
         own, weights = self.sentences[sentence], self._weights[sentence]
         if own == other:
             return 1.0
-        content = self._contents[sentence]
-        if content and content.isdisjoint(other):  # another sentence, whatever grammar they share
+        content, theirs = _content(own), _content(other)
+        if content and theirs and content.isdisjoint(theirs):  # another sentence, whatever grammar they share
             return float(np.average([word in content & anywhere for word in own], weights=weights)) / 2
         kept = np.array([(word in anywhere) / 2 for word in own])
         added = np.array([self._weight(word) for word in other], float)
