@@ -96,17 +96,18 @@ def test_a_function_gets_all_levels(tmp_path):
 
 
 @pytest.mark.parametrize("is_network", [False, True])
-def test_a_dark_lesion_shows_under_the_default_fill_of_a_scan(is_network):
-    scan = np.full((32, 32), 2800, np.uint16)
-    scan[8:16, 16:24] = 1400  # half of the brightest level
+@pytest.mark.parametrize(("dtype", "tissue", "lesion"), [(np.uint16, 2800, 1400), (np.uint8, 200, 128)])
+def test_a_grey_lesion_shows_under_the_default_fill_of_a_scan(is_network, dtype, tissue, lesion):
+    scan = np.full((32, 32), tissue, dtype)
+    scan[8:16, 16:24] = lesion
 
     def darkness(x):
-        return -x.reshape(len(x), -1).min(1)
+        return -1.0 * x.reshape(len(x), -1).min(1)
 
     model = naze.Network(Net(lambda x: -4095 * x.amin((2, 3))), preprocess=preprocess) if is_network else darkness
     why = naze.occlusion(model, scan[..., None], n_segments=16)[0]
     assert why.absent == "fill average"
-    assert_allclose(why.values, (scan == 1400) * (scan.mean() - 1400), atol=0.5)
+    assert_allclose(why.values, (scan == lesion) * (scan.mean() - lesion), atol=0.5)
 
 
 @pytest.mark.parametrize("mode", ["I;16", "L"])

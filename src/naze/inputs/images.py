@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from naze.data.photos import black_and_white, is_deep, pixels_of
+from naze.data.photos import black_and_white, pixels_of
 from naze.data.table import Table
 from naze.inputs.base import NUDGE, ItemInputs
 from naze.inputs.tensors import connected, image_masker, images_per_call
@@ -89,7 +89,7 @@ class Images(ItemInputs):
         batch = runner.batch
         assert isinstance(batch, PhotoBatch)
         plain = cache(lambda colour: to_numpy(batch.viewer.plain(batch.photos[i], colour)))
-        frame, is_scan = batch.frames[i], is_deep(batch.photos[i])
+        frame, is_scan = batch.frames[i], len(batch.photos[i].getbands()) == 1
         canvas = Canvas(to_numpy(runner.x[i]), batch.data(i), box=frame.box, plain=plain, frame=frame, is_scan=is_scan)
         return connected(runner, i, canvas, options)
 
@@ -98,8 +98,8 @@ class Images(ItemInputs):
     def masker(self, i: int, options: MaskOptions) -> ItemMasker:
         photo = self.pixels(i)
         height, width, channels = photo.shape
-        is_scan = channels == 1 and photo.dtype.kind in "iu" and photo.dtype != np.uint8
-        black, white = black_and_white(photo) if is_scan else (0, _white_level(photo))
+        is_deep = channels == 1 and photo.dtype.kind in "iu" and photo.dtype != np.uint8
+        black, white = black_and_white(photo) if is_deep else (0, _white_level(photo))
 
         def plain(colour: tuple[int, ...]) -> Array:
             levels = [*colour, 255][:channels] if channels > 1 else [sum(colour) / 3]
@@ -111,7 +111,7 @@ class Images(ItemInputs):
             as_input=lambda batch: np.ascontiguousarray(np.moveaxis(batch, 1, -1)),
             box=np.array([0, height, 0, width], float),
             plain=plain if white > black else None,
-            is_scan=is_scan,
+            is_scan=channels == 1,
         )
         return image_masker(canvas, i, options)
 

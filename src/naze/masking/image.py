@@ -38,10 +38,11 @@ class Canvas:
     box: Array | None = None  # of a photo: the part that the model sees
     plain: Callable[[tuple[int, ...]], Array] | None = None
     frame: Frame | None = None
-    is_scan: bool = False  # of over 8 bits, where no level is known to be grey
+    is_scan: bool = False  # a photo of one channel
 
     @property
     def default_fill(self) -> str:
+        """In a scan or a digit, the level of grey would itself be a lesion or a stroke."""
         if self.is_scan:
             return "average"
         return "grey" if self.plain else "zeros"

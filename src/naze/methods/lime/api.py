@@ -72,7 +72,7 @@ def lime(
             label for each pixel, or a function that gives such labels.
         n_segments: About how many, for SLIC and the grid; 50 by default.
         fill: What an absent segment shows: a colour, its own ``"mean"``, the whole image's ``"average"``, ``"blur"``
-            or a number. The default is grey for a photo, the average for a scan of over 8 bits, and zeros for a
+            or a number. The default is grey for a colour photo, the average for one of one channel, and zeros for a
             tensor. For text, a string that replaces an absent word; by default it is removed.
         min_kept: The fewest segments or words that a neighbour keeps; by default half.
         bag: Treat all copies of a word as one feature.
