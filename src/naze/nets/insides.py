@@ -40,7 +40,8 @@ class TorchInside(Inside):
     def mixes_positions(self, layer: Layer) -> bool:
         module = self.runner.module
         has_mixer = any(has_part(module, kind) for kind in (torch.nn.MultiheadAttention, torch.nn.RNNBase))
-        return layer.holds_tokens or attends(self.runner) or (has_mixer and not self.runner.batch.held)
+        is_dilated = any(isinstance(part, torch.nn.Conv2d) and max(part.dilation) > 1 for part in module.modules())
+        return layer.holds_tokens or is_dilated or attends(self.runner) or (has_mixer and not self.runner.batch.held)
 
     def find(self, asked: Any) -> Layer:
         return find_layer(self.runner, asked, self.lines_up)

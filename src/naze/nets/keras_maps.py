@@ -81,7 +81,7 @@ class KerasInside(Inside):
     def mixes_positions(self, layer: Layer) -> bool:
         def mixes(step: Step) -> bool:
             is_product = step.kind in _PRODUCTS and len(step.shape) > 1
-            return is_product or "Attention" in step.kind or step.kind.endswith(_RECURRENT)
+            return is_product or step.is_dilated or "Attention" in step.kind or step.kind.endswith(_RECURRENT)
 
         sources = (self._sources[j] for j, step in enumerate(self._steps) if mixes(step))
         return any(source in ("own", self._sources[layer.count - 1]) for source in sources)

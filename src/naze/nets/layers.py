@@ -112,7 +112,7 @@ class Inside:
         raise NotImplementedError
 
     def mixes_positions(self, layer: Layer) -> bool:
-        """Whether attention or recurrence has moved evidence from one of the layer's positions to another."""
+        """Whether attention, recurrence or dilation has moved evidence from one of the layer's positions to another."""
         raise NotImplementedError
 
     def find(self, asked: Any) -> Layer:

@@ -66,7 +66,7 @@ def _is_bypassed(inside: Inside, layer: Layer) -> bool:
 def check_stays_in_place(inside: Inside, layer: Layer) -> None:
     if inside.mixes_positions(layer):
         raise UnsupportedModelError(
-            f"Attention or recurrence moves evidence between the positions of {layer.name!r}. Use naze.lrp."
+            f"Attention, recurrence or dilation moves evidence between the positions of {layer.name!r}. Use naze.lrp."
         )
 
 

@@ -22,6 +22,7 @@ class Step(NamedTuple):
     kind: str
     shape: tuple[int, ...]  # of its first output, without the batch axis
     channels_first: bool
+    is_dilated: bool
 
 
 @dataclass
@@ -121,6 +122,7 @@ class Watch:
     def _stepping(self, name: str, part: Any) -> Callable[..., Any]:
         kind = "Model" if is_keras(part) else type(part).__name__
         channels_first = getattr(part, "data_format", None) == "channels_first"
+        is_dilated = max(keras.tree.flatten(getattr(part, "dilation_rate", 1))) > 1
 
         def step(own: Any, *args: Any, **kwargs: Any) -> Any:
             result = own(*args, **kwargs)
@@ -131,7 +133,7 @@ class Watch:
             first, *others = keras.tree.flatten(result) or [None]
             if not keras.ops.is_tensor(first):
                 return result
-            self.outline.steps.append(Step(name, kind, tuple(first.shape[1:]), channels_first))
+            self.outline.steps.append(Step(name, kind, tuple(first.shape[1:]), channels_first, is_dilated))
             self.results += [first] * self._keeps
             if self.change is not None and len(self.outline.steps) - 1 == self.at:
                 return keras.tree.pack_sequence_as(result, [self.change(first), *others])
