@@ -106,7 +106,10 @@ def of_photos(title, network, data, methods, views):
         target = network.labels.index(found.target)
         return score(found.values.reshape(-1, n, PATCH, n, PATCH).sum((0, 2, 4)).ravel(), outputs)
 
-    methods = methods | {"Deep SHAP": partial(naze.shap, method="deep", background="zeros")}
+    methods = methods | {
+        "Deep SHAP": partial(naze.shap, method="deep", background="zeros"),
+        "Occlusion": naze.occlusion,
+    }
     yield from rows(title, network, torch.stack([network.pixels(crop) for crop in crops]), methods, judge, len(views))
 
 

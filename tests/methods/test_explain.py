@@ -83,9 +83,10 @@ def test_keras_and_jax_are_explained_by_their_gradients():
     assert (
         naze.explain(keras.Sequential([keras.Input(x.shape[1:]), layers.Conv2D(4, 3), *head]), x).method == "grad_cam"
     )
-    found = naze.explain(lambda x: (x**2).sum((1, 2, 3)), jax.numpy.asarray(x))
+    assert naze.explain(lambda x: (x**2).sum((1, 2, 3)), jax.numpy.asarray(x)).method == "occlusion"
+    found = naze.explain(lambda x: (x**2).sum((1, 2)), jax.numpy.asarray(x[:, 0]))
     assert found.method == "integrated_gradients"
-    np.testing.assert_allclose(found.values, x**2, rtol=0.01)
+    np.testing.assert_allclose(found.values, x[:, 0] ** 2, rtol=0.01)
     assert naze.explain(lambda x: (x**2).sum((1, 2, 3)), x).method in ("exact", "kernel")
 
 

@@ -114,7 +114,7 @@ def test_rows_of_samples_are_signals_for_a_network_that_convolves_them():
     for given in (WAVES, WAVES.numpy(), list(WAVES), {"x": WAVES}, WAVES[0]):
         why = naze.grad_cam(net, given, target=1)
         assert_allclose(why.values, by_hand[: len(why)], atol=1e-6)
-    assert naze.explain(net, WAVES).method == "grad_cam"
+    assert naze.explain(net, WAVES).method == "lrp"
     assert naze.occlusion(net, WAVES, n_segments=4)[0].n_axes == 1
 
 
@@ -152,5 +152,5 @@ def test_a_keras_model_takes_raw_audio():
     for start in ([keras.Input((400,)), layers.Reshape((400, 1))], [keras.Input((400, 1))]):
         model = keras.Sequential([*start, *head])
         why = naze.explain(model, WAVES.numpy(), target=1)
-        assert (why.method, why[0].n_axes) == ("grad_cam", 1)
+        assert (why.method, why[0].n_axes) == ("integrated_gradients", 1)
         assert_allclose(why.prediction, called(model, WAVES.numpy())[:, 1], atol=1e-5)

@@ -210,13 +210,29 @@ def test_a_dense_head_that_reads_its_positions_nearly_alike_keeps_grad_cam():
 )
 def test_attention_after_the_convolutions_does_not_spread_the_credit(attend):
     def run(x, conv):
-        steps = conv(x).mT
-        return pooled(attend(0 * steps, steps, steps).mT + steps.mT)
+        cells = conv(x).flatten(2).mT
+        return pooled((attend(0 * cells, cells, cells) + cells).mT.unflatten(2, (8, 8)))
 
-    conv, x = nn.Conv1d(1, 4, 1, bias=False), torch.zeros(1, 1, 40)
+    conv, x = nn.Conv2d(1, 4, 1, bias=False), torch.zeros(1, 1, 8, 8)
     conv.weight.data.fill_(1)
-    x[..., 7] = 1
-    assert share(naze.explain(Net(run, conv), x, target=0).values, 7) == pytest.approx(1)
+    x[..., 7, 2] = 1
+    assert share(naze.explain(Net(run, conv), x, target=0).values, 7, 2) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("n_axes", [1, 2, 3])
+def test_a_dilated_network_gives_its_credit_to_the_evidence(n_axes):
+    conv = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[n_axes - 1](2, 1, 3, dilation=6, padding=6, bias=False)
+    conv.weight.data.fill_(1)
+    x, place = torch.zeros(1, 2, *[20] * n_axes), (1, *[9] * n_axes)
+    x[0][place] = 1
+    assert share(naze.explain(Net(lambda x, conv: pooled(conv(x)), conv), x, target=0).values, *place) == 1
+
+
+def test_a_dilated_keras_model_gets_no_map_of_its_last_layer():
+    keras = pytest.importorskip("keras")
+    layers = [keras.layers.Conv2D(2, 3, dilation_rate=6, padding="same"), keras.layers.GlobalAveragePooling2D()]
+    model = keras.Sequential([keras.Input((32, 32, 3)), *layers])
+    assert naze.explain(model, two_patches().movedim(1, -1).numpy()).method == "occlusion"
 
 
 def test_channels_that_come_last_are_not_taken_for_time():
@@ -256,24 +272,25 @@ def test_keras_models_are_held_to_the_same(kind):
     else:
         score = keras.ops.sum(layers.Flatten()(red(given))[:, : 16 * 32], 1, keepdims=True)
         red.set_weights([np.ones((1, 1, 3, 1))])
-    values = naze.explain(keras.Model(given, score), x, target=0).values[0]
-    assert values[:16].sum() / values.sum() > 0.98
+    x = np.maximum(x, 128 / 255)  # on grey, which hides a part of a photo
+    assert share(naze.explain(keras.Model(given, score), x, target=0).values, slice(16), slice(None)) > 0.98
 
 
 @pytest.mark.parametrize("is_a_layer", [True, False])
 def test_attention_in_keras_does_not_spread_the_credit(is_a_layer):
     keras = pytest.importorskip("keras")
-    layers, ops, given = keras.layers, keras.ops, keras.Input((40, 1))
-    steps = layers.Conv1D(4, 1, use_bias=False, kernel_initializer="ones")(given)
+    layers, ops, given = keras.layers, keras.ops, keras.Input((32, 32, 1))
+    cells = layers.Reshape((16, 4))(layers.Conv2D(4, 8, 8, use_bias=False, kernel_initializer="ones")(given))
     if is_a_layer:
-        mixed = layers.Attention()([0 * steps, steps])
+        mixed = layers.Attention()([0 * cells, cells])
     else:
-        mixed = ops.einsum("bij,bjc->bic", ops.softmax(ops.einsum("bic,bjc->bij", 0 * steps, steps)), steps)
-    maps = layers.Conv1D(1, 1, use_bias=False, kernel_initializer="ones")(mixed + steps)
-    x = np.zeros((1, 40, 1), "float32")
-    x[0, 7] = 1
-    why = naze.explain(keras.Model(given, layers.GlobalAveragePooling1D()(maps)), x, target=0)
-    assert share(why.values[0].ravel(), 7) == pytest.approx(1)
+        mixed = ops.einsum("bij,bjc->bic", ops.softmax(ops.einsum("bic,bjc->bij", 0 * cells, cells)), cells)
+    maps = layers.Conv2D(1, 1, use_bias=False, kernel_initializer="ones")(layers.Reshape((4, 4, 4))(mixed + cells))
+    x = np.zeros((1, 32, 32, 1), "float32")
+    x[0, 7, 2] = 1
+    why = naze.explain(keras.Model(given, layers.GlobalAveragePooling2D()(maps)), x, target=0)
+    assert why.method == "occlusion"
+    assert why.values[0, 7, 2] == why.values.max() > 10 * np.abs(why.values[0, 16:]).max()
 
 
 def test_a_keras_branch_is_noticed_behind_a_closed_relu():

@@ -46,6 +46,11 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.data)
 
+    @property
+    def are_images(self) -> bool:
+        """Of those with pixels: not signals or volumes."""
+        return self.has_pixels
+
     def take(self, positions: Array) -> Any:
         """Some of them, as a public function takes them."""
         return [self.data[i] for i in positions]

@@ -24,7 +24,7 @@ from naze.models.model import Model
 from naze.models.text_tasks import is_cross_encoder
 from naze.models.torch.adapter import TorchAdapter
 from naze.runtime.errors import DataError
-from naze.runtime.libraries import is_tensor, lineage
+from naze.runtime.libraries import is_jax_array, is_tensor, lineage
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class _Call:
 def detect(
     model: Model, data: Any, groups: Groups | None = None, tokenizer: Any = None, has_background: bool = False
 ) -> Inputs:
+    if is_jax_array(data) and data.ndim > 2:
+        data = np.asarray(data)
     if not has_background and model.takes in (None, "tensors"):
         data = with_missing_axis(model.adapter, data)
     items = _as_items(model, data, has_background)

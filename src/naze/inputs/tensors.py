@@ -74,6 +74,10 @@ class Tensors(ItemInputs):
     def __len__(self) -> int:
         return len(next(iter(self._parts.values())))
 
+    @property
+    def are_images(self) -> bool:
+        return max(len(np.shape(part[0])) for part in self._parts.values()) == 3
+
     def take(self, positions: Array) -> Any:
         if isinstance(self.data, Mapping):
             return {key: part[positions] for key, part in self.data.items()}

@@ -26,14 +26,18 @@ from naze.runtime.signatures import parameters_of
 from naze.runtime.validation import refuse
 
 type Method = Callable[..., Any]
-type Family = Literal["table", "black box", "convolutional", "other network", "Keras or JAX"]
+type Family = Literal[
+    "table", "black box", "convolutions on images", "network on images", "network", "foreign on images", "foreign"
+]
 
 CHOICES: dict[Family, tuple[Method, ...]] = {
     "table": (shap,),
     "black box": (shap,),
-    "convolutional": (grad_cam_if_sound, lrp, integrated_gradients, occlusion),
-    "other network": (lrp, integrated_gradients, occlusion),
-    "Keras or JAX": (grad_cam_if_sound, integrated_gradients, occlusion),
+    "convolutions on images": (grad_cam_if_sound, lrp, occlusion, integrated_gradients),
+    "network on images": (lrp, occlusion, integrated_gradients),
+    "network": (lrp, integrated_gradients, occlusion),
+    "foreign on images": (grad_cam_if_sound, occlusion, integrated_gradients),  # of Keras or JAX
+    "foreign": (integrated_gradients, occlusion),
 }
 """The best comes first. Each of the others is for a model that those before it refuse."""
 
@@ -53,9 +57,9 @@ def explain(
 ) -> Attribution:
     """Explain each prediction by the method that was measured to be most faithful for its cost on such a model.
 
-    That is `shap` for tables and for models with no gradients, `grad_cam` for convolutional networks, and `lrp` for
-    transformers and other PyTorch networks, as well as those whose branches or head would make Grad-CAM mislead. Where
-    one cannot serve, `integrated_gradients` does, and then `occlusion`.
+    That is `shap` for tables and for models with no gradients, `grad_cam` for convolutional networks on images, and
+    `lrp` for all other PyTorch networks, as well as those whose branches or head would make Grad-CAM mislead. Where
+    neither can serve, `occlusion` does for images, and `integrated_gradients` for the rest.
     A later release may choose otherwise: call a method by its name to fix it, or to set its own options.
 
     Args:
@@ -86,10 +90,11 @@ def explain(
     asked = {"background": background, "target": target, "preprocess": preprocess, "tokenizer": tokenizer}
     problem = _problem(model, data, asked)
     family = _family(problem)
-    if family == "table" and problem.is_network and background is None:
+    if family == "table" and background is None and (problem.is_network or is_keras(model)):
         raise ArgumentError(
             f"The data was read as a table, for which {problem.model.name} needs reference rows. Pass background=, "
-            "such as the training data. If each row is a signal, pass naze.Network(net, channel_axis=1) and floats."
+            "such as the training data. If each row is a signal, pass naze.Network(net, channel_axis=1) and floats. "
+            "If it is one grey image, pass preprocess=, or floats with the axes of a batch and of channels."
         )
     if family != "table":
         refuse("images or texts, unless you name Deep SHAP: naze.shap(method='deep')", background=background)
@@ -134,12 +139,14 @@ def _problem(model: Any, data: Any, asked: dict[str, Any]) -> Problem:
 def _family(problem: Problem) -> Family:
     if problem.is_table:
         return "table"
-    if not problem.is_network:
-        return "Keras or JAX" if _has_foreign_gradients(problem) else "black box"
-    module = problem.model.estimator
-    if is_bridge(module):
-        return "Keras or JAX"
-    return "convolutional" if problem.inputs.has_pixels and _is_convolutional(module) else "other network"
+    if not problem.is_network and not _has_foreign_gradients(problem):
+        return "black box"
+    module, are_images = problem.model.estimator, problem.inputs.are_images
+    if not problem.is_network or is_bridge(module):
+        return "foreign on images" if are_images else "foreign"
+    if not are_images:
+        return "network"
+    return "convolutions on images" if _is_convolutional(module) else "network on images"
 
 
 def _has_foreign_gradients(problem: Problem) -> bool:
