@@ -120,7 +120,7 @@ class KerasInside(Inside):
         """Of a list of layers, the first that this input passes through."""
         for each in asked if isinstance(asked, list | tuple) and self.runner.batch.held else [asked]:
             if found := [j for j in self._calls_of(each) if self._sources[j] != "other"]:
-                name, _, shape, _ = self._steps[found[-1]]
+                name, _, shape, *_ = self._steps[found[-1]]
                 if found[-1] not in self._layers:
                     raise ArgumentError(
                         f"The layer {name!r} gives shape {shape}, which is no map of the input. Name an earlier one."
