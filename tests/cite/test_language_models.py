@@ -342,6 +342,44 @@ def test_a_minor_source_that_adds_to_the_leaders_fall_ranks_next_to_it(monkeypat
     assert cited.alone[1, 0] == pytest.approx(-0.2) and cited.values[:2, 0].sum() == pytest.approx(35)
 
 
+@pytest.mark.parametrize(
+    ("second", "alone", "both", "expected", "n_calls"),
+    [
+        ("The chef is Ilse.", -0.7, 14.4, [0, 1], 5),
+        ("The chef is Ilse.", 3, 9.8, [0, 1], 5),
+        ("The chef is Ilse.", -0.2, 11.3, [0], 5),
+        ("The chef is tall.", 0, 14.4, [0], 3),
+    ],
+)
+def test_a_bridge_from_the_question_is_cited_if_the_model_uses_it(second, alone, both, expected, n_calls, monkeypatch):
+    falls = {"": 0, "0": 11.6, "1": alone, "01": both, "012": 12}
+    sources = ["Ilse is in Tartu.", second, "Lunch is at noon."]
+    cited = cite_by(falls, sources, "In Tartu.", monkeypatch, "Where is the chef?")
+    assert (cited.sources_of(0), cited.n_calls) == (expected, n_calls)
+
+
+def test_a_paraphrase_that_holds_up_much_of_a_sentence_without_the_leader_is_cited(monkeypatch):
+    falls = {"": 0, "0": 14.2, "1": -0.9, "01": 22.3, "012": 21.5}
+    assert cite_by(falls, [FEE, "Pay 4,700.", BRANCH], FEE, monkeypatch).sources_of(0) == [0, 1]
+
+
+@pytest.mark.parametrize(("rank", "expected", "n_calls"), [(6, [3, 5], 5), (2, [3], 3)])
+def test_a_source_that_takes_the_leaders_rank_in_its_absence_is_measured(rank, expected, n_calls, monkeypatch):
+    leader, heir = (tokenizer().encode(word)[0] for word in "35")
+
+    class Inherited(Planted):
+        def log_probabilities(self, prompt):
+            return np.full(self.size, -(leader not in prompt) * (12 if heir in prompt else 16) / self.size)
+
+        def relevance(self, prompt, weights, rivalry):
+            ranks = {leader: 9} if leader in prompt else {heir: rank}
+            return np.array([ranks.get(token, 0) for token in prompt], float)
+
+    plant(monkeypatch, partial(Inherited, []))
+    cited = naze.cite(language_model(), "Why?", sources=list("01234567"), answer="Take bus.", tokenizer=tokenizer())
+    assert (cited.sources_of(0), cited.n_calls) == (expected, n_calls)
+
+
 def test_the_unmeasured_are_ordered_as_they_stand_without_the_leader(monkeypatch):
     leader, hidden, rival = (tokenizer().encode(word)[0] for word in "352")
 
@@ -357,7 +395,7 @@ def test_the_unmeasured_are_ordered_as_they_stand_without_the_leader(monkeypatch
     assert 0 < cited.values[5, 0] < cited.thresholds[0]
 
 
-def cite_by(falls, sources, answer, monkeypatch):
+def cite_by(falls, sources, answer, monkeypatch, question="Why?"):
     """``falls`` are by the positions of the sources removed, and the ranking is their order."""
 
     class Listed:
@@ -372,7 +410,7 @@ def cite_by(falls, sources, answer, monkeypatch):
             return 0.5 ** np.arange(len(prompt))
 
     plant(monkeypatch, Listed)
-    return naze.cite(language_model(), "Why?", sources=sources, answer=answer, tokenizer=tokenizer())
+    return naze.cite(language_model(), question, sources=sources, answer=answer, tokenizer=tokenizer())
 
 
 @pytest.mark.parametrize(

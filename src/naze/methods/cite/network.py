@@ -12,8 +12,9 @@ import numpy as np
 
 from naze.data.prompts import Prompt, Span, sentence_spans, unmarked
 from naze.data.words import word_spans
+from naze.methods.cite import vetting
 from naze.methods.cite.trials import Removal, Trials
-from naze.methods.cite.wording import is_variant, stems
+from naze.methods.cite.vetting import MOST
 from naze.models.torch.state import borrowed
 from naze.nets.language.readers import TRIAL, Reader, open_reader
 from naze.nets.language.writer import Writer
@@ -22,8 +23,8 @@ from naze.runtime.arrays import Array
 from naze.runtime.errors import DataError, ModelError, ModelFailedError, in_short, warn
 from naze.runtime.progress import Progress
 
-PER_TOKEN, LEAST, MOST = 0.1, np.log(2), 3.0
-"""The fall that counts, in nats. Any change of a prompt moves each token's probability a little."""
+PER_TOKEN, LEAST = 0.1, np.log(2)
+"""The fall that counts, in nats, up to `MOST`. Any change of a prompt moves each token's probability a little."""
 RIVAL = 0.5
 """A source ranked at this share of the leader is measured too."""
 FRONT = 5
@@ -38,10 +39,6 @@ PODIUM = 3
 """A causal model's sources are ranked a last time only if the search has placed fewer than so many."""
 SMALL = 0.02
 """The weight, in the ranking, of a token that needs no source."""
-MINOR = 0.25
-"""Below this share of the leader's fall, a source must give the sentence a word of its own."""
-SUFFICES = 0.15
-"""A source keeps a sentence up by itself if, with all the others gone, under this share of the whole fall is made."""
 
 
 def cite_network(
@@ -182,7 +179,7 @@ class NetworkTrials(Trials):
         threshold, total = self.thresholds[sentence], self.known(self.everything, sentence)
         chain = [self._leader(sentence)]
         gains = [self.fall(chain, sentence)]
-        left = total  # when the last ranking was made
+        lead, left = self.ranks[chain[0], sentence], total  # when the first ranking was made, and the last
         while total >= threshold and len(chain) < min(most, len(self.everything)):
             if sum(gains) >= (ENOUGH if gains[-1] >= threshold else LITTLE) * total:
                 break
@@ -194,15 +191,33 @@ class NetworkTrials(Trials):
             chain.append(ranked[0])
             gains.append(self.fall(chain, sentence) - sum(gains))
         self.cited[sentence] = self._needed(chain, gains, sentence)
-        self._estimate(chain, gains, left, sentence)
+        last = self._estimate(chain, gains, left, sentence)
+        has_heir = len(chain) == 1 and total - gains[0] >= threshold and last.max() >= RIVAL * lead
+        self._add_overlooked([int(last.argmax())] if has_heir else [], sentence, most)
         is_unexplained = total >= MOST and not self.cited[sentence] and len(chain) < len(self.everything)
         if is_unexplained and self.fall(self.everything - {chain[0]}, sentence) < LITTLE * total:
             self.cited[sentence] = self.twins(chain[0])[:most]
             self.outnumbered.add(sentence)
 
-    def _estimate(self, chain: list[int], gains: list[float], left: float, sentence: int) -> None:
-        """Turn the ranks into shares of the fall that is left, to order the sources that are not measured."""
-        ranks = self.ranks[:, sentence]
+    def _add_overlooked(self, heirs: list[int], sentence: int, most: int) -> None:
+        """One source can make the whole fall, and so end the search, though the model leans on another too:
+        a bridge to it, or an heir, which in its absence ranks much as it did.
+        """
+        cited = self.cited[sentence]
+        bridges = vetting.bridges(self, cited)
+        for i in dict.fromkeys([*bridges, *heirs]):
+            if 0 < len(cited) < most:
+                if self.fall([*cited, i], sentence) - self.fall(cited, sentence) >= self.thresholds[sentence]:
+                    cited.append(i)
+                elif i in bridges:
+                    self.fall([i], sentence)
+
+    def _estimate(self, chain: list[int], gains: list[float], left: float, sentence: int) -> Array:
+        """Turn the ranks into shares of the fall that is left, to order the sources that are not measured.
+
+        Returns the last ranking as it was made, which is minus infinity for the sources that it leaves out.
+        """
+        ranks, last = self.ranks[:, sentence], np.full(len(self.everything), -np.inf)
 
         def rescale(fall: float) -> None:
             ranks[:] *= max(fall, self.thresholds[sentence]) / max(np.abs(ranks).sum(), 1e-30)
@@ -211,9 +226,11 @@ class NetworkTrials(Trials):
         placed = np.maximum(ranks[chain], gains)  # a ranking says nothing of those that are gone
         pays = self._writer.has_encoder or (self.cited[sentence] and len(chain) < PODIUM)
         if pays and self._has_gradients and len(chain) + 1 < len(self.everything):
-            self._ranked(chain, sentence, RIVALRY)
+            others = self._ranked(chain, sentence, RIVALRY)
+            last[others] = ranks[others]
             rescale(self.known(self.everything, sentence) - sum(gains))
         ranks[chain] = placed
+        return last
 
     def _needed(self, chain: list[int], gains: list[float], sentence: int) -> list[int]:
         """Those that made a fall in their turn, and the earlier ones whose return would undo some of it."""
@@ -238,9 +255,9 @@ class NetworkTrials(Trials):
         found = [*self.cited[sentence], *more][:most]
         for i in found:
             self.fall([i], sentence)
-        related = self._related(found, sentence)
-        telling = self._telling(related, sentence)
-        kept = [i for i in telling if not any(self._falls_short(i, k, sentence) for k in telling)]
+        related = vetting.related(self, found, sentence)
+        telling = vetting.telling(self, related, sentence)
+        kept = [i for i in telling if not any(vetting.falls_short(self, i, k, sentence) for k in telling)]
         if len(kept) < len(found) and sentence not in self.outnumbered:  # some may have counted only beside those
             slight = [i for i in kept[1:] if self.known([i], sentence) < self.thresholds[sentence]]
             kept = self._without_spare(kept, slight, sentence)
@@ -249,50 +266,3 @@ class NetworkTrials(Trials):
         if found and not telling:
             self.thresholds[sentence] = MOST
         self.fall(self.cited[sentence], sentence)
-
-    def _words(self, sentence: int) -> str:
-        return self.answer[self.sentences[sentence].start : self.sentences[sentence].end]
-
-    def _related(self, found: list[int], sentence: int) -> list[int]:
-        """Any passage moves a sentence a little, by its place and its style. So a small fall needs shared words too."""
-        own, asked = stems(self._words(sentence)), stems(self.question)
-        if not (own and asked):  # nothing to go by; the question may itself be among the sources
-            return found
-        return [i for i in found if self.stems(i) & (own | asked) or self._own_fall(i, sentence) >= MOST]
-
-    def _telling(self, found: list[int], sentence: int) -> list[int]:
-        """Those with a fair part of the leader's share, or a word of the sentence that the leader lacks."""
-        own = stems(self._words(sentence))
-        if not (found and own and stems(self.question)):
-            return found
-        shares = dict(zip(found, self.shares(found, sentence), strict=True))
-        leader = max(found, key=lambda i: shares[i])
-        return [
-            i
-            for i in found
-            if shares[i] >= MINOR * shares[leader] or i == leader or self.stems(i) & own - self.stems(leader)
-        ]
-
-    def _own_fall(self, source: int, sentence: int) -> float:
-        """The most that its removal has added to that of any others, and no share of what they did.
-
-        A prompt left with no passage is one of another kind, so the last to go makes a fall whatever it says. That
-        counts only if it had kept the sentence up by itself.
-        """
-        total = self.known(self.everything, sentence)
-        if sentence in self.outnumbered:
-            return total
-        slight = max(self.thresholds[sentence], SUFFICES * total)
-        gains = [
-            self.known(others | {source}, sentence) - max(falls[sentence], 0)
-            for others, falls in self.falls.items()
-            if source not in others and (others | {source} != self.everything or falls[sentence] < slight)
-        ]
-        return float(np.nanmax([0.0, *gains]))
-
-    def _falls_short(self, source: int, other: int, sentence: int) -> bool:
-        """Whether it only lends the other's wording, as a passage that says the opposite does."""
-        mine, theirs = (self.known([i], sentence) for i in (source, other))
-        if mine >= RIVAL * theirs and mine >= self.thresholds[sentence]:
-            return False
-        return mine < theirs and is_variant(self._words(sentence), *(self.prompt.sources[i] for i in (source, other)))

@@ -31,6 +31,7 @@ class Trials:
         self.cited: list[list[int]] = [[] for _ in sentences]
         self.passed_over: list[list[int]] = [[] for _ in sentences]
         self.question = " ".join(message["content"] for message in prompt.without(self.everything))
+        self._stems = list(map(stems, prompt.sources))
         self.outnumbered: set[int] = set()
         self.unread: tuple[int, ...] = ()
         self.unsteady = np.zeros(len(sentences), bool)
@@ -43,7 +44,7 @@ class Trials:
         return np.nan if falls is None else float(falls[sentence])
 
     def stems(self, source: int) -> set[str]:
-        return stems(self.prompt.sources[source])
+        return self._stems[source]
 
     def twins(self, source: int) -> list[int]:
         """This source, and then the others of the same text."""
