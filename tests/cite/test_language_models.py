@@ -349,6 +349,8 @@ def test_a_minor_source_that_adds_to_the_leaders_fall_ranks_next_to_it(monkeypat
         ("The chef is Ilse.", 3, 9.8, [0, 1], 5),
         ("The chef is Ilse.", -0.2, 11.3, [0], 5),
         ("The chef is tall.", 0, 14.4, [0], 3),
+        ("The chef is tall. Ilse is not.", 0, 14.4, [0], 3),
+        ("Bus four brings one chef past Ilse daily.", 0, 14.4, [0], 3),
     ],
 )
 def test_a_bridge_from_the_question_is_cited_if_the_model_uses_it(second, alone, both, expected, n_calls, monkeypatch):

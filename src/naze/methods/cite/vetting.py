@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from naze.data.prompts import sentence_spans
 from naze.methods.cite.trials import Trials
 from naze.methods.cite.wording import is_variant, stems
 
@@ -18,12 +19,20 @@ SUFFICES = 0.15
 
 
 def bridges(trials: Trials, sources: list[int]) -> list[int]:
-    """The others that link the question to these, by a word of each that no further source has."""
+    """The others with a sentence that links the question to these. It has a word of each that no further source has,
+    and at least half of its words come from the two.
+    """
     asked, theirs = stems(trials.question), set().union(*map(trials.stems, sources))
-    others = {i: trials.stems(i) for i in sorted(trials.everything.difference(sources))}
-    counts = Counter(stem for own in others.values() for stem in own)
+    others = sorted(trials.everything.difference(sources))
+    counts = Counter(stem for i in others for stem in trials.stems(i))
     rare = {stem for stem, count in counts.items() if count == 1}
-    return [i for i, own in others.items() if own & rare & asked - theirs and own & rare & theirs - asked]
+    ends = (rare & (asked - theirs), rare & (theirs - asked))
+
+    def is_bridge(text: str) -> bool:
+        sentences = (stems(text[start:end]) for _, start, end in sentence_spans(text))
+        return any(all(own & end for end in ends) and 2 * len(own - asked - theirs) <= len(own) for own in sentences)
+
+    return [i for i in others if all(trials.stems(i) & end for end in ends) and is_bridge(trials.prompt.sources[i])]
 
 
 def _words(trials: Trials, sentence: int) -> str:
