@@ -104,6 +104,22 @@ def test_a_branch_is_noticed_whichever_input_comes_first(gate, levels):
             naze.grad_cam(net, level * two_patches(), target=0)
 
 
+def test_a_network_that_observes_its_inputs_keeps_neither_nan_nor_loud_noise():
+    class Watched(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv = detector(0)
+            self.register_buffer("peak", torch.ones(()))
+
+        def forward(self, x):
+            self.peak.copy_(self.peak.maximum(x.detach().max()))
+            return pooled(self.conv(x + 0 * self.peak))
+
+    net = Watched()
+    assert share(naze.grad_cam(net, two_patches(), target=0).values, slice(16), slice(16)) > 0.98
+    assert net.peak < 10
+
+
 def test_a_branch_that_is_trained_between_calls_counts():
     net = Net(lambda x, red, blue: pooled(red(x)) + 0.01 * pooled(blue(x)), detector(0), detector(2))
     net.parts[0][0].weight.data.zero_()

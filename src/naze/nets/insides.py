@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from naze.models.bridge import is_bridge
-from naze.models.torch.state import has_part
+from naze.models.torch.state import has_part, with_spare_buffers
 from naze.models.torch.taps import middle_taps
 from naze.nets.feature_maps import PRODUCTS, attends, find_layer, first_maps, has_backbone
 from naze.nets.keras_maps import KerasInside
@@ -63,6 +63,7 @@ class TorchInside(Inside):
         """A transformer's residual stream goes around its norm, so there it is what the norm receives that is held."""
         runner, kept = self.runner, []
 
+        @with_spare_buffers(runner.module)
         def outputs(x: Tensor, hold: Callable[[Tensor], Tensor]) -> Tensor:
             if layer.holds_tokens and not layer.count:
                 norm = runner.module.get_submodule(layer.name)

@@ -80,6 +80,17 @@ def borrowed(module: Any, n_jobs: int | None = None) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def with_spare_buffers(module: Any) -> Iterator[None]:
+    """For a pass on inputs that the module must not learn from. An observer of quantisation does, in any mode."""
+    with ExitStack() as undo:
+        for part in module.modules():
+            for name, buffer in list(part.named_buffers(recurse=False, remove_duplicate=False)):
+                undo.callback(setattr, part, name, buffer)
+                setattr(part, name, buffer.clone())
+        yield
+
+
 def has_part(module: Any, kind: type) -> bool:
     return any(isinstance(part, kind) for part in module.modules())
 
