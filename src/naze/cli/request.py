@@ -326,15 +326,12 @@ class Request:
             name = name.lower().replace("-", "_")
             check_choice("--method", name, FUNCTIONS)
             return (getattr(naze, name),)
-        from naze.methods.explain import CHOICES, best_method, candidates
+        from naze.methods.explain import CHOICES, candidates
 
         if self.kind == "table":
             return CHOICES["table"]
         taking = [*dict(map(_setting, self.run.settings or ())), *["scale"] * bool(scale)]
-        model, first, asked = self.fitted, self.loaded.data[:1], self._asked()
-        methods = candidates(model, first, taking, **asked)
-        # Only a method that serves may refuse a seed, and Grad-CAM takes none.
-        return (best_method(methods, model, first, **asked),) if self.run.seed else methods
+        return candidates(self.fitted, self.loaded.data[:1], taking, **self._asked())
 
     def method_to_check(self, name: str | None, n: int) -> Callable[..., Any]:
         """The first of those that serves the first ``n`` inputs."""
@@ -357,7 +354,7 @@ class Request:
         given["offset"] = self.input.offset
         if self.input.preprocess:
             given["preprocess"] = imported(self.input.preprocess)
-        if self.run.seed or "random_state" in taken:
+        if "random_state" in taken:  # any other method gives the same for every seed
             given["random_state"] = self.run.seed
         options = {name: value for name, value in given.items() if value is not None}
         options.update(map(_setting, self.run.settings or ()))
