@@ -110,6 +110,11 @@ def test_a_grey_lesion_shows_under_the_default_fill_of_a_scan(is_network, dtype,
     assert_allclose(why.values, (scan == lesion) * (scan.mean() - lesion), atol=0.5)
 
 
+def test_a_result_names_both_fills_of_grey_and_colour_photos():
+    photos = [np.zeros((8, 8, n_channels), np.uint8) for n_channels in (3, 1)]
+    assert naze.occlusion(lambda x: x.mean((1, 2, 3)), photos, n_segments=4).absent == "fill average or fill grey"
+
+
 @pytest.mark.parametrize("mode", ["I;16", "L"])
 def test_a_report_and_its_checks_see_the_scans_as_they_are(mode, tmp_path):
     def strict(image):

@@ -35,7 +35,7 @@ def explain_masked(
     found = each_masked(problem, options, label, lambda masker, predicted: (explain(masker, predicted), masker.absent))
     explained = Explained.together([each for each, _ in found])
     explained.notes |= notes
-    return problem.result(method, explained, absent=found[0][1])
+    return problem.result(method, explained, absent=" or ".join(sorted({absent for _, absent in found})))
 
 
 def each_masked[Found](

@@ -72,7 +72,7 @@ def write_items(page: Page, problem: Problem, y: Any, ids: Any, options: dict[st
         labels = np.array(true_labels(sampled, labels), object)
         words = words if page.include_rows else with_classes(words, names_for_rare_classes(labels))
     wrong = mistakes(sampled, a, labels)
-    titles = _TEXTS if reads else _IMAGES if a[0].n_axes == 2 else _OTHERS
+    titles = _TEXTS if reads else _IMAGES if inputs.are_images else _OTHERS
     page.content.subtitle = tr(titles.every, n=n) if len(picked) == n else tr(titles.sample, n=len(picked), total=n)
 
     seeded = {"random_state": page.seed, **options}
