@@ -90,6 +90,16 @@ def test_keras_and_jax_are_explained_by_their_gradients():
     assert naze.explain(lambda x: (x**2).sum((1, 2, 3)), x).method in ("exact", "kernel")
 
 
+def test_keras_has_its_logit_explained_for_bytes_and_floats_alike():
+    keras = pytest.importorskip("keras")
+    layers, photos = keras.layers, np.random.default_rng(0).integers(0, 256, (2, 12, 12, 1), np.uint8)
+    head = layers.Dense(3, "softmax")
+    model = keras.Sequential([keras.Input((12, 12, 1)), layers.Rescaling(1 / 255), layers.Flatten(), head])
+    logits = photos.reshape(2, -1) / 255 @ head.get_weights()[0]
+    for x in (photos, photos.astype("float32")):
+        np.testing.assert_allclose(naze.explain(model, x).prediction, logits.max(1), atol=1e-5)
+
+
 def test_options_reach_the_method_or_are_refused():
     net = bert()
     assert naze.explain(net, TEXTS, target="no").target.tolist() == ["no", "no"]

@@ -288,7 +288,6 @@ def test_keras_models_are_held_to_the_same(kind):
     else:
         score = keras.ops.sum(layers.Flatten()(red(given))[:, : 16 * 32], 1, keepdims=True)
         red.set_weights([np.ones((1, 1, 3, 1))])
-    x = np.maximum(x, 128 / 255)  # on grey, which hides a part of a photo
     assert share(naze.explain(keras.Model(given, score), x, target=0).values, slice(16), slice(None)) > 0.98
 
 

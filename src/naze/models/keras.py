@@ -110,7 +110,7 @@ def as_needed(model: Any, data: Any, preprocess: Any, is_aimed: bool, has_backgr
     """The model as a `Network` where a black box will not do, so that every method and check treats it alike.
 
     That is where photos must be prepared for it, where its target ``is_aimed`` at a part of its output, and where its
-    inputs are no columns of a table: several arrays, or recordings.
+    inputs are no columns of a table: several arrays, floats with positions, or recordings.
     """
     is_column = isinstance(data, list | tuple) or len(getattr(data, "shape", ())) == 1
     first: Any = next(iter(data), None) if is_column else data
@@ -124,7 +124,8 @@ def as_needed(model: Any, data: Any, preprocess: Any, is_aimed: bool, has_backgr
         with suppress(ArgumentError):  # `detect` then refuses the photos, unless the model takes bytes
             network.module.preprocessing()
             return network
-    if not has_background and _may_be_recordings(model, data) and find_spec("torch"):
+    has_positions = isinstance(data, np.ndarray) and data.ndim > 2 and data.dtype.kind == "f"
+    if not has_background and (has_positions or _may_be_recordings(model, data)) and find_spec("torch"):
         return Network(model)
     return model
 
