@@ -11,7 +11,7 @@ import numpy as np
 from naze import checks
 from naze.checks.budget import texts_to_trace
 from naze.inputs.images import Images
-from naze.methods.cam import grad_cam, grad_cam_if_sound
+from naze.methods.cam import grad_cam
 from naze.methods.explain import call, first_that_serves, methods_for
 from naze.methods.lrp import lrp
 from naze.methods.occlusion import occlusion
@@ -49,8 +49,7 @@ def choose(problem: Problem, options: dict[str, Any], seed: int) -> Choice:
         return Choice(method, a, texts_to_trace(problem.model, [len(one.values) for one in a]))
     is_cheap = problem.is_network and microseconds_per_row(problem.model) <= SMALL_MICROSECONDS
     is_small = is_cheap and a[0].heat().size <= SMALL_PIXELS
-    if is_small and method is lrp and grad_cam_if_sound in methods:
-        # Without Grad-CAM, a small convolutional network can afford occlusion. LRP on it often echoes the image.
+    if is_small and method is lrp:  # which on a small network often echoes the input, and so sets off the checks
         method, a = occlusion, _explained(occlusion, problem, options)
     choice = Choice(method, a, np.arange(len(a))[: TESTED_SMALL_IMAGES if is_small else TESTED_IMAGES])
     return _unless_unfaithful(choice, problem, options, seed, is_small) if method is grad_cam else choice
