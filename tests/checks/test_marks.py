@@ -346,7 +346,7 @@ def test_a_report_leaves_grad_cam_where_it_is_unfaithful(is_foreseen, tmp_path, 
     x = nn.functional.interpolate(cells, scale_factor=4)
     assert naze.checks.faithfulness(net, naze.grad_cam(net, x[:12])).verdict != "pass"
     if not is_foreseen:
-        monkeypatch.setattr("naze.nets.premises.check_is_even", lambda layer, gradient: None)
+        monkeypatch.setattr("naze.nets.premises.check_is_even", lambda *_: None)
     page = naze.report(net, x, path=tmp_path / "r.html", include_rows=False).read_text("utf-8")
     assert ("The method is Occlusion" if is_foreseen else "Grad-CAM was tried first") in page
     assert '"badge pass">pass</span> Faithfulness' in page
