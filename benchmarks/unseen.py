@@ -18,7 +18,7 @@ SOURCES = {
     "hotels": ("modeldata", "hotel_rates", "avg_price_per_room"),
     "caravans": ("ISLR", "Caravan", "Purchase"),  # its rare class set the limit of model rows for a probability
     "loans": ("openintro", "loans_full_schema", "num_collections_last_12m"),  # its rare class shaped the strata
-    "defaults": ("modeldata", "lending_club", "Class"),
+    "lending": ("modeldata", "lending_club", "Class"),
 }
 
 
