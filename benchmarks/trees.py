@@ -106,12 +106,14 @@ def background(data):
 
 
 def interactions(data):
-    X, y = data.adult()
+    yield from pairs("XGBoost", *data.adult())
+
+
+def pairs(name, X, y):
     model, rows = booster(X, y), X[:2_000]
     peers = {"xgboost": lambda: by_xgboost(model, rows, pred_interactions=True)()[:, :-1, :-1]}
-    yield from race(
-        "Interactions, XGBoost, 2,000 rows", lambda: naze.shap_interactions(model, rows).values, peers, 20, 50
-    )
+    job = f"Interactions, {name}, 2,000 rows"
+    yield from race(job, lambda: naze.shap_interactions(model, rows).values, peers, 20, 50)
 
 
 def one_row(data):
@@ -134,25 +136,35 @@ def prepared(name, X, y):
 
 def small_calls(data):
     X, y = data.spam()
-    boosted, leaves = booster(X, y), leafwise(X, y)
+    yield from xgboost_loops("XGBoost, 57 columns", booster(X, y), X)
+    leaves = leafwise(X, y)
+    yield from loops("LightGBM, 57 columns", leaves, X, "lightgbm", partial(leaves.predict, pred_contrib=True))
     symmetric = catboost.CatBoostClassifier(iterations=500, verbose=0, allow_writing_files=False).fit(X, y)
-    for library, model, own in (
-        ("XGBoost", boosted, lambda rows: by_xgboost(boosted, rows, pred_contribs=True)()),
-        ("LightGBM", leaves, lambda rows: leaves.predict(rows, pred_contrib=True)),
-        ("CatBoost", symmetric, lambda rows: symmetric.get_feature_importance(catboost.Pool(rows), type="ShapValues")),
-    ):
-        for n, targets in ((1, (0.5, 1)), (100, (2, 5))):
-            calls = [X[i : i + n] for i in range(0, 3000, 100)]
-            first, values = timed(ours(model, calls[0]))
-            mine, theirs = (np.median(latencies(call, calls)) for call in (partial(naze.shap, model), own))
-            yield Row(
-                f"{library}, 57 columns, a loop of plain calls on {n} row{'s' * (n > 1)}",
-                f"{seconds(mine)} (the first {seconds(first)})",
-                f"{library.lower()}, {seconds(theirs)}",
-                theirs / mine,
-                *(targets if model is boosted else ()),
-                agreement=difference(values, own(calls[0])[:, :-1]),
-            )
+
+    def by_catboost(rows):
+        return symmetric.get_feature_importance(catboost.Pool(rows), type="ShapValues")
+
+    yield from loops("CatBoost, 57 columns", symmetric, X, "catboost", by_catboost)
+
+
+def xgboost_loops(name, model, X):
+    targets = {1: (0.5, 1), 100: (2, 5)}
+    return loops(name, model, X, "xgboost", lambda rows: by_xgboost(model, rows, pred_contribs=True)(), targets)
+
+
+def loops(name, model, X, library, own, targets=None):
+    for n in (1, 100):
+        calls = [X[i : i + n] for i in range(0, 3000, 100)]
+        first, values = timed(ours(model, calls[0]))
+        mine, theirs = (np.median(latencies(call, calls)) for call in (partial(naze.shap, model), own))
+        yield Row(
+            f"{name}, a loop of plain calls on {n} row{'s' * (n > 1)}",
+            f"{seconds(mine)} (the first {seconds(first)})",
+            f"{library}, {seconds(theirs)}",
+            theirs / mine,
+            *(targets[n] if targets else ()),
+            agreement=difference(values, own(calls[0])[:, :-1]),
+        )
 
 
 def deep_forests(data):

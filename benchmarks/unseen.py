@@ -11,7 +11,7 @@ from benchmarks import local, whole, wrappers
 from benchmarks.black_box import by_linear
 from benchmarks.data import coded
 from benchmarks.harness import race
-from benchmarks.trees import booster, by_shap, by_xgboost, forest, in_halves, leafwise, ours
+from benchmarks.trees import booster, by_shap, by_xgboost, forest, in_halves, leafwise, ours, pairs, xgboost_loops
 
 SOURCES = {
     "diamonds": ("ggplot2", "diamonds", "price"),
@@ -34,6 +34,9 @@ def tree_shap(name, X, y):
     model, classes = booster(*in_halves(X, y)), in_halves(X, y)[1]
     peers = {"xgboost": lambda: by_xgboost(model, X, pred_contribs=True)()[:, :-1]}
     yield from race(f"Tree SHAP, {name}, XGBoost", ours(model, X), peers, 16, 40)
+
+    yield from xgboost_loops(f"Tree SHAP, {name}, XGBoost", booster(X, classes), X)
+    yield from pairs(f"{name}, XGBoost", X, classes)
 
     rows, reference = X[:2000], X[-100:]
     job, peers = f"Tree SHAP, {name}, XGBoost, 2,000 rows, 100 background", {"shap": by_shap(model, rows, reference)}
