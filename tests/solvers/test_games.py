@@ -5,6 +5,7 @@ import oracles
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 
 import naze
 
@@ -203,3 +204,16 @@ def test_a_long_text_gets_values_within_their_errors():
     assert why.values.sum() == pytest.approx(truth.sum())
     assert np.mean(np.abs(why.values - truth) <= 1.96 * why.std_error) > 0.9
     assert np.linalg.norm(why.values - truth) < 0.1 * np.linalg.norm(truth)
+
+
+def test_intervals_cover_a_rare_class_against_few_background_rows():
+    """A few coalitions then make most of the variance."""
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(25, 11)), rng.normal(size=11)
+
+    def chance(rows):
+        return expit(np.asarray(rows) @ weights - 6)
+
+    truth, options = oracles.marginal(chance, X[:20], X[20:]), {"method": "kernel", "n_samples": 600}
+    runs = [naze.shap(chance, X[:20], background=X[20:], random_state=seed, **options) for seed in range(20)]
+    assert np.mean([np.abs(run.values - truth) <= 1.96 * run.std_error for run in runs]) >= 0.93

@@ -7,9 +7,9 @@ from naze.runtime.arrays import Array
 from naze.solvers.games import QUIET_SHARE, Estimate, Games
 
 
-def widening(degrees: int) -> float:
+def widening(degrees: float | Array) -> Array:
     """The factor on a standard error from few draws that keeps 1.96 of it a 95% interval."""
-    return float(stdtrit(max(degrees, 1), 0.975) / 1.96)
+    return np.asarray(stdtrit(np.maximum(degrees, 1), 0.975) / 1.96)
 
 
 def unseen(variance: Array, n: int, players: tuple[int, ...]) -> Array:

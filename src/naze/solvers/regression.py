@@ -10,8 +10,9 @@ weights W of the Shapley value's definition, and e(S) the error at S of the fit 
     phi = phi(g) + sum over the pairs taken of W(S) [y(S) - g(S) + (1 / pi(S) - 1) e(S)].
 
 However poor g is, that is right on average, sums to v(all) - v(none), and is exact once every pair is taken.
-Its variance is the sum of W^2 e^2 (1 - pi) / pi^2 (Horvitz and Thompson 1952). That is zero if no pair taken
-showed an interaction, so no error is given as less than the largest value over the number of pairs.
+Its variance is the sum of W^2 e^2 (1 - pi) / pi^2 (Horvitz and Thompson 1952). A few terms often make most of
+that, so the interval widens as one from so few draws does. The sum is zero if no pair taken showed an interaction, so
+no error is given as less than the largest value over the number of pairs.
 """
 
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from scipy.special import comb
 
 from naze.runtime.arrays import Array
 from naze.runtime.batching import BATCH_CELLS, batches
+from naze.solvers.control import widening
 from naze.solvers.games import QUIET_SHARE, Estimate, Games, Play
 
 LEAST_LEVEL = 2.0
@@ -114,13 +116,13 @@ def regress(games: Games, budget: int, adaptive: bool, rng: np.random.Generator,
     if adaptive:  # standard errors need some dozens of sampled pairs in all
         level = min(max(LEAST_LEVEL, 1 + 64 / max(games.sizes.sum(), 1)), highest)
     while True:
-        values, variance = np.zeros((2, *games.shape))
+        values, spread = np.zeros(games.shape), np.zeros((*games.shape, 2))
         for group in groups:
             yield from group.extend(int(pair_counts(np.array(group.n), level)))
-            group.add(values, variance)
+            group.add(values, spread)
         rows = cost(games.sizes, level)
         is_whole = all(len(group.design.subsets) == 2 ** (group.n - 1) for group in groups)
-        seen = Estimate(values / len(games), np.sqrt(variance) / len(games), rows, len(games), is_whole)
+        seen = Estimate(values / len(games), _std_error(spread) / len(games), rows, len(games), is_whole)
         if is_whole:
             return seen
         estimate = seen.with_least_error(np.abs(seen.values).max(0) / (rows / 2), games.can_matter)
@@ -132,6 +134,13 @@ def regress(games: Games, budget: int, adaptive: bool, rng: np.random.Generator,
             level = min(1 + (level - 1) * min(max(shortfall**1.5, 1.5), 4), highest)
         else:
             return estimate
+
+
+def _std_error(spread: Array) -> Array:
+    """From the sums of a variance's terms and of their squares, which say how many terms really count."""
+    variance, squares = np.moveaxis(spread, -1, 0)
+    degrees = np.divide(variance**2, squares, out=np.ones_like(variance), where=squares > 0)
+    return np.asarray(np.sqrt(variance) * widening(degrees))
 
 
 def _affordable_level(sizes: Array, budget: float) -> float:
@@ -166,16 +175,19 @@ class _SameSize:
                 added[part, pairs] = payoffs.reshape(added[part, pairs].shape)
         self.payoffs = np.concatenate([self.payoffs, added], 1)
 
-    def add(self, values: Array, variance: Array) -> None:
+    def add(self, values: Array, spread: Array) -> None:
         n_fitted = min(len(self.design.chance), max(4 * self.n, round(1024 / len(self.games) ** (1 / 3))))
         for part in batches(len(self.members), BATCH_CELLS // (n_fitted + self.n) ** 2):
-            shares, spread = _solve(self.design, self.payoffs[part], n_fitted)
+            shares, *terms = _solve(self.design, self.payoffs[part], n_fitted)
             np.add.at(values, self.members[part], shares)
-            np.add.at(variance, self.members[part], spread)
+            np.add.at(spread, self.members[part], np.stack(terms, -1))
 
 
-def _solve(design: Design, payoffs: Array, n_fitted: int) -> tuple[Array, Array]:
-    """Values and variances, (games, players, k). Pairs after the first ``n_fitted`` only correct the fit."""
+def _solve(design: Design, payoffs: Array, n_fitted: int) -> tuple[Array, Array, Array]:
+    """Values, variances and the sums of their squared terms, each (games, players, k).
+
+    Pairs after the first ``n_fitted`` only correct the fit.
+    """
     subsets, chance = design
     n, odd = subsets.shape[1], (payoffs[:, :, 0] - payoffs[:, :, 1]) / 2
     size = subsets.sum(1)
@@ -186,14 +198,16 @@ def _solve(design: Design, payoffs: Array, n_fitted: int) -> tuple[Array, Array]
         return np.asarray(np.where(subsets[rows], 1 / s, -1 / np.maximum(n - s, 1)) * factor[rows, None]).T
 
     if (chance == 1).all():
-        return weights(slice(None), share) @ odd, np.zeros((len(odd), n, odd.shape[2]))
+        return weights(slice(None), share) @ odd, *np.zeros((2, len(odd), n, odd.shape[2]))
     # The chance underflows where the count of coalitions overflows, so their ratio comes from the counts drawn.
     inflated = np.where(chance == 1, share, 2 / np.bincount(size)[size] / (1 + (2 * size == n)))
-    values, variance = np.zeros((2, len(odd), n, odd.shape[2]))
+    values, variance, squares = np.zeros((3, len(odd), n, odd.shape[2]))
 
     def correct(rows: slice, residual: Array, unseen: Array) -> None:
         values[...] += weights(rows, share) @ residual + weights(rows, inflated - share) @ unseen
-        variance[...] += weights(rows, inflated * np.sqrt(1 - chance)) ** 2 @ unseen**2
+        factors, misses = weights(rows, inflated * np.sqrt(1 - chance)) ** 2, unseen**2
+        variance[...] += factors @ misses
+        squares[...] += factors**2 @ misses**2
 
     fit: _Surrogate | _Line
     if n > MOST_FITTED:
@@ -207,7 +221,7 @@ def _solve(design: Design, payoffs: Array, n_fitted: int) -> tuple[Array, Array]
         rows = slice(part.start + n_fitted, part.stop + n_fitted)
         residual = odd[:, rows] - fit(2.0 * subsets[rows] - 1)
         correct(rows, residual, residual)
-    return values + fit.shapley_values(), variance
+    return values + fit.shapley_values(), variance, squares
 
 
 def _prior(payoffs: Array, n: int) -> Array:
