@@ -1,5 +1,6 @@
 """Values of a function of trees, from chains through them."""
 
+import warnings
 from itertools import permutations
 
 import lightgbm
@@ -15,7 +16,7 @@ from sklearn.ensemble import RandomForestRegressor
 import naze
 from naze.methods.shap import guide
 from naze.problem import Problem
-from naze.solvers import arrivals, chain_sums
+from naze.solvers import arrivals, chain_sums, chains
 from tests import oracles
 
 
@@ -78,6 +79,20 @@ def test_the_probability_of_a_rare_class_converges_on_many_columns():
     model = lightgbm.LGBMClassifier(n_estimators=50, verbose=-1, n_jobs=1).fit(X, y)
     why = naze.shap(model, X[:4], background=X, scale="probability")
     assert (why.std_error.max(1) <= 0.01 * np.abs(why.values).max(1)).all()
+
+
+def test_sampling_outlasts_its_patience_only_where_it_can_converge(fitted, monkeypatch):
+    model, X, _ = fitted
+    monkeypatch.setattr(chains, "PATIENCE", 1000)
+    notes = naze.shap(model, X[:10], background=X, scale="probability").diagnostics
+    assert notes["converged"].all()
+    hardest, needed = notes["model_rows"].argmax(), notes["model_rows"].max()
+    assert needed > 5000
+    monkeypatch.setattr(guide.Guide, "cap", 2500)
+    with warnings.catch_warnings(action="ignore", category=naze.NazeWarning):
+        notes = naze.shap(model, X.iloc[[hardest]], background=X, scale="probability").diagnostics
+    assert not notes["converged"].any()
+    assert notes["model_rows"].max() <= 1000
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

@@ -23,6 +23,8 @@ from naze.solvers.games import Estimate, Games
 FIRST_PAIRS, LEAST_PAIRS = 192, 24
 EVEN_SHARE = 0.3
 """Of the draws, which go evenly to the strata whatever they need."""
+PATIENCE = 2_000_000
+"""Payoffs beyond which an adaptive run goes on only while it is on course to converge within its budget."""
 MOST_PLAYERS = 30_000  # times have 16 bits
 ROUND_CELLS = 1 << 19
 """Steps that are worked on at once."""
@@ -91,18 +93,20 @@ class _Sampler:
     def run(self, budget: int, adaptive: bool) -> Estimate:
         games, wanted, spread = self.games, FIRST_PAIRS, np.ones(len(self.sizes))
         cost, per_block = _pair_cost(games.n_players), self.guidance.lanes // 4
-        affordable = budget // cost
+        at_first = min(budget, PATIENCE) if adaptive else budget
+        affordable = at_first // cost
         while True:
             n_pairs = min(wanted, affordable) // per_block * per_block
             self._draw(allot(n_pairs, self.pairs, EVEN_SHARE / len(self.sizes), spread))
             observed, least, spread = self._result()
             found = observed.with_least_error(least, self.guidance.can_matter)
-            shortfall = shortfall_of(games, observed, found, self.n_pairs * cost / budget)
+            shortfall = shortfall_of(games, observed, found, self.n_pairs * cost / at_first)
             found = replace(found, std_error=np.sqrt(found.std_error**2 + self.fixed_variance))
             if replace(found, std_error=np.sqrt(self.fixed_variance)).shortfall(games) < 0.95:  # the aim is in reach
                 shortfall = max(shortfall, min(found.shortfall(games), 1.2))
-            affordable = (budget - self.rows) // cost
-            if (adaptive and shortfall <= 1) or affordable < LEAST_PAIRS or self.n_pairs >= budget:
+            limit = budget if self.rows * shortfall**2 <= budget else at_first
+            affordable = (limit - self.rows) // cost
+            if (adaptive and shortfall <= 1) or affordable < LEAST_PAIRS or self.n_pairs >= limit:
                 return found
             growth = min(max(shortfall**2, 1.1), 3) if adaptive else 4
             wanted = max(int(self.n_pairs * (growth - 1)), 2 * LEAST_PAIRS)

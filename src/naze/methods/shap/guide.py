@@ -63,6 +63,8 @@ def stratified(outputs: Array, n_strata: int) -> list[Array]:
 class Guide:
     """``masker``'s pool is the background, with the outputs ``empty``."""
 
+    cap = 30_000_000  # where a few mixed rows fall in a rare class, they are met once in thousands of draws
+
     def __init__(self, masker: MarginalMasker, empty: Array, question: Question) -> None:
         n = len(empty)
         everyone = np.arange(masker.n_players)

@@ -76,6 +76,7 @@ class AllCoalitions:
 class TermGuide:
     """Samples by `naze.solvers.passes`. ``mixer`` has the background as its pool."""
 
+    cap = 2_000_000
     cells_per_row = 0
 
     def __init__(self, mixer: TreeMixer) -> None:

@@ -27,8 +27,6 @@ from naze.solvers.games import TOLERANCE, Estimate, Games
 
 DEFAULT_CAP = 200_000
 """Model rows for one input, where ``n_samples`` is left out; more only if the features need more."""
-GUIDED_CAP = 2_000_000
-"""The same where naze reads the scores behind the output, which makes a row far cheaper. A rare class needs so many."""
 AUTO_EXACT = 20_000
 
 
@@ -48,7 +46,10 @@ class RowSampler(Protocol):
 
 
 class Sampler(Protocol):
-    """A way to sample that reads the scores behind the output."""
+    """A way to sample that reads the scores behind the output, which makes a model row far cheaper."""
+
+    cap: int
+    """In place of `DEFAULT_CAP`."""
 
     @property
     def cells_per_row(self) -> int: ...
@@ -88,7 +89,7 @@ class BlackBoxEngine:
         """The most model rows for one input. The parts of a background together get half as many as the whole."""
         question = self.question
         least = plan.least_budget(len(question.players), question.pairs)
-        cap = GUIDED_CAP if self.guide and not self.calls_model else DEFAULT_CAP
+        cap = self.guide.cap if self.guide and not self.calls_model else DEFAULT_CAP
         for_all = plan.budget_for_all(len(self.own), len(question.players), question.pairs) if self.plays_all else 0
         budget = question.n_samples or max(cap, 4 * least, for_all)
         return budget if question.n_parts == 1 else max(budget // (2 * question.n_parts), least)
