@@ -23,6 +23,8 @@ MOST_ROWS, CELLS = 50, 25
 TIE = 0.1
 """Two features whose sizes are this close may change places."""
 SETTLED, UNSETTLED = 0.9, 0.75
+FAINT = 0.1
+"""Of the largest reason of any input. An explanation below it says next to nothing, as that of a healthy scan may."""
 
 
 def stability(
@@ -90,14 +92,24 @@ def stability(
     changes = _changes(problem, method, np.random.default_rng(seed))
     if "seed" not in changes and not _is_same(before, repeated({})):
         changes = {"seed": dict, **changes}  # it draws its own, so running it again is the change
-    kept = {}
+    kept, wavers = {}, np.zeros(len(before), bool)
     for source, change in changes.items():
         repeats = [repeated(change()) for _ in range(n_repeats)]
         if source == "background" and all(_is_same(before, after) for after in repeats):
             continue  # the method takes the argument and does not use it
         cases = [_kept(a, b, n_ranks) for after in repeats for a, b in zip(before, after, strict=True)]
         kept[source] = np.ma.masked_invalid(cases).mean(0).filled(np.nan)
-    return with_remarks(_judged(kept, before, problem), remarks)
+        wavers |= (np.reshape(cases, (n_repeats, len(before), n_ranks))[..., 0] == 0).any(0)
+    check = _judged(kept, before, problem)
+    return with_remarks(check, remarks if check.verdict == "pass" else _where_it_wavers(before, wavers) + remarks)
+
+
+def _where_it_wavers(before: list[Array], wavers: Array) -> list[str]:
+    tops = np.array([np.abs(each).max() for each in before])
+    if not wavers.any() or tops[wavers].max() >= FAINT * tops.max():
+        return []
+    text = "It changes only where it is faint, under {share:.0%} of the largest. Give those inputs no reason."
+    return [tr(text, share=FAINT)]
 
 
 def _judged(kept: dict[str, Array], before: list[Array], problem: Problem) -> Check:
