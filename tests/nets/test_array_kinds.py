@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import jax.numpy as jnp
 import keras
 import numpy as np
 import pandas as pd
@@ -63,6 +64,15 @@ def test_an_array_of_floats_is_the_models_own_input_and_so_is_a_file_for_a_model
     for model, photo in ((cnn(PHOTO.shape), PHOTO.astype("float32")), (in_bytes, file), (in_bytes, PHOTO)):
         why = naze.occlusion(model, photo, target=1, n_segments=4)
         assert_allclose(why.prediction, called(model, PHOTO[None])[:, 1], atol=1e-5)
+
+
+def test_floats_give_a_keras_model_one_answer_in_any_container():
+    model, photos = cnn(PHOTO.shape), np.float32([PHOTO, PHOTO[::-1]]) / 255
+    expected = naze.occlusion(model, photos, target=1, n_segments=4)
+    for given in (list(photos), jnp.asarray(photos), torch.from_numpy(photos)):
+        why = naze.occlusion(model, given, target=1, n_segments=4)
+        assert why.scale == expected.scale
+        assert_allclose(why.values, expected.values, atol=1e-6)
 
 
 def test_a_file_is_refused_for_an_onnx_model_of_floats(file):

@@ -124,7 +124,8 @@ def as_needed(model: Any, data: Any, preprocess: Any, is_aimed: bool, has_backgr
         with suppress(ArgumentError):  # `detect` then refuses the photos, unless the model takes bytes
             network.module.preprocessing()
             return network
-    has_positions = isinstance(data, np.ndarray) and data.ndim > 2 and data.dtype.kind == "f"
+    is_batch = is_column and len(getattr(model, "inputs", None) or ()) < 2  # else one array for each input
+    has_positions = "float" in str(getattr(first, "dtype", "")) and np.ndim(first) + is_batch > 2
     if not has_background and (has_positions or _may_be_recordings(model, data)) and find_spec("torch"):
         return Network(model)
     return model
