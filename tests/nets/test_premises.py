@@ -1,6 +1,7 @@
 """`naze.explain` takes Grad-CAM only where it is right, and `naze.grad_cam` picks no layer that misleads."""
 
 import json
+from copy import deepcopy
 from itertools import chain
 
 import numpy as np
@@ -118,6 +119,19 @@ def test_a_network_that_observes_its_inputs_keeps_neither_nan_nor_loud_noise():
     net = Watched()
     assert share(naze.grad_cam(net, two_patches(), target=0).values, slice(16), slice(16)) > 0.98
     assert net.peak < 10
+
+
+@pytest.mark.parametrize("method", [naze.grad_cam, naze.smoothgrad, naze.occlusion, naze.integrated_gradients])
+def test_quantisation_learns_nothing_from_an_explanation(method):
+    from torch.ao.quantization import FakeQuantize, HistogramObserver
+
+    watchers = nn.Sequential(HistogramObserver(), FakeQuantize())
+    net = Net(lambda x, watch, red: pooled(red(watch(x))), watchers, detector(0))
+    net(2 * two_patches())
+    before, frozen = deepcopy(net.state_dict()), deepcopy(net).apply(torch.ao.quantization.disable_observer)
+    why = method(net, two_patches(), target=0)
+    torch.testing.assert_close(net.state_dict(), before, rtol=0, atol=0)
+    np.testing.assert_array_equal(why.values, method(frozen, two_patches(), target=0).values)
 
 
 def test_a_branch_that_is_trained_between_calls_counts():

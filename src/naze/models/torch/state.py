@@ -1,7 +1,7 @@
 """Calling a module without leaving a trace."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from threading import Lock
@@ -38,13 +38,18 @@ def _shared(key: Any, change: Callable[[ExitStack], None]) -> Iterator[None]:
 
 @contextmanager
 def evaluating(module: Any) -> Iterator[None]:
-    """Dropout off and batch statistics frozen, uncompiled, and in the module's own precision."""
+    """Dropout off, batch statistics and quantisation frozen, uncompiled, and in the module's own precision."""
 
     def stop_training(undo: ExitStack) -> None:
         for part in module.modules():
             if getattr(part, "training", False):
                 undo.callback(setattr, part, "training", True)
                 part.training = False
+        observers = [part for part in module.modules() if hasattr(type(part), "calculate_qparams")]
+        _swap_buffers(observers, undo)  # they learn in any mode
+        for part in observers:
+            if hasattr(part, "observer_enabled") and (part.scale != 1).any():  # else it has yet to see its first input
+                part.disable_observer()
 
     def stop_compiling(undo: ExitStack) -> None:
         if "torch._dynamo" in sys.modules:  # compiled code hides its operations, and compiles again for each shape
@@ -82,13 +87,16 @@ def borrowed(module: Any, n_jobs: int | None = None) -> Iterator[None]:
 
 @contextmanager
 def with_spare_buffers(module: Any) -> Iterator[None]:
-    """For a pass on inputs that the module must not learn from. An observer of quantisation does, in any mode."""
-    with ExitStack() as undo:
-        for part in module.modules():
-            for name, buffer in list(part.named_buffers(recurse=False, remove_duplicate=False)):
-                undo.callback(setattr, part, name, buffer)
-                setattr(part, name, buffer.clone())
+    """For a pass on inputs so unreal that no part which keeps statistics may remember them."""
+    with _shared(("buffers", id(module)), lambda undo: _swap_buffers(module.modules(), undo)):
         yield
+
+
+def _swap_buffers(parts: Iterable[Any], undo: ExitStack) -> None:
+    for part in parts:
+        for name, buffer in list(part.named_buffers(recurse=False, remove_duplicate=False)):
+            undo.callback(setattr, part, name, buffer)
+            setattr(part, name, buffer.clone())
 
 
 def has_part(module: Any, kind: type) -> bool:
