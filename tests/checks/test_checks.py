@@ -223,13 +223,13 @@ def test_every_check_takes_a_random_state_of_none(customers, pipeline):
     assert checks.correlation(X, random_state=None).groups == {}
 
 
-@pytest.mark.parametrize(("size", "is_said"), [(0.01, True), (1, False)])
-def test_stability_says_when_only_faint_explanations_waver(size, is_said):
+@pytest.mark.parametrize(("size", "n_steady", "is_said"), [(0.01, 10, True), (1, 10, False), (0.01, 1, False)])
+def test_stability_says_when_only_faint_explanations_waver(size, n_steady, is_said):
     X = np.random.default_rng(0).normal(size=(20, 4))
 
     def half_noise(model, data, random_state):
-        noise = size * np.random.default_rng(random_state).normal(size=(10, 4))
-        return np.vstack([np.tile([3.0, 2, 1, 0], (10, 1)), noise])
+        noise = size * np.random.default_rng(random_state).normal(size=(20 - n_steady, 4))
+        return np.vstack([np.tile([3.0, 2, 1, 0], (n_steady, 1)), noise])
 
     found = checks.stability(lambda rows: rows.sum(axis=1), X, method=half_noise)
     assert found.verdict == "fail"

@@ -24,7 +24,7 @@ TIE = 0.1
 """Two features whose sizes are this close may change places."""
 SETTLED, UNSETTLED = 0.9, 0.75
 FAINT = 0.1
-"""Of the largest reason of any input. An explanation below it says next to nothing, as that of a healthy scan may."""
+"""Of a strong input's top reason. An explanation below it says next to nothing, as that of a healthy scan may."""
 
 
 def stability(
@@ -106,10 +106,11 @@ def stability(
 
 def _where_it_wavers(before: list[Array], wavers: Array) -> list[str]:
     tops = np.array([np.abs(each).max() for each in before])
-    if not wavers.any() or tops[wavers].max() >= FAINT * tops.max():
+    is_faint = tops < FAINT * np.quantile(tops, 0.9, method="lower")
+    if not wavers.any() or not is_faint[wavers].all():
         return []
-    text = "It changes only where it is faint, under {share:.0%} of the largest. Give those inputs no reason."
-    return [tr(text, share=FAINT)]
+    text = "It changes only where it is faint: in the {n} of {total} inputs with under {share:.0%} of a strong one's."
+    return [tr(text, n=int(is_faint.sum()), total=len(tops), share=FAINT)]
 
 
 def _judged(kept: dict[str, Array], before: list[Array], problem: Problem) -> Check:
