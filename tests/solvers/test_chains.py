@@ -90,9 +90,9 @@ def test_sampling_outlasts_its_patience_only_where_it_can_converge(fitted, monke
     assert needed > 5000
     monkeypatch.setattr(guide.Guide, "cap", 2500)
     with warnings.catch_warnings(action="ignore", category=naze.NazeWarning):
-        notes = naze.shap(model, X.iloc[[hardest]], background=X, scale="probability").diagnostics
-    assert not notes["converged"].any()
-    assert notes["model_rows"].max() <= 1000
+        why = naze.shap(model, X.iloc[[hardest]], background=X, scale="probability")
+    assert why.diagnostics["model_rows"].max() <= 1000
+    assert "1 of 1 not converged within the limit of 1,000 rows" in repr(why)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

@@ -138,7 +138,7 @@ def _spending(notes: dict[str, Any]) -> str | None:
         return spent
     n = np.size(notes["converged"])
     if late := n - np.sum(notes["converged"]):
-        limit = np.max(notes.get("row_limit", 0))
+        limit = np.extract(np.logical_not(notes["converged"]), np.resize(notes.get("row_limit", 0), n)).min()
         return tr(
             "{spent}; {late:,} of {n:,} not converged within the limit of {limit:,} rows",
             spent=spent,

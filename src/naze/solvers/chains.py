@@ -102,12 +102,14 @@ class _Sampler:
             found = observed.with_least_error(least, self.guidance.can_matter)
             shortfall = shortfall_of(games, observed, found, self.n_pairs * cost / at_first)
             found = replace(found, std_error=np.sqrt(found.std_error**2 + self.fixed_variance))
-            if replace(found, std_error=np.sqrt(self.fixed_variance)).shortfall(games) < 0.95:  # the aim is in reach
+            needed = self.rows * shortfall**2
+            if (fixed := replace(found, std_error=np.sqrt(self.fixed_variance)).shortfall(games)) < 0.95:  # in reach
+                needed /= 1 - fixed**2
                 shortfall = max(shortfall, min(found.shortfall(games), 1.2))
-            limit = budget if self.rows * shortfall**2 <= budget else at_first
+            limit = budget if needed <= budget else at_first
             affordable = (limit - self.rows) // cost
             if (adaptive and shortfall <= 1) or affordable < LEAST_PAIRS or self.n_pairs >= limit:
-                return found
+                return replace(found, limit=limit)
             growth = min(max(shortfall**2, 1.1), 3) if adaptive else 4
             wanted = max(int(self.n_pairs * (growth - 1)), 2 * LEAST_PAIRS)
 

@@ -78,6 +78,7 @@ class Estimate:
     rows: int  # payoffs asked for
     references: int  # games played
     enumerated: bool = False  # whether every coalition of every game was seen
+    limit: int | None = None  # of payoffs, where the solver held itself to less than its budget
 
     def shortfall(self, games: Games) -> float:
         """The largest standard error over the one that is aimed at. Errors that rounding explains count as none."""

@@ -86,9 +86,9 @@ def shap(
         tokenizer: A network's Hugging Face tokenizer; or your own way to find the words: a function from a text to them
             or to their (start, end) pairs.
         n_samples: The model rows to spend on each row; for Tree SHAP, the background rows to use. By default, sampling
-            stops once every standard error is under 1% of the row's largest value, or at 200,000 rows (up to 30
-            million for the probability of boosted trees, 2,000 for a text, 1,000 for an image). It warns if that limit
-            leaves an error over 5%. Conditional values spend further rows on their error.
+            stops once every standard error is under 1% of the row's largest value, or at 200,000 rows (2 to 30
+            million where naze reads the trees or weights behind the output, 2,000 for a text, 1,000 for an image). It
+            warns if that limit leaves an error over 5%. Conditional values spend further rows on their error.
         batch_size: The most inputs in one call of the model. By default, as many as fit a fixed amount of memory.
         random_state: The seed of any sampling. None draws a new one.
         n_jobs: Threads; by default all cores.

@@ -150,7 +150,7 @@ class BlackBoxEngine:
         question, n = self.question, len(table)
         batch = self.batch(table, pick)
         values, errors = np.zeros((2, n, *[len(question.players)] * (1 + question.pairs), len(self.target)))
-        rows, sampled = np.zeros((2, n), int)
+        rows, sampled, limits = np.zeros((3, n), int)
         shortfalls = np.zeros(n)
         enumerated = np.zeros(n, bool)
         finished = batch.solve(slice(None))
@@ -164,6 +164,7 @@ class BlackBoxEngine:
                 values[row, ..., batch.kept(row)] = estimate.values
                 errors[row, ..., batch.kept(row)] = estimate.std_error
                 rows[row] = estimate.rows
+                limits[row] = estimate.limit or self.budget
                 sampled[row] = estimate.references
                 enumerated[row] = estimate.enumerated
                 advance(1)
@@ -175,7 +176,7 @@ class BlackBoxEngine:
             "converged": shortfalls <= 1,
             "error": shortfalls * TOLERANCE,
             "enumerated": enumerated,
-            "row_limit": self.budget,
+            "row_limit": limits,
         }
         return Answer(values, batch.prediction, errors, notes)
 
