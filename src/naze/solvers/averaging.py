@@ -96,7 +96,7 @@ def _one_more_draw(games: Games, largest: Array, n: int) -> Array:
 def _of_one_draw(noise: Array, twins: int) -> Array:
     """The variance of a draw, from the summed half squares of the differences between ``twins`` pairs of them."""
     variance = noise / max(twins, 1)
-    return (variance + unseen(variance, twins, tuple(range(noise.ndim - 1)))) * widening(twins) ** 2
+    return np.asarray((variance + unseen(variance, twins, tuple(range(noise.ndim - 1)))) * widening(twins) ** 2)
 
 
 def _controls(games: Games, references: Array, base: Array) -> list[Array]:
