@@ -217,3 +217,18 @@ def test_intervals_cover_a_rare_class_against_few_background_rows():
     truth, options = oracles.marginal(chance, X[:20], X[20:]), {"method": "kernel", "n_samples": 600}
     runs = [naze.shap(chance, X[:20], background=X[20:], random_state=seed, **options) for seed in range(20)]
     assert np.mean([np.abs(run.values - truth) <= 1.96 * run.std_error for run in runs]) >= 0.93
+
+
+def test_an_interaction_that_the_sample_missed_is_allowed_for_where_the_games_cancel():
+    """The mean values are tiny beside each game's, and so beside what a game may hide."""
+
+    def hiding(rows):
+        rows = np.asarray(rows)
+        return rows.sum(1) + 0.5 * ((rows[:, :5] == 0).all(1) & (rows[:, 5:10] == 1).all(1))
+
+    row, background = np.zeros((1, 14)), np.array([[1.0] * 14, [-1.1] * 14])
+    truth = oracles.marginal(hiding, row, background)
+    for seed in range(10):
+        why = naze.shap(hiding, row, background=background, method="kernel", n_samples=400, random_state=seed)
+        assert (np.abs(why.values - truth) <= 1.96 * why.std_error).all()
+        assert not why.diagnostics["converged"].any()

@@ -12,7 +12,7 @@ weights W of the Shapley value's definition, and e(S) the error at S of the fit 
 However poor g is, that is right on average, sums to v(all) - v(none), and is exact once every pair is taken.
 Its variance is the sum of W^2 e^2 (1 - pi) / pi^2 (Horvitz and Thompson 1952). A few terms often make most of
 that, so the interval widens as one from so few draws does. The sum is zero if no pair taken showed an interaction, so
-no error is given as less than the largest value over the number of pairs.
+no error is given as less than the largest value in any one game, over the number of pairs.
 """
 
 from typing import NamedTuple
@@ -117,15 +117,16 @@ def regress(games: Games, budget: int, adaptive: bool, rng: np.random.Generator,
         level = min(max(LEAST_LEVEL, 1 + 64 / max(games.sizes.sum(), 1)), highest)
     while True:
         values, spread = np.zeros(games.shape), np.zeros((*games.shape, 2))
+        largest = np.zeros(len(games.full))
         for group in groups:
             yield from group.extend(int(pair_counts(np.array(group.n), level)))
-            group.add(values, spread)
+            group.add(values, spread, largest)
         rows = cost(games.sizes, level)
-        is_whole = all(len(group.design.subsets) == 2 ** (group.n - 1) for group in groups)
+        is_whole = all(group.is_whole for group in groups)
         seen = Estimate(values / len(games), _std_error(spread) / len(games), rows, len(games), is_whole)
         if is_whole:
             return seen
-        estimate = seen.with_least_error(np.abs(seen.values).max(0) / (rows / 2), games.can_matter)
+        estimate = seen.with_least_error(np.maximum(largest, np.abs(seen.values).max(0)) / (rows / 2), games.can_matter)
         if level >= highest:
             return estimate
         if seen.is_quiet(games) and level < (least := _affordable_level(games.sizes, QUIET_SHARE * budget)):
@@ -164,6 +165,10 @@ class _SameSize:
         ends = np.broadcast_arrays(games.full, games.empty[self.references])
         self.payoffs = np.stack(ends, 1)[:, None]  # (games, pairs, the subset and its complement, k)
 
+    @property
+    def is_whole(self) -> bool:
+        return bool(len(self.design.subsets) == 2 ** (self.n - 1))
+
     def extend(self, n_pairs: int) -> Play:  # type: ignore[return]
         games, self.design = self.games, _recent_design(self.n, n_pairs, self.seed)
         new = self.design.subsets[self.payoffs.shape[1] :]
@@ -175,12 +180,15 @@ class _SameSize:
                 added[part, pairs] = payoffs.reshape(added[part, pairs].shape)
         self.payoffs = np.concatenate([self.payoffs, added], 1)
 
-    def add(self, values: Array, spread: Array) -> None:
+    def add(self, values: Array, spread: Array, largest: Array) -> None:
+        """``largest``, for each output, rises to the size of a value in any game that is only sampled."""
         n_fitted = min(len(self.design.chance), max(4 * self.n, round(1024 / len(self.games) ** (1 / 3))))
         for part in batches(len(self.members), BATCH_CELLS // (n_fitted + self.n) ** 2):
             shares, *terms = _solve(self.design, self.payoffs[part], n_fitted)
             np.add.at(values, self.members[part], shares)
             np.add.at(spread, self.members[part], np.stack(terms, -1))
+            if not self.is_whole:
+                np.maximum(largest, np.abs(shares).max((0, 1)), out=largest)
 
 
 def _solve(design: Design, payoffs: Array, n_fitted: int) -> tuple[Array, Array, Array]:
