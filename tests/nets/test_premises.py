@@ -118,7 +118,26 @@ def test_a_network_that_observes_its_inputs_keeps_neither_nan_nor_loud_noise():
 
     net = Watched()
     assert share(naze.grad_cam(net, two_patches(), target=0).values, slice(16), slice(16)) > 0.98
-    assert net.peak < 10
+    assert net.peak == 1
+    naze.smoothgrad(net, 3 * two_patches(), target=0)
+    assert net.peak == 1
+
+
+def test_a_table_that_a_network_extends_during_a_call_stays_extended():
+    class Extending(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.length = 2
+            self.register_buffer("table", torch.arange(2.0))
+
+        def forward(self, x):
+            if x.shape[-1] > self.length:
+                self.length, self.table = x.shape[-1], torch.arange(float(x.shape[-1]))
+            return (x * self.table[: x.shape[-1]]).sum(-1)
+
+    net, x = Extending(), torch.ones(1, 2, 40)
+    naze.saliency(net, x, target=0)
+    assert net(x).tolist() == [[780, 780]]
 
 
 @pytest.mark.parametrize("method", [naze.grad_cam, naze.smoothgrad, naze.occlusion, naze.integrated_gradients])

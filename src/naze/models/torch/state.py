@@ -1,7 +1,7 @@
 """Calling a module without leaving a trace."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from threading import Lock
@@ -12,6 +12,10 @@ from torch import Tensor
 
 from naze.runtime.arrays import Array
 from naze.runtime.threads import thread_count
+
+MOST_STATISTICS = 1 << 16
+"""Numbers in one buffer. A larger one holds weights or a table, which would be dear to copy."""
+_BATCH_NORMS = torch.nn.BatchNorm1d | torch.nn.BatchNorm2d | torch.nn.BatchNorm3d
 
 _lock = Lock()
 _in_use: dict[Any, tuple[int, ExitStack]] = {}
@@ -45,11 +49,7 @@ def evaluating(module: Any) -> Iterator[None]:
             if getattr(part, "training", False):
                 undo.callback(setattr, part, "training", True)
                 part.training = False
-        observers = [part for part in module.modules() if hasattr(type(part), "calculate_qparams")]
-        _swap_buffers(observers, undo)  # they learn in any mode
-        for part in observers:
-            if hasattr(part, "observer_enabled") and (part.scale != 1).any():  # else it has yet to see its first input
-                part.disable_observer()
+        _spare_statistics(module, undo)
 
     def stop_compiling(undo: ExitStack) -> None:
         if "torch._dynamo" in sys.modules:  # compiled code hides its operations, and compiles again for each shape
@@ -88,15 +88,39 @@ def borrowed(module: Any, n_jobs: int | None = None) -> Iterator[None]:
 @contextmanager
 def with_spare_buffers(module: Any) -> Iterator[None]:
     """For a pass on inputs so unreal that no part which keeps statistics may remember them."""
-    with _shared(("buffers", id(module)), lambda undo: _swap_buffers(module.modules(), undo)):
+
+    def swap_all(undo: ExitStack) -> None:
+        for part in module.modules():
+            for name, buffer in list(part.named_buffers(recurse=False, remove_duplicate=False)):
+                _swap(part, name, buffer, undo)
+
+    with _shared(("buffers", id(module)), swap_all):
         yield
 
 
-def _swap_buffers(parts: Iterable[Any], undo: ExitStack) -> None:
-    for part in parts:
+def _spare_statistics(module: Any, undo: ExitStack) -> None:
+    """Observers of quantisation learn in evaluation mode too, and so may any part that saves small buffers."""
+    for part in module.modules():
+        if isinstance(part, _BATCH_NORMS):  # they are still, and many
+            continue
         for name, buffer in list(part.named_buffers(recurse=False, remove_duplicate=False)):
-            undo.callback(setattr, part, name, buffer)
-            setattr(part, name, buffer.clone())
+            if buffer.numel() <= MOST_STATISTICS and name not in getattr(part, "_non_persistent_buffers_set", ()):
+                _swap(part, name, buffer, undo)
+        if hasattr(type(part), "disable_observer") and (getattr(part, "scale", torch.ones(1)) != 1).any():
+            part.disable_observer()  # unless it has yet to see its first input
+
+
+def _swap(part: Any, name: str, buffer: Tensor, undo: ExitStack) -> None:
+    """A copy stands in. A table that the part then builds anew at another size stays, as the part counts on it."""
+
+    def put_back() -> None:
+        now = getattr(part, name)
+        if now is spare or now is None or now.shape == buffer.shape:
+            setattr(part, name, buffer)
+
+    spare = buffer.clone()
+    setattr(part, name, spare)
+    undo.callback(put_back)
 
 
 def has_part(module: Any, kind: type) -> bool:
