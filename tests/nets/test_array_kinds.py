@@ -75,6 +75,16 @@ def test_floats_give_a_keras_model_one_answer_in_any_container():
         assert_allclose(why.values, expected.values, atol=1e-6)
 
 
+@pytest.mark.parametrize("method", [naze.explain, naze.occlusion, naze.integrated_gradients])
+def test_keras_has_the_logit_before_a_log_softmax_explained(method):
+    bare, photos = cnn(PHOTO.shape), np.float32([PHOTO]) / 255
+    expected = method(bare, photos, target=1)
+    why = method(keras.Sequential([keras.Input(PHOTO.shape), bare, layers.Activation("log_softmax")]), photos, target=1)
+    assert why.scale == "logit"
+    assert_allclose(why.prediction, called(bare, photos)[:, 1], atol=1e-5)
+    assert_allclose(why.values, expected.values, atol=1e-5)
+
+
 def test_a_file_is_refused_for_an_onnx_model_of_floats(file):
     onnx = pytest.importorskip("onnx")
     model = onnx.parser.parse_model(

@@ -25,6 +25,11 @@ from naze.runtime.errors import DataError, UnsupportedModelError
 WHITE_LEVELS = (255, 4095, 65535)
 """Of 8, 12 and 16 bits."""
 _catching: ContextVar[tuple[int, Callable[[Tensor], Tensor]] | None] = ContextVar("catching", default=None)
+_LINKS: dict[str, Any] = {
+    "softmax": partial(torch.softmax, dim=-1),
+    "log_softmax": partial(torch.log_softmax, dim=-1),
+    "sigmoid": torch.sigmoid,
+}
 
 
 class Program:
@@ -165,8 +170,7 @@ class KerasBridge(Bridge):
 
     def forward(self, *args: Tensor, **kwargs: Tensor) -> Any:
         scores, outline = self._scores(self.in_order(*args, **kwargs))
-        links: dict[Any, Any] = {"softmax": partial(torch.softmax, dim=-1), "sigmoid": torch.sigmoid}
-        outputs = [links[link](each) if link else each for link, each in zip(outline.links, scores, strict=True)]
+        outputs = [_LINKS[link](each) if link else each for link, each in zip(outline.links, scores, strict=True)]
         return keras.tree.pack_sequence_as(outline.structure, outputs)
 
     @property

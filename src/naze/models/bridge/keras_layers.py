@@ -11,7 +11,7 @@ import keras
 from naze.models.bridge import is_keras
 
 _lock = RLock()
-_LINKS = ("softmax", "sigmoid")
+_LINKS = ("softmax", "log_softmax", "sigmoid")
 _RESHAPES = ("Flatten", "Reshape", "Squeeze")
 
 
@@ -72,7 +72,7 @@ def _link_of(part: Any) -> tuple[str, str] | None:
     for link in _LINKS:
         if vars(part).get("activation") is getattr(keras.activations, link):
             return link, "activation"
-        is_stock = type(part).__module__.startswith("keras.") and type(part).__name__.lower() == link
+        is_stock = type(part).__module__.startswith("keras.") and type(part).__name__.lower() == link.replace("_", "")
         if is_stock and getattr(part, "axis", -1) == -1:
             return link, "call"
     return None
