@@ -234,3 +234,14 @@ def test_stability_says_when_only_faint_explanations_waver(size, n_steady, is_sa
     found = checks.stability(lambda rows: rows.sum(axis=1), X, method=half_noise)
     assert found.verdict == "fail"
     assert any("only where it is faint" in finding for finding in found.findings) == is_said
+
+
+@pytest.mark.parametrize(("step", "said"), [(6, "5% of the way along"), (64, None)])
+def test_a_signals_stuck_peak_is_placed_along_it_unless_it_is_central(step, said):
+    net = nn.Sequential(nn.Flatten(), nn.Linear(2 * 128, 1, bias=False))
+    with torch.no_grad():
+        net[1].weight.copy_(torch.eye(2 * 128)[128 + step])
+    signals = 1 + torch.rand(20, 2, 128, generator=torch.Generator().manual_seed(0))
+    found = checks.shortcuts(net, signals, attribution=naze.grad_x_input(net, signals))
+    assert found.verdict == ("warn" if said else "pass")
+    assert said is None or said in found.summary

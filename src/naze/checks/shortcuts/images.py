@@ -9,7 +9,7 @@ from PIL import Image
 
 from naze.checks.findings import Findings
 from naze.checks.shortcuts.marks import MarkSearch
-from naze.checks.shortcuts.peaks import SIDE, STUCK, crowded_spots
+from naze.checks.shortcuts.peaks import SIDE, STUCK, Spot, crowded_spots
 from naze.checks.shortcuts.pictures import Pictures
 from naze.checks.similarity import as_array, heat_seen
 from naze.results.check import Chart, Verdict
@@ -49,18 +49,16 @@ def search_images(
     objects = None if masks is None else _objects(a, masks)
     sizes = pd.Series(classes).value_counts()
     searched = sizes.index[sizes >= LEAST_INPUTS]
-    spots = {name: crowded_spots(name, maps[shown & (classes == name)]) for name in searched if name in counts}
+    are_signals = a[0].heat().ndim == 1
+    placed = maps[:, :1] if are_signals else maps
+    spots = {name: crowded_spots(name, placed[shown & (classes == name)]) for name in searched if name in counts}
     findings.figures["stuck"] = {name: max((spot.share for spot in each), default=0.0) for name, each in spots.items()}
     tried: list[str] = []
     if pictures is not None:
         tried = MarkSearch(findings, pictures, classes, objects, seed).run(list(searched), spots)
     for spot in (each[0] for name, each in spots.items() if each and name not in tried):
         if spot.share >= STUCK:
-            text = (
-                "For “{name}”, {share:.0%} of the maps peak at one spot ({across:.0%} across, {down:.0%} down): "
-                "look for a watermark or a frame."
-            )
-            findings.add("warn", text, **asdict(spot))
+            _add_stuck(findings, spot, are_signals)
     if len(searched) and len(small := sizes[sizes < LEAST_INPUTS]):
         text = "{share:.0%} of the images are in classes of under {n} images, where a mark cannot be ruled out."
         share = small.sum() / len(classes)
@@ -69,6 +67,20 @@ def search_images(
         _outside(findings, a, objects)
     elif not tried and not spots:
         findings.add("warn", "No class has {n} images or more, so a fixed mark cannot be ruled out.", n=LEAST_INPUTS)
+
+
+def _add_stuck(findings: Findings, spot: Spot, are_signals: bool) -> None:
+    if are_signals:
+        text = (
+            "For “{name}”, {share:.0%} of the maps peak at one place, {across:.0%} of the way along: "
+            "look for an artefact of the recording."
+        )
+    else:
+        text = (
+            "For “{name}”, {share:.0%} of the maps peak at one spot ({across:.0%} across, {down:.0%} down): "
+            "look for a watermark or a frame."
+        )
+    findings.add("warn", text, **asdict(spot))
 
 
 def _objects(a: ImageAttribution, masks: Any) -> list[Array]:

@@ -34,20 +34,23 @@ class Spot:
 
 
 def crowded_spots(name: str, maps: Array) -> list[Spot]:
-    """Of maps (n, SIDE, SIDE), the fullest first. By chance, a window would hold its share of the area."""
-    n = len(maps)
-    peaks = np.column_stack(np.unravel_index(maps.reshape(n, -1).argmax(1), (SIDE, SIDE)))
-    is_central = ((peaks >= SIDE // 3) & (peaks < SIDE - SIDE // 3)).all(1)
+    """Of maps (n, SIDE, SIDE), or a signal's (n, 1, SIDE), the fullest first.
+
+    By chance, a window would hold its share of the area.
+    """
+    n, shape = len(maps), np.array(maps.shape[1:])
+    peaks = np.column_stack(np.unravel_index(maps.reshape(n, -1).argmax(1), maps.shape[1:]))
+    is_central = ((peaks >= shape // 3) & (peaks < shape - shape // 3)).all(1)
     peaks = peaks[~is_central]  # photographers centre their subjects, so those prove nothing
     spots: list[Spot] = []
     while len(peaks) and len(spots) < MOST_SPOTS:
-        counts = np.zeros((SIDE, SIDE))
+        counts = np.zeros(shape)
         np.add.at(counts, tuple(peaks.T), 1)
         fullest = np.unravel_index(uniform_filter(counts, WINDOW, mode="constant").argmax(), counts.shape)
         is_inside = (np.abs(peaks - fullest) <= WINDOW // 2).all(1)
-        if binom.sf(is_inside.sum() - 1, n, (WINDOW / SIDE) ** 2) > CHANCE:
+        if binom.sf(is_inside.sum() - 1, n, np.minimum(WINDOW / shape, 1).prod()) > CHANCE:
             break
-        down, across = (peaks[is_inside].mean(0) + 0.5) / SIDE
+        down, across = (peaks[is_inside].mean(0) + 0.5) / shape
         spots.append(Spot(name, float(is_inside.sum() / n), float(down), float(across)))
         peaks = peaks[~is_inside]
     return spots
