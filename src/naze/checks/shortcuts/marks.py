@@ -82,6 +82,9 @@ class MarkSearch:
                 for patch in faint_marks(*self._thumbnails(name)):
                     if name not in self.marks and self._has_budget():
                         self._try(name, patch)
+        if self.marks and self.objects is None:
+            text = "It is no shortcut if it is the subject itself, as a drawn shape is. masks= leaves the subjects out."
+            self.findings.remarks.append(tr(text))
         if self._n_untried:
             text = "To bound the time, {n:,} of the less likely marks were not pasted onto other images."
             self.findings.remarks.append(tr(text, n=self._n_untried))
