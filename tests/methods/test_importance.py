@@ -16,7 +16,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import naze
 from naze.methods.influence import INFLUENCES
@@ -302,3 +302,9 @@ def test_a_column_that_two_branches_hand_on_has_one_coefficient():
     assert found.feature_names == ("a", "b")
     np.testing.assert_allclose(found.values, slopes)
     np.testing.assert_allclose(found.details["per_sd"], slopes * X.std(ddof=0))
+
+
+def test_a_surrogates_rules_name_the_class_of_a_probability():
+    X = pd.DataFrame({"age": np.arange(20.0, 60)})
+    model = DecisionTreeClassifier().fit(X, np.where(X["age"] < 40, "stays", "leaves"))
+    assert "100% for “stays”" in naze.surrogate(model, X).rules()[0]

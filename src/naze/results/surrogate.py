@@ -160,11 +160,16 @@ class Surrogate(Result):
             tr(
                 "if {conditions}: {outcome} ({share:.0%} of cases)",
                 conditions=self._conditions(path),
-                outcome=self.outcome(leaf),
+                outcome=self._named(self.outcome(leaf)),
                 share=tree.share[leaf],
             )
             for leaf, path in tree.paths()
         ]
+
+    def _named(self, outcome: str) -> str:
+        """A lone probability does not say of which class it is."""
+        is_lone = self.scale == "probability" and len(self.output_names) == 1 and self.output_names != ("output",)
+        return tr("{chance} for “{name}”", chance=outcome, name=self.output_names[0]) if is_lone else outcome
 
     def _line_rules(self, line: Line) -> list[str]:
         rules = [tr("start from {value}", value=", ".join(map(number, line.intercept)))]
