@@ -69,6 +69,16 @@ def test_each_family_gets_its_method(make, data, method):
     assert best_method(candidates(model, data), model, data) is method
 
 
+def test_a_blank_map_of_a_saturated_network_points_to_a_method_that_sees_the_evidence():
+    net = nn.Sequential(nn.Conv2d(1, 1, 1, bias=False), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Hardtanh(-1, 1))
+    nn.init.constant_(net[0].weight, 600)
+    x = torch.zeros(1, 1, 16, 16)
+    x[..., 3, 3] = 1
+    assert "naze.shap still sees why" in repr(naze.saliency(net, x, target=0))
+    heat = naze.shap(net, x, target=0)[0].heat()
+    assert heat[3, 3] == heat.max() > 0
+
+
 def test_a_table_gets_shap_against_its_background():
     X = np.random.default_rng(0).normal(size=(60, 3))
     model = GradientBoostingRegressor(n_estimators=5).fit(X, X[:, 0] * X[:, 1])

@@ -97,7 +97,10 @@ class ImageAttribution(ItemAttribution):
     def highlights(self) -> list[str]:
         if self.values.any():
             return []
-        return ["    " + tr("all values are zero: this method finds nothing that speaks for it")]
+        lines = [tr("all values are zero: this method finds nothing that speaks for it")]
+        if self.info.function != "shap":
+            lines.append(tr("if the output has saturated, as a quantised one may, naze.shap still sees why"))
+        return ["    " + line for line in lines]
 
     def heat(self) -> Array:
         """Sum one input's values over any channels. Pick the input first, as in ``a[0].heat()``.
