@@ -1,6 +1,7 @@
 """Tree SHAP for a whole ensemble: the work cut into parts, and the parts run over threads."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from math import prod, sqrt
@@ -68,6 +69,16 @@ def background_parts(program: Program, background: Array, weight: float, tiles: 
     return parts
 
 
+@contextmanager
+def _stopping() -> Iterator[Array]:
+    """A flag that is raised at the end. After Ctrl-C, the kernels that are still running see it and return."""
+    stop = np.zeros(1, np.bool_)
+    try:
+        yield stop
+    finally:
+        stop[0] = True
+
+
 class Walker:
     """Runs groups of parts over threads, for ``n_players`` and ``n_outputs``.
 
@@ -100,27 +111,39 @@ class Walker:
         if is_quick and all(part.kept for part in self._parts):
             add_by_row(self._run(self._parts, by_column(x), len(x), False, np.zeros(1, np.bool_)), places, total)
             advance(len(x))
-            return total
-        for _, rows, phi in self.each(x, advance):
-            add_by_row(phi, places, total[rows])
+        elif self.pairs and len(x) >= self.threads * LANES and self._work < CELL_WORK * self.cells * self.n_outputs:
+            self._fill_by_rows(x, advance, places, total)
+        else:
+            for _, rows, phi in self.each(x, advance):
+                add_by_row(phi, places, total[rows])
         return total
+
+    def _fill_by_rows(self, x: Array, advance: Callable[[float], None], places: Array, total: Array) -> None:
+        """Where the cells outweigh the trees, a thread takes some rows through all parts, and moves each cell once."""
+        chunks = batches(len(x), min(self._chunk_rows(x), -(-len(x) // self.threads)))
+
+        def fill(rows: slice) -> int:
+            n = rows.stop - rows.start
+            add_by_row(self._run(self._parts, by_column(x[rows]), n, True, stop), places, total[rows])
+            return n
+
+        with _stopping() as stop:
+            for n in parallel(fill, chunks, self.threads):
+                advance(n)
 
     def each(self, x: Array, advance: Callable[[float], None]) -> Iterator[tuple[int, slice, Array]]:
         """A group's number, some of the encoded rows, and the group's (outputs, cells, rows and some padding)."""
         chunks = [(rows, by_column(x[rows])) for rows in batches(len(x), self._chunk_rows(x))]
         tasks = [(number, *chunk) for number in range(len(self.groups)) for chunk in chunks]
-        stop = np.zeros(1, np.bool_)
 
         def run(task: tuple[int, slice, Array]) -> Array:
             number, rows, columns = task
             return self._run(self.groups[number], columns, rows.stop - rows.start, len(chunks) > 1, stop)
 
-        try:
+        with _stopping() as stop:
             for (number, rows, _), phi in zip(tasks, parallel(run, tasks, self.threads), strict=True):
                 yield number, rows, phi
                 advance((rows.stop - rows.start) * sum(part.work for part in self.groups[number]) / self._work)
-        finally:
-            stop[0] = True  # after Ctrl-C, the kernels that are still running see this and return
 
     def by_row(self, phi: Array) -> Array:
         """(outputs, cells, rows) as (rows, players, [players,] outputs)."""

@@ -94,6 +94,10 @@ class LinearEngine:
         sums = parallel(fill, pieces, self.question.model.threads) if len(pieces) > 1 else map(fill, pieces)
         return values, np.concatenate(list(sums))
 
+    @property
+    def rows_in_place(self) -> float:
+        return np.inf if self.in_place else 0
+
     def __call__(self, table: Table, advance: Advance, pick: Array | None, check: bool = True) -> Answer:
         if not self.in_place:
             features, own = self._read(table)

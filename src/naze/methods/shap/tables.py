@@ -120,7 +120,7 @@ class TableShap:
         shape = (n, *[len(self.question.players)] * (1 + self.question.pairs), len(target))
         _check_size(shape)
         whole = Answer(np.empty(shape), np.empty((n, len(target))), diagnostics=dict(self._notes))
-        in_place = getattr(engine, "in_place", False)
+        in_place = n <= getattr(engine, "rows_in_place", 0)  # so many need little memory beside the result
         size = n if in_place else BATCH_CELLS // max(engine.cells_per_row, prod(shape[1:]))
         with problem.progress(n, "SHAP") as progress:
             for rows in batches(n, problem.run.batch_size or size):

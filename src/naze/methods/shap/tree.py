@@ -41,7 +41,10 @@ class TreeEngine:
         self.solver = self._choose(TreeQuestion(question, trees, owners, self.needed, self.weights))
         self.base = self.solver.mean @ self.weights + self.offset
         cells = len(self.solver.players) ** (1 + question.pairs) * len(self.needed) * self.solver.copies
-        self.cells_per_row = max(cells, len(trees.columns), model.adapter.n_features or 1)
+        width = max(len(trees.columns), model.adapter.n_features or 1)
+        self.cells_per_row = max(cells, width)
+        fills_result = isinstance(self.solver, ExactSolver) and self.solver.fills_result
+        self.rows_in_place = BATCH_CELLS // width if fills_result else 0
         if question.checks_once:
             self._check_on_made_up_rows()
 

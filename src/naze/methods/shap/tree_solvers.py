@@ -49,11 +49,11 @@ class TreeQuestion:
         return shapley
 
     @cached_property
-    def _asks_for_the_needed(self) -> bool:
+    def asks_for_the_needed(self) -> bool:
         return np.array_equal(self.weights, np.eye(len(self.weights)))
 
     def of_target(self, values: Array) -> Array:
-        if self._asks_for_the_needed:
+        if self.asks_for_the_needed:
             return values
         return np.tensordot(values, self.weights, 1) if self.weights.size > 1 else values * self.weights[0, 0]
 
@@ -87,6 +87,8 @@ class ExactSolver:
         self.asked, self.shapley = asked, asked.exact(background)
         self.players = self.shapley.players
         self.mean = self.shapley.means if outputs is None else outputs.mean(0)
+        # Its own sums are then the result, and need no memory beside it.
+        self.fills_result = isinstance(self.shapley, TreeShapley) and asked.asks_for_the_needed
 
     def __call__(self, encoded: Array, advance: Advance) -> Solution:
         values = self.shapley(encoded, advance)
