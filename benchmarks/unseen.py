@@ -16,9 +16,10 @@ from benchmarks.trees import booster, by_shap, by_xgboost, forest, in_halves, le
 SOURCES = {
     "diamonds": ("ggplot2", "diamonds", "price"),
     "hotels": ("modeldata", "hotel_rates", "avg_price_per_room"),
-    "caravans": ("ISLR", "Caravan", "Purchase"),  # its rare class set the limit of model rows for a probability
-    "loans": ("openintro", "loans_full_schema", "num_collections_last_12m"),  # its rare class shaped the strata
+    "caravans": ("ISLR", "Caravan", "Purchase"),  # its width shaped how interactions are stored
+    "loans": ("openintro", "loans_full_schema", "num_collections_last_12m"),  # its rare class set the sampling
     "lending": ("modeldata", "lending_club", "Class"),
+    "trains": ("modeldata", "Chicago", "ridership"),
 }
 
 
