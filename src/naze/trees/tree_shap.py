@@ -123,7 +123,7 @@ class Walker:
         chunks = batches(len(x), min(self._chunk_rows(x), -(-len(x) // self.threads)))
 
         def fill(rows: slice) -> int:
-            n = rows.stop - rows.start
+            n: int = rows.stop - rows.start
             add_by_row(self._run(self._parts, by_column(x[rows]), n, True, stop), places, total[rows])
             return n
 
